@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.22)
+project(tilewise VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Picks the fastest GPU matrix-multiply kernel without running any")
+
+option(TILEWISE_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWISE_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layer.cmake)
+
+# Each layer uses only those before it.
+foreach(layer base space store device cuda measure gemm select blas tune learn doe report cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()
+
+if(TILEWISE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

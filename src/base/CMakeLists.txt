@@ -1,0 +1,2 @@
+tilewise_layer(base USES tilewise_fmt nlohmann_json::nlohmann_json static::z Threads::Threads
+               ${CMAKE_DL_LIBS})
