@@ -16,6 +16,7 @@ function(tilewise_import_static name header)
 endfunction()
 
 tilewise_import_static(sqlite3 sqlite3.h)
+tilewise_import_static(xxhash xxhash.h)
 tilewise_import_static(z zlib.h)
 
 add_library(tilewise_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/fmt_instances.cpp)

@@ -1,2 +1,2 @@
-tilewise_layer(base USES tilewise_fmt nlohmann_json::nlohmann_json static::z Threads::Threads
-               ${CMAKE_DL_LIBS})
+tilewise_layer(base USES tilewise_fmt nlohmann_json::nlohmann_json static::xxhash static::z
+               Threads::Threads ${CMAKE_DL_LIBS})

@@ -9,6 +9,9 @@ namespace tilewise {
 /// Writes "tilewise: <kind>: <message>" to stderr as one line, from any thread.
 void log_line(std::string_view kind, std::string_view message);
 
+/// Shows a line on a terminal until the next one, or a log line, replaces it. "" erases it.
+void show_status_line(std::string_view text);
+
 /// Whether TILEWISE_DEBUG is set to anything but 0.
 bool debug_enabled();
 

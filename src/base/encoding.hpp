@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace tilewise {
+
+bool is_utf8(std::string_view bytes);
+
+/// Turns text as editors and spreadsheets save it into UTF-8 without a byte-order mark. It takes
+/// UTF-8, UTF-16 of either byte order, and failing those Windows-1252. Line ends stay as they are.
+std::string decode_text(std::string bytes);
+
+}  // namespace tilewise

@@ -1,0 +1,180 @@
+#include "base/files.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <random>
+
+#include "base/descriptor.hpp"
+#include "base/encoding.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+using FileChunk = std::array<char, 65536>;
+
+[[noreturn]] void reject_unreadable(const fs::path& path) {
+  reject("cannot read {}: {}", path.string(), system_message(errno));
+}
+
+void check_file_size(const fs::path& path, std::size_t size, std::size_t limit) {
+  if (size <= limit) return;
+  reject("{} holds more than the limit of {:g} MiB; is it the right file?", path.string(),
+         static_cast<double>(limit) / mebibyte);
+}
+
+bool is_gzip(std::string_view bytes) { return bytes.starts_with("\x1F\x8B"); }
+
+std::string gunzip(std::string_view packed, const fs::path& path, const ReadOptions& options) {
+  z_stream stream{};
+  if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK) fail("no memory to unpack {}", path.string());
+  const std::unique_ptr<z_stream, decltype(&inflateEnd)> cleanup(&stream, inflateEnd);
+  std::string content;
+  FileChunk chunk;
+  while (true) {
+    const auto offered = static_cast<uInt>(std::min(packed.size(), mebibyte));
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(std::to_address(packed.begin())));
+    stream.avail_in = offered;
+    stream.next_out = reinterpret_cast<Bytef*>(chunk.data());
+    stream.avail_out = chunk.size();
+    const int status = inflate(&stream, Z_NO_FLUSH);
+    packed.remove_prefix(offered - stream.avail_in);
+    const std::size_t produced = chunk.size() - stream.avail_out;
+    check_file_size(path, content.size() + produced, options.limit);
+    content.append(chunk.data(), produced);
+    if (status == Z_STREAM_END) {
+      if (!is_gzip(packed)) return content;
+      inflateReset(&stream);  // Appending to a gzip file adds another member.
+    } else if (status == Z_BUF_ERROR && options.allow_cut_short) {
+      return content;
+    } else if (status != Z_OK) {
+      reject("{} is a gzip file that is {}; copy it again", path.string(),
+             status == Z_BUF_ERROR ? "cut short" : "damaged");
+    }
+  }
+}
+
+[[noreturn]] void fail_unwritable(const fs::path& path, int error) {
+  const bool bad_path = error == EISDIR || error == ENOTDIR || error == ENAMETOOLONG;
+  if (bad_path) reject("cannot write {}: {}", path.string(), system_message(error));
+  fail("cannot write {}: {}", path.string(), system_message(error));
+}
+
+bool write_fully(const Descriptor& file, std::string_view content) {
+  while (!content.empty()) {
+    const ssize_t written = ::write(file.get(), content.data(), content.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) content.remove_prefix(written);
+  }
+  return true;
+}
+
+/// Random, because processes on several machines may share the folder.
+fs::path temporary_beside(const fs::path& target) {
+  std::random_device random;
+  return target.parent_path() / fmt::format(".tilewise-{:08x}{:08x}.tmp", random(), random());
+}
+
+}  // namespace
+
+std::string read_bytes(const fs::path& path, const ReadOptions& options) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (!file || ::fstat(file.get(), &status) != 0) reject_unreadable(path);
+  check_file_size(path, status.st_size, options.limit);
+  std::string content;
+  content.reserve(status.st_size);
+  FileChunk chunk;
+  while (const ssize_t count = ::read(file.get(), chunk.data(), chunk.size())) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) reject_unreadable(path);
+    check_file_size(path, content.size() + count, options.limit);
+    content.append(chunk.data(), count);
+  }
+  return content;
+}
+
+std::string read_file(const fs::path& path, const ReadOptions& options) {
+  std::string bytes = read_bytes(path, options);
+  if (!is_gzip(bytes)) return bytes;
+  return gunzip(bytes, path, options);
+}
+
+std::string read_text(const fs::path& path, const ReadOptions& options) {
+  std::string bytes = read_file(path, options);
+  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
+    reject("{} is a workbook or a zip archive, not text; unpack it, or save the sheet as CSV",
+           path.string());
+  }
+  // Only the start is judged, since a crash can leave zeros at the end of a text file.
+  constexpr std::size_t judged = 64;
+  std::string text = decode_text(std::move(bytes));
+  if (std::string_view(text).substr(0, judged).find('\0') != std::string_view::npos) {
+    reject("{} is a binary file; expected text in UTF-8 or UTF-16", path.string());
+  }
+  return text;
+}
+
+void write_file(const fs::path& path, std::string_view content, const WriteOptions& options) {
+  struct stat old{};
+  const bool exists = ::stat(path.c_str(), &old) == 0;
+  // /dev/stdout can lead to a regular file, which the shell has open and which must stay in place.
+  const bool is_stream = path == "/dev/stdout" || path == "/dev/stderr";
+  if (exists && (is_stream || !S_ISREG(old.st_mode))) {
+    const Descriptor file(::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    if (!file || !write_fully(file, content)) fail_unwritable(path, errno);
+    return;
+  }
+  const fs::path target = exists ? fs::canonical(path) : path;
+  std::error_code error;
+  if (target.has_parent_path()) fs::create_directories(target.parent_path(), error);
+  if (error) fail_unwritable(path, error.value());
+
+  const fs::path temporary = temporary_beside(target);
+  Descriptor file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                         options.executable ? 0777 : 0666));
+  if (!file) fail_unwritable(path, errno);
+  if (exists) ::fchmod(file.get(), (old.st_mode & 0777) | (options.executable ? S_IXUSR : 0));
+  if (!write_fully(file, content) || (options.durable && ::fsync(file.get()) != 0) ||
+      ::close(file.release()) != 0 || std::rename(temporary.c_str(), target.c_str()) != 0) {
+    const int cause = errno;
+    ::unlink(temporary.c_str());
+    fail_unwritable(path, cause);
+  }
+}
+
+fs::path executable_path() { return fs::read_symlink("/proc/self/exe"); }
+
+TempDir::TempDir() {
+  const fs::path parent = fs::absolute(environment_variable("TMPDIR").value_or("/tmp"));
+  std::string name = parent / "tilewise-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) {
+    fail("cannot make a folder in {}: {}; set TMPDIR to a writable folder", parent.string(),
+         system_message(errno));
+  }
+  path_ = name;
+}
+
+TempDir::~TempDir() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+fs::path TempDir::write(const fs::path& name, std::string_view content,
+                        const WriteOptions& options) const {
+  write_file(path_ / name, content, options);
+  return path_ / name;
+}
+
+}  // namespace tilewise
