@@ -9,7 +9,7 @@ add_compile_options(-O0)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(tilewise_test_support STATIC ${support_sources})
 target_include_directories(tilewise_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tilewise_test_support PUBLIC tilewise_base GTest::gmock rapidcheck)
+target_link_libraries(tilewise_test_support PUBLIC tilewise_cuda GTest::gmock rapidcheck)
 
 # One executable for each folder that has tests: tests/select/*_test.cpp make select_tests.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)

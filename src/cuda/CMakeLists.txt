@@ -1,0 +1,1 @@
+tilewise_layer(cuda USES tilewise_base)
