@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "space/random.hpp"
 #include "space/value.hpp"
 
 namespace tilewise {
@@ -51,6 +52,17 @@ class Parameter {
   Value decode(std::span<const Level> levels) const;
   /// False if the parameter cannot take `value`.
   bool encode(const Value& value, std::span<Level> levels) const;
+
+  /// How many values it can take: `levels()`, or a permutation's factorial.
+  long double size() const;
+  /// Spells the `index`-th of those values.
+  void spell(std::uint64_t index, std::span<Level> levels) const;
+  /// The inverse of `spell`, for up to 2^64 values.
+  std::uint64_t index_of(std::span<const Level> levels) const;
+  /// Spells any value, each as likely.
+  void draw(Random& random, std::span<Level> levels) const;
+  /// Changes the value: usually to one nearby, now and then to one far off.
+  void nudge(Random& random, std::span<Level> levels) const;
 
   /// What the kernel's author would use untuned, if known.
   std::optional<Value> default_value;

@@ -30,8 +30,10 @@ struct Count {
   std::optional<std::uint64_t> exact;
   /// Always set. Infinite if a parameter is a real range.
   double estimate = 0;
+  /// Valid configurations are too rare to estimate, and `estimate` is a ceiling.
+  bool at_most = false;
 
-  /// "349853", "about 1.3e+21" or "unlimited".
+  /// "349853", "about 1.3e+21", "fewer than 4e+15" or "unlimited".
   std::string text() const;
 };
 

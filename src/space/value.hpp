@@ -42,7 +42,10 @@ class Value {
   bool is_list() const { return kind() == Kind::list; }
 
   /// Each of these throws InputError for a value of another kind. A whole real is an integer.
-  std::int64_t as_integer() const;
+  std::int64_t as_integer() const {
+    const auto* number = std::get_if<std::int64_t>(&data_);
+    return number != nullptr ? *number : convert_to_integer();
+  }
   double as_real() const;
   const std::string& as_string() const;
   const List& as_list() const;
@@ -59,6 +62,8 @@ class Value {
   friend std::partial_ordering operator<=>(const Value& a, const Value& b);
 
  private:
+  std::int64_t convert_to_integer() const;
+
   std::variant<std::monostate, bool, std::int64_t, double, std::shared_ptr<const std::string>,
                std::shared_ptr<const List>>
       data_;

@@ -1,0 +1,1 @@
+tilewise_layer(space USES tilewise_base)

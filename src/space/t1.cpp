@@ -1,0 +1,223 @@
+// Everything in this layer that reads or writes JSON, whose header is slow to compile.
+#include "space/t1.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr int max_json_value_depth = 32;
+
+template <typename Json>
+Value convert_json(const Json& json, int depth = 0) {
+  if (json.is_null()) return {};
+  if (json.is_boolean()) return json.template get<bool>();
+  if (json.is_string()) return json.template get<std::string>();
+  if (json.is_number_float()) return json.template get<double>();
+  if (json.is_number_unsigned() &&
+      json.template get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max()) {
+    reject("{} is too large: integers must be below 2^63", json.template get<std::uint64_t>());
+  }
+  if (json.is_number()) return json.template get<std::int64_t>();
+  if (!json.is_array())
+    reject("expected a number, string or list, but got an {}", json.type_name());
+  if (depth == max_json_value_depth) reject("lists may nest at most {} deep", depth);
+  Value::List items;
+  for (const Json& item : json) items.push_back(convert_json(item, depth + 1));
+  return Value(std::move(items));
+}
+
+template <typename Json>
+void write_json_value(Json& json, const Value& value) {
+  switch (value.kind()) {
+    case Value::Kind::none: json = nullptr; break;
+    case Value::Kind::boolean: json = value.truthy(); break;
+    case Value::Kind::integer: json = value.as_integer(); break;
+    case Value::Kind::real: json = value.as_real(); break;
+    case Value::Kind::string: json = value.as_string(); break;
+    case Value::Kind::list:
+      json = Json::array();
+      for (const Value& item : value.as_list()) write_json_value(json.emplace_back(), item);
+  }
+}
+
+/// Runs `action`, and puts `place` before any complaint.
+template <typename Action>
+auto at_place(std::string_view place, const Action& action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    if (std::string_view(error.what()).starts_with(place)) throw;
+    reject("{}: {}", place, error.what());
+  }
+}
+
+/// One object of the ConfigurationSpace section.
+struct T1Entry {
+  std::string place;
+  Variables keys;
+
+  const Value* find(std::string_view key) const {
+    const auto found = keys.find(key);
+    return found == keys.end() ? nullptr : &found->second;
+  }
+  const Value& get(std::string_view key) const {
+    const Value* value = find(key);
+    if (value == nullptr) reject("\"{}\" is missing", key);
+    return *value;
+  }
+  const std::string& text(std::string_view key) const {
+    const Value& value = get(key);
+    if (!value.is_string()) reject("\"{}\" must be a string, but is {:.60}", key, value.repr());
+    return value.as_string();
+  }
+  /// The key's value, given either as JSON or as an expression in a string.
+  Value computed(std::string_view key) const {
+    const Value& value = get(key);
+    if (!value.is_string()) return value;
+    return Expression(value.as_string(), fmt::format("{}.{}", place, key)).evaluate();
+  }
+};
+
+template <typename Json>
+std::vector<T1Entry> t1_entries(const Json& section, const char* key, std::string_view source,
+                                std::initializer_list<std::string_view> known) {
+  const auto list = section.find(key);
+  if (list == section.end() || list->is_null()) return {};
+  if (!list->is_array()) reject("ConfigurationSpace.{} must be a list", key);
+  std::vector<T1Entry> entries;
+  for (const Json& item : *list) {
+    T1Entry entry{fmt::format("{}: ConfigurationSpace.{}[{}]", source, key, entries.size())};
+    if (item.is_string()) {
+      entry.keys["Expression"] = convert_json(item);
+    } else if (!item.is_object()) {
+      reject("{}: expected an object, but got {}", entry.place, item.type_name());
+    }
+    for (auto field = item.begin(); item.is_object() && field != item.end(); ++field) {
+      const std::string place = entry.place + "." + field.key();
+      if (std::ranges::find(known, field.key()) == known.end()) {
+        warn("{} is not a key that Tilewise knows, and has no effect", place);
+      } else {
+        entry.keys[field.key()] = at_place(place, [&] { return convert_json(*field); });
+      }
+    }
+    entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
+Value as_t1_type(const Value& value, const std::string& type) {
+  if (type == "int" || type == "uint") {
+    if (type == "uint" && value.as_integer() < 0) reject("{} is not a uint", value.repr());
+    return value.as_integer();
+  }
+  if (type == "float" || type == "double") return value.as_real();
+  if (type == "bool") {
+    if (value != 0 && value != 1) reject("{:.60} is not a bool", value.repr());
+    return value.truthy();
+  }
+  return value;
+}
+
+Parameter t1_range(const T1Entry& entry, const std::string& name, const std::string& type) {
+  if (entry.find("Values") != nullptr) reject("give either \"Values\" or \"Range\", not both");
+  const Value range = entry.computed("Range");
+  const Value::List& bounds = range.as_list();
+  if (type == "int" || type == "uint") {
+    if (bounds.size() != 2 && bounds.size() != 3) {
+      reject("\"Range\" must be [low, high] or [low, high, step], but is {:.60}", range.repr());
+    }
+    if (entry.find("Scale") != nullptr) reject("only a float \"Range\" takes a \"Scale\"");
+    return Parameter::integer(name, as_t1_type(bounds[0], type).as_integer(),
+                              bounds[1].as_integer(),
+                              bounds.size() == 3 ? bounds[2].as_integer() : 1);
+  }
+  if (type != "float" && type != "double") reject("a {} has \"Values\", not a \"Range\"", type);
+  if (bounds.size() != 2) reject("\"Range\" must be [low, high], but is {:.60}", range.repr());
+  const std::string scale = entry.find("Scale") != nullptr ? entry.text("Scale") : "linear";
+  if (scale != "linear" && scale != "log")
+    reject("\"Scale\" is '{}'; expected linear or log", scale);
+  return Parameter::real(name, bounds[0].as_real(), bounds[1].as_real(),
+                         scale == "log" ? Scale::log : Scale::linear);
+}
+
+Parameter t1_values(const T1Entry& entry, const std::string& name, const std::string& type) {
+  if (type == "bool" && entry.find("Values") == nullptr) return Parameter::boolean(name);
+  const Value listed = entry.computed("Values");
+  std::vector<Value> values = listed.is_list() ? listed.as_list() : Value::List{listed};
+  for (Value& value : values) value = as_t1_type(value, type);
+  if (type == "permutation") return Parameter::permutation(name, std::move(values));
+  if (type == "categorical") return Parameter::categorical(name, std::move(values));
+  return Parameter::choice(name, std::move(values));
+}
+
+Parameter t1_parameter(const T1Entry& entry) {
+  static constexpr std::array types = {"int",  "uint",   "float",       "double",
+                                       "bool", "string", "categorical", "permutation"};
+  const std::string& name = entry.text("Name");
+  const std::string type = entry.find("Type") != nullptr ? entry.text("Type") : "";
+  if (std::ranges::find(types, type) == types.end()) {
+    reject(
+        "the \"Type\" of {} is '{}'; expected int, uint, float, bool, string, categorical or "
+        "permutation",
+        name, type);
+  }
+  Parameter parameter =
+      entry.find("Range") != nullptr ? t1_range(entry, name, type) : t1_values(entry, name, type);
+  if (const Value* given = entry.find("Default")) {
+    const bool wrapped = type != "permutation" && given->is_list() && given->as_list().size() == 1;
+    parameter.default_value = wrapped ? given->as_list()[0] : *given;
+  }
+  return parameter;
+}
+
+template <typename Json>
+Space t1_space(const Json& document, std::string_view source) {
+  const auto section = document.find("ConfigurationSpace");
+  if (section == document.end() || !section->is_object()) {
+    reject("expected a T1 document, which has a \"ConfigurationSpace\" object");
+  }
+  for (auto field = section->begin(); field != section->end(); ++field) {
+    if (field.key() == "TuningParameters" || field.key() == "Conditions") continue;
+    warn("{}: ConfigurationSpace.{} has no effect; the keys are TuningParameters and Conditions",
+         source, field.key());
+  }
+  std::vector<Parameter> parameters;
+  for (const T1Entry& entry :
+       t1_entries(*section, "TuningParameters", source,
+                  {"Name", "Type", "Values", "Range", "Scale", "Default", "Description"})) {
+    parameters.push_back(at_place(entry.place, [&] { return t1_parameter(entry); }));
+  }
+  if (parameters.empty()) reject("ConfigurationSpace.TuningParameters must list a parameter");
+
+  // A condition's "Parameters" is often incomplete, so its expression alone says what it reads.
+  std::vector<Expression> constraints;
+  for (const T1Entry& entry :
+       t1_entries(*section, "Conditions", source, {"Expression", "Parameters", "Description"})) {
+    constraints.emplace_back(at_place(entry.place, [&] { return entry.text("Expression"); }),
+                             entry.place);
+  }
+  return Space(std::move(parameters), std::move(constraints));
+}
+
+}  // namespace
+
+Value value_from_json(const nlohmann::json& json) { return convert_json(json); }
+Value value_from_json(const nlohmann::ordered_json& json) { return convert_json(json); }
+void to_json(nlohmann::json& json, const Value& value) { write_json_value(json, value); }
+void to_json(nlohmann::ordered_json& json, const Value& value) { write_json_value(json, value); }
+
+Space read_t1_space(const nlohmann::json& document, std::string_view source) {
+  return at_place(source, [&] { return t1_space(document, source); });
+}
+
+Space read_t1_space(const nlohmann::ordered_json& document, std::string_view source) {
+  return at_place(source, [&] { return t1_space(document, source); });
+}
+
+}  // namespace tilewise
