@@ -1,0 +1,1 @@
+tilewise_layer(tune USES tilewise_space Eigen3::Eigen)

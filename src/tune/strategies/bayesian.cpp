@@ -1,0 +1,205 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+#include <unordered_set>
+
+#include "tune/strategies/surrogate.hpp"
+#include "tune/strategies/technique.hpp"
+
+namespace tilewise::search {
+namespace {
+
+/// The model sees no more runs than this, so a suggestion's cost stops growing.
+constexpr std::size_t max_modelled_runs = 160;
+constexpr std::size_t max_modelled_pending = 32;
+
+std::vector<double> standardised(std::vector<double> values) {
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  double variance = 0;
+  for (const double value : values) variance += (value - mean) * (value - mean) / count;
+  for (double& value : values) value = (value - mean) / std::sqrt(variance + 1e-12);
+  return values;
+}
+
+class BayesianOptimisation : public Technique {
+ public:
+  BayesianOptimisation(const Context& context, Model model, Acquisition acquisition)
+      : history_(context.history),
+        guide_(context.guide),
+        encoder_(history_.space()),
+        acquisition_(acquisition) {
+    std::vector<Feature> features = encoder_.features();
+    if (!guide_.empty()) {
+      features.push_back(
+          {.family = features.back().family + 1, .weight = 0.5, .slope = 1, .slope_spread = 1});
+    }
+    width_ = features.size();
+    surrogate_ =
+        model == Model::forest ? make_forest() : make_gaussian_process(std::move(features));
+  }
+
+  std::optional<Point> propose() override {
+    if (history_.runs() < 8) return scout();
+    fit();
+    considered_.clear();
+    candidates_.clear();
+    consider(first_candidates());
+    // Climb the acquisition function from its highest points so far.
+    for (int round = 0; round < 2; ++round) {
+      std::vector<Point> around;
+      for (std::size_t i = 0; i < std::min<std::size_t>(candidates_.size(), 3); ++i)
+        add_neighbours(candidates_[i].point, around);
+      consider(std::move(around));
+    }
+    if (candidates_.empty()) return history_.fresh();
+    return candidates_.front().point;
+  }
+
+ private:
+  struct Candidate {
+    Point point;
+    double promise;
+  };
+
+  /// A point for the opening design: of a few random ones, the roundest and least like those tried.
+  std::optional<Point> scout() {
+    std::optional<Point> best;
+    double highest = 0;
+    for (int draw = 0; draw < 1; ++draw) {
+      auto point = history_.fresh();
+      if (!point) break;
+      double likeness = 0;
+      const auto compare = [&](const Point& other) {
+        for (std::size_t i = 0; i < other.size(); ++i) likeness += other[i] == (*point)[i] ? 1 : 0;
+      };
+      for (Run run = 0; run < history_.runs(); ++run) compare(history_.point(run));
+      std::ranges::for_each(history_.pending(), compare);
+      const double merit = 0 * encoder_.roundness(*point) -
+                           likeness / (1.0 + history_.runs() + history_.pending().size());
+      if (best && merit <= highest) continue;
+      highest = merit;
+      best = std::move(point);
+    }
+    return best;
+  }
+
+  void describe(const Point& point, FeatureRows& rows) const {
+    encoder_.append(point, rows.values);
+    if (guide_.empty()) return;
+    const double expectation = guide_.expectation(point, std::span(rows.values).last(width_ - 1));
+    rows.values.push_back(static_cast<float>(std::pow(expectation, 1)));
+  }
+
+  /// All runs while they are few. Later the best, the latest and a random share of the rest.
+  std::vector<Run> modelled_runs() {
+    std::vector<Run> runs = history_.leaders(history_.runs());
+    if (runs.size() <= max_modelled_runs) return runs;
+    const auto rest = std::span(runs).subspan(max_modelled_runs * 3 / 8);
+    history_.random().shuffle(rest);
+    std::ranges::stable_partition(
+        rest, [&](Run run) { return run + (max_modelled_runs / 4) >= history_.runs(); });
+    runs.resize(max_modelled_runs);
+    return runs;
+  }
+
+  /// The model learns ranks, so that neither the costs' scale nor a failure can distort it.
+  void fit() {
+    FeatureRows rows{width_};
+    std::vector<double> costs;
+    for (const Run run : modelled_runs()) {
+      describe(history_.point(run), rows);
+      costs.push_back(history_.costs()[run]);
+    }
+    const std::span pending(history_.pending());
+    for (const Point& point : pending.last(std::min(pending.size(), max_modelled_pending)))
+      describe(point, rows);
+    std::vector<double> targets = quantiles(costs);
+    for (double& target : targets) target = std::pow(target, 1);
+    if (0 > 0) {
+      targets = standardised(targets);
+      std::vector<double> speed;
+      for (double c : costs) speed.push_back(std::isfinite(c) ? -std::pow(costs[0] / c, 1) : 0);
+      speed = standardised(speed);
+      for (std::size_t i = 0; i < speed.size(); ++i)
+        targets[i] = std::lerp(targets[i], speed[i], 0);
+    }
+    targets = standardised(std::move(targets));
+    incumbent_ = targets.front();
+    surrogate_->fit(rows, targets, history_.random());
+  }
+
+  void add_neighbours(const Point& point, std::vector<Point>& points) {
+    constexpr std::size_t most = 80;
+    std::vector<Point> around = history_.space().neighbours(point);
+    if (around.size() > most) {
+      history_.random().shuffle(around);
+      around.resize(most);
+    }
+    // Constraints may allow no change to one parameter alone.
+    while (around.size() < 4) around.push_back(history_.mutated(point));
+    std::ranges::move(around, std::back_inserter(points));
+  }
+
+  std::vector<Point> first_candidates() {
+    std::vector<Point> points;
+    for (const Run run : history_.leaders(3)) add_neighbours(history_.point(run), points);
+    for (int i = 0; i < 60; ++i)
+      points.push_back(history_.mutated(history_.mutated(history_.point(history_.best()))));
+    const int draws =
+        history_.space().listed() || history_.space().constraints().empty() ? 150 : 10;
+    for (int i = 0; i < draws; ++i)
+      points.push_back(history_.space().sample_point(history_.random()));
+    const auto favourites = guide_.favourites();
+    for (int i = 0; i < 50 && !favourites.empty(); ++i) {
+      const double place =
+          std::pow(static_cast<double>(favourites.size()), history_.random().uniform());
+      points.push_back(favourites[static_cast<std::size_t>(place) - 1]);
+    }
+    return points;
+  }
+
+  double promise(const Prediction& prediction) const {
+    const double gain = incumbent_ - prediction.mean - 0;
+    if (acquisition_ == Acquisition::confidence_bound) return gain + (1.5 * prediction.deviation);
+    const double z = gain / prediction.deviation;
+    const double density = std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+    return (gain * std::erfc(-z / std::numbers::sqrt2) / 2) + (prediction.deviation * density);
+  }
+
+  /// Scores the new ones among `points`, and keeps the candidates in order of promise.
+  void consider(std::vector<Point> points) {
+    std::erase_if(points, [&](const Point& point) {
+      return history_.seen(point) || !considered_.insert(PointHash()(point)).second;
+    });
+    if (points.empty()) return;
+    FeatureRows rows{width_};
+    for (const Point& point : points) describe(point, rows);
+    const std::vector<Prediction> predictions = surrogate_->predict(rows);
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const double bias = 0 > 0 ? std::exp(0 * encoder_.roundness(points[i]) / history_.runs()) : 1;
+      candidates_.push_back({std::move(points[i]), promise(predictions[i]) * bias});
+    }
+    std::ranges::stable_sort(candidates_, std::greater(), &Candidate::promise);
+  }
+
+  History& history_;
+  const Guide& guide_;
+  Encoder encoder_;
+  Acquisition acquisition_;
+  std::size_t width_ = 0;
+  std::unique_ptr<Surrogate> surrogate_;
+  double incumbent_ = 0;
+  std::unordered_set<std::size_t> considered_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace
+
+TechniquePointer bayesian_optimisation(const Context& context, Model model,
+                                       Acquisition acquisition) {
+  return std::make_unique<BayesianOptimisation>(context, model, acquisition);
+}
+
+}  // namespace tilewise::search

@@ -1,0 +1,159 @@
+#include "tune/strategies/history.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "base/error.hpp"
+
+namespace tilewise::search {
+namespace {
+
+constexpr double failed_cost = std::numeric_limits<double>::infinity();
+
+/// Scales costs so that the best is 0 and the median 1. A slow outlier would flatten a range.
+std::vector<double> scaled_to_median(std::vector<double> costs) {
+  std::vector<double> finite = costs;
+  std::erase(finite, failed_cost);
+  if (finite.empty()) return costs;
+  const auto middle = finite.begin() + (std::ssize(finite) / 2);
+  std::ranges::nth_element(finite, middle);
+  const auto [low, high] = std::ranges::minmax(finite);
+  const double unit = *middle > low ? *middle - low : high - low;
+  for (double& cost : costs) cost = (cost - low) / (unit > 0 ? unit : 1);
+  return costs;
+}
+
+}  // namespace
+
+std::vector<double> quantiles(std::span<const double> costs) {
+  std::vector<std::size_t> order(costs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t i) { return costs[i]; });
+  std::vector<double> result(costs.size());
+  for (std::size_t first = 0, end = 0; first < order.size(); first = end) {
+    while (end < order.size() && costs[order[end]] == costs[order[first]]) ++end;
+    const double place = static_cast<double>(first + end) / static_cast<double>(2 * order.size());
+    for (std::size_t i = first; i < end; ++i) result[order[i]] = place;
+  }
+  return result;
+}
+
+History::History(Space space, std::uint64_t seed, std::size_t objectives)
+    : space_(std::move(space)), random_(seed), by_objective_(objectives), weights_(objectives, 1) {
+  for (std::size_t i = 0; i < space_.parameters().size(); ++i) {
+    if (space_.parameters()[i].levels() > 1) tunable_.push_back(i);
+  }
+}
+
+std::vector<Run> History::leaders(std::size_t count) const {
+  std::vector<Run> order(runs());
+  std::iota(order.begin(), order.end(), 0);
+  const auto end = order.begin() + static_cast<std::ptrdiff_t>(std::min(count, runs()));
+  std::ranges::partial_sort(order, end, {}, [&](Run run) { return std::pair(costs_[run], run); });
+  order.erase(end, order.end());
+  return order;
+}
+
+void History::mark_pending(const Point& point) {
+  told_[point] = false;
+  pending_.push_back(point);
+}
+
+bool History::record(const Point& point, std::span<const double> costs) {
+  const bool failed =
+      costs.empty() || !std::ranges::all_of(costs, [](double cost) { return std::isfinite(cost); });
+  if (!failed && costs.size() != by_objective_.size()) {
+    reject("a result has {} costs, but the search has {} objectives", costs.size(),
+           by_objective_.size());
+  }
+  if (std::exchange(told_[point], true)) return false;
+  std::erase(pending_, point);
+  points_.push_back(point);
+  for (std::size_t i = 0; i < by_objective_.size(); ++i) {
+    by_objective_[i].push_back(failed ? failed_cost : costs[i]);
+  }
+  if (by_objective_.size() > 1) {
+    blend_objectives();
+  } else {
+    costs_.push_back(by_objective_[0].back());
+    if (better(runs() - 1, best_)) best_ = runs() - 1;
+  }
+  return true;
+}
+
+void History::reweigh() {
+  if (weights_.size() == 1) return;
+  for (double& weight : weights_) weight = -std::log(1 - random_.uniform());
+  // Now and then one objective nearly alone, since the ends of the front matter most.
+  if (random_.chance(0.3)) weights_[random_.below(weights_.size())] *= 100;
+  blend_objectives();
+}
+
+/// Augmented Chebyshev scalarisation, which unlike a weighted sum can reach a concave front.
+void History::blend_objectives() {
+  costs_.assign(runs(), 0);
+  std::vector<double> sums(runs());
+  for (std::size_t i = 0; i < by_objective_.size(); ++i) {
+    const std::vector<double> scaled = scaled_to_median(by_objective_[i]);
+    for (Run run = 0; run < runs(); ++run) {
+      const double term = (weights_[i] + 1e-9) * scaled[run];
+      costs_[run] = std::max(costs_[run], term);
+      sums[run] += term;
+    }
+  }
+  for (Run run = 0; run < runs(); ++run) costs_[run] += 0.05 * sums[run];
+  best_ = std::ranges::min_element(costs_) - costs_.begin();
+}
+
+std::optional<Point> History::fresh() {
+  if (space_.listed() && !remainder_ && told_.size() >= space_.size() / 2) {
+    remainder_.emplace(space_.size());
+    std::iota(remainder_->begin(), remainder_->end(), 0);
+  }
+  if (remainder_) {
+    while (!remainder_->empty()) {
+      std::swap(remainder_->back(), (*remainder_)[random_.below(remainder_->size())]);
+      Point point = space_.point_at(remainder_->back());
+      if (!seen(point)) return point;
+      remainder_->pop_back();
+    }
+    return {};
+  }
+  // An unlisted space gives no sign of running out but this.
+  constexpr int tries = 200;
+  for (int attempt = 0; attempt < tries; ++attempt) {
+    Point point = space_.sample_point(random_);
+    if (!seen(point)) return point;
+  }
+  return {};
+}
+
+std::optional<Point> History::fresh_near(const Point& point) {
+  const Point start = space_.repair(point, random_);
+  Point candidate = start;
+  for (int attempt = 0; attempt < 30 && seen(candidate); ++attempt) {
+    candidate = mutated(attempt < 15 ? start : candidate);
+  }
+  return seen(candidate) ? fresh() : candidate;
+}
+
+Point History::mutated(const Point& point) {
+  if (tunable_.empty()) return point;
+  Point result = point;
+  const std::size_t i = random_.pick(tunable_);
+  space_.parameters()[i].nudge(random_, levels(result, i));
+  return space_.repair(result, random_, i);
+}
+
+std::span<Level> History::levels(Point& point, std::size_t parameter) const {
+  return std::span(point).subspan(space_.offset(parameter), space_.parameters()[parameter].width());
+}
+
+std::span<const Level> History::levels(const Point& point, std::size_t parameter) const {
+  return std::span(point).subspan(space_.offset(parameter), space_.parameters()[parameter].width());
+}
+
+}  // namespace tilewise::search
