@@ -94,6 +94,22 @@ std::string from_windows_1252(std::string_view bytes) {
   return text;
 }
 
+struct Accent {
+  std::string_view mark;
+  std::string_view letters;
+  std::u16string_view accented;
+};
+
+constexpr Accent accents[] = {
+    {"\u0300", "AEIOUaeiou", u"ÀÈÌÒÙàèìòù"},
+    {"\u0301", "AEIOUYaeiouy", u"ÁÉÍÓÚÝáéíóúý"},
+    {"\u0302", "AEIOUaeiou", u"ÂÊÎÔÛâêîôû"},
+    {"\u0303", "ANOano", u"ÃÑÕãñõ"},
+    {"\u0308", "AEIOUaeiouy", u"ÄËÏÖÜäëïöüÿ"},
+    {"\u030A", "Aa", u"Åå"},
+    {"\u0327", "Cc", u"Çç"},
+};
+
 }  // namespace
 
 bool is_utf8(std::string_view bytes) {
@@ -112,6 +128,25 @@ std::string decode_text(std::string bytes) {
   bytes.erase(0, start);
   if (is_utf8(bytes)) return bytes;
   return from_windows_1252(bytes);
+}
+
+std::string compose_accents(std::string text) {
+  constexpr char accent_lead_byte = '\xCC';
+  if (text.find(accent_lead_byte) == std::string::npos) return text;
+  std::string composed;
+  for (std::string_view rest = text; !rest.empty();) {
+    const auto* accent = std::ranges::find(accents, rest.substr(1, 2), &Accent::mark);
+    const std::size_t letter =
+        accent != std::end(accents) ? accent->letters.find(rest.front()) : std::string_view::npos;
+    if (letter == std::string_view::npos) {
+      composed += rest.front();
+      rest.remove_prefix(1);
+    } else {
+      append_utf8(composed, accent->accented[letter]);
+      rest.remove_prefix(1 + accent->mark.size());
+    }
+  }
+  return composed;
 }
 
 }  // namespace tilewise

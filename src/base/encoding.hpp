@@ -11,4 +11,8 @@ bool is_utf8(std::string_view bytes);
 /// UTF-8, UTF-16 of either byte order, and failing those Windows-1252. Line ends stay as they are.
 std::string decode_text(std::string bytes);
 
+/// Joins Western European letters to the accents that macOS stores after them, so that a name is
+/// spelt one way throughout a file.
+std::string compose_accents(std::string text);
+
 }  // namespace tilewise

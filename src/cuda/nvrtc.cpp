@@ -168,14 +168,7 @@ CompileError::CompileError(const std::string& name, std::string log)
 std::string CompilerVersion::text() const { return fmt::format("{}.{}", major, minor); }
 
 bool has_nvrtc() {
-  static const bool found = [] {
-    try {
-      nvrtc();
-      return true;
-    } catch (const Error&) {
-      return false;
-    }
-  }();
+  static const bool found = can_load([] { nvrtc(); });
   return found;
 }
 

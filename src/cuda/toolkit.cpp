@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "cuda/driver.hpp"
 
@@ -102,6 +103,16 @@ std::optional<SharedLibrary> search_for(const ToolkitLibrary& library, bool supp
 }
 
 }  // namespace
+
+bool can_load(void (*load)()) {
+  try {
+    load();
+    return true;
+  } catch (const Error& error) {
+    debug("{}", error.what());
+    return false;
+  }
+}
 
 bool driver_supports(int cuda_major) {
   const auto version = driver_version();

@@ -30,6 +30,9 @@ std::vector<std::filesystem::path> toolkit_folders(const ToolkitLibrary& library
 /// Error, saying how to install it.
 SharedLibrary open_toolkit_library(const ToolkitLibrary& library);
 
+/// Whether `load` gets by without an Error.
+bool can_load(void (*load)());
+
 /// Whether the driver can run code from this major version of CUDA; true if there is no driver.
 bool driver_supports(int cuda_major);
 

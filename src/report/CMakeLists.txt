@@ -1,0 +1,1 @@
+tilewise_layer(report USES tilewise_base)
