@@ -1,0 +1,1 @@
+tilewise_layer(store USES tilewise_space static::sqlite3)

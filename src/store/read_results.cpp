@@ -1,0 +1,226 @@
+#include "store/read_results.hpp"
+
+#include <algorithm>
+
+#include "base/files.hpp"
+#include "base/log.hpp"
+#include "store/result_formats.hpp"
+#include "store/store.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr std::size_t largest_result_file = 2048 * mebibyte;
+
+/// Reads a document of any of the formats, whose top-level keys tell them apart.
+class ResultFileReader {
+ public:
+  ResultFileReader(std::string_view text, std::string_view source)
+      : json_(text, source), source_(source) {}
+
+  std::vector<Results> read() {
+    try {
+      if (json_.peek() != '{') unrecognised();
+      json_.members([&](const std::string& key) { read_member(key); });
+      json_.finish();
+    } catch (const CutShort&) {
+      if (entries_.empty()) throw;
+      warn("{} was cut short; using its {} complete results", source_, entries_.size());
+    }
+    if (tool_.empty()) unrecognised();
+    return by_kernel();
+  }
+
+ private:
+  void read_member(const std::string& key) {
+    if (key == "cache") {
+      read_cache();
+    } else if (key == "Results") {
+      tool_ = "KTT";
+      json_.elements([&] { entries_.push_back(formats::read_ktt_entry(json_)); });
+    } else if (key == "results") {
+      tool_ = "T4";
+      json_.elements([&] { entries_.push_back(formats::read_t4_or_cltune_entry(json_)); });
+    } else if (key == "metadata" || key == "Metadata") {
+      json_.members([&](const std::string& name) { read_metadata(name); });
+    } else if (key == "tune_params_keys") {
+      json_.elements([&] { parameters_.push_back(json_.string()); });
+    } else {
+      header_[key] = json_.value();
+    }
+  }
+
+  void read_cache() {
+    tool_ = "Kernel Tuner";
+    if (parameters_.empty()) {  // its keys were sorted
+      late_cache_.emplace(json_);
+      return json_.skip();
+    }
+    read_cache_at(json_);
+  }
+
+  void read_cache_at(JsonCursor& json) {
+    json.members([&](const std::string&) {
+      entries_.push_back(formats::read_kernel_tuner_entry(json, parameters_));
+    });
+  }
+
+  void read_metadata(const std::string& key) {
+    if (key != "tilewise") {
+      header_[key] = json_.value();
+      return;
+    }
+    Results& ours = ours_.emplace();
+    json_.members([&](const std::string& name) { read_extension(name, ours); });
+  }
+
+  void read_extension(const std::string& key, Results& ours) {
+    Experiment& experiment = ours.experiment;
+    if (key == "version") {
+      if (const double version = json_.number(); version > formats::t4_extension_version) {
+        json_.fault(
+            fmt::format("the results are of version {}, and this release reads up to "
+                        "version {}; upgrade Tilewise",
+                        version, formats::t4_extension_version));
+      }
+    } else if (key == "problem") {
+      experiment.problem = json_.variables();
+    } else if (key == "objectives") {
+      ours.objectives.clear();
+      json_.elements([&] { ours.objectives.push_back(Objective::parse(json_.string())); });
+      if (ours.objectives.empty()) json_.fault("the list of objectives is empty");
+    } else {
+      const std::string text = json_.value().text();
+      if (key == "kernel") experiment.kernel = text;
+      if (key == "device") experiment.device = text;
+      if (key == "versions") experiment.versions = text;
+      if (key == "method") experiment.method = text;
+      if (key == "source") experiment.source = text;
+    }
+  }
+
+  /// The first of these header fields that has some text.
+  std::string header_text(std::initializer_list<std::string_view> keys) const {
+    for (const std::string_view key : keys) {
+      const auto found = header_.find(key);
+      if (found != header_.end() && found->second.truthy()) return found->second.text();
+    }
+    return {};
+  }
+
+  Variables problem(bool from_cltune) const {
+    Variables sizes;
+    for (const auto& [key, value] : header_) {
+      if (key == "problem_size") sizes["ProblemSize"] = value;
+      if (from_cltune && (key.starts_with("arg_") || key == "precision")) {
+        sizes[key] = Value::from_text(value.text());
+      }
+    }
+    return sizes;
+  }
+
+  /// What another tool's header says, for the records that share `first`'s kernel.
+  Results foreign_header(const formats::Entry& first) const {
+    Results results;
+    Experiment& experiment = results.experiment;
+    experiment.kernel = first.kernel.empty() ? header_text({"kernel_name"}) : first.kernel;
+    if (experiment.kernel.empty()) {
+      experiment.kernel = std::filesystem::path(source_).stem().stem().string();
+    }
+    experiment.problem = problem(first.from_cltune);
+    experiment.device = header_text({"device_name", "Device", "device"});
+    experiment.versions = header_text({"KttVersion"});
+    experiment.method = first.from_cltune ? "CLTune" : tool_;
+    // KTT records no sizes, so only the time of a session keeps it apart from another.
+    experiment.source = header_text({"Timestamp"});
+
+    std::vector<std::string> objectives = first.objectives;
+    if (const auto named = header_.find("objective"); named != header_.end()) {
+      const Value& value = named->second;
+      for (const Value& item : value.is_list() ? value.as_list() : Value::List{value}) {
+        if (item.is_string()) objectives.push_back(item.as_string());
+      }
+    }
+    if (!objectives.empty()) results.objectives.clear();
+    for (const std::string& name : objectives) results.objectives.push_back(Objective::parse(name));
+    return results;
+  }
+
+  void convert_to_milliseconds(formats::Entry& entry, double scale) const {
+    Measurement& measurement = entry.record.measurement;
+    measurement.compile_ms *= scale;
+    for (double& sample : measurement.samples) sample *= scale;
+    if (const auto time = measurement.metrics.find(time_metric);
+        time != measurement.metrics.end()) {
+      time->second *=
+          entry.time_unit.empty() ? scale : formats::milliseconds_in(entry.time_unit, source_);
+    }
+  }
+
+  std::vector<Results> by_kernel() {
+    if (late_cache_) {
+      if (parameters_.empty()) reject("{}: a Kernel Tuner cache needs 'tune_params_keys'", source_);
+      read_cache_at(*late_cache_);
+    }
+    if (entries_.empty()) reject("{} holds no results", source_);
+    const double scale = formats::milliseconds_in(header_text({"timeunit", "TimeUnit"}), source_);
+    std::vector<Results> all;
+    std::map<std::string, std::size_t> places;
+    for (formats::Entry& entry : entries_) {
+      const auto [place, fresh] = places.try_emplace(entry.kernel, all.size());
+      if (fresh) {
+        all.push_back(ours_ ? *ours_ : foreign_header(entry));
+        all.back().parameters = entry.parameters.empty() ? parameters_ : entry.parameters;
+      }
+      convert_to_milliseconds(entry, scale);
+      all[place->second].records.push_back(std::move(entry.record));
+    }
+    return all;
+  }
+
+  [[noreturn]] void unrecognised() const {
+    reject(
+        "{} is not a result file: expected a Tilewise store, a Kernel Tuner cache, or T4, KTT "
+        "or CLTune results in JSON",
+        source_);
+  }
+
+  JsonCursor json_;
+  std::string_view source_;
+  std::string tool_;
+  Variables header_;
+  std::optional<Results> ours_;
+  std::optional<JsonCursor> late_cache_;
+  std::vector<std::string> parameters_;
+  std::vector<formats::Entry> entries_;
+};
+
+}  // namespace
+
+std::vector<Results> parse_results(std::string_view json, std::string_view source) {
+  return ResultFileReader(json, source).read();
+}
+
+std::vector<Results> read_all_results(const std::filesystem::path& path) {
+  if (!Store::is_store(path)) {
+    return parse_results(read_text(path, {.limit = largest_result_file, .allow_cut_short = true}),
+                         path.string());
+  }
+  Store store = Store::open_existing(path);
+  std::vector<Results> all;
+  for (const Store::Entry& entry : store.list()) all.push_back(store.load(entry));
+  return all;
+}
+
+Results read_results(const std::filesystem::path& path) {
+  std::vector<Results> all = read_all_results(path);
+  if (all.size() != 1) {
+    reject(
+        "{} holds {} experiments, and one is needed; 'tilewise export --experiment N' takes one "
+        "out of a store",
+        path.string(), all.size());
+  }
+  return std::move(all.front());
+}
+
+}  // namespace tilewise

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "store/json_cursor.hpp"
+#include "store/results.hpp"
+
+/// One record of each result format. Times are left in the file's unit.
+namespace tilewise::formats {
+
+/// The version of our additions to T4.
+inline constexpr int t4_extension_version = 1;
+
+/// A record, and what some formats repeat in each record in place of a header.
+struct Entry {
+  Record record;
+  std::string kernel;
+  std::vector<std::string> parameters;
+  std::vector<std::string> objectives;
+  /// The unit of the `time` metric alone, where it overrides that of the file.
+  std::string time_unit;
+  bool from_cltune = false;
+};
+
+Entry read_kernel_tuner_entry(JsonCursor& json, const std::vector<std::string>& parameters);
+Entry read_ktt_entry(JsonCursor& json);
+/// T4 and CLTune both call their array "results", so only a record tells them apart.
+Entry read_t4_or_cltune_entry(JsonCursor& json);
+
+/// The T4 `invalidity` nearest to a status.
+std::string_view t4_invalidity(Status status);
+
+/// How many milliseconds make one `unit`.
+double milliseconds_in(const std::string& unit, std::string_view source);
+
+}  // namespace tilewise::formats

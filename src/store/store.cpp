@@ -1,0 +1,257 @@
+#include "store/store.hpp"
+
+#include <array>
+#include <fstream>
+#include <unordered_map>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "store/encoding.hpp"
+#include "store/json_cursor.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr std::int64_t store_application_id = 0x54494c45;  // "TILE"
+constexpr std::size_t records_a_merge_batch = 100'000;
+
+// The journal stays in SQLite's default mode. A write-ahead log would be faster, but it is unsafe
+// on the network file systems that hold most clusters' home folders.
+constexpr const char* store_schema = R"(
+CREATE TABLE experiments (
+  id INTEGER PRIMARY KEY,
+  kernel TEXT NOT NULL,
+  problem TEXT NOT NULL,     -- JSON object
+  device TEXT NOT NULL,
+  versions TEXT NOT NULL,
+  method TEXT NOT NULL,
+  source TEXT NOT NULL,
+  parameters TEXT NOT NULL,  -- JSON array of names
+  objectives TEXT NOT NULL,  -- JSON array such as ["min:time"]
+  UNIQUE (kernel, problem, device, versions, method, source));
+CREATE TABLE configurations (
+  id INTEGER PRIMARY KEY,
+  settings TEXT NOT NULL UNIQUE);  -- JSON object, keys sorted
+CREATE TABLE measurements (
+  id INTEGER PRIMARY KEY,
+  experiment INTEGER NOT NULL REFERENCES experiments,
+  configuration INTEGER NOT NULL REFERENCES configurations,
+  run INTEGER NOT NULL,
+  timestamp INTEGER NOT NULL,  -- microseconds since 1970 UTC, or 0
+  status TEXT NOT NULL,
+  metrics TEXT NOT NULL,       -- JSON object; time is in milliseconds
+  samples BLOB,                -- little-endian doubles
+  message TEXT NOT NULL,
+  compile_ms REAL NOT NULL,
+  digest INTEGER NOT NULL,     -- of run, timestamp, status and metrics
+  UNIQUE (experiment, configuration, digest));
+)";
+
+constexpr std::string_view experiment_key =
+    "kernel = ?1 AND problem = ?2 AND device = ?3 AND versions = ?4 AND method = ?5 AND "
+    "source = ?6";
+
+template <typename... More>
+sqlite::Statement& with_experiment(sqlite::Statement& statement, const Experiment& experiment,
+                                   const More&... more) {
+  return statement.with(experiment.kernel, encode_variables(experiment.problem), experiment.device,
+                        experiment.versions, experiment.method, experiment.source, more...);
+}
+
+bool is_blank_database(sqlite::Database& database) {
+  return database.integer("SELECT count(*) FROM sqlite_master") == 0;
+}
+
+void create_tables(sqlite::Database& database) {
+  sqlite::Transaction transaction(database);
+  if (!is_blank_database(database)) return;  // another process was first
+  database.execute(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {};",
+                               store_schema, store_application_id, Store::format_version));
+  transaction.commit();
+}
+
+/// Writes records within one transaction.
+class RecordWriter {
+ public:
+  explicit RecordWriter(sqlite::Database& database)
+      : database_(&database),
+        add_settings_(database, "INSERT OR IGNORE INTO configurations (settings) VALUES (?)"),
+        find_settings_(database, "SELECT id FROM configurations WHERE settings = ?"),
+        add_measurement_(database,
+                         "INSERT INTO measurements VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+                         "ON CONFLICT DO NOTHING") {}
+
+  /// False if the store has it already.
+  bool write(std::int64_t experiment, const Record& record) {
+    const Measurement& measured = record.measurement;
+    const std::string_view status = status_name(measured.status);
+    const std::string metrics = encode_metrics(measured.metrics);
+    const std::string hex =
+        digest(fmt::format("{} {} {} {}", record.run, record.timestamp, status, metrics));
+    const std::int64_t short_digest = std::stoll(hex.substr(0, 15), nullptr, 16);
+    add_measurement_
+        .with(experiment, configuration_id(record.configuration), std::int64_t{record.run},
+              record.timestamp, status, metrics, std::span(measured.samples), measured.message,
+              measured.compile_ms, short_digest)
+        .step();
+    return database_->changes() > 0;
+  }
+
+ private:
+  std::int64_t configuration_id(const Variables& configuration) {
+    const auto [known, fresh] = ids_.try_emplace(encode_variables(configuration));
+    if (fresh) {
+      add_settings_.with(known->first).step();
+      find_settings_.with(known->first).step();
+      known->second = find_settings_.integer(0);
+      find_settings_.reset();
+    }
+    return known->second;
+  }
+
+  sqlite::Database* database_;
+  sqlite::Statement add_settings_;
+  sqlite::Statement find_settings_;
+  sqlite::Statement add_measurement_;
+  std::unordered_map<std::string, std::int64_t> ids_;
+};
+
+Record record_in(const sqlite::Statement& row, const std::string& store) {
+  const std::optional<Status> status = status_named(row.text(3));
+  if (!status) reject("{}: unknown status '{}'; upgrade Tilewise", store, row.text(3));
+  return {.configuration = JsonCursor(row.text(0), store).variables(),
+          .measurement = {.status = *status,
+                          .metrics = JsonCursor(row.text(4), store).metrics(),
+                          .samples = row.reals(5),
+                          .message = std::string(row.text(6)),
+                          .compile_ms = row.real(7)},
+          .run = static_cast<int>(row.integer(1)),
+          .timestamp = row.integer(2)};
+}
+
+}  // namespace
+
+std::filesystem::path Store::default_path() {
+  if (const auto path = environment_variable("TILEWISE_STORE")) return *path;
+  if (const auto data = environment_variable("XDG_DATA_HOME"))
+    return *data + "/tilewise/results.db";
+  if (const auto home = environment_variable("HOME"))
+    return *home + "/.local/share/tilewise/results.db";
+  return "tilewise-results.db";
+}
+
+bool Store::is_store(const std::filesystem::path& path) {
+  if (!std::filesystem::is_regular_file(path)) return false;  // a pipe can be read only once
+  std::array<char, 16> magic{};
+  std::ifstream(path, std::ios::binary).read(magic.data(), magic.size() - 1);
+  return std::string_view(magic.data()) == "SQLite format 3";
+}
+
+Store Store::open(const std::filesystem::path& path) {
+  std::error_code reported_on_opening;
+  std::filesystem::create_directories(path.parent_path(), reported_on_opening);
+  return {path, true};
+}
+
+Store Store::open_existing(const std::filesystem::path& path) {
+  if (!std::filesystem::exists(path)) {
+    reject("there is no store at {}; 'tilewise tune' and 'tilewise import' make one",
+           path.string());
+  }
+  return {path, false};
+}
+
+Store::Store(const std::filesystem::path& path, bool create) : database_(path, create) {
+  if (is_blank_database(database_)) create_tables(database_);
+  if (database_.integer("PRAGMA application_id") != store_application_id) {
+    reject("{} is another program's database, not a Tilewise store; name another file",
+           path.string());
+  }
+  if (const auto version = database_.integer("PRAGMA user_version"); version > format_version) {
+    reject("{} is a version {} store, and this release reads up to version {}; upgrade Tilewise",
+           path.string(), version, format_version);
+  }
+}
+
+std::size_t Store::add(std::span<const Results> batch) {
+  sqlite::Transaction transaction(database_);
+  RecordWriter writer(database_);
+  std::size_t added = 0;
+  for (const Results& results : batch) {
+    const std::int64_t experiment = enter(results);
+    for (const Record& record : results.records) added += writer.write(experiment, record) ? 1 : 0;
+  }
+  transaction.commit();
+  return added;
+}
+
+std::size_t Store::merge(Store& other) {
+  std::size_t added = 0;
+  std::size_t held = 0;
+  std::vector<Results> batch;
+  for (const Entry& entry : other.list()) {
+    batch.push_back(other.load(entry));
+    held += entry.count;
+    if (held >= records_a_merge_batch) {
+      added += add(batch);
+      batch.clear();
+      held = 0;
+    }
+  }
+  return added + add(batch);
+}
+
+std::vector<Store::Entry> Store::list() {
+  sqlite::Statement row(database_, R"(
+      SELECT id, kernel, problem, device, versions, method, source, parameters, objectives,
+             (SELECT count(*) FROM measurements WHERE experiment = experiments.id)
+      FROM experiments ORDER BY id)");
+  const auto text = [&](int column) { return std::string(row.text(column)); };
+  const auto json = [&](int column) { return JsonCursor(row.text(column), database_.name()); };
+  std::vector<Entry> entries;
+  while (row.step()) {
+    Results results{{text(1), json(2).variables(), text(3), text(4), text(5), text(6)}, {}, {}};
+    JsonCursor names = json(7);
+    names.elements([&] { results.parameters.push_back(names.string()); });
+    JsonCursor aims = json(8);
+    aims.elements([&] { results.objectives.push_back(Objective::parse(aims.string())); });
+    entries.push_back(
+        {row.integer(0), std::move(results), static_cast<std::size_t>(row.integer(9))});
+  }
+  return entries;
+}
+
+std::vector<Record> Store::records(const Experiment& experiment) {
+  sqlite::Statement row(database_, fmt::format(R"(
+      SELECT settings, run, timestamp, status, metrics, samples, message, compile_ms
+      FROM measurements JOIN configurations ON configurations.id = configuration
+      WHERE experiment = (SELECT id FROM experiments WHERE {}) ORDER BY measurements.id)",
+                                               experiment_key));
+  with_experiment(row, experiment);
+  std::vector<Record> found;
+  while (row.step()) found.push_back(record_in(row, database_.name()));
+  return found;
+}
+
+Results Store::load(const Entry& entry) {
+  Results results = entry.results;
+  results.records = records(results.experiment);
+  return results;
+}
+
+std::int64_t Store::enter(const Results& results) {
+  sqlite::Statement add(database_, R"(
+      INSERT INTO experiments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?7, ?8)
+      ON CONFLICT (kernel, problem, device, versions, method, source)
+      DO UPDATE SET parameters = ?7, objectives = ?8)");
+  with_experiment(add, results.experiment, encode_strings(results.parameters),
+                  encode_objectives(results.objectives))
+      .step();
+  sqlite::Statement find(database_,
+                         fmt::format("SELECT id FROM experiments WHERE {}", experiment_key));
+  with_experiment(find, results.experiment).step();
+  return find.integer(0);
+}
+
+}  // namespace tilewise

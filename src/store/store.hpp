@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "store/results.hpp"
+#include "store/sqlite.hpp"
+
+namespace tilewise {
+
+/// Measurements in one SQLite file. A write is durable once it returns, and happens whole or not
+/// at all. Any number of processes may share the file; each thread needs its own Store.
+class Store {
+ public:
+  static constexpr int format_version = 1;
+
+  /// TILEWISE_STORE, or else tilewise/results.db in the user's data folder.
+  static std::filesystem::path default_path();
+  static bool is_store(const std::filesystem::path& path);
+
+  /// Creates the file and its folder if need be.
+  static Store open(const std::filesystem::path& path);
+  static Store open_existing(const std::filesystem::path& path);
+
+  /// Adds the records that are not there already, and returns how many those were. A call costs a
+  /// flush to disk, so bulk loads should pass many records or experiments at once.
+  std::size_t add(std::span<const Results> batch);
+  std::size_t add(const Results& results) { return add({&results, 1}); }
+
+  /// Adds all that `other` has and this lacks.
+  std::size_t merge(Store& other);
+
+  struct Entry {
+    /// Means nothing outside this store.
+    std::int64_t id = 0;
+    /// Without its records.
+    Results results;
+    std::size_t count = 0;
+  };
+  /// Every experiment, oldest first.
+  std::vector<Entry> list();
+
+  /// An experiment's records in the order in which they were added. None, if it is unknown.
+  std::vector<Record> records(const Experiment& experiment);
+  Results load(const Entry& entry);
+
+ private:
+  Store(const std::filesystem::path& path, bool create);
+
+  std::int64_t enter(const Results& results);
+
+  sqlite::Database database_;
+};
+
+}  // namespace tilewise
