@@ -47,7 +47,7 @@ void CsvScanner::scan_record() {
   std::size_t begin = 0;
   for (const std::size_t end : ends_) {
     std::string_view cell = trim(std::string_view(content_).substr(begin, end - begin));
-    if (cell.starts_with('\'') && needs_formula_guard(cell)) cell.remove_prefix(1);
+    if (cell.starts_with('\'') && needs_formula_guard(cell)) cell = trim(cell.substr(1));
     cells_.push_back(cell);
     begin = end;
   }

@@ -233,6 +233,7 @@ std::string JsonView::text() const {
 }
 
 std::int64_t JsonView::integer() const {
+  if (const auto spelt = is_text() ? to_integer(text()) : std::nullopt) return *spelt;
   if (!is_number()) expected("a whole number");
   const bool fits =
       !value_->is_number_unsigned() || std::in_range<std::int64_t>(value_->get<std::uint64_t>());
@@ -244,6 +245,7 @@ std::int64_t JsonView::integer() const {
 }
 
 double JsonView::real() const {
+  if (const auto spelt = is_text() ? to_real(text()) : std::nullopt) return *spelt;
   if (!is_number()) expected("a number");
   return value_->get<double>();
 }

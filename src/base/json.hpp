@@ -45,7 +45,7 @@ class JsonView {
   void allow_keys(const std::vector<std::string_view>& known) const;
 
   std::string text() const;
-  /// 4.0 counts as whole.
+  /// 4.0 counts as whole, and "4" as a number.
   std::int64_t integer() const;
   double real() const;
   bool boolean() const;

@@ -21,12 +21,9 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> wo
   return std::ranges::find(words, lower(text)) != words.end();
 }
 
-bool is_units_row(std::span<const std::string_view> cells) {
-  return std::ranges::all_of(cells, [](std::string_view cell) {
-    const bool is_bracketed = (cell.starts_with('(') && cell.ends_with(')')) ||
-                              (cell.starts_with('[') && cell.ends_with(']'));
-    return cell.empty() || (is_bracketed && cell.find_first_of("0123456789") != 1);
-  });
+bool looks_like_unit(std::string_view cell) {
+  return cell == "-" || (cell.starts_with('(') && cell.ends_with(')')) ||
+         (cell.starts_with('[') && cell.ends_with(']'));
 }
 
 std::span<const std::string_view> without_empty_tail(std::span<const std::string_view> cells) {
@@ -70,6 +67,7 @@ Table Table::parse(std::string_view text, std::string origin,
   table.read_header(scanner);
   for (const std::string& name : required) table.column(name);
   table.read_rows(scanner, text.size());
+  table.drop_units();
   table.settle_decimal_marks(layout.separator);
   table.drop_totals();
   return table;
@@ -94,10 +92,10 @@ void Table::read_rows(CsvScanner& scanner, std::size_t text_size) {
   // Short rows are padded, which must not let a small file take all the memory.
   const std::size_t cell_limit = 2 * text_size + mebibyte;
   cells_.reserve(text_size);
-  for (bool is_first = true; scanner.next(); is_first = false) {
+  while (scanner.next()) {
     check_record(scanner, origin_);
     const auto cells = without_empty_tail(scanner.cells());
-    if (scanner.is_comment() || (is_first && is_units_row(cells))) continue;
+    if (scanner.is_comment()) continue;
     if (cells.size() > names_.size() || bounds_.size() > cell_limit) {
       reject("{}: line {} has {} cells, but the header names {}; {}", origin_, scanner.line(),
              cells.size(), names_.size(),
@@ -111,23 +109,39 @@ void Table::read_rows(CsvScanner& scanner, std::size_t text_size) {
   }
 }
 
+void Table::drop_units() {
+  if (rows() < 2) return;
+  bool has_unit = false;
+  for (std::size_t i = 0; i < names_.size(); ++i) {
+    if (is_number(0, i)) return;
+    has_unit |= looks_like_unit(text(0, i)) && is_number(1, i);
+  }
+  if (!has_unit) return;
+  note("{} holds units, and is left out", place(0));
+  bounds_.erase(bounds_.begin(), bounds_.begin() + std::ssize(names_));
+  lines_.erase(lines_.begin());
+}
+
 /// A column's own numbers decide, and failing those the rest of the table's.
 void Table::settle_decimal_marks(char separator) {
   std::vector<DecimalMarkEvidence> by_column(names_.size());
+  styles_.resize(names_.size());
   for (std::size_t row = 0; row < rows(); ++row) {
-    for (std::size_t i = 0; i < names_.size(); ++i) by_column[i].add(text(row, i));
+    for (std::size_t i = 0; i < names_.size(); ++i) {
+      by_column[i].add(text(row, i));
+      if (!styles_[i].has_bare_integer)
+        styles_[i].has_bare_integer = to_integer(text(row, i)).has_value();
+    }
   }
   DecimalMarkEvidence overall;
   for (const DecimalMarkEvidence& evidence : by_column) overall.add(evidence);
-  for (const DecimalMarkEvidence& own : by_column) {
-    auto mark = (own.is_empty() ? overall : own).mark();
-    // Another column's "128,32" is as likely to be a list, if commas also split the cells.
-    if (own.is_empty() && mark == ',' && separator == ',') mark.reset();
+  // Where commas split the cells, another column's "128,32" is as likely to be a list.
+  const char shared = overall.mark() == separator ? '\0' : overall.mark().value_or('\0');
+  for (std::size_t i = 0; i < names_.size(); ++i) {
+    const char mark = by_column[i].is_empty() ? shared : by_column[i].mark().value_or('\0');
+    styles_[i].decimal_mark = mark;
     // Spreadsheets write semicolons just where the decimal mark is a comma.
-    const DecimalMark fallback =
-        separator == ';' ? DecimalMark::unknown : DecimalMark::likely_point;
-    const DecimalMark shown = mark == '.' ? DecimalMark::point : DecimalMark::comma;
-    decimal_marks_.push_back(mark ? shown : fallback);
+    styles_[i].point_is_decimal = mark == '.' || (mark == '\0' && separator != ';');
   }
 }
 
@@ -194,18 +208,12 @@ std::string Table::numeral(std::size_t row, std::size_t column, bool whole) cons
   if (!with_point || !with_comma || with_point == with_comma) {
     return with_point.value_or(with_comma.value_or(""));
   }
-  switch (decimal_marks_[column]) {
-    case DecimalMark::point: return *with_point;
-    case DecimalMark::comma: return *with_comma;
-    case DecimalMark::likely_point:
-      if (with_point == cell) return *with_point;
-      break;
-    case DecimalMark::unknown: break;
-  }
-  if (whole && !whole_number(*with_comma)) return *with_point;
-  if (whole && !whole_number(*with_point)) return *with_comma;
-  const auto [decimal, thousands] = std::minmax(
-      *with_point, *with_comma, [](const auto& a, const auto& b) { return a.size() > b.size(); });
+  const NumberStyle& style = styles_[column];
+  if (style.decimal_mark != '\0') return style.decimal_mark == '.' ? *with_point : *with_comma;
+  if (style.point_is_decimal && cell.find('.') != std::string_view::npos) return *with_point;
+  const auto [thousands, decimal] =
+      std::ranges::minmax(*with_point, *with_comma, {}, &std::string::size);
+  if (whole && (style.has_bare_integer || !whole_number(decimal))) return thousands;
   reject("{}: {} could mean {} or {}; write {}0 or {}", place(row, column), in_quotes(cell),
          decimal, thousands, decimal, thousands);
 }
@@ -219,8 +227,7 @@ std::int64_t Table::integer(std::size_t row, std::size_t column) const {
 }
 
 double Table::real(std::size_t row, std::size_t column) const {
-  const DecimalMark mark = decimal_marks_[column];
-  if (mark == DecimalMark::point || mark == DecimalMark::likely_point) {
+  if (styles_[column].point_is_decimal) {
     if (const auto value = to_real(text(row, column))) return *value;
   }
   if (const auto value = to_real(numeral(row, column, false))) return *value;

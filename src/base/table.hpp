@@ -60,17 +60,23 @@ class Table {
 
   void read_header(CsvScanner& scanner);
   void read_rows(CsvScanner& scanner, std::size_t text_size);
+  void drop_units();
   void settle_decimal_marks(char separator);
   void drop_totals();
   bool last_row_is_sum(std::size_t column) const;
   std::string numeral(std::size_t row, std::size_t column, bool whole) const;
 
   /// What a column's "1.234" and "1,234" mean.
-  enum class DecimalMark : std::uint8_t { point, comma, likely_point, unknown };
+  struct NumberStyle {
+    /// As the file's numbers show it, or 0.
+    char decimal_mark = '\0';
+    bool point_is_decimal = false;
+    bool has_bare_integer = false;
+  };
 
   std::string origin_;
   std::vector<std::string> names_;
-  std::vector<DecimalMark> decimal_marks_;
+  std::vector<NumberStyle> styles_;
   /// Every cell's text, row by row. Cell i lies between bounds i and i + 1.
   std::string cells_;
   std::vector<std::uint32_t> bounds_{0};

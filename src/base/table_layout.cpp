@@ -15,6 +15,7 @@ namespace {
 struct RecordOutline {
   std::size_t width = 0;
   std::size_t filled = 0;
+  bool starts_empty = false;
   bool has_number = false;
   bool has_expected_names = false;
   bool is_comment = false;
@@ -29,6 +30,7 @@ RecordOutline outline_of(const CsvScanner& scanner, std::span<const std::string>
   };
   return {.width = cells.size(),
           .filled = cells.size() - std::ranges::count_if(cells, &std::string_view::empty),
+          .starts_empty = cells.front().empty(),
           .has_number = std::ranges::any_of(cells, is_numeral),
           .has_expected_names = !expected.empty() && std::ranges::all_of(expected, is_present),
           .is_comment = scanner.is_comment()};
@@ -72,9 +74,11 @@ std::size_t guess_header(const TableSample& sample) {
   });
   if (full == sample.end()) return 0;
   const std::size_t index = full - sample.begin();
-  const bool is_data = index > 0 && full->has_number && !sample[index - 1].has_number &&
-                       2 * sample[index - 1].filled >= typical;
-  return is_data ? index - 1 : index;
+  if (index == 0 || sample[index - 1].has_number) return index;
+  const RecordOutline& above = sample[index - 1];
+  const bool lacks_index_name =
+      above.starts_empty && above.filled + 1 == typical;  // As from pandas.
+  return lacks_index_name || (full->has_number && 2 * above.filled >= typical) ? index - 1 : index;
 }
 
 }  // namespace

@@ -11,8 +11,6 @@
 namespace tilewise::cuda {
 namespace {
 
-constexpr ToolkitLibrary nvrtc_library{"NVRTC", "nvrtc", "TILEWISE_NVRTC", "nvidia-cuda-nvrtc",
-                                       "cuda_nvrtc"};
 constexpr CompilerVersion oldest_nvrtc{12, 3};
 constexpr CompilerVersion first_caching_nvrtc{12, 9};
 
@@ -20,13 +18,27 @@ enum class NvrtcStatus { success = 0, invalid_option = 5, compilation = 6 };
 
 struct NvrtcProgram;
 
+CompilerVersion version_of_nvrtc(const SharedLibrary& library) {
+  NvrtcStatus (*get_version)(int*, int*) = nullptr;
+  library.bind(get_version, "nvrtcVersion");
+  CompilerVersion version;
+  get_version(&version.major, &version.minor);
+  return version;
+}
+
+constexpr ToolkitLibrary nvrtc_library{
+    "NVRTC",
+    "nvrtc",
+    "TILEWISE_NVRTC",
+    "nvidia-cuda-nvrtc",
+    "cuda_nvrtc",
+    [](const SharedLibrary& library) { return version_of_nvrtc(library) >= oldest_nvrtc; }};
+
 struct Nvrtc {
   Nvrtc() {
     const SharedLibrary library = open_toolkit_library(nvrtc_library);
     path = library.path();
-    NvrtcStatus (*get_version)(int*, int*) = nullptr;
-    library.bind(get_version, "nvrtcVersion");
-    get_version(&version.major, &version.minor);
+    version = version_of_nvrtc(library);
     if (version < oldest_nvrtc) {
       fail("{} is NVRTC {}, but Tilewise needs {} or later; set {} to a newer one", path.string(),
            version.text(), oldest_nvrtc.text(), nvrtc_library.variable);

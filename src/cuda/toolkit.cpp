@@ -88,15 +88,18 @@ std::optional<SharedLibrary> search_for(const ToolkitLibrary& library, bool supp
   for (const int major : cuda_majors) {
     if (driver_supports(major) == supported) files.push_back(library_file(library, major));
   }
+  const auto suits = [&](const std::optional<SharedLibrary>& found) {
+    return found && (library.is_usable == nullptr || library.is_usable(*found));
+  };
   for (const std::string& file : files) {
-    if (auto found = SharedLibrary::already_loaded(file)) return found;
+    if (auto found = SharedLibrary::already_loaded(file); suits(found)) return found;
   }
   for (const std::string& file : files) {
-    if (auto found = SharedLibrary::open(file)) return found;
+    if (auto found = SharedLibrary::open(file); suits(found)) return found;
   }
   for (const auto& folder : toolkit_folders(library)) {
     for (const std::string& file : files) {
-      if (auto found = SharedLibrary::open(folder / file)) return found;
+      if (auto found = SharedLibrary::open(folder / file); suits(found)) return found;
     }
   }
   return std::nullopt;
@@ -148,7 +151,8 @@ SharedLibrary open_toolkit_library(const ToolkitLibrary& library) {
     if (auto found = search_for(library, supported)) return *found;
   }
   fail(
-      "{} (lib{}.so.13 or .12) is not on the loader's path, in CUDA_HOME or /usr/local/cuda, or in "
+      "{} (lib{}.so, of CUDA 12.3 or later) is not on the loader's path, in CUDA_HOME or "
+      "/usr/local/cuda, or in "
       "the Python environment; install the CUDA toolkit, run 'pip install {}{}', or set {}",
       library.title, library.stem, library.wheel, driver_supports(13) ? "" : "-cu12",
       library.variable);

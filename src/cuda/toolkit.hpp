@@ -20,6 +20,8 @@ struct ToolkitLibrary {
   std::string_view wheel;
   /// Where CUDA 12's wheel puts it, below nvidia/: "cuda_nvrtc".
   std::string_view wheel_folder;
+  /// If given, the search passes over copies that fail this.
+  bool (*is_usable)(const SharedLibrary&) = nullptr;
 };
 
 /// Where the library may be, beyond the loader's own path, in the order of preference.

@@ -1,0 +1,63 @@
+#include "base/json.hpp"
+
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include "base/encoding.hpp"
+#include "support/support.hpp"
+
+namespace tilewise {
+namespace {
+
+TEST(Json, ReadsWhatPeopleWrite) {
+  const JsonDocument document(
+      "\xEF\xBB\xBF"
+      R"({ // The card.
+        "url": "a://b,]", /* "hidden": 1, */ "sizes": ["1.5", 4.0, ], "time": NaN, "low": -Infinity,
+      })",
+      "gpu.json");
+  const JsonView root = document.root();
+  EXPECT_EQ(root.at("url").text(), "a://b,]");
+  EXPECT_EQ(root.at("sizes").items().back().integer(), 4);
+  EXPECT_EQ(root.at("sizes").items().front().real(), 1.5);
+  EXPECT_FALSE(root.find("hidden"));
+  EXPECT_EQ(root.real_or("time", 7), 7);
+}
+
+TEST(Json, KeepsTheOrderOfKeysAndTheLastOfARepeat) {
+  const JsonDocument document(R"({"z": 1, "a": 2, "z": 3})", "x");
+  const auto members = document.root().members();
+  ASSERT_EQ(members.size(), 2);
+  EXPECT_EQ(members[0].first, "z");
+  EXPECT_EQ(members[0].second.integer(), 3);
+}
+
+TEST(Json, SyntaxErrorsNameTheLineAndColumn) {
+  EXPECT_REJECTED(JsonDocument("{/* a\nb */\n \"m\" 1}", "p.json"), "p.json: line 3, column 6");
+  EXPECT_REJECTED(JsonDocument("[,]", "p.json"), "line 1, column 2");
+  EXPECT_REJECTED(JsonDocument("[1e999]", "p.json"), "overflow");
+  EXPECT_REJECTED(JsonDocument(" \n", "p.json"), "p.json is empty");
+  EXPECT_REJECTED(JsonDocument(std::string(100000, '['), "p.json"), "limit of 100 levels");
+}
+
+TEST(Json, TypeErrorsNameThePath) {
+  const JsonDocument document(R"({"caches": [{"bytes": 1.5, "ways": 1e19}], "nmae": "x"})",
+                              "g.json");
+  const JsonView root = document.root();
+  const JsonView cache = root.at("caches").items().front();
+  EXPECT_REJECTED(cache.at("bytes").integer(),
+                  "g.json: caches[0].bytes: expected a whole number, got 1.5");
+  EXPECT_REJECTED(cache.at("ways").integer(), "fits 64 bits");
+  EXPECT_REJECTED(root.at("caches").text(), "got a list");
+  EXPECT_REJECTED(root.at("name"), "the key 'name' is missing, but there is 'nmae'");
+  EXPECT_REJECTED(root.allow_keys({"caches", "name"}), "unknown key 'nmae'; did you mean 'name'?");
+}
+
+RC_GTEST_PROP(Json, TextReadsBack, (const std::string& bytes)) {
+  const std::string text = decode_text(bytes);
+  const JsonDocument document(json_string(text), "x");
+  RC_ASSERT(document.root().text() == text);
+}
+
+}  // namespace
+}  // namespace tilewise
