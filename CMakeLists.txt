@@ -20,7 +20,10 @@ foreach(layer base space store device cuda measure gemm select blas tune learn d
   endif()
 endforeach()
 
+include(cmake/Install.cmake)
+
 if(TILEWISE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -6,6 +6,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 20 CACHE STRING "Source files in each unit of a unity build")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
@@ -14,4 +16,6 @@ if(TILEWISE_WERROR)
 endif()
 
 # GPU nodes are often offline, and older than the machine that built the executable.
-add_link_options(-static-libstdc++ -static-libgcc)
+# The shared library throws into its user's code, so it has to share that code's C++ runtime.
+set(is_executable $<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>)
+add_link_options($<${is_executable}:-static-libstdc++> $<${is_executable}:-static-libgcc>)

@@ -11,6 +11,15 @@ add_library(tilewise_test_support STATIC ${support_sources})
 target_include_directories(tilewise_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tilewise_test_support PUBLIC tilewise_cuda GTest::gmock rapidcheck)
 
+# Builds from nothing gain from a precompiled header. Everyday builds gain more from ccache.
+if(CMAKE_UNITY_BUILD)
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "int main() {}\n")
+  add_executable(tilewise_test_header EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+  target_link_libraries(tilewise_test_header PRIVATE tilewise_test_support)
+  target_precompile_headers(tilewise_test_header PRIVATE
+                            <filesystem> <fmt/core.h> <gmock/gmock.h> <rapidcheck.h>)
+endif()
+
 # One executable for each folder that has tests: tests/select/*_test.cpp make select_tests.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 foreach(folder IN LISTS folders)
@@ -26,5 +35,18 @@ foreach(folder IN LISTS folders)
     target_link_libraries(${folder}_tests PRIVATE ${layers})
     add_dependencies(${folder}_tests tilewise_cli)
   endif()
+  if(CMAKE_UNITY_BUILD)
+    target_precompile_headers(${folder}_tests REUSE_FROM tilewise_test_header)
+  endif()
   add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+find_path(TILEWISE_CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda
+          PATH_SUFFIXES include)
+if(TILEWISE_CUDA_INCLUDE_DIR)
+  target_include_directories(cuda_tests SYSTEM PRIVATE ${TILEWISE_CUDA_INCLUDE_DIR})
+endif()
+
+add_dependencies(install_tests tilewise_shared)
+target_compile_definitions(install_tests PRIVATE CMAKE_COMMAND="${CMAKE_COMMAND}"
+                           BUILD_DIR="${PROJECT_BINARY_DIR}" GENERATOR="${CMAKE_GENERATOR}")
