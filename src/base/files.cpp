@@ -44,7 +44,7 @@ std::string gunzip(std::string_view packed, const fs::path& path, const ReadOpti
   FileChunk chunk;
   while (true) {
     const auto offered = static_cast<uInt>(std::min(packed.size(), mebibyte));
-    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(std::to_address(packed.begin())));
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data()));
     stream.avail_in = offered;
     stream.next_out = reinterpret_cast<Bytef*>(chunk.data());
     stream.avail_out = chunk.size();

@@ -20,8 +20,8 @@ template <typename Number>
 std::errc scan_number(std::string_view text, Number& value) {
   text = trim(text);
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  const char* const end = std::to_address(text.end());
-  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, value);
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
   return stop == end ? error : std::errc::invalid_argument;
 }
 

@@ -22,7 +22,6 @@ class Cell {
   using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string>;
 
   Cell() = default;
-  // NOLINTBEGIN(google-explicit-constructor): a row is written as a list of plain values.
   template <std::integral Integer>
   Cell(Integer value) : value_(static_cast<std::int64_t>(value)) {}
   Cell(bool value) : value_(value) {}
@@ -32,7 +31,6 @@ class Cell {
   Cell(const char* value) : value_(std::string(value)) {}
   template <typename T>
   Cell(const std::optional<T>& value) : Cell(value ? Cell(*value) : Cell()) {}
-  // NOLINTEND(google-explicit-constructor)
 
   const Value& value() const { return value_; }
 
