@@ -5,7 +5,6 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "store/result_formats.hpp"
-#include "store/store.hpp"
 
 namespace tilewise {
 namespace {
@@ -146,14 +145,19 @@ class ResultFileReader {
     return results;
   }
 
+  double milliseconds_in(const std::string& unit) const {
+    if (const auto scale = formats::milliseconds_in(unit)) return *scale;
+    reject("{}: the time unit '{}' is not seconds, milliseconds, microseconds or nanoseconds",
+           source_, unit);
+  }
+
   void convert_to_milliseconds(formats::Entry& entry, double scale) const {
     Measurement& measurement = entry.record.measurement;
     measurement.compile_ms *= scale;
     for (double& sample : measurement.samples) sample *= scale;
     if (const auto time = measurement.metrics.find(time_metric);
         time != measurement.metrics.end()) {
-      time->second *=
-          entry.time_unit.empty() ? scale : formats::milliseconds_in(entry.time_unit, source_);
+      time->second *= entry.time_unit.empty() ? scale : milliseconds_in(entry.time_unit);
     }
   }
 
@@ -163,7 +167,7 @@ class ResultFileReader {
       read_cache_at(*late_cache_);
     }
     if (entries_.empty()) reject("{} holds no results", source_);
-    const double scale = formats::milliseconds_in(header_text({"timeunit", "TimeUnit"}), source_);
+    const double scale = milliseconds_in(header_text({"timeunit", "TimeUnit"}));
     std::vector<Results> all;
     std::map<std::string, std::size_t> places;
     for (formats::Entry& entry : entries_) {
@@ -221,6 +225,20 @@ Results read_results(const std::filesystem::path& path) {
         path.string(), all.size());
   }
   return std::move(all.front());
+}
+
+ImportTally import_results(Store& store, const std::filesystem::path& path) {
+  ImportTally tally;
+  if (Store::is_store(path)) {
+    Store other = Store::open_existing(path);
+    for (const Store::Entry& entry : other.list()) tally.offered += entry.count;
+    tally.added = store.merge(other);
+  } else {
+    const std::vector<Results> all = read_all_results(path);
+    for (const Results& results : all) tally.offered += results.records.size();
+    tally.added = store.add(all);
+  }
+  return tally;
 }
 
 }  // namespace tilewise

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "store/results.hpp"
+#include "store/store.hpp"
 
 namespace tilewise {
 
@@ -18,5 +18,14 @@ Results read_results(const std::filesystem::path& path);
 
 /// The same, from JSON in memory. Errors begin with `source`.
 std::vector<Results> parse_results(std::string_view json, std::string_view source);
+
+struct ImportTally {
+  std::size_t offered = 0;
+  /// Those that the store did not have.
+  std::size_t added = 0;
+};
+
+/// Adds any of those files to a store. Doing so again adds nothing.
+ImportTally import_results(Store& store, const std::filesystem::path& path);
 
 }  // namespace tilewise

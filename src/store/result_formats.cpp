@@ -250,14 +250,13 @@ std::string_view t4_invalidity(Status status) {
   return "runtime";
 }
 
-double milliseconds_in(const std::string& unit, std::string_view source) {
+std::optional<double> milliseconds_in(std::string_view unit) {
   const std::string name = lower(unit);
   if (name.empty() || name == "ms" || name.starts_with("mil")) return 1;  // also "miliseconds"
   if (name == "s" || name.starts_with("sec")) return 1e3;
   if (name == "us" || name == "µs" || name.starts_with("micro")) return 1e-3;
   if (name == "ns" || name.starts_with("nano")) return 1e-6;
-  reject("{}: the time unit '{}' is not seconds, milliseconds, microseconds or nanoseconds", source,
-         unit);
+  return std::nullopt;
 }
 
 }  // namespace tilewise::formats

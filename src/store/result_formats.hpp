@@ -32,7 +32,7 @@ Entry read_t4_or_cltune_entry(JsonCursor& json);
 /// The T4 `invalidity` nearest to a status.
 std::string_view t4_invalidity(Status status);
 
-/// How many milliseconds make one `unit`.
-double milliseconds_in(const std::string& unit, std::string_view source);
+/// How many milliseconds make one `unit`, if it is one of time. No unit means milliseconds.
+std::optional<double> milliseconds_in(std::string_view unit);
 
 }  // namespace tilewise::formats

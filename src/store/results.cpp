@@ -52,6 +52,12 @@ std::string metric_text(std::string_view metric, double value) {
   return unit.empty() ? four_digits(value) : fmt::format("{} {}", four_digits(value), unit);
 }
 
+Measurement Measurement::of(Metrics metrics) {
+  std::erase_if(metrics, [](const auto& metric) { return !std::isfinite(metric.second); });
+  if (metrics.empty()) return failure(Status::runtime_error, "it gave no finite figure");
+  return {.metrics = std::move(metrics)};
+}
+
 Measurement Measurement::failure(Status status, std::string message) {
   return {.status = status, .message = std::move(message)};
 }
@@ -60,6 +66,13 @@ std::optional<double> Measurement::metric(std::string_view name) const {
   const auto found = metrics.find(name);
   if (found == metrics.end()) return std::nullopt;
   return found->second;
+}
+
+std::string gist(std::string_view message) {
+  const std::vector<std::string_view> lines = split(trim(message), '\n');
+  const auto error = std::ranges::find_if(
+      lines, [](std::string_view line) { return line.find("error") != std::string_view::npos; });
+  return std::string(trim(error == lines.end() ? lines.front() : *error));
 }
 
 Objective Objective::parse(std::string_view text) {

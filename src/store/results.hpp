@@ -47,12 +47,17 @@ struct Measurement {
   std::string message;
   double compile_ms = 0;
 
+  /// Keeps the finite figures. Without any, it is a runtime error.
+  static Measurement of(Metrics metrics);
   static Measurement failure(Status status, std::string message);
 
   bool ok() const { return status == Status::ok; }
   std::optional<double> metric(std::string_view name) const;
   bool operator==(const Measurement&) const = default;
 };
+
+/// The line of a failure's message that says most: a compiler's first error, or else the first.
+std::string gist(std::string_view message);
 
 /// One measurement of one configuration.
 struct Record {

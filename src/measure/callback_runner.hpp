@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+
+#include "measure/runner.hpp"
+
+namespace tilewise {
+
+/// Measures by calling a function in this process, on the searching thread. An exception from it
+/// is that configuration's runtime error, unless it is Cancelled.
+class CallbackRunner final : public Runner {
+ public:
+  using Function = std::function<Metrics(const Variables&)>;
+
+  CallbackRunner(Experiment experiment, Function function)
+      : experiment_(std::move(experiment)), function_(std::move(function)) {}
+
+  RunnerTraits describe() override { return {.experiment = experiment_}; }
+  Measurement run(const Trial& trial, const Build& build) override;
+
+ private:
+  Experiment experiment_;
+  Function function_;
+};
+
+}  // namespace tilewise

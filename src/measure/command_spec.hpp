@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/json.hpp"
+#include "base/subprocess.hpp"
+#include "space/space.hpp"
+
+namespace tilewise {
+
+/// A program to tune, and the step that builds it.
+struct CommandSpec {
+  /// A command line in which `{name}` stands for a parameter, a constant or `dir`, the folder
+  /// that belongs to one configuration.
+  struct Line {
+    /// A single word is a script for the shell if `shell` is set.
+    std::vector<std::string> words;
+    bool shell = false;
+
+    bool mentions(std::string_view name) const;
+  };
+  /// How the parameters are passed besides those placeholders.
+  enum class Style : std::uint8_t { none, flags, positional, environment };
+
+  std::string name;
+  std::filesystem::path folder;
+  Line build;
+  Line run;
+  Style style = Style::none;
+  std::map<std::string, std::string> environment;
+  std::vector<std::string> parameters;
+  Variables constants;
+  /// A POSIX extended regular expression for each metric, whose first group is its value.
+  std::map<std::string, std::string> patterns;
+  /// Files that the results depend on, besides the programs and sources that the lines name.
+  std::vector<std::filesystem::path> sources;
+  /// What is written here changes the experiment.
+  std::string section_text;
+
+  /// No value can escape its word, or be read by the shell as anything but text.
+  Invocation invocation(const Line& line, const Variables& configuration,
+                        const std::filesystem::path& own_folder) const;
+};
+
+/// Reads and checks a CommandSpecification. Paths are relative to `folder`.
+CommandSpec read_command_spec(const JsonView& section, const Space& space,
+                              const std::filesystem::path& folder);
+
+}  // namespace tilewise

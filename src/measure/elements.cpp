@@ -1,0 +1,162 @@
+#include "measure/elements.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+
+namespace tilewise {
+namespace {
+
+using LaneKind = ElementType::Kind;
+
+/// An IEEE-style number in 16 bits, which C++20 has no type for.
+struct ShortFloat {
+  int mantissa_bits;
+
+  int top_exponent() const { return (1 << (15 - mantissa_bits)) - 1; }
+  int bias() const { return top_exponent() / 2; }
+
+  double decode(int bits) const {
+    const int one = 1 << mantissa_bits;
+    const int exponent = (bits & 0x7fff) >> mantissa_bits;
+    const int mantissa = bits & (one - 1);
+    double size = std::ldexp(exponent == 0 ? mantissa : one + mantissa,
+                             std::max(exponent, 1) - bias() - mantissa_bits);
+    if (exponent == top_exponent()) size = mantissa == 0 ? HUGE_VAL : std::nan("");
+    return (bits & 0x8000) != 0 ? -size : size;
+  }
+
+  std::uint16_t encode(double value) const {
+    if (std::isnan(value)) return 0x7fff;
+    const double size = std::abs(value);
+    const int exponent = std::clamp(std::ilogb(size), 1 - bias(), bias() + 1);
+    // A mantissa that rounds up to 2 carries into the exponent by itself.
+    const double bits = std::nearbyint(std::ldexp(size, mantissa_bits - exponent)) +
+                        ((exponent + bias() - 1) << mantissa_bits);
+    const double infinity = top_exponent() << mantissa_bits;
+    return static_cast<int>(std::min(bits, infinity)) | (std::signbit(value) ? 0x8000 : 0);
+  }
+};
+
+constexpr ShortFloat half_format{10};
+constexpr ShortFloat bfloat16_format{7};
+
+template <typename T>
+T lane_at(std::string_view buffer, std::size_t index) {
+  T value;
+  std::memcpy(&value, &buffer[index * sizeof value], sizeof value);
+  return value;
+}
+
+template <typename T>
+void set_lane(std::string& buffer, std::size_t index, T value) {
+  std::memcpy(&buffer[index * sizeof value], &value, sizeof value);
+}
+
+}  // namespace
+
+std::optional<ElementType> ElementType::named(std::string_view name) {
+  static constexpr std::array<std::pair<std::string_view, ElementType>, 15> scalars{{
+      {"bool", {Kind::unsigned_integer, 1}},
+      {"int8", {Kind::signed_integer, 1}},
+      {"uint8", {Kind::unsigned_integer, 1}},
+      {"int16", {Kind::signed_integer, 2}},
+      {"uint16", {Kind::unsigned_integer, 2}},
+      {"int32", {Kind::signed_integer, 4}},
+      {"uint32", {Kind::unsigned_integer, 4}},
+      {"int64", {Kind::signed_integer, 8}},
+      {"uint64", {Kind::unsigned_integer, 8}},
+      {"int", {Kind::signed_integer, 4}},
+      {"uint", {Kind::unsigned_integer, 4}},
+      {"half", {Kind::half, 2}},
+      {"bfloat16", {Kind::bfloat16, 2}},
+      {"float", {Kind::single, 4}},
+      {"double", {Kind::real, 8}},
+  }};
+  for (const auto& [scalar, type] : scalars) {
+    if (name == scalar) return type;
+    for (const std::size_t lanes : {2, 4, 8, 16}) {
+      if (!type.is_integer() && name == fmt::format("{}{}", scalar, lanes)) {
+        return ElementType{type.kind, type.bytes, lanes};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+double ElementType::load(std::string_view buffer, std::size_t index) const {
+  switch (kind) {
+    case Kind::half: return half_format.decode(lane_at<std::uint16_t>(buffer, index));
+    case Kind::bfloat16: return bfloat16_format.decode(lane_at<std::uint16_t>(buffer, index));
+    case Kind::single: return lane_at<float>(buffer, index);
+    case Kind::real: return lane_at<double>(buffer, index);
+    case Kind::signed_integer:
+    case Kind::unsigned_integer: break;
+  }
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &buffer[index * bytes], bytes);
+  if (kind == Kind::unsigned_integer) return static_cast<double>(bits);
+  const std::size_t unused = 64 - (8 * bytes);
+  return static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused);
+}
+
+void ElementType::store(std::string& buffer, std::size_t index, double value) const {
+  switch (kind) {
+    case Kind::half: return set_lane(buffer, index, half_format.encode(value));
+    case Kind::bfloat16: return set_lane(buffer, index, bfloat16_format.encode(value));
+    case Kind::single: return set_lane(buffer, index, static_cast<float>(value));
+    case Kind::real: return set_lane(buffer, index, value);
+    case Kind::signed_integer:
+    case Kind::unsigned_integer:
+      return store(buffer, index,
+                   static_cast<std::int64_t>(std::fmin(std::fmax(value, -9e18), 9e18)));
+  }
+}
+
+void ElementType::store(std::string& buffer, std::size_t index, std::int64_t value) const {
+  if (!is_integer()) return store(buffer, index, static_cast<double>(value));
+  std::memcpy(&buffer[index * bytes], &value, bytes);
+}
+
+Tolerance Tolerance::usual_for(const ElementType& type) {
+  switch (type.kind) {
+    case LaneKind::half: return {1e-3, 1e-2};
+    case LaneKind::bfloat16: return {1e-2, 4e-2};
+    case LaneKind::single: return {1e-5, 1e-4};
+    case LaneKind::real: return {1e-12, 1e-10};
+    case LaneKind::signed_integer:
+    case LaneKind::unsigned_integer: break;
+  }
+  return {};
+}
+
+std::optional<std::string> find_mismatch(const ElementType& type, std::string_view actual,
+                                         std::string_view expected, const Tolerance& tolerance) {
+  if (actual == expected) return std::nullopt;
+  const std::size_t count = expected.size() / type.bytes;
+  std::size_t wrong = 0;
+  std::size_t first = 0;
+  double total = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (std::memcmp(&actual[i * type.bytes], &expected[i * type.bytes], type.bytes) == 0) continue;
+    const double got = type.load(actual, i);
+    const double wanted = type.load(expected, i);
+    if (std::isnan(got) && std::isnan(wanted)) continue;
+    // Unequal 64-bit integers can be equal as doubles.
+    const double error = std::max(std::abs(got - wanted), type.is_integer() ? 1.0 : 0.0);
+    total += error;
+    const double allowed = tolerance.absolute + (tolerance.relative * std::abs(wanted));
+    if ((!std::isfinite(error) || error > allowed) && wrong++ == 0) first = i;
+  }
+  if (wrong > 0) {
+    return fmt::format("{} of {} elements differ; [{}] is {:.9g}, expected {:.9g}", wrong, count,
+                       first, type.load(actual, first), type.load(expected, first));
+  }
+  if (!tolerance.summed || total <= tolerance.absolute) return std::nullopt;
+  return fmt::format("the differences add up to {:g}, above {:g}", total, tolerance.absolute);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "measure/kernel_spec.hpp"
+#include "measure/runner.hpp"
+
+namespace tilewise {
+
+/// The device refused or spoilt one configuration. Another may do better.
+class LaunchFailure : public Error {
+ public:
+  LaunchFailure(Status status, const std::string& message) : Error(message), status_(status) {}
+  Status status() const { return status_; }
+
+ private:
+  Status status_;
+};
+
+/// What differs between CUDA and OpenCL. The methods are called in the order below, and those from
+/// `load` on again for each configuration.
+class KernelBackend {
+ public:
+  struct Device {
+    std::string name;
+    std::string versions;
+    bool is_cpu = false;
+    /// Empty unless NVML may know the device.
+    std::string pci_address;
+  };
+
+  virtual ~KernelBackend() = default;
+
+  virtual Device device() const = 0;
+  /// `includes` is a hash of the headers that the source includes.
+  virtual Build compile(const KernelProgram& program, const std::string& source,
+                        const std::string& includes) = 0;
+  virtual void allocate() = 0;
+
+  /// Readies a kernel, and gives each argument its content afresh.
+  virtual void load(const Build& build, const LaunchShape& shape,
+                    std::span<const std::string> contents) = 0;
+  /// Launches the kernel `count` times, and waits.
+  virtual void launch(int count) = 0;
+  virtual std::string download(std::size_t argument) = 0;
+  /// A function that times the kernel once more, in milliseconds. Valid until the next `load`.
+  virtual std::function<double()> timer(bool cold_cache) = 0;
+};
+
+/// `spec` must outlive the backend.
+std::unique_ptr<KernelBackend> make_cuda_backend(const KernelSpec& spec);
+std::unique_ptr<KernelBackend> make_opencl_backend(const KernelSpec& spec);
+
+}  // namespace tilewise

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "measure/kernel_spec.hpp"
+#include "measure/runner.hpp"
+#include "measure/sampling.hpp"
+
+namespace tilewise {
+
+struct KernelTiming {
+  Repetition repetition;
+  /// Whether the device's cache is emptied before each timed launch.
+  bool cold_cache = false;
+  bool energy = false;
+};
+
+/// Compiles, checks and times a CUDA or OpenCL kernel in this process, which should be a worker:
+/// a bad kernel can crash it, hang it, or leave its device context unusable.
+std::unique_ptr<Runner> make_kernel_runner(KernelSpec spec, const KernelTiming& timing);
+
+}  // namespace tilewise

@@ -1,0 +1,256 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "measure/kernel_spec.hpp"
+#include "measure/source_files.hpp"
+#include "measure/spec_fields.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr double largest_argument_bytes = 0x1p38;
+constexpr std::array<std::string_view, 3> axis_names{"X", "Y", "Z"};
+
+class KernelSpecReader {
+ public:
+  KernelSpecReader(const JsonView& section, const Space& space, std::filesystem::path folder)
+      : section_(section), space_(space), folder_(std::move(folder)) {}
+
+  KernelSpec read() {
+    spec_.language =
+        static_cast<KernelSpec::Language>(read_choice(section_.at("Language"), {"CUDA", "OpenCL"}));
+    spec_.constants = read_constants(section_);
+    check_macro_names();
+    if (const auto device = section_.find("Device")) {
+      spec_.platform = static_cast<int>(device->integer_or("PlatformId", 0));
+      spec_.device = static_cast<int>(device->integer_or("DeviceId", 0));
+    }
+    for (const JsonView& option : items_of(section_, "CompilerOptions")) {
+      spec_.compiler_options.push_back(option.text());
+    }
+    spec_.include_folders = include_folders(spec_.compiler_options, folder_);
+    spec_.compiler_options = without_include_folders(spec_.compiler_options);
+    spec_.section_text = canonical_text(section_);
+    spec_.program.name = section_.at("KernelName").text();
+    read_geometry(section_, names_with(space_.names(), spec_.constants), spec_.program);
+    read_source(section_.at("KernelFile"), spec_.program);
+    for (const JsonView& argument : items_of(section_, "Arguments")) read_argument(argument);
+    for (const JsonView& check : items_of(section_, "ReferenceArguments")) read_check(check);
+    if (const auto reference = section_.find("ReferenceKernel")) read_reference(*reference);
+    return std::move(spec_);
+  }
+
+ private:
+  void check_macro_names() const {
+    for (const std::string& name : names_with(space_.names(), spec_.constants)) {
+      if (macro_name(name) != name) {
+        reject("{}: {} cannot be the name of a macro; use letters, digits and underscores",
+               section_.place(), in_quotes(name));
+      }
+    }
+  }
+
+  void read_source(const JsonView& file, KernelProgram& program) const {
+    program.file = existing_file(file, folder_);
+    program.source = read_text(program.file);
+  }
+
+  /// Kernel Tuner divides ProblemSize by GridDivX, Y and Z. KTT has GlobalSize.
+  void read_geometry(const JsonView& json, const std::vector<std::string>& known,
+                     KernelProgram& program) const {
+    const std::vector<JsonView> problem = items_of(section_, "ProblemSize");
+    const bool divided = json.find("GridDivX") || json.find("GridDivY") || json.find("GridDivZ");
+    const bool by_problem = !problem.empty() && (divided || !json.find("GlobalSize"));
+    const auto unit = json.find("GlobalSizeType");
+    const bool counts_threads = unit ? read_choice(*unit, {"CUDA", "OpenCL", "Vulkan"}) == 1
+                                     : spec_.language == KernelSpec::Language::opencl;
+    for (std::size_t i = 0; i < axis_names.size(); ++i) {
+      const std::string_view name = axis_names.at(i);
+      KernelProgram::Axis& axis = program.axes.at(i);
+      if (const auto threads = json.at("LocalSize").find(name)) {
+        axis.threads = read_expression(*threads, known);
+      }
+      if (by_problem) {
+        if (i < problem.size()) axis.extent = read_expression(problem[i], known);
+        for (const JsonView& divisor : items_of(json, fmt::format("GridDiv{}", name))) {
+          axis.divisors.push_back(read_expression(divisor, known));
+        }
+        if (!json.find(fmt::format("GridDiv{}", name))) axis.divisors = {axis.threads};
+      } else if (const auto extent = json.at("GlobalSize").find(name)) {
+        axis.extent = read_expression(*extent, known);
+        if (counts_threads) axis.divisors = {axis.threads};
+      }
+    }
+    if (const auto shared = json.find("SharedMemory")) {
+      program.shared_bytes = read_expression(*shared, known);
+    }
+  }
+
+  /// Buffers serve every configuration, so a parameter stands for the list of its values here.
+  Value fixed_value(const JsonView& json) const {
+    Variables variables = space_.value_lists();
+    variables.insert(spec_.constants.begin(), spec_.constants.end());
+    Value value = read_expression(json, names_with({}, variables)).evaluate(variables);
+    if (!value.is_number()) {
+      json.expected("a number that is the same for every configuration, such as max(parameter)");
+    }
+    return value;
+  }
+
+  Fill read_fill(const JsonView& json) const {
+    Fill fill;
+    if (const auto type = json.find("FillType")) {
+      fill.kind = static_cast<Fill::Kind>(
+          read_choice(*type, {"Constant", "Random", "Generator", "BinaryRaw"}));
+    }
+    fill.seed = json.integer_or("RandomSeed", std::ssize(spec_.arguments));
+    if (fill.kind == Fill::Kind::random) fill.value = 1;
+    if (const auto value = json.find("FillValue")) fill.value = fixed_value(*value);
+    if (fill.kind == Fill::Kind::generator) {
+      fill.generator = read_expression(json.at("DataSource"), names_with({"i"}, spec_.constants));
+    }
+    if (fill.kind == Fill::Kind::file) fill.file = existing_file(json.at("DataSource"), folder_);
+    return fill;
+  }
+
+  static void check_file_size(const JsonView& json, const Fill& fill,
+                              const KernelArgument& target) {
+    if (fill.kind != Fill::Kind::file || file_size(fill.file) == target.bytes()) return;
+    reject("{}: {} has {} bytes, and the argument {} has {}", json.place(), fill.file.string(),
+           file_size(fill.file), in_quotes(target.name), target.bytes());
+  }
+
+  static ElementType read_type(const JsonView& json) {
+    const JsonView name = json.at("Type");
+    if (const auto type = ElementType::named(name.text())) return *type;
+    if (name.text() != "custom") {
+      name.expected("a type such as int32, uint8, half, bfloat16, float, float4, double or custom");
+    }
+    const std::int64_t size = json.at("TypeSize").integer();
+    if (size < 1 || size > 4096) json.at("TypeSize").expected("a size from 1 to 4096 bytes");
+    return {ElementType::Kind::unsigned_integer, 1, static_cast<std::size_t>(size)};
+  }
+
+  std::size_t read_count(const JsonView& json, const KernelArgument& argument) const {
+    if (argument.fill.kind == Fill::Kind::file && !json.find("Size")) {
+      return std::max<std::size_t>(file_size(argument.fill.file) / argument.bytes(), 1);
+    }
+    if (argument.memory == KernelArgument::Memory::symbol && !json.find("Size")) return 1;
+    const double count = fixed_value(json.at("Size")).as_real();
+    if (!(count >= 1) || count * static_cast<double>(argument.bytes()) > largest_argument_bytes) {
+      json.at("Size").expected("at least one element, and at most 256 GiB");
+    }
+    return static_cast<std::size_t>(std::ceil(count));
+  }
+
+  void read_argument(const JsonView& json) {
+    using Memory = KernelArgument::Memory;
+    const bool cuda = spec_.language == KernelSpec::Language::cuda;
+    KernelArgument argument{
+        .name = json.text_or("Name", fmt::format("argument {}", spec_.arguments.size())),
+        .type = read_type(json),
+        .memory = static_cast<Memory>(
+            read_choice(json.at("MemoryType"), {"Scalar", "Vector", "Local", "Symbol"})),
+        .fill = read_fill(json)};
+    if (argument.memory == Memory::symbol && !cuda) {
+      json.at("MemoryType").expected("Scalar, Vector or Local, since OpenCL has no symbols");
+    }
+    argument.fills_symbol =
+        argument.memory == Memory::symbol || (cuda && json.text_or("MemType", "") == "Constant");
+    if (argument.memory == Memory::local) {
+      argument.local_count =
+          read_expression(json.at("Size"), names_with(space_.names(), spec_.constants));
+    } else if (argument.memory != Memory::scalar) {
+      argument.count = read_count(json, argument);
+    }
+    const auto access = json.find("AccessType");
+    argument.is_output =
+        argument.memory == Memory::vector &&
+        (!access || read_choice(*access, {"ReadOnly", "WriteOnly", "ReadWrite"}) > 0);
+    check_file_size(json, argument.fill, argument);
+    spec_.arguments.push_back(std::move(argument));
+  }
+
+  static Tolerance read_tolerance(const JsonView& json, const ElementType& type) {
+    const Tolerance usual = Tolerance::usual_for(type);
+    if (!json.find("ValidationMethod") && !json.find("ValidationThreshold")) {
+      return {json.real_or("AbsoluteTolerance", usual.absolute),
+              json.real_or("RelativeTolerance", usual.relative)};
+    }
+    const double threshold = json.real_or("ValidationThreshold", 1e-4);
+    const auto named = json.find("ValidationMethod");
+    const std::size_t method =
+        named ? read_choice(*named, {"SideBySideComparison", "SideBySideRelativeComparison",
+                                     "AbsoluteDifference"})
+              : 0;
+    if (method == 1) return {usual.absolute, threshold};
+    return {.absolute = threshold, .summed = method == 2};
+  }
+
+  void read_check(const JsonView& json) {
+    const JsonView name = json.at("TargetName");
+    const auto target = std::ranges::find(spec_.arguments, name.text(), &KernelArgument::name);
+    if (target == spec_.arguments.end() || target->memory != KernelArgument::Memory::vector) {
+      name.expected("the Name of one of the Vector arguments");
+    }
+    const Fill expected = read_fill(json);
+    check_file_size(json, expected, *target);
+    spec_.checks.push_back({static_cast<std::size_t>(target - spec_.arguments.begin()), expected,
+                            read_tolerance(json, target->type)});
+  }
+
+  void read_reference(const JsonView& json) {
+    json.allow_keys({"KernelName", "KernelFile", "Configuration", "GlobalSize", "LocalSize",
+                     "GlobalSizeType", "GridDivX", "GridDivY", "GridDivZ", "SharedMemory",
+                     "AbsoluteTolerance", "RelativeTolerance", "ValidationMethod",
+                     "ValidationThreshold"});
+    KernelProgram& program = spec_.reference.emplace(spec_.program);
+    program.name = json.text_or("KernelName", program.name);
+    if (const auto file = json.find("KernelFile")) read_source(*file, program);
+
+    // The tuned kernel may share the file, so every parameter needs some value.
+    Variables& configuration = spec_.reference_configuration;
+    Random random(0);
+    configuration =
+        space_.variables(space_.default_configuration().value_or(space_.sample(random)));
+    if (const auto given = json.find("Configuration")) {
+      given->allow_keys({space_.names().begin(), space_.names().end()});
+      for (const auto& [name, value] : given->members()) configuration[name] = read_scalar(value);
+    }
+    if (json.find("LocalSize") || json.find("GlobalSize")) {
+      program.axes = {};
+      read_geometry(json, names_with(space_.names(), spec_.constants), program);
+    }
+    check_outputs_against_reference(json);
+  }
+
+  void check_outputs_against_reference(const JsonView& json) {
+    for (std::size_t i = 0; i < spec_.arguments.size(); ++i) {
+      const bool checked = std::ranges::count(spec_.checks, i, &OutputCheck::argument) > 0;
+      if (spec_.arguments[i].is_output && !checked) {
+        spec_.checks.push_back({i, std::nullopt, read_tolerance(json, spec_.arguments[i].type)});
+      }
+    }
+    if (spec_.checks.empty()) {
+      reject("{}: there is no output to compare; make an argument WriteOnly or ReadWrite",
+             json.place());
+    }
+  }
+
+  JsonView section_;
+  Space space_;
+  std::filesystem::path folder_;
+  KernelSpec spec_;
+};
+
+}  // namespace
+
+KernelSpec read_kernel_spec(const JsonView& section, const Space& space,
+                            const std::filesystem::path& folder) {
+  return KernelSpecReader(section, space, folder).read();
+}
+
+}  // namespace tilewise

@@ -1,0 +1,73 @@
+#include "measure/pipeline.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/stopwatch.hpp"
+
+namespace tilewise {
+
+Pipeline::Pipeline(Runner& runner, const PipelineOptions& options)
+    : runner_(&runner), options_(options), traits_(runner.describe()) {}
+
+std::size_t Pipeline::room() const {
+  // Builds for the CPU go in batches, so that none is under way during a run.
+  if (traits_.runs_on_cpu && !queue_.empty()) return 0;
+  const std::size_t depth = traits_.compiles ? std::max(options_.jobs, 1) : 1;
+  return depth - std::min(depth, queue_.size());
+}
+
+void Pipeline::push(Variables configuration) {
+  auto build = [this, configuration = std::move(configuration)] {
+    Built built{.trial = {.configuration = configuration,
+                          .timeout_seconds = options_.timeout_seconds,
+                          .build_timeout_seconds = options_.build_timeout_seconds,
+                          .cancel = &abandoned_}};
+    if (traits_.compiles) {
+      built.folder = std::make_unique<TempDir>();
+      built.trial.folder = built.folder->path();
+      const Stopwatch stopwatch;
+      built.build = runner_->build(built.trial);
+      built.milliseconds = stopwatch.seconds() * 1e3;
+    }
+    built.trial.cancel = options_.cancel;
+    return built;
+  };
+  queue_.push_back(
+      std::async(traits_.compiles ? std::launch::async : std::launch::deferred, std::move(build)));
+}
+
+Pipeline::Built Pipeline::pop() {
+  wait_for(queue_.front());
+  if (traits_.runs_on_cpu) {
+    for (const std::future<Built>& build : queue_) wait_for(build);
+  }
+  std::future<Built> oldest = std::move(queue_.front());
+  queue_.pop_front();
+  return oldest.get();
+}
+
+void Pipeline::clear() {
+  abandoned_ = true;
+  queue_.clear();
+  abandoned_ = false;
+}
+
+Measurement Pipeline::run(const Built& built) {
+  if (options_.cancel != nullptr && *options_.cancel) throw Cancelled();
+  Measurement measurement = Measurement::failure(built.build.status, built.build.message);
+  if (measurement.ok()) {
+    if (!std::exchange(started_, true)) runner_->start();
+    measurement = runner_->run(built.trial, built.build);
+  }
+  measurement.compile_ms += built.milliseconds;
+  return measurement;
+}
+
+void Pipeline::wait_for(const std::future<Built>& build) const {
+  while (build.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout) {
+    if (options_.cancel != nullptr && *options_.cancel) throw Cancelled();
+  }
+}
+
+}  // namespace tilewise

@@ -1,0 +1,108 @@
+#include "measure/printed_metrics.hpp"
+
+#include <regex.h>
+
+#include <array>
+#include <cmath>
+
+#include "base/text.hpp"
+#include "store/json_cursor.hpp"
+#include "store/result_formats.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr std::size_t most_printed_metrics = 64;
+
+class MetricPattern {
+ public:
+  MetricPattern(const std::string& pattern, std::string_view place) {
+    if (pattern.find("\\d") != std::string::npos) {
+      reject("{}: POSIX regular expressions have no \\d; write [0-9]", place);
+    }
+    if (const int code = ::regcomp(&compiled_, pattern.c_str(), REG_EXTENDED | REG_NEWLINE);
+        code != 0) {
+      std::array<char, 128> why{};
+      ::regerror(code, &compiled_, why.data(), why.size());
+      reject("{}: {} is not a regular expression: {}", place, in_quotes(pattern), why.data());
+    }
+  }
+  MetricPattern(const MetricPattern&) = delete;
+  MetricPattern& operator=(const MetricPattern&) = delete;
+  ~MetricPattern() { ::regfree(&compiled_); }
+
+  bool has_group() const { return compiled_.re_nsub > 0; }
+
+  std::optional<double> find(const std::string& line) const {
+    std::array<regmatch_t, 2> match{};
+    if (::regexec(&compiled_, line.c_str(), match.size(), match.data(), 0) != 0 ||
+        match[1].rm_so < 0) {
+      return std::nullopt;
+    }
+    return to_real(line.substr(match[1].rm_so, match[1].rm_eo - match[1].rm_so));
+  }
+
+ private:
+  regex_t compiled_{};
+};
+
+Metrics metrics_in_object(std::string_view line) {
+  Metrics metrics;
+  try {
+    for (const auto& [name, value] : JsonCursor(line, "").variables()) {
+      if (value.is_number() && std::isfinite(value.as_real())) metrics[name] = value.as_real();
+    }
+  } catch (const InputError&) {
+    return {};  // a line of the program's log that happens to begin with a brace
+  }
+  return metrics;
+}
+
+Metrics metric_in_assignment(std::string_view line) {
+  const std::size_t sign = line.find_first_of(":=");
+  if (sign == std::string_view::npos) return {};
+  const std::string name(trim(line.substr(0, sign)));
+  const std::string_view rest = trim(line.substr(sign + 1));
+  const std::size_t end = std::min(rest.find_first_not_of("0123456789.eE+-"), rest.size());
+  const std::string unit(trim(rest.substr(end)));
+  const std::optional<double> value = to_real(rest.substr(0, end));
+  // "1,234" and "12:30" are not 1 and 12.
+  if (!value || name.empty() || name.find(' ') != std::string::npos ||
+      unit.find_first_of("0123456789") != std::string::npos) {
+    return {};
+  }
+  if (name != time_metric) return {{name, *value}};
+  const std::optional<double> scale = formats::milliseconds_in(unit);
+  return scale ? Metrics{{name, *value * *scale}} : Metrics{};
+}
+
+}  // namespace
+
+Metrics printed_metrics(std::string_view output) {
+  Metrics metrics;
+  const std::vector<std::string_view> lines = split(output, '\n');
+  for (auto line = lines.rbegin(); line != lines.rend() && metrics.size() < most_printed_metrics;
+       ++line) {
+    metrics.merge(trim(*line).starts_with('{') ? metrics_in_object(*line)
+                                               : metric_in_assignment(*line));
+  }
+  return metrics;
+}
+
+std::optional<double> matched_metric(const std::string& pattern, const std::string& output) {
+  const MetricPattern compiled(pattern, "a metric's pattern");
+  const std::vector<std::string_view> lines = split(output, '\n');
+  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
+    if (const auto value = compiled.find(std::string(*line))) return value;
+  }
+  return std::nullopt;
+}
+
+void check_metric_pattern(const std::string& pattern, std::string_view place) {
+  if (!MetricPattern(pattern, place).has_group()) {
+    reject("{}: {} has no group; put the number in parentheses, as in 'took ([0-9.]+)'", place,
+           in_quotes(pattern));
+  }
+}
+
+}  // namespace tilewise

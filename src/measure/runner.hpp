@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/error.hpp"
+#include "store/results.hpp"
+
+namespace tilewise {
+
+/// What there is to know about a runner before it runs.
+struct RunnerTraits {
+  Experiment experiment;
+  /// Whether `build` has work to do.
+  bool compiles = false;
+  /// Whether what is timed runs on the CPU, where a compiler beside it would slow it.
+  bool runs_on_cpu = false;
+  /// Whether a second run can give another figure.
+  bool noisy = true;
+};
+
+/// One configuration to build and run.
+struct Trial {
+  Variables configuration;
+  /// The metric that must settle, where a runner repeats and has a choice.
+  std::string metric = time_metric;
+  /// Once its time is known to be above this, it has lost, and precision would be wasted on it.
+  std::optional<double> cutoff_ms;
+  /// The limit on each launch.
+  double timeout_seconds = 60;
+  double build_timeout_seconds = 300;
+  /// An empty folder that lasts from the build to the last run, if the runner compiles.
+  std::filesystem::path folder;
+  /// Once this is true, the runner may throw Cancelled.
+  const std::atomic<bool>* cancel = nullptr;
+  /// Whoever hosts the runner may kill it unless it returns, or calls this again, in so many
+  /// seconds. The limit on a build or a launch applies until the first call.
+  std::function<void(double seconds)> allow = [](double) {};
+
+  void start_launch() const { allow(timeout_seconds); }
+};
+
+struct Build {
+  Status status = Status::ok;
+  std::string message;
+  std::string binary;
+  /// The kernel's name in the binary.
+  std::string entry;
+};
+
+class Cancelled : public Error {
+ public:
+  Cancelled() : Error("cancelled") {}
+};
+
+/// Turns a configuration into a measurement, or into a named kind of failure. An exception means
+/// that no configuration could do better, and ends the search.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  virtual RunnerTraits describe() = 0;
+
+  /// Called from several threads at once, and while another configuration runs.
+  virtual Build build(const Trial& /*trial*/) { return {}; }
+
+  /// Does what all runs share, such as allocating inputs. Called once, before the first run.
+  virtual void start() {}
+
+  virtual Measurement run(const Trial& trial, const Build& build) = 0;
+};
+
+/// The message of a timeout, by which a later search knows whether its own limit is the same.
+inline std::string timeout_message(double seconds) {
+  return fmt::format("no answer within {:g} s", seconds);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tilewise {
+
+/// The folders that `-I` and `--include-path` name, relative to `base`.
+std::vector<std::filesystem::path> include_folders(std::span<const std::string> options,
+                                                   const std::filesystem::path& base);
+
+/// The options other than those.
+std::vector<std::string> without_include_folders(std::span<const std::string> options);
+
+/// A hash of the files, and of all that they `#include` from beside them or from `folders`. It
+/// depends on no path, so a copy of a project has the same one.
+std::string hash_sources(std::vector<std::filesystem::path> files,
+                         std::span<const std::filesystem::path> folders);
+
+/// Whether the name ends as the source of a program or a script does.
+bool looks_like_source(const std::filesystem::path& file);
+
+}  // namespace tilewise

@@ -1,0 +1,87 @@
+#include "measure/spec_fields.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "store/encoding.hpp"
+
+namespace tilewise {
+
+Value read_scalar(const JsonView& json) {
+  if (json.is_object()) json.expected("a number, a string or a list");
+  return value_from_json(json.value());
+}
+
+std::size_t read_choice(const JsonView& json, const std::vector<std::string_view>& names) {
+  const auto found = std::ranges::find(names, lower(json.text()), lower);
+  if (found == names.end()) json.expected("one of " + join(names, ", "));
+  return found - names.begin();
+}
+
+std::vector<JsonView> one_or_many(const JsonView& json) {
+  return json.is_array() ? json.items() : std::vector{json};
+}
+
+std::vector<JsonView> items_of(const JsonView& object, std::string_view key) {
+  const std::optional<JsonView> list = object.find(key);
+  return list ? one_or_many(*list) : std::vector<JsonView>{};
+}
+
+std::filesystem::path existing_file(const JsonView& json, const std::filesystem::path& folder) {
+  std::filesystem::path path = folder / json.text();
+  if (!std::filesystem::is_regular_file(path)) {
+    reject("{}: there is no file {}; the path is relative to the specification's folder",
+           json.place(), path.string());
+  }
+  return path;
+}
+
+Variables read_constants(const JsonView& section) {
+  Variables constants;
+  if (const auto given = section.find("Constants")) {
+    for (const auto& [name, value] : given->members()) constants[name] = read_scalar(value);
+  }
+  Value::List sizes;
+  for (const JsonView& size : items_of(section, "ProblemSize")) {
+    // One that depends on a parameter shapes the grid, but is no constant.
+    const Expression expression(read_scalar(size).text(), size.place());
+    const auto is_constant = [&](const std::string& name) { return constants.contains(name); };
+    if (!std::ranges::all_of(expression.names(), is_constant)) return constants;
+    sizes.push_back(expression.evaluate(constants));
+  }
+  if (!sizes.empty()) constants["ProblemSize"] = Value(std::move(sizes));
+  return constants;
+}
+
+Expression read_expression(const JsonView& json, const std::vector<std::string>& known) {
+  if (json.is_object() || json.is_array()) json.expected("a number, or an expression in a string");
+  Expression expression(read_scalar(json).text(), json.place());
+  expression.check_names(known);
+  return expression;
+}
+
+std::vector<std::string> names_with(std::vector<std::string> names, const Variables& variables) {
+  for (const auto& [name, value] : variables) names.push_back(name);
+  return names;
+}
+
+std::string macro_name(std::string_view name) {
+  std::string macro(name);
+  std::ranges::replace_if(
+      macro, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
+  return macro.empty() || std::isdigit(macro.front()) != 0 ? '_' + macro : macro;
+}
+
+std::string canonical_text(const JsonView& json) {
+  if (json.is_array()) return encode_each("[]", json.items(), canonical_text);
+  if (!json.is_object()) return read_scalar(json).repr();
+  auto members = json.members();
+  std::ranges::sort(members, {}, [](const auto& member) { return member.first; });
+  return encode_each("{}", members, [](const auto& member) {
+    return json_string(member.first) + ':' + canonical_text(member.second);
+  });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,135 @@
+#include "measure/tuning_spec.hpp"
+
+#include "base/log.hpp"
+#include "measure/command_runner.hpp"
+#include "measure/kernel_runner.hpp"
+#include "measure/spec_fields.hpp"
+#include "measure/worker.hpp"
+#include "space/t1.hpp"
+#include "store/encoding.hpp"
+#include "store/json_cursor.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr std::int64_t most_repeats = 100'000;
+
+int read_repeats(const JsonView& timing, std::string_view key, int fallback, int least) {
+  const std::int64_t count = timing.integer_or(key, fallback);
+  if (count < least || count > most_repeats) {
+    timing.at(key).expected(fmt::format("a count from {} to {}", least, most_repeats));
+  }
+  return static_cast<int>(count);
+}
+
+Repetition read_repetition(const JsonView& root, Repetition rule, const RunnerSettings& settings) {
+  if (const auto timing = root.find("Timing")) {
+    rule.warmup = read_repeats(*timing, "Warmup", rule.warmup, 0);
+    rule.min_repeats = read_repeats(*timing, "MinRepeats", rule.min_repeats, 1);
+    rule.max_repeats =
+        read_repeats(*timing, "MaxRepeats", std::max(rule.max_repeats, rule.min_repeats), 1);
+    rule.min_repeats = std::min(rule.min_repeats, rule.max_repeats);
+    rule.precision = timing->real_or("Precision", rule.precision);
+    rule.max_seconds = timing->real_or("MaxSeconds", rule.max_seconds);
+  }
+  if (settings.repeats) {
+    if (*settings.repeats < 1 || *settings.repeats > most_repeats) {
+      reject("the number of repeats is {}; give one from 1 to {}", *settings.repeats, most_repeats);
+    }
+    rule.min_repeats = rule.max_repeats = static_cast<int>(*settings.repeats);
+  }
+  return rule;
+}
+
+bool reads_cold(const JsonView& root) {
+  const auto timing = root.find("Timing");
+  const auto cache = timing ? timing->find("Cache") : std::nullopt;
+  return cache && read_choice(*cache, {"hot", "cold"}) == 1;
+}
+
+template <typename T>
+Value value_or_none(const std::optional<T>& value) {
+  return value ? Value(*value) : Value();
+}
+
+template <typename T = std::int64_t>
+std::optional<T> integer_or_none(const Value& value) {
+  return value.is_integer() ? std::optional(static_cast<T>(value.as_integer())) : std::nullopt;
+}
+
+}  // namespace
+
+TuningSpec::TuningSpec(const std::filesystem::path& path)
+    : TuningSpec(read_text(path, {.limit = 64 * mebibyte}), path) {}
+
+TuningSpec::TuningSpec(std::string text, std::filesystem::path path)
+    : text_(std::move(text)),
+      path_(std::move(path)),
+      document_(text_, path_.string()),
+      space_(read_t1_space(root().value(), path_.string())) {
+  if (const auto timing = root().find("Timing")) {
+    timing->allow_keys({"Warmup", "MinRepeats", "MaxRepeats", "Precision", "MaxSeconds", "Cache",
+                        "Timeout", "BuildTimeout"});
+  }
+}
+
+std::unique_ptr<Runner> TuningSpec::make_runner(const RunnerSettings& settings) const {
+  read_runner(settings);
+  if (!is_command() && items_of(root().at("KernelSpecification"), "ReferenceArguments").empty() &&
+      !root().at("KernelSpecification").find("ReferenceKernel")) {
+    warn("{} has no ReferenceKernel or ReferenceArguments, so a wrong answer can win",
+         path_.string());
+  }
+  return make_worker_runner({worker_kind, encode_variables({
+                                              {"text", text_},
+                                              {"path", (folder() / path_.filename()).string()},
+                                              {"platform", value_or_none(settings.platform)},
+                                              {"device", value_or_none(settings.device)},
+                                              {"cold_cache", value_or_none(settings.cold_cache)},
+                                              {"repeats", value_or_none(settings.repeats)},
+                                              {"energy", settings.energy},
+                                          })});
+}
+
+std::unique_ptr<Runner> TuningSpec::make_runner_in_worker(const std::string& options) {
+  const Variables given = JsonCursor(options, "a worker's options").variables();
+  const RunnerSettings settings{.platform = integer_or_none(given.at("platform")),
+                                .device = integer_or_none(given.at("device")),
+                                .cold_cache = integer_or_none<bool>(given.at("cold_cache")),
+                                .repeats = integer_or_none(given.at("repeats")),
+                                .energy = given.at("energy").truthy()};
+  return TuningSpec(given.at("text").as_string(), given.at("path").as_string())
+      .read_runner(settings)();
+}
+
+std::filesystem::path TuningSpec::folder() const {
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path_).parent_path());
+}
+
+std::function<std::unique_ptr<Runner>()> TuningSpec::read_runner(
+    const RunnerSettings& settings) const {
+  if (is_command() == root().find("KernelSpecification").has_value()) {
+    reject("{}: expected either a KernelSpecification or a CommandSpecification", path_.string());
+  }
+  if (is_command()) {
+    if (settings.platform || settings.device || settings.cold_cache) {
+      reject("{} tunes a command, for which a device or a cache cannot be chosen", path_.string());
+    }
+    return [spec = read_command_spec(root().at("CommandSpecification"), space_, folder()),
+            rule = read_repetition(root(), command_repetition, settings)] {
+      return make_command_runner(spec, rule);
+    };
+  }
+  KernelSpec spec = read_kernel_spec(root().at("KernelSpecification"), space_, folder());
+  spec.platform = static_cast<int>(settings.platform.value_or(spec.platform));
+  spec.device = static_cast<int>(settings.device.value_or(spec.device));
+  if (settings.energy && spec.language != KernelSpec::Language::cuda) {
+    reject("{}: energy and power are measured only for CUDA kernels; choose another objective",
+           path_.string());
+  }
+  const KernelTiming timing{read_repetition(root(), {}, settings),
+                            settings.cold_cache.value_or(reads_cold(root())), settings.energy};
+  return [spec = std::move(spec), timing] { return make_kernel_runner(spec, timing); };
+}
+
+}  // namespace tilewise

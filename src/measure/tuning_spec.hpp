@@ -1,0 +1,54 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/json.hpp"
+#include "measure/runner.hpp"
+#include "space/space.hpp"
+
+namespace tilewise {
+
+/// What a caller may set over a specification.
+struct RunnerSettings {
+  std::optional<std::int64_t> platform;
+  std::optional<std::int64_t> device;
+  std::optional<bool> cold_cache;
+  /// Exactly this many timed runs, in place of repeating until they are stable.
+  std::optional<std::int64_t> repeats;
+  bool energy = false;
+};
+
+/// A T1 file: a space, and the kernel or command to run.
+class TuningSpec {
+ public:
+  /// Reads the space. The rest is read, and its files sought, only when a runner is made.
+  explicit TuningSpec(const std::filesystem::path& path);
+  /// `path` names the text in errors, and its folder is where relative paths start.
+  TuningSpec(std::string text, std::filesystem::path path);
+
+  const Space& space() const { return space_; }
+  JsonView root() const { return document_.root(); }
+  bool is_command() const { return root().find("CommandSpecification").has_value(); }
+
+  /// Checks all that can be checked without running, then starts a worker.
+  std::unique_ptr<Runner> make_runner(const RunnerSettings& settings = {}) const;
+
+  /// The kind of WorkerJob that `make_runner` sends, and the factory that a worker needs for it.
+  static constexpr const char* worker_kind = "spec";
+  static std::unique_ptr<Runner> make_runner_in_worker(const std::string& options);
+
+ private:
+  std::filesystem::path folder() const;
+  /// Reads the section that says what to run. The result makes a runner in the calling process.
+  std::function<std::unique_ptr<Runner>()> read_runner(const RunnerSettings& settings) const;
+
+  std::string text_;
+  std::filesystem::path path_;
+  JsonDocument document_;
+  Space space_;
+};
+
+}  // namespace tilewise
