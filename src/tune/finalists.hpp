@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "measure/pipeline.hpp"
+#include "measure/sampling.hpp"
+#include "tune/session.hpp"
+
+namespace tilewise {
+
+struct Finalist {
+  Variables configuration;
+  /// Each metric's median over the rounds, or its one value from the search.
+  Metrics metrics;
+  /// Of the first objective.
+  Estimate estimate;
+  /// How often it was timed again. Without that, the estimate has no width.
+  int rounds = 0;
+};
+
+/// Times the leaders again, in turn, and ranks them by that alone: the best of many noisy figures
+/// is partly luck. One that fails now is out. The result is empty if none is left.
+std::vector<Finalist> choose_finalists(Session& session, Pipeline& pipeline, int rounds,
+                                       bool show_progress);
+
+}  // namespace tilewise

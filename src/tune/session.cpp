@@ -1,0 +1,218 @@
+#include "tune/session.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "measure/runner.hpp"
+#include "store/timestamp.hpp"
+
+namespace tilewise {
+namespace {
+
+// So many results without an objective, and none with it, mean that its name is wrong.
+constexpr int patience_for_objectives = 3;
+
+std::vector<PriorResult> matching_results(const Results& prior, const Space& space,
+                                          const Objective& wanted) {
+  const auto has_it = [&](const Record& record) {
+    return record.measurement.metric(wanted.metric).has_value();
+  };
+  const Objective& objective =
+      std::ranges::any_of(prior.records, has_it) ? wanted : prior.objectives.front();
+  std::vector<PriorResult> matches;
+  for (const Record& record : prior.records) {
+    if (record.run != 0) continue;
+    if (auto configuration = space.match(record.configuration)) {
+      matches.push_back({std::move(*configuration), objective.cost(record.measurement)});
+    }
+  }
+  return matches;
+}
+
+/// Prefers the same kernel, and then the most configurations in common.
+std::vector<PriorResult> choose_prior(const SessionOptions& options, const Space& space,
+                                      const Experiment& experiment) {
+  std::vector<PriorResult> chosen;
+  bool same_kernel = false;
+  for (const Results& prior : options.prior) {
+    auto matches = matching_results(prior, space, options.objectives.front());
+    const bool same = prior.experiment.kernel == experiment.kernel;
+    if (!matches.empty() &&
+        std::pair(same, matches.size()) > std::pair(same_kernel, chosen.size())) {
+      chosen = std::move(matches);
+      same_kernel = same;
+    }
+  }
+  if (chosen.empty() && !options.prior.empty()) {
+    reject("none of the prior results is in this space; they have the parameters {}, and it has {}",
+           join(options.prior.front().parameters, ", "), join(space.names(), ", "));
+  }
+  return chosen;
+}
+
+void check_limits(const SessionOptions& options) {
+  if (options.objectives.empty()) reject("there is no objective; name a metric, such as time");
+  if (options.budget == 0) reject("the budget is 0; allow at least one evaluation");
+  for (const auto& [name, seconds] :
+       {std::pair("time limit", options.time_limit_seconds.value_or(1)),
+        std::pair("timeout", options.timeout_seconds),
+        std::pair("build timeout", options.build_timeout_seconds)}) {
+    if (!(seconds > 0) || std::isinf(seconds)) {
+      reject("the {} is {}; give a positive number of seconds", name, seconds);
+    }
+  }
+}
+
+}  // namespace
+
+Session::Session(Space space, Experiment experiment, SessionOptions options)
+    : space_(std::move(space)),
+      options_(std::move(options)),
+      results_{std::move(experiment), space_.names(), options_.objectives} {
+  check_limits(options_);
+  strategy_ = make_strategy(options_.strategy, space_,
+                            {.seed = options_.seed,
+                             .budget = options_.budget,
+                             .objectives = options_.objectives.size(),
+                             .prior = choose_prior(options_, space_, results_.experiment),
+                             .ranking = std::move(options_.ranking)});
+  if (options_.store.empty()) return;
+  store_ = Store::open(options_.store);
+  if (options_.resume) resume();
+}
+
+std::optional<Variables> Session::ask() {
+  const bool handed_out = options_.budget && results_.records.size() + pending_ >= *options_.budget;
+  if (handed_out || limit_reached()) return std::nullopt;
+  const std::optional<Configuration> configuration = strategy_->ask();
+  if (!configuration) return std::nullopt;
+  ++pending_;
+  return space_.variables(*configuration);
+}
+
+const Record& Session::tell(const Variables& configuration, Measurement measurement) {
+  const std::optional<Configuration> matched = space_.match(configuration);
+  if (!matched) reject("{} is not in the space being searched", settings_text(configuration));
+  pending_ -= std::min<std::size_t>(pending_, 1);
+  learn(save({space_.variables(*matched), std::move(measurement)}));
+  return results_.records.back();
+}
+
+std::optional<StopReason> Session::limit_reached() const {
+  if (options_.target && best_) {
+    const Objective& objective = options_.objectives.front();
+    const double wanted = objective.maximize ? -*options_.target : *options_.target;
+    if (objective.cost(best()->measurement) <= wanted) return StopReason::target;
+  }
+  if (space_.count().exact == results_.records.size()) return StopReason::exhausted;
+  if (options_.budget && results_.records.size() >= *options_.budget) return StopReason::budget;
+  if (options_.time_limit_seconds && seconds() >= *options_.time_limit_seconds) {
+    return StopReason::time_limit;
+  }
+  return std::nullopt;
+}
+
+Measurement Session::add_repeat(const Variables& configuration, Measurement measurement,
+                                int round) {
+  return save({configuration, std::move(measurement), round}).measurement;
+}
+
+std::optional<Measurement> Session::stored_repeat(const Variables& configuration, int round) const {
+  const auto latest =
+      std::find_if(stored_repeats_.rbegin(), stored_repeats_.rend(), [&](const Record& record) {
+        return record.run == round && record.configuration == configuration;
+      });
+  return latest == stored_repeats_.rend() ? std::nullopt : std::optional(latest->measurement);
+}
+
+void Session::resume() {
+  // A configuration that was measured afresh keeps its place, and takes its latest result.
+  std::map<std::string, std::size_t> places;
+  std::vector<Record> latest;
+  for (Record& record : store_->records(results_.experiment)) {
+    if (!still_holds(record)) continue;
+    derive_metrics(record);
+    if (record.run != 0) {
+      stored_repeats_.push_back(std::move(record));
+      continue;
+    }
+    const auto [place, fresh] =
+        places.try_emplace(configuration_text(record.configuration), latest.size());
+    (fresh ? latest.emplace_back() : latest[place->second]) = std::move(record);
+  }
+  resumed_ = latest.size();
+  for (Record& record : latest) learn(std::move(record));
+}
+
+bool Session::still_holds(const Record& record) const {
+  // With a parameter more or fewer, it was another program that ran.
+  const std::optional<Configuration> matched = space_.match(record.configuration);
+  if (!matched || space_.variables(*matched) != record.configuration) return false;
+  const Measurement& measurement = record.measurement;
+  return measurement.status != Status::timeout ||
+         measurement.message == timeout_message(options_.timeout_seconds) ||
+         measurement.message == timeout_message(options_.build_timeout_seconds);
+}
+
+void Session::derive_metrics(Record& record) const {
+  if (!record.measurement.ok() || options_.metrics.empty()) return;
+  Metrics& metrics = record.measurement.metrics;
+  Variables variables = record.configuration;
+  variables.insert(results_.experiment.problem.begin(), results_.experiment.problem.end());
+  variables.insert(metrics.begin(), metrics.end());
+  for (const auto& [name, formula] : options_.metrics) {
+    std::vector<std::string> known;
+    for (const auto& variable : variables) known.push_back(variable.first);
+    if (!best_) formula.check_names(known);
+    metrics.erase(name);
+    try {
+      const double value = formula.evaluate(variables).as_real();
+      variables[name] = value;
+      if (std::isfinite(value)) metrics[name] = value;
+    } catch (const InputError&) {
+      variables[name] = std::nan("");  // such as a division by zero: this result goes without it
+    }
+  }
+}
+
+void Session::require_objectives(Measurement& measurement) {
+  const auto missing = std::ranges::find_if(options_.objectives, [&](const Objective& objective) {
+    return !measurement.metric(objective.metric);
+  });
+  if (!measurement.ok() || missing == options_.objectives.end()) return;
+  std::vector<std::string> present;
+  for (const auto& metric : measurement.metrics) present.push_back(metric.first);
+  const std::string message = fmt::format("there is no metric '{}' among those measured ({})",
+                                          missing->metric, join(present, ", "));
+  if (!best_ && ++results_without_objectives_ >= patience_for_objectives) {
+    reject("{}; make one of those the objective{}", message,
+           did_you_mean(missing->metric, present));
+  }
+  measurement = Measurement::failure(Status::runtime_error, message);
+}
+
+Record Session::save(Record record) {
+  record.timestamp = timestamp_now();
+  derive_metrics(record);
+  if (store_)
+    store_->add({results_.experiment, results_.parameters, results_.objectives, {record}});
+  return record;
+}
+
+void Session::learn(Record record) {
+  require_objectives(record.measurement);
+  std::vector<double> costs;
+  for (const Objective& objective : options_.objectives)
+    costs.push_back(objective.cost(record.measurement));
+  strategy_->tell(space_.match(record.configuration).value(), costs);
+  if (record.measurement.ok() &&
+      (!best_ || costs.front() < options_.objectives.front().cost(best()->measurement))) {
+    best_ = results_.records.size();
+  }
+  results_.records.push_back(std::move(record));
+}
+
+}  // namespace tilewise
