@@ -1,0 +1,84 @@
+#include <algorithm>
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "cli/command.hpp"
+#include "report/result_tables.hpp"
+#include "store/write_results.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+struct ExportArguments {
+  std::string store = Store::default_path();
+  std::optional<std::int64_t> experiment;
+  std::optional<std::string> kernel;
+  std::optional<std::string> device;
+  std::optional<std::string> output;
+  std::string format = "auto";
+  bool list = false;
+};
+
+std::vector<Store::Entry> chosen_experiments(Store& store, const ExportArguments& arguments) {
+  std::vector<Store::Entry> entries = store.list();
+  std::erase_if(entries, [&](const Store::Entry& entry) {
+    const Experiment& of = entry.results.experiment;
+    return entry.id != arguments.experiment.value_or(entry.id) ||
+           of.kernel != arguments.kernel.value_or(of.kernel) ||
+           of.device.find(arguments.device.value_or("")) == std::string::npos;
+  });
+  if (entries.empty() && !arguments.list) {
+    reject("{} has no such results; --list shows what it has", arguments.store);
+  }
+  return entries;
+}
+
+std::string exported(const ExportArguments& arguments) {
+  std::string format = arguments.format;
+  if (format == "auto" && arguments.list) format = "table";
+  if (format == "auto") format = arguments.output.value_or("").ends_with(".json") ? "t4" : "csv";
+
+  Store store = Store::open_existing(arguments.store);
+  const std::vector<Store::Entry> entries = chosen_experiments(store, arguments);
+  if (arguments.list)
+    return report::experiments_table(entries).render(report::parse_format(format));
+  if (format == "t4" && entries.size() > 1) {
+    reject(
+        "a T4 file holds one experiment, and there are {}; choose with --experiment, from what "
+        "--list shows",
+        entries.size());
+  }
+  std::vector<Results> all;
+  for (const Store::Entry& entry : entries) all.push_back(store.load(entry));
+  return format == "t4" ? t4_json(all.front())
+                        : report::records_table(all).render(report::parse_format(format));
+}
+
+void declare_export(Command& command) {
+  const auto arguments = std::make_shared<ExportArguments>();
+  command.option("--store FILE", &arguments->store, "The store to read (default: your own)")
+      .flag("--list", &arguments->list, "List the experiments instead of their results")
+      .option("--experiment N", &arguments->experiment, "Only this one, by its number in the list")
+      .option("--kernel NAME", &arguments->kernel, "Only this kernel's")
+      .option("--device TEXT", &arguments->device, "Only those whose device's name has this in it")
+      .choice("--format", &arguments->format, {"auto", "t4", "csv", "json", "table"},
+              "auto is t4 for a .json file, and else csv")
+      .option("--output FILE", &arguments->output, "Write here instead of to stdout")
+      .example("tilewise export --list")
+      .example("tilewise export --experiment 3 --output results.json")
+      .action([arguments] {
+        const std::string text = exported(*arguments);
+        if (!arguments->output) return fmt::print("{}", text);
+        if (Store::is_store(*arguments->output)) {
+          reject("--output {} would overwrite a store; name another file", *arguments->output);
+        }
+        write_file(*arguments->output, text);
+      });
+}
+
+const Registration export_command("export", "Write a store's results as T4, CSV or JSON",
+                                  declare_export);
+
+}  // namespace
+}  // namespace tilewise::cli

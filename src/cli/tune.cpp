@@ -1,0 +1,220 @@
+#include <algorithm>
+#include <memory>
+
+#include "base/files.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "cli/command.hpp"
+#include "cli/interrupt.hpp"
+#include "measure/replay_runner.hpp"
+#include "report/result_tables.hpp"
+#include "report/search_report.hpp"
+#include "store/read_results.hpp"
+#include "store/write_results.hpp"
+#include "tune/spec_options.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+struct TuneArguments {
+  std::optional<std::string> spec;
+  std::optional<std::string> replay;
+  bool count = false;
+
+  std::optional<std::string> strategy;
+  std::int64_t seed = 0;
+  std::optional<std::int64_t> budget;
+  std::optional<std::string> time_limit;
+  std::optional<double> target;
+  std::vector<std::string> objectives;
+  std::vector<std::string> metrics;
+  std::optional<std::string> prior;
+
+  RunnerSettings runner;
+  std::string cache;
+  std::optional<std::string> timeout;
+  std::optional<std::int64_t> jobs;
+  int retime = SearchOptions{}.retime_rounds;
+  std::optional<std::string> store;
+  bool fresh = false;
+
+  std::optional<std::string> output;
+  std::optional<std::string> report;
+  std::optional<std::string> winner;
+  std::string format = "table";
+};
+
+/// "90", "90s", "1.5m" or "2h".
+double parse_seconds(std::string_view text, std::string_view option) {
+  for (const auto& [unit, seconds] :
+       {std::pair("ms", 1e-3), {"s", 1}, {"min", 60}, {"m", 60}, {"h", 3600}, {"", 1}}) {
+    if (!text.ends_with(unit)) continue;
+    if (const auto count = to_real(text.substr(0, text.size() - std::string_view(unit).size())))
+      return *count * seconds;
+  }
+  reject("{}: {} is not a duration such as 90, 90s, 5m or 2h", option, in_quotes(text));
+}
+
+/// Lays the command line over what a specification asks for.
+SearchOptions search_options(const TuneArguments& arguments, SearchOptions options) {
+  options.strategy = arguments.strategy.value_or(options.strategy);
+  options.seed = arguments.seed;
+  if (arguments.budget || arguments.time_limit || arguments.target) {
+    if (arguments.budget && *arguments.budget < 1)
+      reject("--budget is {}; allow at least one evaluation", *arguments.budget);
+    options.budget = arguments.budget;
+    options.time_limit_seconds.reset();
+    if (arguments.time_limit)
+      options.time_limit_seconds = parse_seconds(*arguments.time_limit, "--time-limit");
+    options.target = arguments.target;
+  }
+  if (!arguments.objectives.empty()) options.objectives.clear();
+  for (const std::string& list : arguments.objectives) {
+    for (const std::string_view text : split(list, ','))
+      options.objectives.push_back(Objective::parse(trim(text)));
+  }
+  for (const std::string& text : arguments.metrics)
+    options.metrics.push_back(parse_derived_metric(text));
+  if (arguments.prior) options.prior = read_all_results(*arguments.prior);
+  if (arguments.timeout) options.timeout_seconds = parse_seconds(*arguments.timeout, "--timeout");
+  if (arguments.jobs)
+    options.jobs =
+        static_cast<int>(std::clamp<std::int64_t>(*arguments.jobs, INT32_MIN, INT32_MAX));
+  options.retime_rounds = arguments.retime;
+  if (!arguments.replay) options.store = arguments.store.value_or(Store::default_path());
+  options.resume = !arguments.fresh;
+  options.show_progress = true;
+  options.cancel = catch_interrupts();
+  return options;
+}
+
+void print_count(const Space& space, const std::string& format) {
+  const Count count = space.count();
+  if (format == "table") return fmt::print("{}\n", count.text());
+  report::ResultTable table({{"count"}, {"exact"}});
+  const bool fits = count.exact && *count.exact <= INT64_MAX;
+  table.add_row({fits ? report::Cell(*count.exact) : report::Cell(count.estimate), fits});
+  table.print(report::parse_format(format));
+}
+
+void write_outputs(const TuneArguments& arguments, const SearchOutcome& outcome) {
+  if (arguments.format == "table") fmt::print("{}", report::search_summary(outcome));
+  if (arguments.format == "json") fmt::print("{}", report::search_json(outcome));
+  if (arguments.format == "csv")
+    report::records_table({&outcome.results, 1}).print(report::Format::csv);
+  if (const auto& path = arguments.output) {
+    write_file(*path, path->ends_with(".csv")
+                          ? report::records_table({&outcome.results, 1}).render(report::Format::csv)
+                          : t4_json(outcome.results));
+  }
+  if (arguments.report) write_file(*arguments.report, report::search_page(outcome));
+  if (const auto& path = arguments.winner; path && !outcome.finalists.empty()) {
+    write_file(*path, path->ends_with(".json") ? report::search_json(outcome)
+                                               : report::winner_header(outcome));
+  }
+}
+
+void conclude(const TuneArguments& arguments, const SearchOutcome& outcome) {
+  write_outputs(arguments, outcome);
+  if (outcome.stop == StopReason::cancelled && !arguments.replay)
+    note("interrupted; the same command resumes");
+  end_if_interrupted();
+  if (!outcome.finalists.empty()) return;
+  const std::vector<Record>& records = outcome.results.records;
+  const auto failed =
+      std::ranges::find_if(records, [](const Record& record) { return !record.measurement.ok(); });
+  fail("no configuration worked{}{}{}",
+       outcome.resumed > 0 ? " (--fresh tries the stored ones again)" : "",
+       failed == records.end() ? "" : "; the first failure was:\n",
+       failed == records.end() ? "" : failed->measurement.message);
+}
+
+void refuse_to_overwrite_inputs(const TuneArguments& arguments) {
+  for (const auto& output : {arguments.output, arguments.report, arguments.winner}) {
+    for (const auto& input : {arguments.spec, arguments.replay,
+                              std::optional(arguments.store.value_or(Store::default_path()))}) {
+      std::error_code absent;
+      if (output && input &&
+          (*output == *input || std::filesystem::equivalent(*output, *input, absent))) {
+        reject("{} is an input, and would be overwritten; name another file to write", *output);
+      }
+    }
+  }
+}
+
+void tune_replay(const TuneArguments& arguments, const std::string& file,
+                 const std::optional<TuningSpec>& spec) {
+  if (arguments.store) reject("a replay measures nothing, so it stores nothing; drop --store");
+  ReplayRunner runner(read_results(file));
+  const Space& space = spec ? spec->space() : runner.space();
+  if (arguments.count) return print_count(space, arguments.format);
+  SearchOptions defaults = spec ? read_search_options(*spec) : SearchOptions{};
+  if (!spec) defaults.objectives = runner.results().objectives;
+  conclude(arguments, run_search(space, runner, search_options(arguments, std::move(defaults))));
+}
+
+void tune(const TuneArguments& arguments) {
+  refuse_to_overwrite_inputs(arguments);
+  std::optional<TuningSpec> spec;
+  if (arguments.spec) spec.emplace(*arguments.spec);
+  if (arguments.replay) return tune_replay(arguments, *arguments.replay, spec);
+  if (!spec) reject("there is nothing to tune; give a T1 file, or --replay RESULTS");
+  if (arguments.count) return print_count(spec->space(), arguments.format);
+  RunnerSettings settings = arguments.runner;
+  if (!arguments.cache.empty()) settings.cold_cache = arguments.cache == "cold";
+  conclude(arguments,
+           search_spec(*spec, search_options(arguments, read_search_options(*spec)), settings));
+}
+
+void declare_search_options(Command& command, TuneArguments& into) {
+  command.option("--strategy NAME", &into.strategy, "One of " + join(strategy_names(), ", "))
+      .option("--seed N", &into.seed, "The same seed and results give the same search (default 0)")
+      .option("--budget N", &into.budget,
+              fmt::format("Evaluate this many configurations (default {})", default_budget))
+      .option("--time-limit TIME", &into.time_limit,
+              "Start no evaluation after this, such as 90s or 2h")
+      .option("--target VALUE", &into.target, "Stop once the first objective is this good")
+      .option("--objective METRIC", &into.objectives,
+              "time (the default), energy, min:NAME or max:NAME; several give a Pareto front")
+      .option("--metric NAME=FORMULA", &into.metrics,
+              "Define a metric, such as 'GB/s=8*N/time/1e6'")
+      .option("--prior RESULTS", &into.prior, "Start from another device's or size's results");
+}
+
+void declare_measuring_options(Command& command, TuneArguments& into) {
+  command.option("--device N", &into.runner.device, "The CUDA or OpenCL device")
+      .option("--platform N", &into.runner.platform, "The OpenCL platform")
+      .choice("--cache", &into.cache, {"hot", "cold"}, "Whether L2 is emptied before each launch")
+      .option("--repeats N", &into.runner.repeats, "Time exactly N runs, instead of until stable")
+      .option("--retime N", &into.retime, "Time the leaders again for N rounds (default 6)")
+      .option("--timeout TIME", &into.timeout, "Give up on a launch after this (default 60s)")
+      .option("--jobs N", &into.jobs, "Compile N configurations at once (default up to 4)")
+      .option("--store FILE", &into.store,
+              "Keep results here, and resume from it (default: your own)")
+      .flag("--fresh", &into.fresh, "Measure again what the store already has");
+}
+
+void declare_tune(Command& command) {
+  const auto arguments = std::make_shared<TuneArguments>();
+  command.option("SPEC", &arguments->spec, "A T1 file: the space, and the kernel or command")
+      .option("--replay RESULTS", &arguments->replay, "Search earlier results instead of running")
+      .flag("--count", &arguments->count, "Print the number of valid configurations, and stop");
+  declare_search_options(command, *arguments);
+  declare_measuring_options(command, *arguments);
+  command
+      .option("--output FILE", &arguments->output,
+              "Write every evaluation, as T4 or, to a .csv file, as CSV")
+      .option("--report FILE", &arguments->report, "Write an HTML report")
+      .option("--winner FILE", &arguments->winner,
+              "Write the winner as #defines or, to a .json file, as JSON")
+      .choice("--format", &arguments->format, report::format_names(), "How to print the outcome")
+      .example("tilewise tune examples/tune/opencl/matmul.json --budget 30 --report report.html")
+      .example("tilewise tune --replay cache.json.gz --budget 100 --seed 1 --output out.json")
+      .action([arguments] { tune(*arguments); });
+}
+
+const Registration tune_command("tune", "Find the best configuration of a kernel or a command",
+                                declare_tune);
+
+}  // namespace
+}  // namespace tilewise::cli

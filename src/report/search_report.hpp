@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "tune/search.hpp"
+
+/// The outcome of a search, for each of its readers.
+namespace tilewise::report {
+
+/// For a terminal.
+std::string search_summary(const SearchOutcome& outcome);
+
+/// For programs: the winner, the finalists, the Pareto front and the count of each failure.
+std::string search_json(const SearchOutcome& outcome);
+
+/// A C header with a `#define` for each of the winner's parameters. There must be a winner.
+std::string winner_header(const SearchOutcome& outcome);
+
+/// One HTML file: the winner, convergence, the parameters' importance and the Pareto front.
+std::string search_page(const SearchOutcome& outcome);
+
+/// Why the search ended, such as "the budget is spent".
+std::string_view stop_text(StopReason reason);
+
+}  // namespace tilewise::report
