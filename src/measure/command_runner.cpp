@@ -1,7 +1,5 @@
 #include "measure/command_runner.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <fstream>
 #include <set>
@@ -9,8 +7,8 @@
 #include "base/files.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
+#include "measure/command_sources.hpp"
 #include "measure/printed_metrics.hpp"
-#include "measure/source_files.hpp"
 
 namespace tilewise {
 namespace {
@@ -41,49 +39,6 @@ std::string machine_name() {
   return gpus.size() > 1 && chosen ? fmt::format("{} (devices {})", name, *chosen) : name;
 }
 
-std::vector<std::string> words_of(const CommandSpec::Line& line) {
-  if (!line.shell) return line.words;
-  std::string script = line.words.front();
-  std::ranges::replace_if(
-      script,
-      [](char c) { return std::string_view("\"';&|()<>\t\n").find(c) != std::string_view::npos; },
-      ' ');
-  std::vector<std::string> words;
-  for (const std::string_view word : split(script, ' ')) {
-    if (!word.empty()) words.emplace_back(word);
-  }
-  return words;
-}
-
-/// The sources, scripts and programs that the lines name. Any other file may be an output, whose
-/// hash would keep a search from ever resuming, and so may a program that is named beside a build.
-std::string hash_named_files(const CommandSpec& spec) {
-  std::vector<std::string> words = words_of(spec.build);
-  const std::vector<std::filesystem::path> folders = include_folders(words, spec.folder);
-  const bool has_build = !words.empty();
-  std::ranges::copy(words_of(spec.run), std::back_inserter(words));
-
-  std::vector<std::filesystem::path> files = spec.sources;
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    const std::filesystem::path file = spec.folder / words[i];
-    std::error_code absent;
-    if (!std::filesystem::is_regular_file(file, absent) || (i > 0 && words[i - 1] == "-o"))
-      continue;
-    const bool is_program = ::access(file.c_str(), X_OK) == 0 && (!has_build || i == 0);
-    if (is_program || looks_like_source(file)) files.push_back(file);
-  }
-  // A compiler or a program on the PATH is known by its content too.
-  const std::string search_path = environment_variable("PATH").value_or("");
-  for (const std::string_view folder : split(search_path, ':')) {
-    std::error_code absent;
-    const std::filesystem::path program = std::filesystem::path(folder) / words.front();
-    if (words.front().find('/') != std::string::npos || !is_regular_file(program, absent)) continue;
-    if (::access(program.c_str(), R_OK) == 0) files.push_back(program);
-    break;
-  }
-  return hash_sources(std::move(files), folders);
-}
-
 /// One run of the command that went wrong.
 struct CommandFailure : std::exception {
   CommandFailure(Status status, std::string message)
@@ -100,12 +55,13 @@ class CommandRunner final : public Runner {
     const std::string source = Hasher()
                                    .add(spec_.section_text)
                                    .add(spec_.folder.string())
-                                   .add(hash_named_files(spec_))
+                                   .add(hash_command_sources(spec_))
                                    .hex();
     return {.experiment = {spec_.name, spec_.constants, machine_name(), "",
                            "command, " + repetition_.text(), source},
             .compiles = spec_.build.mentions("dir") || spec_.run.mentions("dir"),
-            .runs_on_cpu = true};
+            .runs_on_cpu = true,
+            .writes_sources = true};
   }
 
   Build build(const Trial& trial) override {

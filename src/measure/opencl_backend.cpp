@@ -53,15 +53,7 @@ class OpenClBackend final : public KernelBackend {
 
     // Drivers disagree on how to quote a path with spaces, so the kernel's folder goes unnamed.
     std::filesystem::current_path(program.file.parent_path());
-    std::vector<std::string> options = spec_.compiler_options;
-    std::erase_if(options,
-                  [](const std::string& option) { return option.starts_with("-std=c++"); });
-    options.emplace_back("-I.");
-    for (const auto& folder : spec_.include_folders) {
-      options.push_back("-I" + std::filesystem::proximate(folder).string());
-    }
-    const cl_int code =
-        cl_.clBuildProgram(built.get(), 1, &device_, join(options, " ").c_str(), nullptr, nullptr);
+    const cl_int code = build_program(built);
     if (code == CL_SUCCESS) return {.binary = binary_of(built), .entry = program.name};
     const std::string log = log_of(built);
     return {Status::compile_error, log.empty() ? opencl::error_name(code) : log};
@@ -83,8 +75,7 @@ class OpenClBackend final : public KernelBackend {
     const auto program =
         create_opencl<opencl::Program>("loading the program", cl_.clCreateProgramWithBinary,
                                        context_.get(), 1, &device_, &size, &binary, nullptr);
-    check_opencl(cl_.clBuildProgram(program.get(), 1, &device_, "", nullptr, nullptr),
-                 "loading the program");
+    check_opencl(build_program(program), "loading the program");
     kernel_ = create_opencl<opencl::Kernel>(fmt::format("finding the kernel '{}'", build.entry),
                                             cl_.clCreateKernel, program.get(), build.entry.c_str());
     set_arguments(shape, contents);
@@ -125,6 +116,20 @@ class OpenClBackend final : public KernelBackend {
     return create_opencl<opencl::Buffer>(fmt::format("allocating {} bytes for {}", bytes, name),
                                          cl_.clCreateBuffer, context_.get(), CL_MEM_READ_WRITE,
                                          bytes, nullptr);
+  }
+
+  /// A binary needs the options too: NVIDIA's is PTX, which is compiled only now.
+  cl_int build_program(const opencl::Program& program) const {
+    std::vector<std::string> options = spec_.compiler_options;
+    // Files written for CUDA first often keep this.
+    std::erase_if(options,
+                  [](const std::string& option) { return option.starts_with("-std=c++"); });
+    options.emplace_back("-I.");
+    for (const auto& folder : spec_.include_folders) {
+      options.push_back("-I" + std::filesystem::proximate(folder).string());
+    }
+    return cl_.clBuildProgram(program.get(), 1, &device_, join(options, " ").c_str(), nullptr,
+                              nullptr);
   }
 
   std::string log_of(const opencl::Program& program) const {

@@ -20,6 +20,8 @@ struct RunnerTraits {
   bool runs_on_cpu = false;
   /// Whether a second run can give another figure.
   bool noisy = true;
+  /// Whether running it may itself change the files behind `experiment.source`.
+  bool writes_sources = false;
 };
 
 /// One configuration to build and run.

@@ -1,5 +1,7 @@
 #include "measure/source_files.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <set>
 
@@ -56,9 +58,14 @@ std::vector<std::string> without_include_folders(std::span<const std::string> op
 }
 
 std::string hash_sources(std::vector<std::filesystem::path> files,
-                         std::span<const std::filesystem::path> folders) {
+                         std::span<const std::filesystem::path> folders,
+                         std::span<const std::filesystem::path> ignored) {
   Hasher hasher;
   std::set<std::filesystem::path> seen;
+  for (const auto& file : ignored) {
+    std::error_code unusable;
+    seen.insert(std::filesystem::weakly_canonical(file, unusable));
+  }
   for (std::size_t i = 0; i < files.size(); ++i) {
     const std::filesystem::path file = files[i];
     if (!seen.insert(std::filesystem::weakly_canonical(file)).second) continue;
@@ -79,6 +86,15 @@ std::string hash_sources(std::vector<std::filesystem::path> files,
     }
   }
   return hasher.hex();
+}
+
+std::optional<std::filesystem::path> find_on_path(std::string_view program) {
+  const std::string folders = environment_variable("PATH").value_or("");
+  for (const std::string_view folder : split(folders, ':')) {
+    std::filesystem::path file = std::filesystem::path(folder) / program;
+    if (::access(file.c_str(), X_OK) == 0 && is_regular_file(file)) return file;
+  }
+  return std::nullopt;
 }
 
 bool looks_like_source(const std::filesystem::path& file) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,7 +18,10 @@ std::vector<std::string> without_include_folders(std::span<const std::string> op
 /// A hash of the files, and of all that they `#include` from beside them or from `folders`. It
 /// depends on no path, so a copy of a project has the same one.
 std::string hash_sources(std::vector<std::filesystem::path> files,
-                         std::span<const std::filesystem::path> folders);
+                         std::span<const std::filesystem::path> folders,
+                         std::span<const std::filesystem::path> ignored = {});
+
+std::optional<std::filesystem::path> find_on_path(std::string_view program);
 
 /// Whether the name ends as the source of a program or a script does.
 bool looks_like_source(const std::filesystem::path& file);

@@ -7,12 +7,14 @@
 
 #include <cerrno>
 #include <mutex>
+#include <thread>
 
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/stopwatch.hpp"
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
+#include "measure/source_files.hpp"
 #include "measure/worker_protocol.hpp"
 
 namespace tilewise {
@@ -89,6 +91,13 @@ class WorkerProcess {
   std::optional<Process> process_;
 };
 
+/// A batch scheduler ends a job by signalling all its processes, in any order. A worker that got
+/// its signal first has not crashed, and must not be stored as if it had.
+void rule_out_shutdown(const Trial& trial) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  if (trial.cancel != nullptr && *trial.cancel) throw Cancelled();
+}
+
 class WorkerRunner final : public Runner {
  public:
   explicit WorkerRunner(WorkerJob job) : job_(std::move(job)) {
@@ -117,8 +126,9 @@ class WorkerRunner final : public Runner {
     }
     const WorkerReply reply = worker->call({"run", protocol::pack(trial), protocol::pack(build)},
                                            trial.timeout_seconds, trial.cancel);
-    if (reply.status != Status::ok) return Measurement::failure(reply.status, reply.text);
-    auto measurement = protocol::unpacked<Measurement>(reply.text);
+    auto measurement = reply.status == Status::ok ? protocol::unpacked<Measurement>(reply.text)
+                                                  : Measurement::failure(reply.status, reply.text);
+    if (measurement.status == Status::crash) rule_out_shutdown(trial);
     if (measurement.ok() || measurement.status == Status::invalid) measurer_ = std::move(worker);
     return measurement;
   }
@@ -136,7 +146,9 @@ class WorkerRunner final : public Runner {
       return worker;
     }
     auto worker = std::make_unique<WorkerProcess>();
-    if (open(*worker, trial.cancel).experiment != traits_.experiment) {
+    Experiment now = open(*worker, trial.cancel).experiment;
+    if (traits_.writes_sources) now.source = traits_.experiment.source;
+    if (now != traits_.experiment) {
       fail("the source or the device of '{}' changed during the search; run the command again",
            traits_.experiment.kernel);
     }
@@ -149,10 +161,6 @@ class WorkerRunner final : public Runner {
   std::mutex mutex_;
   std::vector<std::unique_ptr<WorkerProcess>> idle_;
 };
-
-bool is_program(const std::filesystem::path& path) {
-  return ::access(path.c_str(), X_OK) == 0 && std::filesystem::is_regular_file(path);
-}
 
 }  // namespace
 
@@ -167,13 +175,10 @@ std::filesystem::path worker_executable() {
     const std::filesystem::path beside = std::filesystem::path(library.dli_fname).parent_path();
     if (beside.is_absolute()) folders.insert(folders.end(), {beside, beside / "../bin"});
   }
-  const std::string search_path = environment_variable("PATH").value_or("");
-  for (const std::string_view folder : split(search_path, ':')) {
-    if (!folder.empty()) folders.emplace_back(folder);
-  }
   for (const std::filesystem::path& folder : folders) {
-    if (is_program(folder / "tilewise")) return folder / "tilewise";
+    if (std::filesystem::is_regular_file(folder / "tilewise")) return folder / "tilewise";
   }
+  if (const auto found = find_on_path("tilewise")) return *found;
   fail(
       "kernels run in a 'tilewise' process, but that executable was not found; put it on the "
       "PATH, or name it in TILEWISE_WORKER");

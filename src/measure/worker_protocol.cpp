@@ -90,7 +90,8 @@ void transfer(Archive&& archive, T& it) {
   if constexpr (std::is_same_v<Plain, RunnerTraits>) {
     auto& experiment = it.experiment;
     archive(experiment.kernel, experiment.problem, experiment.device, experiment.versions,
-            experiment.method, experiment.source, it.compiles, it.runs_on_cpu, it.noisy);
+            experiment.method, experiment.source, it.compiles, it.runs_on_cpu, it.noisy,
+            it.writes_sources);
   } else if constexpr (std::is_same_v<Plain, Trial>) {
     archive(it.configuration, it.metric, it.cutoff_ms, it.timeout_seconds, it.build_timeout_seconds,
             it.folder);

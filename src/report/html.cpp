@@ -66,8 +66,8 @@ Html html_table(const ResultTable& table) {
 Html chips(const std::vector<std::pair<std::string, std::string>>& pairs) {
   std::string markup = R"(<dl class="chips">)";
   for (const auto& [name, value] : pairs) {
-    markup +=
-        fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", escape_html(name), escape_html(value));
+    markup += fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", escape_html(name),
+                          value.empty() ? "–" : escape_html(value));
   }
   return {markup + "</dl>"};
 }

@@ -53,8 +53,14 @@ std::vector<PriorResult> choose_prior(const SessionOptions& options, const Space
   return chosen;
 }
 
-void check_limits(const SessionOptions& options) {
+void check_session_options(const SessionOptions& options) {
   if (options.objectives.empty()) reject("there is no objective; name a metric, such as time");
+  for (const auto& [name, formula] : options.metrics) {
+    if (!metric_unit(name).empty() || std::ranges::count(formula.names(), name) > 0) {
+      reject("{}: '{}' is measured, so a formula cannot replace it; choose another name",
+             formula.place(), name);
+    }
+  }
   if (options.budget == 0) reject("the budget is 0; allow at least one evaluation");
   for (const auto& [name, seconds] :
        {std::pair("time limit", options.time_limit_seconds.value_or(1)),
@@ -72,7 +78,7 @@ Session::Session(Space space, Experiment experiment, SessionOptions options)
     : space_(std::move(space)),
       options_(std::move(options)),
       results_{std::move(experiment), space_.names(), options_.objectives} {
-  check_limits(options_);
+  check_session_options(options_);
   strategy_ = make_strategy(options_.strategy, space_,
                             {.seed = options_.seed,
                              .budget = options_.budget,
@@ -141,6 +147,9 @@ void Session::resume() {
     }
     const auto [place, fresh] =
         places.try_emplace(configuration_text(record.configuration), latest.size());
+    std::erase_if(stored_repeats_, [&](const Record& repeat) {
+      return repeat.configuration == record.configuration;
+    });
     (fresh ? latest.emplace_back() : latest[place->second]) = std::move(record);
   }
   resumed_ = latest.size();

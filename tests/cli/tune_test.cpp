@@ -105,6 +105,17 @@ TEST_F(Tune, ABuildInPlaceIsNeverMixedUp) {
   EXPECT_EQ(printed.root().at("finalists").items().at(1).at("low").real(), 101);
 }
 
+TEST_F(Tune, OnlyACommandsInputsMakeItsResultsStale) {
+  const std::string file = spec("[1, 2]", R"("CommandSpecification": {"Run":
+      "echo {x} >config.h; cp main.sh program; chmod +x program; ./program"})");
+  folder.write("main.sh", "#!/bin/sh\n#include \"config.h\"\ngrep -q 2 config.h && echo time: 1");
+  EXPECT_THAT(statuses(tune({file})), ElementsAre("runtime_error", "ok"));
+  tune({file});
+  EXPECT_THAT(last.err, HasSubstr("resuming from 2"));
+  folder.write("main.sh", "#!/bin/sh\necho time: 1");
+  EXPECT_THAT(statuses(tune({file})), ElementsAre("ok", "ok"));
+}
+
 TEST_F(Tune, AKilledSearchLeavesNoProcessAndResumes) {
   for (const int signal : {SIGKILL, SIGINT}) {
     const std::string file = script_spec("range(1, 6)", fmt::format(R"(echo $1 >> calls{0}

@@ -1,7 +1,9 @@
-// Spreads heat over a plate, and prints how long that took and how large the program is.
+// Spreads heat over a plate, and prints how long that took and how large its code is.
 #include <stdio.h>
-#include <sys/stat.h>
 #include <time.h>
+
+// The linker puts these at the start of the program and the end of its code.
+extern const char __executable_start[], etext[];
 
 enum { SIZE = 256, STEPS = 100 };
 static float plates[2][SIZE][SIZE];
@@ -23,7 +25,7 @@ static double milliseconds(void) {
   return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 
-int main(int argc, char** argv) {
+int main(void) {
   for (int y = 0; y < SIZE; ++y) {
     for (int x = 0; x < SIZE; ++x) plates[0][y][x] = plates[1][y][x] = 1 + (x + y) % 2;
   }
@@ -31,8 +33,7 @@ int main(int argc, char** argv) {
   for (int i = 0; i < STEPS; ++i) step(plates[(i + 1) % 2], plates[i % 2]);
   printf("time: %f ms\n", milliseconds() - start);
 
-  struct stat program;
-  if (argc > 0 && stat(argv[0], &program) == 0) printf("bytes: %ld\n", (long)program.st_size);
+  printf("bytes: %td\n", etext - __executable_start);
 
   // A wrong answer is a non-zero exit, which rules the configuration out.
   const float centre = plates[STEPS % 2][SIZE / 2][SIZE / 2];

@@ -8,7 +8,8 @@ __constant__ float weights[TAPS * TAPS];
 
 // A block makes BLOCK_X x (BLOCK_Y * ROWS) pixels. Each thread makes ROWS of them, one below the
 // other, so that they share most of their loads.
-__global__ void blur(float* __restrict__ out, const float* __restrict__ in) {
+__global__ void __launch_bounds__(BLOCK_X* BLOCK_Y)
+    blur(float* __restrict__ out, const float* __restrict__ in) {
   const int left = blockIdx.x * BLOCK_X;
   const int top = blockIdx.y * BLOCK_Y * ROWS;
   const int x = threadIdx.x;
