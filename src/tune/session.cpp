@@ -79,15 +79,18 @@ Session::Session(Space space, Experiment experiment, SessionOptions options)
       options_(std::move(options)),
       results_{std::move(experiment), space_.names(), options_.objectives} {
   check_session_options(options_);
+  if (!options_.store.empty()) store_ = Store::open(options_.store);
+  std::vector<Record> stored = store_ && options_.resume ? read_store() : std::vector<Record>{};
+  resumed_ = stored.size();
+  // With the same seed, a resumed strategy would first draw all that it drew before.
+  const std::uint64_t seed = options_.seed ^ Random::scramble(resumed_);
   strategy_ = make_strategy(options_.strategy, space_,
-                            {.seed = options_.seed,
+                            {.seed = seed,
                              .budget = options_.budget,
                              .objectives = options_.objectives.size(),
                              .prior = choose_prior(options_, space_, results_.experiment),
                              .ranking = std::move(options_.ranking)});
-  if (options_.store.empty()) return;
-  store_ = Store::open(options_.store);
-  if (options_.resume) resume();
+  for (Record& record : stored) learn(std::move(record));
 }
 
 std::optional<Variables> Session::ask() {
@@ -134,7 +137,7 @@ std::optional<Measurement> Session::stored_repeat(const Variables& configuration
   return latest == stored_repeats_.rend() ? std::nullopt : std::optional(latest->measurement);
 }
 
-void Session::resume() {
+std::vector<Record> Session::read_store() {
   // A configuration that was measured afresh keeps its place, and takes its latest result.
   std::map<std::string, std::size_t> places;
   std::vector<Record> latest;
@@ -152,8 +155,7 @@ void Session::resume() {
     });
     (fresh ? latest.emplace_back() : latest[place->second]) = std::move(record);
   }
-  resumed_ = latest.size();
-  for (Record& record : latest) learn(std::move(record));
+  return latest;
 }
 
 bool Session::still_holds(const Record& record) const {
@@ -204,10 +206,10 @@ void Session::require_objectives(Measurement& measurement) {
 }
 
 Record Session::save(Record record) {
-  record.timestamp = timestamp_now();
   derive_metrics(record);
-  if (store_)
-    store_->add({results_.experiment, results_.parameters, results_.objectives, {record}});
+  if (!store_) return record;  // and without a timestamp, so that a replay repeats to the byte
+  record.timestamp = timestamp_now();
+  store_->add({results_.experiment, results_.parameters, results_.objectives, {record}});
   return record;
 }
 

@@ -74,7 +74,7 @@ class Session {
   double seconds() const { return stopwatch_.seconds(); }
 
  private:
-  void resume();
+  std::vector<Record> read_store();
   bool still_holds(const Record& record) const;
   void derive_metrics(Record& record) const;
   void require_objectives(Measurement& measurement);

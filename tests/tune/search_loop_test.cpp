@@ -54,6 +54,18 @@ TEST(SearchLoop, ResumesAndCountsWhatItResumed) {
   EXPECT_EQ(search.calls, 0);
 }
 
+TEST(SearchLoop, ALongSearchResumesToItsWholeBudget) {
+  CountedSearch search;
+  Results earlier{search.experiment};
+  Session first(line_space(100'000), search.experiment, {.strategy = "random", .budget = 1000});
+  while (const auto next = first.ask())
+    earlier.records.push_back({*next, Measurement::of({{"time", 1}})});
+  Store::open(search.options.store).add(earlier);
+  search.options.budget = 1003;
+  search.run(line_space(100'000));
+  EXPECT_EQ(search.calls, 3);
+}
+
 TEST(SearchLoop, ReusesNothingStale) {
   CountedSearch search;
   search.run();
