@@ -91,11 +91,11 @@ Metrics printed_metrics(std::string_view output) {
 
 std::optional<double> matched_metric(const std::string& pattern, const std::string& output) {
   const MetricPattern compiled(pattern, "a metric's pattern");
-  const std::vector<std::string_view> lines = split(output, '\n');
-  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
-    if (const auto value = compiled.find(std::string(*line))) return value;
+  std::optional<double> last;
+  for (const std::string_view line : split(output, '\n')) {
+    if (const auto value = compiled.find(std::string(line))) last = value;
   }
-  return std::nullopt;
+  return last;
 }
 
 void check_metric_pattern(const std::string& pattern, std::string_view place) {

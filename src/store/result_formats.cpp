@@ -10,6 +10,13 @@
 namespace tilewise::formats {
 namespace {
 
+/// Takes a number in quotes for the number.
+Value unquoted(const Value& value) {
+  const std::optional<double> number =
+      value.is_string() ? to_real(value.as_string()) : std::nullopt;
+  return number ? Value(*number) : value;
+}
+
 void keep_metric(Measurement& measurement, const std::string& name, const Value& value) {
   if (value.is_number() && std::isfinite(value.as_real())) {
     measurement.metrics[name] = value.as_real();
@@ -17,14 +24,14 @@ void keep_metric(Measurement& measurement, const std::string& name, const Value&
 }
 
 double number_or_zero(JsonCursor& json) {
-  const Value value = json.value();
+  const Value value = unquoted(json.value());
   return value.is_number() && std::isfinite(value.as_real()) ? value.as_real() : 0;
 }
 
 void read_samples(JsonCursor& json, Measurement& measurement) {
   if (json.peek() != '[') return json.skip();
   json.elements([&] {
-    const Value sample = json.value();
+    const Value sample = unquoted(json.value());
     if (sample.is_number() && std::isfinite(sample.as_real())) {
       measurement.samples.push_back(sample.as_real());
     }
@@ -63,11 +70,14 @@ bool is_kernel_tuner_overhead(const std::string& key) {
          key == "framework_time";
 }
 
-Status ktt_status(const std::string& name) {
+Status read_ktt_status(JsonCursor& json) {
+  const std::string name = json.string();
   if (name == "Ok") return Status::ok;
+  if (name == "ComputationFailed") return Status::runtime_error;
   if (name == "ValidationFailed") return Status::wrong_answer;
   if (name == "CompilationFailed") return Status::compile_error;
-  return name == "DeviceLimitsExceeded" ? Status::invalid : Status::runtime_error;
+  if (name == "DeviceLimitsExceeded") return Status::invalid;
+  json.fault(fmt::format("the Status {} is neither Ok nor one of KTT's failures", in_quotes(name)));
 }
 
 /// Reads `{"Name": ..., "Value": ...}`.
@@ -116,7 +126,7 @@ std::string read_t4_measurements(JsonCursor& json, Measurement& measurement) {
     if (!item["name"].is_string()) json.fault("a measurement has no name");
     const std::string& name = item["name"].as_string();
     const Value& value = item["value"];
-    keep_metric(measurement, name, value.is_string() ? Value::from_text(value.as_string()) : value);
+    keep_metric(measurement, name, unquoted(value));
     if (name == time_metric && item["unit"].is_string()) time_unit = item["unit"].as_string();
   });
   return time_unit;
@@ -150,7 +160,7 @@ Entry read_kernel_tuner_entry(JsonCursor& json, const std::vector<std::string>& 
       measurement.compile_ms = number_or_zero(json);
     } else if (key == "timestamp") {
       entry.record.timestamp = parse_timestamp(json.value().text());
-    } else if (const Value value = json.value(); value.is_string()) {
+    } else if (const Value value = unquoted(json.value()); value.is_string()) {
       const std::string& text = value.as_string();
       if (key == "__error__" || key == time_metric || text.ends_with("FailedConfig") ||
           text == "InvalidConfig") {
@@ -182,7 +192,7 @@ Entry read_ktt_entry(JsonCursor& json) {
     } else if (key == "KernelName") {
       entry.kernel = json.string();
     } else if (key == "Status") {
-      measurement.status = ktt_status(json.string());
+      measurement.status = read_ktt_status(json);
     } else if (key == "TotalDuration") {
       keep_metric(measurement, time_metric, json.number());
     } else if (key == "Timestamp") {

@@ -16,7 +16,7 @@ using testing::ElementsAre;
 
 constexpr std::string_view cache = R"({"device_name": "G", "kernel_name": "add", "problem_size": 8,
 "tune_params_keys": ["y", "x"], "objective": "GB/s", "cache": {
-"1,a": {"y": 1, "x": "a", "time": 2.5, "times": [2, 3], "GB/s": 4, "odd": NaN, "compile_time": 9},
+"1,a": {"y": 1, "x": "a", "time": 2.5, "times": [2, 3], "GB/s": "4", "odd": NaN, "compile_time": 9},
 "2,a": {"y": 2, "x": "a", "time": "CompilationFailedConfig"},
 "3,a": {"y": 3, "x": "a", "__error__": "InvalidConfig"}}
 })";
