@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "space/groups/partition.hpp"
@@ -270,9 +271,9 @@ bool Space::valid(const Point& point) const {
 Point Space::point_at(std::uint64_t index) const {
   if (index >= size()) reject("there is no configuration {} among {}", index, size());
   Point point = data_->layout.origin;
-  for (auto group = data_->groups.rbegin(); group != data_->groups.rend(); ++group) {
-    const auto combinations = static_cast<std::uint64_t>((*group)->size().value);
-    (*group)->spell(index % combinations, point);
+  for (const GroupPointer& group : std::views::reverse(data_->groups)) {
+    const auto combinations = static_cast<std::uint64_t>(group->size().value);
+    group->spell(index % combinations, point);
     index /= combinations;
   }
   return point;

@@ -39,7 +39,7 @@ constexpr auto named_techniques = std::to_array<NamedTechnique>({
     {"bandit", search::auc_bandit},
 });
 
-/// Opens with the guide's favourites, then leaves the choice to a technique.
+/// Lets the guide open the search, then leaves the choice to a technique.
 class GuidedSearch : public Strategy {
  public:
   GuidedSearch(const NamedTechnique& technique, const Space& space, const StrategyOptions& options)
@@ -52,10 +52,8 @@ class GuidedSearch : public Strategy {
     const std::size_t seen = history_.runs() + history_.pending().size();
     if (space.listed() && seen == space.size()) return {};
     if (seen % runs_per_weighting == 0) history_.reweigh();
-    const auto openers = guide_.openers();
-    const auto opener =
-        std::ranges::find_if(openers, [&](const Point& point) { return !history_.seen(point); });
-    const std::optional<Point> point = opener != openers.end() ? *opener : technique_->propose();
+    std::optional<Point> point = guide_.suggest(history_);
+    if (!point) point = technique_->propose();
     if (!point) return {};
     history_.mark_pending(*point);
     return space.decode(*point);

@@ -142,7 +142,7 @@ Value greatest_divisor(Arguments args, Meter& /*meter*/) {
 }
 
 Value logarithm(Arguments args, Meter& meter) {
-  const Value natural = finite_result(std::log(real_argument(args[0])));
+  Value natural = finite_result(std::log(real_argument(args[0])));
   if (args.size() == 1) return natural;
   return apply_binary(Op::divide, natural, finite_result(std::log(real_argument(args[1]))), meter);
 }

@@ -10,9 +10,22 @@
 namespace tilewise::search {
 namespace {
 
+constexpr std::size_t opening_runs = 6;
 /// The model sees no more runs than this, so a suggestion's cost stops growing.
 constexpr std::size_t max_modelled_runs = 160;
 constexpr std::size_t max_modelled_pending = 32;
+
+/// How far a result must beat the best, in standard deviations, to count as an improvement.
+/// Without a margin the search polishes its first good find for too long.
+constexpr double improvement_margin = 0.25;
+/// After this many runs, every third suggestion goes to polishing all the same.
+constexpr std::size_t runs_before_polishing = 60;
+constexpr double confidence_deviations = 2.5;
+/// Below 1, this spreads out the best ranks and presses the worst together.
+constexpr double rank_exponent = 0.75;
+
+/// The guide is a trend whose slope is learnt, so a misleading one is soon discounted.
+constexpr Feature guide_feature = {.weight = 0, .slope = 0.7, .slope_spread = 0.7};
 
 std::vector<double> standardised(std::vector<double> values) {
   const auto count = static_cast<double>(values.size());
@@ -32,8 +45,8 @@ class BayesianOptimisation : public Technique {
         acquisition_(acquisition) {
     std::vector<Feature> features = encoder_.features();
     if (!guide_.empty()) {
-      features.push_back(
-          {.family = features.back().family + 1, .weight = 0.5, .slope = 1, .slope_spread = 1});
+      features.push_back(guide_feature);
+      features.back().family = encoder_.features().back().family + 1;
     }
     width_ = features.size();
     surrogate_ =
@@ -41,7 +54,7 @@ class BayesianOptimisation : public Technique {
   }
 
   std::optional<Point> propose() override {
-    if (history_.runs() < 8) return scout();
+    if (history_.runs() < opening_runs) return history_.fresh();
     fit();
     considered_.clear();
     candidates_.clear();
@@ -63,33 +76,11 @@ class BayesianOptimisation : public Technique {
     double promise;
   };
 
-  /// A point for the opening design: of a few random ones, the roundest and least like those tried.
-  std::optional<Point> scout() {
-    std::optional<Point> best;
-    double highest = 0;
-    for (int draw = 0; draw < 1; ++draw) {
-      auto point = history_.fresh();
-      if (!point) break;
-      double likeness = 0;
-      const auto compare = [&](const Point& other) {
-        for (std::size_t i = 0; i < other.size(); ++i) likeness += other[i] == (*point)[i] ? 1 : 0;
-      };
-      for (Run run = 0; run < history_.runs(); ++run) compare(history_.point(run));
-      std::ranges::for_each(history_.pending(), compare);
-      const double merit = 0 * encoder_.roundness(*point) -
-                           likeness / (1.0 + history_.runs() + history_.pending().size());
-      if (best && merit <= highest) continue;
-      highest = merit;
-      best = std::move(point);
-    }
-    return best;
-  }
-
   void describe(const Point& point, FeatureRows& rows) const {
     encoder_.append(point, rows.values);
     if (guide_.empty()) return;
     const double expectation = guide_.expectation(point, std::span(rows.values).last(width_ - 1));
-    rows.values.push_back(static_cast<float>(std::pow(expectation, 1)));
+    rows.values.push_back(static_cast<float>(std::sqrt(expectation)));
   }
 
   /// All runs while they are few. Later the best, the latest and a random share of the rest.
@@ -116,15 +107,7 @@ class BayesianOptimisation : public Technique {
     for (const Point& point : pending.last(std::min(pending.size(), max_modelled_pending)))
       describe(point, rows);
     std::vector<double> targets = quantiles(costs);
-    for (double& target : targets) target = std::pow(target, 1);
-    if (0 > 0) {
-      targets = standardised(targets);
-      std::vector<double> speed;
-      for (double c : costs) speed.push_back(std::isfinite(c) ? -std::pow(costs[0] / c, 1) : 0);
-      speed = standardised(speed);
-      for (std::size_t i = 0; i < speed.size(); ++i)
-        targets[i] = std::lerp(targets[i], speed[i], 0);
-    }
+    for (double& target : targets) target = std::pow(target, rank_exponent);
     targets = standardised(std::move(targets));
     incumbent_ = targets.front();
     surrogate_->fit(rows, targets, history_.random());
@@ -147,8 +130,8 @@ class BayesianOptimisation : public Technique {
     for (const Run run : history_.leaders(3)) add_neighbours(history_.point(run), points);
     for (int i = 0; i < 60; ++i)
       points.push_back(history_.mutated(history_.mutated(history_.point(history_.best()))));
-    const int draws =
-        history_.space().listed() || history_.space().constraints().empty() ? 150 : 10;
+    // Sampling an unlisted space may take a search of its own.
+    const int draws = history_.space().listed() || history_.space().constraints().empty() ? 80 : 8;
     for (int i = 0; i < draws; ++i)
       points.push_back(history_.space().sample_point(history_.random()));
     const auto favourites = guide_.favourites();
@@ -161,8 +144,11 @@ class BayesianOptimisation : public Technique {
   }
 
   double promise(const Prediction& prediction) const {
-    const double gain = incumbent_ - prediction.mean - 0;
-    if (acquisition_ == Acquisition::confidence_bound) return gain + (1.5 * prediction.deviation);
+    const std::size_t turn = history_.runs() + history_.pending().size();
+    if (turn > runs_before_polishing && turn % 3 == 0) return -prediction.mean;
+    const double gain = incumbent_ - prediction.mean - improvement_margin;
+    if (acquisition_ == Acquisition::confidence_bound)
+      return gain + (confidence_deviations * prediction.deviation);
     const double z = gain / prediction.deviation;
     const double density = std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
     return (gain * std::erfc(-z / std::numbers::sqrt2) / 2) + (prediction.deviation * density);
@@ -178,8 +164,7 @@ class BayesianOptimisation : public Technique {
     for (const Point& point : points) describe(point, rows);
     const std::vector<Prediction> predictions = surrogate_->predict(rows);
     for (std::size_t i = 0; i < points.size(); ++i) {
-      const double bias = 0 > 0 ? std::exp(0 * encoder_.roundness(points[i]) / history_.runs()) : 1;
-      candidates_.push_back({std::move(points[i]), promise(predictions[i]) * bias});
+      candidates_.push_back({std::move(points[i]), promise(predictions[i])});
     }
     std::ranges::stable_sort(candidates_, std::greater(), &Candidate::promise);
   }

@@ -7,11 +7,35 @@
 namespace tilewise::search {
 namespace {
 
+/// Past this many levels, single values no longer have a character of their own.
 constexpr Level tabulated_levels = 4096;
 
-/// Zero counts, since it usually switches something off.
+constexpr Feature category_feature = {.weight = 0.6};
+constexpr Feature identity_feature = {.weight = 0.06};
+constexpr Feature power_of_two_feature = {.weight = 0.4, .slope_spread = 0.4};
+/// Warps, cache lines and problem sizes come in powers of two, so sizes that do are likelier to
+/// be fast. A few results to the contrary outweigh this.
+constexpr Feature roundness_feature = {.weight = 0, .slope = -1.5, .slope_spread = 1};
+
+/// The more values a parameter has, the more the cost can bend along it. Among sizes of which
+/// only some are round, though, alignment explains much of what would look like bending.
+Feature magnitude_feature(Level levels, bool sometimes_round) {
+  return {.weight = 0.15 * std::clamp<Level>(levels, 4, sometimes_round ? 6 : 32), .smooth = true};
+}
+
+/// Every number up to a dozen or two is a count, of stages perhaps, with nothing to align to.
+bool is_count(const Parameter& parameter) {
+  const Level levels = parameter.levels();
+  return levels > 8 && levels <= 32 && parameter.at(levels - 1) <= levels;
+}
+
+/// Zero is round too, since it usually switches something off.
 bool is_round(const Value& size) {
   return std::popcount(static_cast<std::uint64_t>(size.as_integer())) <= 1;
+}
+
+bool is_quantity(const Parameter& parameter) {
+  return parameter.ordered() && parameter.levels() > 2;
 }
 
 double log_size(const Value& size) { return std::log2(std::max(size.as_real(), 0.5)); }
@@ -22,34 +46,24 @@ Encoder::Encoder(const Space& space) : space_(space) {
   for (std::size_t i = 0; i < space_.parameters().size(); ++i) {
     if (space_.parameters()[i].levels() > 1) add_axis(space_.parameters()[i], space_.offset(i));
   }
-  std::vector<std::size_t> sizes;
-  for (std::size_t i = 0; i < axes_.size(); ++i) {
-    if (axes_[i].is_size) sizes.push_back(i);
-  }
-  std::size_t family = axes_.size();
-  if (0 > 0)
-    for (std::size_t a = 0; a < sizes.size(); ++a)
-      for (std::size_t b = 0; b < a; ++b) {
-        products_.push_back({sizes[a], sizes[b]});
-        features_.push_back(
-            {.family = family++, .weight = 0 / (sizes.size() - 1), .smooth = 0 > 0});
-      }
-  if (sizes.size() > 1 && 0 > 0) {
-    products_.push_back(sizes);
-    features_.push_back({.family = family++, .weight = 0, .smooth = 0 > 0});
-  }
-  features_.push_back({.family = family, .weight = 0, .slope = -0, .slope_spread = 0});
+  add_feature(roundness_feature, axes_.size());
+}
+
+void Encoder::add_feature(Feature feature, std::size_t family) {
+  feature.family = family;
+  features_.push_back(feature);
 }
 
 void Encoder::add_axis(const Parameter& parameter, std::size_t offset) {
   const std::size_t family = axes_.size();
   Axis& axis = axes_.emplace_back(Axis{&parameter, offset});
-  if (!parameter.ordered() || parameter.levels() == 2) {
-    const double weight =
-        (parameter.width() == 1 ? 0.8 : 4.0) / static_cast<double>(parameter.width());
-    features_.insert(
-        features_.end(), parameter.width(),
-        {.family = family, .weight = weight, .slope_spread = parameter.levels() == 2 ? 0 : 0});
+  if (parameter.width() > 1) {
+    const Feature item_position = {.weight = 4.0 / parameter.levels()};
+    for (Level item = 0; item < parameter.levels(); ++item) add_feature(item_position, family);
+    return;
+  }
+  if (!is_quantity(parameter)) {
+    add_feature(category_feature, family);
     return;
   }
   axis.is_size = parameter.kind() == Parameter::Kind::integer && parameter.at(0) >= 0;
@@ -59,7 +73,7 @@ void Encoder::add_axis(const Parameter& parameter, std::size_t offset) {
     axis.is_size = axis.span > 0;
   }
   if (parameter.levels() > tabulated_levels) {
-    features_.push_back({.family = family, .weight = 4, .smooth = true});
+    add_feature(magnitude_feature(parameter.levels(), false), family);
     return;
   }
   std::vector<float> places;
@@ -69,11 +83,11 @@ void Encoder::add_axis(const Parameter& parameter, std::size_t offset) {
     if (axis.is_size && is_round(parameter.at(level))) ++round_levels;
   }
   axis.places = std::move(places);
-  axis.sometimes_round = round_levels > 0 && round_levels < parameter.levels();
-  features_.push_back({.family = family, .weight = 0.6, .smooth = 0 > 0, .slope_spread = 0});
-  features_.push_back({.family = family, .weight = 0.2});
-  if (axis.sometimes_round)
-    features_.push_back({.family = family, .weight = 0.2, .slope_spread = 0});
+  axis.sometimes_round =
+      round_levels > 0 && round_levels < parameter.levels() && !is_count(parameter);
+  add_feature(magnitude_feature(parameter.levels(), axis.sometimes_round), family);
+  add_feature(identity_feature, family);
+  if (axis.sometimes_round) add_feature(power_of_two_feature, family);
 }
 
 float Encoder::place(const Axis& axis, Level level) {
@@ -95,19 +109,10 @@ void Encoder::append(const Point& point, std::vector<float>& values) const {
       }
       continue;
     }
-    const bool quantity = parameter.ordered() && parameter.levels() > 2;
+    const bool quantity = is_quantity(parameter);
     if (quantity) values.push_back(place(axis, level));
     if (!quantity || !axis.places.empty()) values.push_back(static_cast<float>(level));
     if (axis.sometimes_round) values.push_back(is_round(parameter.at(level)) ? 1 : 0);
-  }
-  for (const auto& factors : products_) {
-    double sum = 0;
-    double span = 0;
-    for (const std::size_t i : factors) {
-      sum += axes_[i].span * place(axes_[i], point[axes_[i].offset]);
-      span += axes_[i].span;
-    }
-    values.push_back(static_cast<float>(sum / span));
   }
   values.push_back(static_cast<float>(roundness(point)));
 }
@@ -117,11 +122,12 @@ double Encoder::roundness(const Point& point) const {
   double total = 0;
   for (const Axis& axis : axes_) {
     if (!axis.sometimes_round) continue;
-    const double weight = 0 > 0 ? std::pow(axis.low + axis.span, 0) : 1;
+    const double weight = (axis.low + axis.span) * (axis.low + axis.span);
     total += weight;
     if (is_round(axis.parameter->at(point[axis.offset]))) round += weight;
   }
-  return total > 0 ? round / total : 1;
+  constexpr double weight_of_64 = 36;
+  return round / std::max(total, weight_of_64);
 }
 
 }  // namespace tilewise::search

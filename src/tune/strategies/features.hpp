@@ -32,16 +32,14 @@ struct FeatureRows {
   }
 };
 
-/// Describes points in the terms that decide a kernel's speed: sizes by their logarithms, whether
-/// they are powers of two, and their products.
+/// Describes points in the terms that decide a kernel's speed: sizes by their logarithms, and by
+/// whether they are powers of two.
 class Encoder {
  public:
   explicit Encoder(const Space& space);
 
   const std::vector<Feature>& features() const { return features_; }
   void append(const Point& point, std::vector<float>& values) const;
-  /// The share of the point's sizes that are powers of two, among those that could be otherwise.
-  double roundness(const Point& point) const;
 
  private:
   struct Axis {
@@ -56,12 +54,15 @@ class Encoder {
     std::vector<float> places;
   };
 
+  void add_feature(Feature feature, std::size_t family);
   void add_axis(const Parameter& parameter, std::size_t offset);
   static float place(const Axis& axis, Level level);
+  /// The share of the point's sizes that are powers of two, among those that could be otherwise.
+  /// Large sizes count most: 3 items a thread is harmless, where 96 threads a row is often not.
+  double roundness(const Point& point) const;
 
   Space space_;
   std::vector<Axis> axes_;
-  std::vector<std::vector<std::size_t>> products_;
   std::vector<Feature> features_;
 };
 

@@ -1,6 +1,6 @@
-// The covariance of two points is  a·f(Σ wᵢ·dᵢ) + level + linear trends,  where dᵢ is their
-// distance in feature i. The weights, amplitude and noise are learnt under log-normal priors, a
-// few gradient steps at each fit, starting from where the last one stopped.
+// The covariance of two points is  a·exp(-Σ wᵢ·dᵢ) + level + linear trends,  where dᵢ is their
+// distance in feature i. The weights, amplitude and noise are learnt under priors, a
+// gradient step or two at each fit, starting from where the last one stopped.
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
 #include <algorithm>
@@ -11,7 +11,6 @@
 namespace tilewise::search {
 namespace {
 
-using Eigen::ArrayXf;
 using Eigen::ArrayXXf;
 using Eigen::Index;
 using Eigen::MatrixXf;
@@ -23,7 +22,8 @@ MatrixXf as_matrix(const FeatureRows& rows) {
       .transpose();
 }
 
-/// A logarithmic offset from a default, with a normal prior. It climbs by Rprop, which needs only
+/// A logarithmic offset from a default, with a Student's t prior, whose
+/// heavy tails let clear evidence overrule it. It climbs by Rprop, which needs only
 /// the gradient's sign, and so no line search.
 struct Hyperparameter {
   float spread = 1;
@@ -32,11 +32,13 @@ struct Hyperparameter {
   float last_gradient = 0;
 
   void climb(float likelihood_gradient) {
-    const float gradient = likelihood_gradient - (value / (spread * spread));
+    constexpr float freedom = 4;
+    const float gradient = likelihood_gradient - ((freedom + 1) * value /
+                                                  ((freedom * spread * spread) + (value * value)));
     if (!std::isfinite(gradient)) return;
     const float agreement = gradient * last_gradient;
     if (agreement != 0) stride = std::clamp(stride * (agreement > 0 ? 1.3F : 0.5F), 0.03F, 0.5F);
-    value = std::clamp(value + (std::copysign(stride, gradient) * spread), -3 * spread, 3 * spread);
+    value = std::clamp(value + (std::copysign(stride, gradient) * spread), -4.0F, 4.0F);
     last_gradient = agreement < 0 ? 0 : gradient;
   }
 };
@@ -45,17 +47,19 @@ class GaussianProcess : public Surrogate {
  public:
   explicit GaussianProcess(std::vector<Feature> features)
       : features_(std::move(features)),
-        by_feature_(features_.size(), {.spread = (float)0.01}),
-        by_family_(features_.back().family + 1, {.spread = (float)1}),
+        by_feature_(features_.size(), {.spread = 0.3F}),
+        by_family_(features_.back().family + 1, {.spread = 0.6F}),
         slopes_(features_.size()),
         slope_spreads_(features_.size()) {
-    double total = 0;
+    std::size_t parameters = 0;
     for (Index i = 0; i < std::ssize(features_); ++i) {
       slopes_[i] = static_cast<float>(features_[i].slope);
       slope_spreads_[i] = static_cast<float>(features_[i].slope_spread);
-      total += features_[i].weight;
+      if (features_[i].weight > 0) parameters = features_[i].family + 1;
     }
-    unit_weight_ = static_cast<float>(3 / std::max(total, 1.0));
+    // Weights this low let even opposite corners inform each other. Tens of runs cannot pin down
+    // a model that is more local than that.
+    unit_weight_ = 1.3F / static_cast<float>(std::max<std::size_t>(parameters, 1));
   }
 
   void fit(const FeatureRows& rows, std::span<const double> targets, Random& /*random*/) override {
@@ -64,10 +68,11 @@ class GaussianProcess : public Surrogate {
     centre_ = points_.colwise().mean();
     VectorXf residuals = Eigen::Map<const Eigen::VectorXd>(targets.data(), known).cast<float>();
     residuals -= trend(points_).head(known);
-    const int steps = fits_++ == 0 ? 10 : known <= 64 ? 2 : 1;
+    const int usual_steps = known <= 64 ? 2 : 1;
+    const int steps = fits_++ == 0 ? 10 : usual_steps;
     for (int step = 0; step < steps; ++step) learn(points_.topRows(known), residuals);
 
-    factorise(covariance(points_, points_, distances(points_, points_)));
+    factorise(covariance(points_, points_, correlations(points_, points_)));
     // A zero here takes a pending point's result to be just what the others predict.
     whitened_.setZero(points_.rows());
     whitened_.head(known) = residuals;
@@ -77,7 +82,7 @@ class GaussianProcess : public Surrogate {
 
   std::vector<Prediction> predict(const FeatureRows& rows) const override {
     const MatrixXf queries = as_matrix(rows);
-    MatrixXf cross = covariance(points_, queries, distances(points_, queries));
+    MatrixXf cross = covariance(points_, queries, correlations(points_, queries));
     factor_.matrixL().solveInPlace(cross);
     const VectorXf trends = trend(queries);
     const MatrixXf basis = trend_basis(queries);
@@ -95,7 +100,7 @@ class GaussianProcess : public Surrogate {
   static constexpr float level_variance = 1;
 
   float amplitude() const { return std::exp(amplitude_.value); }
-  float noise() const { return 0.01 * std::exp(noise_.value); }
+  float noise() const { return 0.01F * std::exp(noise_.value); }
   float weight(std::size_t i) const {
     return unit_weight_ * static_cast<float>(features_[i].weight) *
            std::exp(overall_.value + by_family_[features_[i].family].value + by_feature_[i].value);
@@ -120,32 +125,18 @@ class GaussianProcess : public Surrogate {
     }
   }
 
-  ArrayXXf distances(const MatrixXf& a, const MatrixXf& b) const {
+  ArrayXXf correlations(const MatrixXf& a, const MatrixXf& b) const {
     ArrayXXf total = ArrayXXf::Zero(a.rows(), b.rows());
     for (Index i = 0; i < a.cols(); ++i) {
       const float w = weight(i);
       if (w > 0)
         for_each_gap(a, b, i, [&](Index j, const auto& gaps) { total.col(j) += w * gaps; });
     }
-    return total;
+    return (-total.min(30.0F)).exp();  // The cap avoids subnormal numbers, which are slow.
   }
 
-  ArrayXXf shape(const ArrayXXf& s) const {
-    if (0 == 1) return (1 + s).inverse();
-    if (0 == 2) {
-      ArrayXXf r = (3 * s).sqrt();
-      return (1 + r) * (-r).exp();
-    }
-    return (-s.min(30.0F)).exp();
-  }
-  ArrayXXf shape_slope(const ArrayXXf& s) const {
-    if (0 == 1) return -(1 + s).inverse().square();
-    if (0 == 2) return -1.5F * (-(3 * s).sqrt()).exp();
-    return -(-s.min(30.0F)).exp();
-  }
-
-  MatrixXf covariance(const MatrixXf& a, const MatrixXf& b, const ArrayXXf& apart) const {
-    MatrixXf result = (amplitude() * shape(apart)) + level_variance;
+  MatrixXf covariance(const MatrixXf& a, const MatrixXf& b, const ArrayXXf& correlation) const {
+    MatrixXf result = (amplitude() * correlation) + level_variance;
     result.noalias() += trend_basis(a) * trend_basis(b).transpose();
     return result;
   }
@@ -160,12 +151,12 @@ class GaussianProcess : public Surrogate {
 
   /// One step up the marginal likelihood, whose gradient is ½·tr((ααᵀ − K⁻¹)·∂K).
   void learn(const MatrixXf& points, const VectorXf& residuals) {
-    const ArrayXXf apart = distances(points, points);
-    factorise(covariance(points, points, apart));
+    const ArrayXXf correlation = correlations(points, points);
+    factorise(covariance(points, points, correlation));
     MatrixXf pull = factor_.solve(MatrixXf::Identity(points.rows(), points.rows()));
     const VectorXf alpha = pull * residuals;
     pull = 0.5F * (alpha * alpha.transpose() - pull);
-    const ArrayXXf by_distance = amplitude() * pull.array() * shape_slope(apart);
+    const ArrayXXf by_distance = -amplitude() * pull.array() * correlation;
 
     std::vector<float> family_gradients(by_family_.size());
     float overall_gradient = 0;
@@ -182,15 +173,15 @@ class GaussianProcess : public Surrogate {
     for (std::size_t i = 0; i < by_family_.size(); ++i) by_family_[i].climb(family_gradients[i]);
     overall_.climb(overall_gradient);
     noise_.climb(noise() * pull.trace());
-    amplitude_.climb(amplitude() * (pull.array() * shape(apart)).sum());
+    amplitude_.climb(-by_distance.sum());
   }
 
   std::vector<Feature> features_;
   std::vector<Hyperparameter> by_feature_;
   std::vector<Hyperparameter> by_family_;
-  Hyperparameter overall_{.spread = (float)0.3};
-  Hyperparameter amplitude_{.spread = (float)0.5};
-  Hyperparameter noise_{.spread = (float)1};
+  Hyperparameter overall_{.spread = 0.4F};
+  Hyperparameter amplitude_{.spread = 0.5F};
+  Hyperparameter noise_{.spread = 1};
   float unit_weight_ = 1;
   VectorXf slopes_;
   VectorXf slope_spreads_;

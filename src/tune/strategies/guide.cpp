@@ -4,10 +4,14 @@
 #include <cmath>
 #include <limits>
 
-#include "tune/strategies/history.hpp"
-
 namespace tilewise::search {
 namespace {
+
+/// A ranking is followed for this many runs, and then in every other run up to the second limit.
+constexpr std::size_t ranked_runs = 8;
+constexpr std::size_t half_ranked_runs = 40;
+/// A prior chooses this many runs.
+constexpr std::size_t prior_runs = 6;
 
 struct Opinion {
   Point point;
@@ -44,9 +48,14 @@ std::vector<Opinion> ranked_opinions(const Space& space, std::span<const Configu
   return opinions;
 }
 
-std::size_t differences(const Point& a, const Point& b) {
+/// How many levels `point` shares with those tried, in all.
+std::size_t likeness(const Point& point, const History& history) {
   std::size_t count = 0;
-  for (std::size_t i = 0; i < a.size(); ++i) count += a[i] != b[i] ? 1 : 0;
+  const auto compare = [&](const Point& other) {
+    for (std::size_t i = 0; i < point.size(); ++i) count += point[i] == other[i] ? 1 : 0;
+  };
+  for (Run run = 0; run < history.runs(); ++run) compare(history.point(run));
+  std::ranges::for_each(history.pending(), compare);
   return count;
 }
 
@@ -66,21 +75,36 @@ Guide::Guide(const Space& space, const StrategyOptions& options) {
   std::ranges::stable_sort(favourites_, {},
                            [&](const Point& point) { return expectations_.at(point); });
 
-  // A ranking is followed as it stands. A prior's leaders are near-copies, so take a varied few.
-  const std::size_t wanted = 4;
-  for (const Opinion& opinion : ranked) {
-    if (openers_.size() < wanted) openers_.push_back(opinion.point);
+  for (const Opinion& opinion :
+       std::span(ranked).first(std::min(ranked.size(), half_ranked_runs))) {
+    ranked_.push_back(opinion.point);
   }
-  const std::size_t most = openers_.size() + (measured.empty() ? 0 : wanted);
-  for (const Point& point : favourites_) {
-    if (openers_.size() == most || expectations_.at(point) > 0.5) break;
-    const auto is_unlike = [&](const Point& other) { return differences(point, other) >= 3; };
-    if (std::ranges::all_of(openers_, is_unlike)) openers_.push_back(point);
-  }
-
   if (space.count().exact == favourites_.size()) return;
   Random random(options.seed);
   learn(space, random, measured.empty());
+}
+
+std::optional<Point> Guide::suggest(History& history) const {
+  const std::size_t turn = history.runs() + history.pending().size();
+  if (!ranked_.empty()) {
+    if (turn >= half_ranked_runs || (turn >= ranked_runs && turn % 2 == 0)) return {};
+    const auto next =
+        std::ranges::find_if(ranked_, [&](const Point& point) { return !history.seen(point); });
+    return next == ranked_.end() ? std::nullopt : std::optional(*next);
+  }
+  if (empty() || turn >= prior_runs) return {};
+  if (!history.seen(favourites_.front())) return favourites_.front();
+  // A prior's leaders are near-copies of its best, and would trap the search if that is wrong
+  // here. So spread over its better half.
+  std::optional<Point> choice;
+  for (int draw = 0; draw < 5; ++draw) {
+    const double quantile = 0.5 * std::pow(history.random().uniform(), 2);
+    const Point& point =
+        favourites_[static_cast<std::size_t>(quantile * static_cast<double>(favourites_.size()))];
+    if (history.seen(point)) continue;
+    if (!choice || likeness(point, history) < likeness(*choice, history)) choice = point;
+  }
+  return choice;
 }
 
 void Guide::learn(const Space& space, Random& random, bool others_are_worse) {

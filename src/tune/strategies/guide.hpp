@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "tune/strategies/history.hpp"
 #include "tune/strategies/surrogate.hpp"
 #include "tune/strategy.hpp"
 
@@ -15,8 +16,8 @@ class Guide {
   bool empty() const { return favourites_.empty(); }
   /// The points that it was told of, most promising first.
   std::span<const Point> favourites() const { return favourites_; }
-  /// The few that every search tries first.
-  std::span<const Point> openers() const { return openers_; }
+  /// The point that any search should try now, if the guide has a say in this run.
+  std::optional<Point> suggest(History& history) const;
   /// From near 0 for the most promising point to near 1. It is a forest's guess, from the point's
   /// Encoder features, if the point was not among those given.
   double expectation(const Point& point, std::span<const float> features) const;
@@ -26,7 +27,7 @@ class Guide {
 
   std::unordered_map<Point, double, PointHash> expectations_;
   std::vector<Point> favourites_;
-  std::vector<Point> openers_;
+  std::vector<Point> ranked_;
   std::unique_ptr<Surrogate> forest_;
 };
 
