@@ -22,8 +22,7 @@ MatrixXf as_matrix(const FeatureRows& rows) {
       .transpose();
 }
 
-/// A logarithmic offset from a default, with a Student's t prior, whose
-/// heavy tails let clear evidence overrule it. It climbs by Rprop, which needs only
+/// A logarithmic offset from a default, with a normal prior. It climbs by Rprop, which needs only
 /// the gradient's sign, and so no line search.
 struct Hyperparameter {
   float spread = 1;
@@ -32,9 +31,7 @@ struct Hyperparameter {
   float last_gradient = 0;
 
   void climb(float likelihood_gradient) {
-    constexpr float freedom = 4;
-    const float gradient = likelihood_gradient - ((freedom + 1) * value /
-                                                  ((freedom * spread * spread) + (value * value)));
+    const float gradient = likelihood_gradient - (value / (spread * spread));
     if (!std::isfinite(gradient)) return;
     const float agreement = gradient * last_gradient;
     if (agreement != 0) stride = std::clamp(stride * (agreement > 0 ? 1.3F : 0.5F), 0.03F, 0.5F);
