@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace tilewise::search {
 namespace {
@@ -52,7 +53,8 @@ std::vector<Opinion> ranked_opinions(const Space& space, std::span<const Configu
 std::size_t likeness(const Point& point, const History& history) {
   std::size_t count = 0;
   const auto compare = [&](const Point& other) {
-    for (std::size_t i = 0; i < point.size(); ++i) count += point[i] == other[i] ? 1 : 0;
+    count += std::inner_product(point.begin(), point.end(), other.begin(), std::size_t{0},
+                                std::plus(), std::equal_to());
   };
   for (Run run = 0; run < history.runs(); ++run) compare(history.point(run));
   std::ranges::for_each(history.pending(), compare);
