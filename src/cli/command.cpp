@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <map>
+#include <span>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -32,6 +33,33 @@ CLI::Option* add_option(CLI::App& app, const std::string& spec, Command::Target 
   // A repeatable option takes one value at a time, or it would swallow the positional arguments.
   if (!option->get_positional()) option->allow_extra_args(false);
   return option->type_name(space == std::string::npos ? "" : spec.substr(space + 1));
+}
+
+void declare_commands(CLI::App& app) {
+  // In sorted order, "doe" comes before "doe run".
+  for (const auto& [path, declaration] : registry()) {
+    const std::size_t space = path.find(' ');
+    const bool nested = space != std::string::npos;
+    Command parent(nested ? *app.get_subcommand(path.substr(0, space)) : app);
+    Command command =
+        parent.subcommand(nested ? path.substr(space + 1) : path, declaration.summary);
+    declaration.declare(command);
+  }
+}
+
+/// CLI11 would only say that a subcommand is required.
+void check_command_name(const CLI::App& app, std::span<const char* const> words) {
+  const CLI::App* parent = &app;
+  std::string path = "tilewise";
+  for (std::size_t i = 1; i < words.size() && words[i][0] != '-'; ++i) {
+    if (parent->get_require_subcommand_min() == 0) return;
+    const std::string word = words[i];
+    const auto named = parent->get_subcommands(
+        [&](const CLI::App* command) { return command->get_name() == word; });
+    if (named.empty()) reject("unknown command '{}'; '{} --help' lists the commands", word, path);
+    parent = named.front();
+    path += " " + word;
+  }
 }
 
 }  // namespace
@@ -87,13 +115,8 @@ int run(int argc, const char* const* argv) {
   CLI::App app("Picks, compiles, runs and tunes GPU kernels.", "tilewise");
   try {
     app.set_version_flag("--version", "tilewise " TILEWISE_VERSION);
-    for (const auto& [name, declaration] : registry()) {
-      Command command = Command(app).subcommand(name, declaration.summary);
-      declaration.declare(command);
-    }
-    if (argc > 1 && argv[1][0] != '-' && !registry().contains(argv[1])) {
-      reject("unknown command '{}'; 'tilewise --help' lists the commands", argv[1]);
-    }
+    declare_commands(app);
+    check_command_name(app, std::span(argv, static_cast<std::size_t>(argc)));
     app.parse(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to stdout");
     return 0;

@@ -43,7 +43,8 @@ class Command {
   CLI::App* app_;
 };
 
-/// A static one of these adds a top-level command, so that a command is all in its own file.
+/// A static one of these adds a command, so that a command is all in its own file. A name such as
+/// "doe run" adds `run` below the command registered as "doe".
 struct Registration {
   Registration(const char* name, const char* summary, void (*declare)(Command&)) noexcept;
 };

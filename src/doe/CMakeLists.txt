@@ -1,0 +1,1 @@
+tilewise_layer(doe USES tilewise_tune Eigen3::Eigen)

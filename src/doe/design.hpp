@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "doe/study.hpp"
+
+namespace tilewise::doe {
+
+struct Run {
+  /// From 1, in the order of running: run N writes run_N.json.
+  int number = 0;
+  Settings settings;
+  /// From 1.
+  int block = 1;
+  /// From 1 and counted across blocks in a split-plot design, and otherwise 0.
+  int whole_plot = 0;
+  /// Whether every continuous factor is at the middle of its range.
+  bool center = false;
+
+  bool operator==(const Run&) const = default;
+};
+
+struct Design {
+  /// In the order of running.
+  std::vector<Run> runs;
+  /// What shuffled them. Empty if they are in standard order.
+  std::optional<std::int64_t> seed;
+  /// What was built, such as "2^(5-1) fractional factorial, E = ABCD".
+  std::string title;
+  /// What a reader should know: runs that constraints removed, levels left unused.
+  std::vector<std::string> notes;
+};
+
+/// The study's design, shuffled by `seed` or else in standard order. The same study and seed give
+/// the same runs on every machine. Throws InputError if the factors don't suit the operation.
+Design make_design(const Study& study, std::optional<std::int64_t> seed);
+
+}  // namespace tilewise::doe

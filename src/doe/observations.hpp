@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "doe/design.hpp"
+#include "doe/study.hpp"
+
+namespace tilewise::doe {
+
+/// Where a study's results are, as the command line says it.
+struct ResultSource {
+  /// `--data`: a table of factors and responses, instead of result files.
+  std::optional<std::string> data;
+  /// `--results-dir`: instead of the study's own.
+  std::optional<std::string> directory;
+  /// `--seed`: what shuffled the runs, for results that have no saved order.
+  std::optional<std::int64_t> seed;
+  /// `--partial`: leave out runs that lack a result, instead of refusing.
+  bool partial = false;
+};
+
+/// Runs paired with what they gave.
+struct Observations {
+  std::vector<Run> runs;
+  /// `values[r][i]` is the study's response r in `runs[i]`. Every value is finite.
+  std::vector<std::vector<double>> values;
+  /// The runs that `partial` left out.
+  std::vector<Run> missing;
+  /// Where the pairing came from, such as "results, in the saved run order".
+  std::string origin;
+};
+
+/// Pairs the results with their runs: by the table's own columns, the saved run order, or the seed.
+/// It never guesses. Reads only `study.responses`, so narrow them to analyse fewer. Throws
+/// InputError for results that are absent, incomplete, not numbers or of another study.
+Observations load_observations(const Study& study, const ResultSource& source);
+
+}  // namespace tilewise::doe
