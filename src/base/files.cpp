@@ -154,6 +154,12 @@ void write_file(const fs::path& path, std::string_view content, const WriteOptio
   }
 }
 
+std::filesystem::path user_data_folder() {
+  if (const auto data = environment_variable("XDG_DATA_HOME")) return *data + "/tilewise";
+  if (const auto home = environment_variable("HOME")) return *home + "/.local/share/tilewise";
+  return {};
+}
+
 fs::path executable_path() { return fs::read_symlink("/proc/self/exe"); }
 
 TempDir::TempDir() {

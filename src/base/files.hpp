@@ -40,6 +40,9 @@ struct WriteOptions {
 void write_file(const std::filesystem::path& path, std::string_view content,
                 const WriteOptions& options = {});
 
+/// tilewise/ in the user's XDG data folder. Empty if there is no home.
+std::filesystem::path user_data_folder();
+
 /// The file of the running program.
 std::filesystem::path executable_path();
 

@@ -69,10 +69,14 @@ unsigned alignment_of(const void* address) {
 Matmul::Matmul(const Problem& problem, int most_picks)
     : library_(library_of_current_context()),
       operation_(make_operation(problem)),
-      a_(make_layout(problem.type, problem.m, problem.k, problem.a_row_major, problem.a)),
-      b_(make_layout(problem.type, problem.k, problem.n, problem.b_row_major, problem.b)),
-      c_(make_layout(problem.type, problem.m, problem.n, true, problem.c)),
-      d_(make_layout(problem.type, problem.m, problem.n, true, problem.d)),
+      a_(make_layout(problem.type, problem.m, problem.k, problem.a_row_major, problem.a,
+                     problem.batch)),
+      b_(make_layout(problem.type, problem.k, problem.n, problem.b_row_major, problem.b,
+                     problem.batch)),
+      c_(make_layout(problem.output_type.value_or(problem.type), problem.m, problem.n, true,
+                     problem.c, problem.batch)),
+      d_(make_layout(problem.output_type.value_or(problem.type), problem.m, problem.n, true,
+                     problem.d, problem.batch)),
       workspace_bytes_(problem.workspace_bytes),
       picks_(most_picks) {
   const ScopedRelaxedCapture relaxed;
@@ -97,13 +101,27 @@ void Matmul::run(std::size_t pick, const Operands& operands, StreamHandle stream
 
 Matmul::Pointer<Operation> Matmul::make_operation(const Problem& problem) {
   Operation* created = nullptr;
-  require(api().operation_create(&created, ComputeType::f32, DataType::f32), "describe a product");
+  const ComputeType compute = problem.type == DataType::f32 ? ComputeType::tf32 : ComputeType::f32;
+  require(api().operation_create(&created, compute, DataType::f32), "describe a product");
   Pointer<Operation> operation(created, api().operation_destroy);
-  const auto set = [&](OperationAttribute attribute, std::int32_t value) {
+  const auto set = [&](OperationAttribute attribute, auto value) {
     require(api().operation_set(created, attribute, &value, sizeof value), "describe a product");
   };
   set(OperationAttribute::transpose_a, problem.b_row_major ? 0 : 1);
   set(OperationAttribute::transpose_b, problem.a_row_major ? 0 : 1);
+  if (problem.bias != nullptr) set(OperationAttribute::bias, problem.bias);
+  const std::uint32_t epilogue = static_cast<std::uint32_t>(problem.activation) |
+                                 (problem.bias != nullptr ? bias_epilogue : 0);
+  if (epilogue != 0) set(OperationAttribute::epilogue, epilogue);
+  if (problem.fast_accumulation) set(OperationAttribute::fast_accumulation, std::int8_t{1});
+  if (problem.a.scales != nullptr) {
+    set(OperationAttribute::a_scale, problem.b.scales);
+    set(OperationAttribute::b_scale, problem.a.scales);
+  }
+  if (problem.a.scale_mode != ScaleMode::scalar) {
+    set(OperationAttribute::a_scale_mode, problem.b.scale_mode);
+    set(OperationAttribute::b_scale_mode, problem.a.scale_mode);
+  }
   return operation;
 }
 
@@ -123,13 +141,21 @@ Matmul::Pointer<Preference> Matmul::make_preference(const Problem& problem) {
 }
 
 Matmul::Pointer<Layout> Matmul::make_layout(DataType type, std::int64_t rows, std::int64_t columns,
-                                            bool row_major, const Matrix& matrix) {
+                                            bool row_major, const Matrix& matrix, int batch) {
   const std::int64_t inner = row_major ? columns : rows;
   const std::int64_t outer = row_major ? rows : columns;
   Layout* created = nullptr;
   require(api().layout_create(&created, type, inner, outer, matrix.ld != 0 ? matrix.ld : inner),
           "describe a matrix");
-  return {created, api().layout_destroy};
+  Pointer<Layout> layout(created, api().layout_destroy);
+  const auto set = [&](LayoutAttribute attribute, auto value) {
+    require(api().layout_set(created, attribute, &value, sizeof value), "describe a batch");
+  };
+  if (batch > 1) {
+    set(LayoutAttribute::batch_count, batch);
+    set(LayoutAttribute::batch_stride, matrix.batch_stride);
+  }
+  return layout;
 }
 
 }  // namespace tilewise::cuda::lt

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,12 @@ struct Matrix {
   std::int64_t ld = 0;
   /// What its address will be a multiple of, in bytes.
   unsigned alignment = 256;
+  std::int64_t batch_stride = 0;
+  /// For FP8 operands.
+  const float* scales = nullptr;
+  ScaleMode scale_mode = ScaleMode::scalar;
+
+  auto operator<=>(const Matrix&) const = default;
 };
 
 /// D[m,n] = alpha A[m,k] B[k,n] + beta C[m,n], summed in FP32, with C and D row-major. No size is
@@ -39,6 +46,15 @@ struct Problem {
   Matrix c;
   Matrix d;
   std::size_t workspace_bytes = 0;
+  /// Of C, D and the bias, if that isn't `type`. An input type of f32 is multiplied as TF32.
+  std::optional<DataType> output_type;
+  int batch = 1;
+  /// Both come after C is added.
+  const void* bias = nullptr;
+  Activation activation = Activation::none;
+  bool fast_accumulation = false;
+
+  auto operator<=>(const Problem&) const = default;
 };
 
 struct Operands {
@@ -71,7 +87,7 @@ class Matmul {
   static Pointer<Operation> make_operation(const Problem& problem);
   static Pointer<Preference> make_preference(const Problem& problem);
   static Pointer<Layout> make_layout(DataType type, std::int64_t rows, std::int64_t columns,
-                                     bool row_major, const Matrix& matrix);
+                                     bool row_major, const Matrix& matrix, int batch);
 
   Library* library_;
   Pointer<Operation> operation_;

@@ -12,10 +12,27 @@ struct Operation;
 struct Layout;
 struct Preference;
 
-enum class Status { success = 0, not_supported = 15 };
-enum class DataType { f32 = 0, f16 = 2, bf16 = 14 };
-enum class ComputeType { f32 = 68 };
-enum class OperationAttribute { transpose_a = 3, transpose_b = 4 };
+enum class Status { success = 0, invalid_value = 7, execution_failed = 13, not_supported = 15 };
+enum class DataType { f32 = 0, f16 = 2, bf16 = 14, e4m3 = 28, e5m2 = 29 };
+enum class ComputeType { f32 = 68, tf32 = 77 };
+enum class LayoutAttribute { batch_count = 5, batch_stride = 6 };
+enum class Activation { none = 0, relu = 2, gelu = 32 };
+constexpr std::uint32_t bias_epilogue = 4;
+
+/// All but `scalar` need CUDA 12.9.
+enum class ScaleMode { scalar = 0, outer_vector = 3, vector_128 = 4, block_128x128 = 5 };
+
+enum class OperationAttribute {
+  transpose_a = 3,
+  transpose_b = 4,
+  epilogue = 7,
+  bias = 8,
+  a_scale = 17,
+  b_scale = 18,
+  fast_accumulation = 25,
+  a_scale_mode = 31,
+  b_scale_mode = 32,
+};
 
 enum class PreferenceAttribute {
   max_workspace_bytes = 1,
@@ -47,6 +64,8 @@ struct HeuristicResult {
   X(operation_destroy, cublasLtMatmulDescDestroy, (Operation*)) \
   X(layout_create, cublasLtMatrixLayoutCreate, \
     (Layout**, DataType, std::uint64_t rows, std::uint64_t columns, std::int64_t ld)) \
+  X(layout_set, cublasLtMatrixLayoutSetAttribute, \
+    (Layout*, LayoutAttribute, const void*, std::size_t)) \
   X(layout_destroy, cublasLtMatrixLayoutDestroy, (Layout*)) \
   X(preference_create, cublasLtMatmulPreferenceCreate, (Preference**)) \
   X(preference_set, cublasLtMatmulPreferenceSetAttribute, \

@@ -120,7 +120,8 @@ enum class TensorMapType {
   uint32 = 2,
   float16 = 6,
   float32 = 7,
-  bfloat16 = 9
+  bfloat16 = 9,
+  tfloat32 = 11,
 };
 enum class TensorMapInterleave { none };
 enum class TensorMapSwizzle { none, bytes_32, bytes_64, bytes_128 };

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
+#include "base/files.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
 #include "store/encoding.hpp"
@@ -134,11 +135,8 @@ Record record_in(const sqlite::Statement& row, const std::string& store) {
 
 std::filesystem::path Store::default_path() {
   if (const auto path = environment_variable("TILEWISE_STORE")) return *path;
-  if (const auto data = environment_variable("XDG_DATA_HOME"))
-    return *data + "/tilewise/results.db";
-  if (const auto home = environment_variable("HOME"))
-    return *home + "/.local/share/tilewise/results.db";
-  return "tilewise-results.db";
+  const std::filesystem::path data = user_data_folder();
+  return data.empty() ? "tilewise-results.db" : data / "results.db";
 }
 
 bool Store::is_store(const std::filesystem::path& path) {

@@ -124,6 +124,7 @@ TEST(Abi, ConstantsHaveTheSameValues) {
   SAME(TensorMapType::float16, CU_TENSOR_MAP_DATA_TYPE_FLOAT16);
   SAME(TensorMapType::float32, CU_TENSOR_MAP_DATA_TYPE_FLOAT32);
   SAME(TensorMapType::bfloat16, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16);
+  SAME(TensorMapType::tfloat32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
   SAME(TensorMapInterleave::none, CU_TENSOR_MAP_INTERLEAVE_NONE);
   SAME(TensorMapSwizzle::none, CU_TENSOR_MAP_SWIZZLE_NONE);
   SAME(TensorMapSwizzle::bytes_32, CU_TENSOR_MAP_SWIZZLE_32B);
@@ -137,11 +138,33 @@ TEST(Abi, ConstantsHaveTheSameValues) {
   SAME(stream_non_blocking, CU_STREAM_NON_BLOCKING);
   SAME(event_record_external, CU_EVENT_RECORD_EXTERNAL);
   SAME(lt::Status::success, CUBLAS_STATUS_SUCCESS);
+  SAME(lt::Status::invalid_value, CUBLAS_STATUS_INVALID_VALUE);
+  SAME(lt::Status::execution_failed, CUBLAS_STATUS_EXECUTION_FAILED);
   SAME(lt::Status::not_supported, CUBLAS_STATUS_NOT_SUPPORTED);
   SAME(lt::DataType::f32, CUDA_R_32F);
   SAME(lt::DataType::f16, CUDA_R_16F);
   SAME(lt::DataType::bf16, CUDA_R_16BF);
+  SAME(lt::DataType::e4m3, CUDA_R_8F_E4M3);
+  SAME(lt::DataType::e5m2, CUDA_R_8F_E5M2);
   SAME(lt::ComputeType::f32, CUBLAS_COMPUTE_32F);
+  SAME(lt::ComputeType::tf32, CUBLAS_COMPUTE_32F_FAST_TF32);
+  SAME(lt::LayoutAttribute::batch_count, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT);
+  SAME(lt::LayoutAttribute::batch_stride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET);
+  SAME(lt::Activation::relu, CUBLASLT_EPILOGUE_RELU);
+  SAME(lt::Activation::gelu, CUBLASLT_EPILOGUE_GELU);
+  SAME(lt::bias_epilogue, CUBLASLT_EPILOGUE_BIAS);
+  SAME(lt::OperationAttribute::epilogue, CUBLASLT_MATMUL_DESC_EPILOGUE);
+  SAME(lt::OperationAttribute::bias, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+  SAME(lt::OperationAttribute::a_scale, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER);
+  SAME(lt::OperationAttribute::b_scale, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER);
+  SAME(lt::OperationAttribute::fast_accumulation, CUBLASLT_MATMUL_DESC_FAST_ACCUM);
+#if CUDA_VERSION >= 12090
+  SAME(lt::OperationAttribute::a_scale_mode, CUBLASLT_MATMUL_DESC_A_SCALE_MODE);
+  SAME(lt::OperationAttribute::b_scale_mode, CUBLASLT_MATMUL_DESC_B_SCALE_MODE);
+  SAME(lt::ScaleMode::outer_vector, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F);
+  SAME(lt::ScaleMode::vector_128, CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F);
+  SAME(lt::ScaleMode::block_128x128, CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F);
+#endif
   SAME(lt::OperationAttribute::transpose_a, CUBLASLT_MATMUL_DESC_TRANSA);
   SAME(lt::OperationAttribute::transpose_b, CUBLASLT_MATMUL_DESC_TRANSB);
   SAME(lt::PreferenceAttribute::max_workspace_bytes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
