@@ -1,0 +1,87 @@
+// Stores results straight from registers: the shortest way out for a small tile, and the only one
+// for a D that TMA can't address.
+#pragma once
+
+#include "gemm/epilogue.cuh"
+
+namespace tilewise::kernel {
+
+// The stores are predicated by hand. Left to itself the compiler branches round each one with its
+// address, and then can't overlap one store's arithmetic with the next.
+#define TILEWISE_STORE_IF_INSIDE(instruction, ...)                               \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global." instruction \
+               "; }" ::"r"(static_cast<u32>(at.inside(params))),                 \
+               "l"(address_in(params.d, batch, at)), __VA_ARGS__)
+
+TILEWISE_INLINE void store_pair(const Params& params, u32 batch, Position at, u32 first,
+                                u32 second) {
+  TILEWISE_STORE_IF_INSIDE("v2.b32 [%1], {%2, %3}", "r"(first), "r"(second));
+}
+
+TILEWISE_INLINE void store_value(const Params& params, u32 batch, Position at, float value) {
+  if constexpr (spec.output == DType::f32) {
+    TILEWISE_STORE_IF_INSIDE("f32 [%1], %2", "f"(value));
+  } else {
+    TILEWISE_STORE_IF_INSIDE("b16 [%1], %2", "h"(static_cast<u16>(pack<spec.output>({value, 0}))));
+  }
+}
+
+#undef TILEWISE_STORE_IF_INSIDE
+
+TILEWISE_INLINE void store_cell(const Params& params, u32 batch, Position at, float2 cell) {
+  if constexpr (spec.output == DType::f32 && spec.aligned_output && !spec.swap_ab) {
+    store_pair(params, batch, at, __float_as_uint(cell.x), __float_as_uint(cell.y));
+  } else {
+    store_value(params, batch, at, cell.x);
+    store_value(params, batch, at.second(), cell.y);
+  }
+}
+
+/// Stores two 16-bit cells that lie side by side in D from (m, n). Neighbouring lanes trade halves
+/// first, so that each row leaves as one whole 32-byte sector.
+TILEWISE_INLINE void store_sectors(const Params& params, u32 batch, u32 m, u32 n, u32 left,
+                                   u32 right) {
+  const u32 lane = lane_index();
+  const bool odd = lane % 2 == 1;
+  const u32 traded = __shfl_xor_sync(all_lanes, odd ? left : right, 1);
+  const Position at{m + lane / 4, n + lane % 2 * 8 + (lane & 2) * 2};
+  store_pair(params, batch, at, odd ? traded : left, odd ? right : traded);
+}
+
+/// Finishes and stores the piece whose sums start at (row, column).
+TILEWISE_INLINE void store_piece(const Params& params, const Epilogue& epilogue, u32 batch,
+                                 const float* sums, u32 row, u32 column) {
+  const auto cell = [&](int offset, int lower) {
+    return finish_cell(epilogue, sums, row, column, offset, lower);
+  };
+  if constexpr (output_size == 2 && spec.aligned_output && !spec.gated()) {
+    // All is computed before anything is stored, or each store would hold up the next load of C.
+    u32 cells[2][2];
+#pragma unroll
+    for (int i = 0; i < spec.piece_columns() / 4; ++i) {
+      cells[i / 2][i % 2] = pack<spec.output>(cell(i / 2 * 8, i % 2));
+    }
+#pragma unroll
+    for (int i = 0; i < spec.piece_columns() / 8; ++i) {
+      if constexpr (spec.swap_ab) {
+        store_sectors(params, batch, column + i * 8, row, transpose(cells[i][0]),
+                      transpose(cells[i][1]));
+      } else {
+        store_sectors(params, batch, row + i * 8, column, cells[0][i], cells[1][i]);
+      }
+    }
+  } else {
+    constexpr int columns = spec.gated() && !spec.swap_ab ? 8 : spec.piece_columns();
+    constexpr int halves = spec.gated() && spec.swap_ab ? 1 : 2;
+#pragma unroll
+    for (int offset = 0; offset < columns; offset += 8) {
+#pragma unroll
+      for (int lower = 0; lower < halves; ++lower) {
+        store_cell(params, batch, Position::of_cell(row + lower * 8, column + offset),
+                   cell(offset, lower));
+      }
+    }
+  }
+}
+
+}  // namespace tilewise::kernel

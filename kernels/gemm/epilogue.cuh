@@ -1,0 +1,175 @@
+// Turns sums into results: D = activation(alpha · scales · sum + bias) + beta · C.
+#pragma once
+
+#include "gemm/tiles.cuh"
+#include "ptx/cell.cuh"
+
+namespace tilewise::kernel {
+
+constexpr int output_size = size_of(spec.output);
+
+/// Where in D a lane's first value of a cell goes. Its second is next along n, or along m if
+/// swapped.
+struct Position {
+  u32 m;
+  u32 n;
+
+  /// Of the cell whose sums start at this row and column of the kernel's axes.
+  static TILEWISE_INLINE Position of_cell(u32 row, u32 column) {
+    constexpr u32 fold = spec.gated() ? 2 : 1;
+    const u32 lane_row = lane_index() / 4;
+    const u32 lane_column = lane_index() % 4 * 2;
+    if constexpr (spec.swap_ab) return {column + lane_column, row / fold + lane_row};
+    return {row + lane_row, column / fold + lane_column};
+  }
+
+  TILEWISE_INLINE Position second() const {
+    return spec.swap_ab ? Position{m + 1, n} : Position{m, n + 1};
+  }
+  TILEWISE_INLINE bool inside(const Params& params) const { return m < params.m && n < params.n; }
+};
+
+TILEWISE_INLINE char* address_in(const Matrix& matrix, u32 batch, Position at) {
+  const i64 offset = batch * matrix.batch_stride + at.m * matrix.stride + at.n;
+  return static_cast<char*>(matrix.data) + offset * output_size;
+}
+
+TILEWISE_INLINE float activate(float x) {
+  if constexpr (spec.activation == Activation::relu) {
+    return x < 0 ? 0 : x;  // unlike fmaxf, keeps NaN
+  } else if constexpr (spec.activation == Activation::gelu) {
+    float tanh;
+    asm("tanh.approx.f32 %0, %1;"
+        : "=f"(tanh)
+        : "f"(x * fmaf(x * x, 0.0356774081F, 0.7978845608F)));
+    return fmaf(0.5F * x, tanh, 0.5F * x);
+  } else if constexpr (spec.activation == Activation::silu || spec.gated()) {
+    return __fdividef(x, 1 + __expf(-x));
+  }
+  return x;
+}
+
+/// The epilogue of one tile. Roundings are spelled out, so that they don't vary with the tile.
+class Epilogue {
+ public:
+  TILEWISE_INLINE Epilogue(const Params& params, const Tile& tile)
+      : params_(params), tile_(tile), alpha_(params.alpha) {
+    if constexpr (spec.scaling == Scaling::tensor) alpha_ *= *a_scale(0) * *b_scale(0);
+  }
+
+  /// A copy that the compiler knows to multiply by one, and so doesn't multiply at all.
+  TILEWISE_INLINE Epilogue with_alpha_one() const {
+    Epilogue copy = *this;
+    copy.alpha_ = 1;
+    return copy;
+  }
+
+  /// Asks for what `finish` will read, so that it comes from DRAM while the tile is multiplied.
+  TILEWISE_INLINE void prefetch(u32 thread, u32 threads) const {
+    constexpr u32 fold = spec.gated() ? 2 : 1;
+    constexpr u32 m_extent = spec.swap_ab ? spec.tile_columns : spec.tile_rows;
+    constexpr u32 n_extent = spec.swap_ab ? spec.tile_rows : spec.tile_columns;
+    const u32 m = spec.swap_ab ? tile_.column : tile_.row;
+    const u32 n = spec.swap_ab ? tile_.row : tile_.column;
+    const u32 b_column = min(column_of_b(params_, n + thread * 8), params_.n * fold - 1);
+    if (spec.bias && thread * 8 < n_extent) prefetch_line(bias(b_column));
+    if constexpr (spec.scaling == Scaling::row) {
+      if (thread * 8 < n_extent) prefetch_line(b_scale(b_column));
+      if (thread * 8 < m_extent) prefetch_line(a_scale(min(m + thread * 8, params_.m - 1)));
+    }
+    if constexpr (spec.adds_c) {
+      constexpr u32 line = line_bytes / output_size;
+      constexpr u32 lines = (n_extent / fold + line - 1) / line;
+      for (u32 i = thread; i < m_extent * lines; i += threads) {
+        const Position at{m + i / lines, n / fold + i % lines * line};
+        if (at.inside(params_)) prefetch_line(address_in(params_.c, tile_.batch, at));
+      }
+    }
+  }
+
+  /// The result cell at `at`. `up` counts only in a gated kernel.
+  TILEWISE_INLINE float2 finish(float2 sum, float2 up, Position at) const {
+    // Clamping costs less than a branch round each load, and what is outside is never stored.
+    const Position first = clamp(at);
+    const Position second = paired ? first.second() : clamp(at.second());
+    float2 value = affine(sum, first, second, 0);
+    value = {activate(value.x), activate(value.y)};
+    if constexpr (spec.gated()) {
+      up = affine(up, first, second, params_.n);
+      value = {__fmul_rn(value.x, up.x), __fmul_rn(value.y, up.y)};
+    }
+    if constexpr (spec.adds_c) {
+      const float2 c = load_pair(address_in(params_.c, tile_.batch, first),
+                                 address_in(params_.c, tile_.batch, second));
+      value = {fmaf(params_.beta, c.x, value.x), fmaf(params_.beta, c.y, value.y)};
+    }
+    return value;
+  }
+
+ private:
+  /// A lane's two values are neighbours in memory, and both inside D or both outside.
+  static constexpr bool paired = spec.aligned_output && !spec.swap_ab;
+
+  TILEWISE_INLINE Position clamp(Position at) const {
+    return {min(at.m, params_.m - 1), min(at.n, params_.n - (paired ? 2 : 1))};
+  }
+
+  TILEWISE_INLINE const float* a_scale(u32 m) const {
+    const Scales& scales = params_.a_scales;
+    return scales.data + tile_.batch * scales.batch_stride + m * scales.stride;
+  }
+  TILEWISE_INLINE const float* b_scale(u32 n) const {
+    const Scales& scales = params_.b_scales;
+    return scales.data + tile_.weights * scales.batch_stride + n * scales.stride;
+  }
+  TILEWISE_INLINE const char* bias(u32 n) const {
+    return address_in(params_.bias, tile_.weights, {0, n});
+  }
+
+  static TILEWISE_INLINE float2 load_pair(const char* first, const char* second) {
+    if constexpr (spec.output == DType::f32) {
+      return {*reinterpret_cast<const float*>(first), *reinterpret_cast<const float*>(second)};
+    } else if constexpr (paired) {
+      const u32 bits = *reinterpret_cast<const u32*>(first);
+      return {widen<spec.output>(bits), widen<spec.output>(bits >> 16)};
+    }
+    return {widen<spec.output>(*reinterpret_cast<const u16*>(first)),
+            widen<spec.output>(*reinterpret_cast<const u16*>(second))};
+  }
+
+  TILEWISE_INLINE float scale(Position at, u32 half) const {
+    if constexpr (spec.scaling != Scaling::row) return alpha_;
+    return __fmul_rn(__fmul_rn(alpha_, *a_scale(at.m)), *b_scale(half + at.n));
+  }
+
+  /// `half` is where the gate or up columns start in B.
+  TILEWISE_INLINE float2 affine(float2 sum, Position first, Position second, u32 half) const {
+    if constexpr (spec.bias) {
+      const float2 shift = load_pair(bias(half + first.n), bias(half + second.n));
+      return {fmaf(sum.x, scale(first, half), shift.x), fmaf(sum.y, scale(second, half), shift.y)};
+    }
+    return {sum.x * scale(first, half), sum.y * scale(second, half)};
+  }
+
+  const Params& params_;
+  const Tile tile_;
+  float alpha_;
+};
+
+/// Tensor cores keep a warp's 16 rows of sums as an upper and a lower cell for each 8 columns.
+TILEWISE_INLINE float2 cell_of(const float* sums, int column, int lower) {
+  return {sums[column / 2 + lower * 2], sums[column / 2 + lower * 2 + 1]};
+}
+
+/// The result cell made from the sums at `offset` columns into a warp's 16 rows, which start at
+/// (row, column). A gated kernel takes the next cell along n too.
+TILEWISE_INLINE float2 finish_cell(const Epilogue& epilogue, const float* sums, u32 row, u32 column,
+                                   int offset, int lower) {
+  const float2 sum = cell_of(sums, offset, lower);
+  const float2 up = !spec.gated()  ? sum
+                    : spec.swap_ab ? cell_of(sums, offset, 1)
+                                   : cell_of(sums, offset + 8, lower);
+  return epilogue.finish(sum, up, Position::of_cell(row + lower * 8, column + offset));
+}
+
+}  // namespace tilewise::kernel

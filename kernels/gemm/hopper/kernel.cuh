@@ -1,0 +1,107 @@
+// The Hopper GEMM. Producer warps fill a ring of shared-memory stages by TMA, and one to three
+// consumer warpgroups multiply them by wgmma.
+//
+// The includer defines `constexpr Spec spec`, and the macros that ptx/wgmma.cuh asks for.
+#pragma once
+
+#include "gemm/hopper/producer.cuh"
+#include "gemm/hopper/split_k.cuh"
+#include "gemm/hopper/staged_store.cuh"
+
+namespace tilewise::kernel {
+
+/// Barriers are initialised one at a time, so four warps share the job. A loop over the stages in
+/// use would need a fence for each, which costs more than initialising all that could fit.
+TILEWISE_INLINE void prepare_barriers(const HopperParams& params, Shared shared, u32 warp) {
+  if (warp < 4) {
+    constexpr u32 fillers = spec.scaling == Scaling::block ? 2 + warp_size : 2;
+    const u32 arrivals = warp < 2 ? fillers : tile_warps * params.team_size;
+    const Barrier first = warp < 2 ? shared.stage_full(warp % 2) : shared.stage_empty(warp % 2);
+#pragma unroll
+    for (int stage = 0; stage < spec.most_stages(); stage += 2) {
+      Barrier{first.address + stage * 8}.init(arrivals);
+    }
+    if (spec.pingpong && warp < 2) shared.turn_of(warp).init(tile_warps);
+    if (spec.split_k > 1 && warp == 0) shared.rings_drained().init(tile_warps * spec.split_k);
+  }
+  if constexpr (spec.split_k > 1) Reduction::prepare_barrier(shared, warp);
+  publish_barriers();
+}
+
+TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp) {
+  const u32 consumer = warp / 4;
+  const u32 first_row = spec.pingpong ? 0 : consumer * spec.blocks() * block_rows;
+  const u32 warp_row = first_row + warp % 4 * 16;
+  Mainloop mainloop(params, shared, first_row);
+  StagedStore staged(params, shared, warp, first_row);
+  const Reduction reduction(params, shared, warp);
+  TileWalk walk(params, this_team(params));
+
+  if (spec.staged_store && warp == 0) staged.prefetch_maps();
+  // Splits first touch each other's memory in the reduction, so the producers have not waited.
+  if (spec.split_k > 1 && params.team_size == 1) cluster_wait();
+  wait_for_previous_kernel();
+  admit_next_kernel();
+
+  Tile tile;
+  bool more = walk.next(tile);
+  for (u32 round = 0; more; ++round) {
+    if (spec.pingpong && round % 2 != consumer) {
+      mainloop.skip_tile();
+      more = walk.next(tile);
+      continue;
+    }
+    const Tile current = spec.persistent ? tile
+                                         : Tile{held_uniform(tile.row), held_uniform(tile.column),
+                                                held_uniform(tile.batch), tile.weights};
+    const Epilogue epilogue(params, current);
+    epilogue.prefetch(threadIdx.x % (tile_warps * warp_size), tile_warps * warp_size);
+
+    Sums sums;
+    if (spec.pingpong && round > 0) shared.turn_of(consumer).wait((round - 1) / 2 % 2);
+    mainloop.start(sums, [&](bool last_step) {
+      if (spec.pingpong && last_step && lane_index() == 0) shared.turn_of(1 - consumer).arrive();
+      staged.send_held();
+    });
+    more = spec.persistent && walk.next(tile);
+    mainloop.finish(sums);
+
+    if constexpr (spec.split_k > 1) {
+      reduction.scatter(sums);
+      reduction.gather_and_store(sums, epilogue, current, warp_row);
+    } else if constexpr (spec.staged_store) {
+      staged.store(sums, epilogue, current, !more);
+    } else {
+#pragma unroll
+      for (int piece = 0; piece < spec.warp_pieces(); ++piece) {
+        store_own_piece(params, epilogue, current, warp_row, piece, sums_of_piece(sums, piece));
+      }
+    }
+  }
+  if constexpr (spec.staged_store) staged.finish();
+}
+
+TILEWISE_INLINE void gemm(const HopperParams& params) {
+  constexpr u32 producer_warp = spec.consumers * 4;
+  const u32 warp = warp_index();
+  const Shared shared;
+  if (warp < producer_warp) {
+    if (elect_one()) prepare_barriers(params, shared, warp);
+    wait_for_barriers(params);
+    if constexpr (spec.rebalances_registers()) grow_registers<spec.register_limit()>();
+    consume(params, shared, warp);
+  } else {
+    if constexpr (spec.rebalances_registers()) shrink_registers<spec.producer_registers()>();
+    if (warp == producer_warp) {
+      Producer<true>::run(params, shared);
+    } else if (warp == producer_warp + 1) {
+      Producer<false>::run(params, shared);
+    } else {
+      wait_for_barriers(params);
+      if (spec.scaling == Scaling::block && warp == producer_warp + 2)
+        produce_scales(params, shared);
+    }
+  }
+}
+
+}  // namespace tilewise::kernel

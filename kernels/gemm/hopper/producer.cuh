@@ -1,0 +1,104 @@
+// The producers: a warp for each operand, which keeps its half of the ring filled by TMA.
+#pragma once
+
+#include "gemm/hopper/block.cuh"
+#include "ptx/tma.cuh"
+
+namespace tilewise::kernel {
+
+template <bool left>
+class Producer {
+ public:
+  static TILEWISE_INLINE void run(const HopperParams& params, Shared shared) {
+    const Source& source = left ? params.left : params.right;
+    const TensorMap(&maps)[2] = left ? params.left_maps : params.right_maps;
+    if (elect_one()) {
+      prefetch_map(maps[0]);
+      prefetch_map(maps[1]);
+    }
+    const Team team = this_team(params);
+    const Steps steps = Steps::of_block(params);
+    const u64 policy = cache_policy(source.read_once);
+
+    // Blocks that need the same tile of this operand take turns to load a stage for them all. That
+    // works for any tile width, where cutting each stage into equal shares would not.
+    const u32 sharers = left ? team.columns : team.rows;
+    const u16 blocks = source.sharer_mask << (first_rank_of_team(params) +
+                                              (left ? team.row : team.column * team.rows));
+    u32 turn = left ? team.column : team.row;
+
+    if constexpr (spec.grouping != Grouping::none) wait_for_previous_kernel();
+    TileWalk walk(params, team);
+    Ring ring{shared, params.stages};
+    Tile tile;
+    bool more = walk.next(tile);
+    bool first = true;
+    for (; more; more = spec.persistent && walk.next(tile)) {
+      Corner at{steps.first * spec.tile_k, left ? tile.row : tile.column,
+                (is_b ? tile.weights : tile.batch) * source.batch_step};
+      // TMA is slow to fill in zeros, so lines past the edge are left as they are. Their sums are
+      // never stored.
+      const bool at_edge = at.outer >= source.edge_origin;
+      const u32 lines =
+          at_edge ? source.extent - min(at.outer, source.extent) : slab_bytes / line_bytes;
+#pragma unroll 1
+      for (u32 step = 0; step < steps.count; ++step, ring.advance(), at.inner += spec.tile_k) {
+        // Both waits are in the loop so that all of the above is done before them, not after.
+        if (first) {
+          wait_for_barriers(params);
+          if (!source.constant) wait_for_previous_kernel();
+          first = false;
+        } else {
+          ring.wait_until_empty();
+        }
+        if (elect_one()) {
+          if (lines != 0 && sharers == 1) {
+            load_stage<false>(maps[at_edge], ring, at, policy, 0);
+          } else if (lines != 0 && turn == 0) {
+            load_stage<true>(maps[at_edge], ring, at, policy, blocks);
+          }
+          ring.shared.stage_full(ring.stage).arrive_expecting(lines * line_bytes * spec.slabs());
+        }
+        turn = (turn + 1) & (sharers - 1);
+      }
+    }
+    if (first) wait_for_barriers(params);
+
+    // The block must outlive the last signals that its team sends to its barriers.
+    if (left && params.team_size > 1) {
+#pragma unroll 1
+      for (u32 i = 0; i < params.stages; ++i, ring.advance()) ring.wait_until_empty();
+    }
+  }
+
+ private:
+  static constexpr bool is_b = left == spec.swap_ab;
+  static constexpr bool k_major = left ? spec.left_k_major : spec.right_k_major;
+  static constexpr int slab_bytes = left ? spec.left_slab_bytes() : spec.right_slab_bytes();
+
+  /// `at` has k first, whatever the layout.
+  template <bool multicast>
+  static TILEWISE_INLINE void load_stage(const TensorMap& map, const Ring& ring, Corner at,
+                                         u64 policy, u16 blocks) {
+    const auto load = [&](int offset, auto corner) {
+      load_box<multicast>((left ? ring.left() : ring.right()) + offset, map, corner,
+                          ring.shared.stage_full(ring.stage), policy, blocks);
+    };
+#pragma unroll
+    for (int slab = 0; slab < spec.slabs(); ++slab) {
+      const u32 k = at.inner + slab * spec.slab_k();
+      if constexpr (is_b && spec.gated()) {
+        load(slab * slab_bytes, InterleavedCorner{{k, at.outer / 16, at.batch}});
+      } else if constexpr (k_major) {
+        load(slab * slab_bytes, Corner{k, at.outer, at.batch});
+      } else {
+#pragma unroll
+        for (int box = 0; box < slab_bytes / 8192; ++box) {
+          load(slab * slab_bytes + box * 8192, Corner{at.outer + box * 64, k, at.batch});
+        }
+      }
+    }
+  }
+};
+
+}  // namespace tilewise::kernel

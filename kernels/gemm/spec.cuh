@@ -1,0 +1,137 @@
+// What is fixed when a GEMM kernel is compiled. The host includes this file too, so both sides
+// derive a kernel's shape from the same lines.
+//
+// The kernels work on their own axes. *Rows* run along the tensor cores' M and come from the left
+// operand; *columns* run along their N and come from the right one. Left is A and right is B,
+// unless `swap_ab`: then the kernel computes Dᵀ = Bᵀ·Aᵀ, so that a few tokens fill a narrow tile.
+#pragma once
+
+#include "tilewise/enums.hpp"
+
+namespace tilewise::kernel {
+
+constexpr int warp_size = 32;
+constexpr int warpgroup_size = 128;
+constexpr int block_rows = 64;       // one wgmma covers this many rows
+constexpr int line_bytes = 128;      // the span of the shared-memory swizzle
+constexpr int scale_block = 128;     // elements along n and k that share a block scale
+constexpr int barrier_bytes = 1024;  // shared memory starts with the barriers
+constexpr int max_stages = 32;
+constexpr int max_ring_bytes = 226 * 1024;
+constexpr int chunk_columns = 64;  // the staged store moves block_rows × chunk_columns at a time
+constexpr int chunk_bytes = block_rows * line_bytes;
+
+constexpr int size_of(DType type) {
+  if (type == DType::e4m3 || type == DType::e5m2) return 1;
+  return type == DType::bf16 || type == DType::f16 ? 2 : 4;
+}
+
+struct Spec {
+  DType input;
+  DType output;
+  bool left_k_major;  // k is the operand's contiguous axis
+  bool right_k_major;
+  bool swap_ab;
+
+  int tile_rows;
+  int tile_columns;
+  int tile_k;
+
+  int consumers;        // warpgroups that multiply
+  bool pingpong;        // they take turns at whole tiles, instead of sharing each
+  bool persistent;      // a block works through many tiles
+  int split_k;          // blocks of a cluster that share a tile's k
+  bool staged_store;    // results leave through shared memory and TMA
+  bool aligned_output;  // the rows of C and D start and end on 16 bytes
+
+  bool promote;  // FP8 sums move to FP32 registers after each slab
+  Scaling scaling;
+  bool bias;
+  Activation activation;
+  bool adds_c;
+  Grouping grouping;
+
+  constexpr bool operator==(const Spec&) const = default;
+
+  constexpr bool gated() const { return activation == Activation::swiglu; }
+
+  // A stage holds `slabs` slabs of each operand. A slab is one swizzle line deep along k.
+  constexpr int slab_k() const { return line_bytes / size_of(input); }
+  constexpr int slabs() const { return tile_k * size_of(input) / line_bytes; }
+  constexpr int left_slab_bytes() const { return tile_rows * line_bytes; }
+  constexpr int right_slab_bytes() const {
+    return (right_k_major ? tile_columns : (tile_columns + 63) / 64 * 64) * line_bytes;
+  }
+  constexpr int stage_bytes() const { return slabs() * (left_slab_bytes() + right_slab_bytes()); }
+  constexpr int most_stages() const { return max_ring_bytes / stage_bytes(); }
+  constexpr int stage_scale_bytes() const {
+    return scaling == Scaling::block ? slabs() * (tile_rows + tile_columns) * 4 : 0;
+  }
+
+  // Each of a tile's consumers holds `blocks` blocks of 64 rows in its registers.
+  constexpr int consumers_per_tile() const { return pingpong ? 1 : consumers; }
+  constexpr int blocks() const { return tile_rows / block_rows / consumers_per_tile(); }
+  constexpr int accumulators() const { return blocks() * tile_columns / 2; }
+
+  constexpr int output_columns() const { return tile_columns / (gated() && !swap_ab ? 2 : 1); }
+  constexpr int chunks() const {
+    return blocks() * ((output_columns() + chunk_columns - 1) / chunk_columns);
+  }
+
+  // A piece, 16 rows by 8 or 16 columns, is what a warp reduces or stores at a time.
+  constexpr int piece_columns() const { return tile_columns % 16 == 0 ? 16 : 8; }
+  constexpr int piece_bytes() const { return 16 * piece_columns() * 4; }
+  constexpr int warp_pieces() const { return blocks() * (tile_columns / piece_columns()); }
+  constexpr int warp_reduction_bytes() const {
+    return (warp_pieces() + split_k - 1) / split_k * (split_k - 1) * piece_bytes();
+  }
+
+  // Registers a consumer thread. The margin is for addresses, counters and the epilogue.
+  constexpr int register_margin() const {
+    return bias || adds_c || scaling == Scaling::row || scaling == Scaling::block ? 40 : 32;
+  }
+  constexpr int essential_registers() const {
+    return accumulators() + (promote ? tile_columns / 2 : 0) + register_margin();
+  }
+  constexpr int producer_registers() const {
+    return consumers == 3 ? 32 : scaling == Scaling::block ? 40 : 24;
+  }
+  constexpr int register_limit() const {
+    return consumers == 1 ? 248 : (512 - producer_registers()) / consumers / 8 * 8;
+  }
+  constexpr int held_registers() const { return blocks() * output_columns() / 4; }
+
+  /// Whether a finished tile waits in registers, to be stored while the next is multiplied.
+  constexpr bool deferred_store() const {
+    return staged_store && persistent && !pingpong &&
+           essential_registers() + held_registers() + (adds_c ? 16 : 8) <= register_limit();
+  }
+  constexpr int registers() const {
+    return essential_registers() + (deferred_store() ? held_registers() + 8 : 0);
+  }
+
+  constexpr int producer_warps() const { return scaling == Scaling::block ? 3 : 2; }
+
+  /// What each thread gets if all get the same. A quarter of an SM has 512 registers a lane.
+  constexpr int even_registers(int resident_blocks) const {
+    return 512 / (((consumers * 4 + producer_warps()) * resident_blocks + 3) / 4) / 8 * 8;
+  }
+
+  /// Whether the producers give registers to the consumers. Only a whole warpgroup can.
+  constexpr bool rebalances_registers() const {
+    return consumers > 1 && registers() + 16 > even_registers(1);
+  }
+  constexpr int threads() const {
+    return consumers * warpgroup_size + (rebalances_registers() ? 4 : producer_warps()) * warp_size;
+  }
+
+  /// How many blocks the registers of one SM are made to hold.
+  constexpr int register_occupancy() const { return registers() + 16 <= even_registers(2) ? 2 : 1; }
+
+  /// Even after rebalancing, ptxas fits each wgmma, above 26 others, in the registers at launch.
+  constexpr bool fits_registers() const {
+    return registers() <= register_limit() && tile_columns / 2 + 26 <= even_registers(1);
+  }
+};
+
+}  // namespace tilewise::kernel

@@ -1,0 +1,119 @@
+// Which tiles a block computes, and in what order.
+#pragma once
+
+#include "ptx/thread.cuh"
+
+namespace tilewise::kernel {
+
+struct Tile {
+  u32 row;  // of its first element, on the kernel's axes
+  u32 column;
+  u32 batch;    // which A, C and D
+  u32 weights;  // which B
+};
+
+/// A block's place among the blocks that take neighbouring tiles together.
+struct Team {
+  u32 index;
+  u32 count;  // of teams in the grid
+  u32 row;
+  u32 rows;
+  u32 column;
+  u32 columns;
+};
+
+/// Every role of a block walks its own copy, and all see the same tiles. Grouped problems read
+/// global memory here, so they must have waited for the previous kernel.
+class TileWalk {
+ public:
+  TILEWISE_INLINE TileWalk(const Params& params, const Team& team)
+      : params_(params), team_(team), index_(team.index) {}
+
+  TILEWISE_INLINE bool next(Tile& tile) {
+    if constexpr (!spec.persistent) {
+      // The grid is the tiling, so the only tile needs no division.
+      const u32 batch = blockIdx.z / spec.split_k;
+      tile = params_.order.along_rows ? team_tile(index_, blockIdx.y, batch)
+                                      : team_tile(blockIdx.y, index_, batch);
+      return claim(tile);
+    } else if constexpr (spec.grouping == Grouping::masked) {
+      return next_masked(tile);
+    }
+    while (index_ < params_.order.total) {
+      tile = in_bands(index_);
+      index_ += team_.count;
+      if (claim(tile)) return true;
+    }
+    return false;
+  }
+
+ private:
+  TILEWISE_INLINE Tile team_tile(u32 row, u32 column, u32 batch) const {
+    return {row * team_.rows * spec.tile_rows, column * team_.columns * spec.tile_columns, batch,
+            batch};
+  }
+
+  TILEWISE_INLINE u32 real_rows(u32 group) const {
+    return min(static_cast<u32>(max(params_.group_rows[group], 0)), params_.m);
+  }
+
+  /// Turns the team's tile into this block's, unless it has no real rows.
+  TILEWISE_INLINE bool claim(Tile& tile) const {
+    const u32 m = spec.swap_ab ? tile.column : tile.row;
+    tile.row += team_.row * spec.tile_rows;
+    tile.column += team_.column * spec.tile_columns;
+    if constexpr (spec.grouping == Grouping::contiguous) {
+      // Padding is marked -1, which as unsigned fails the same test as any other bad group.
+      tile.weights = params_.group_rows[m];
+      return tile.weights < params_.groups;
+    }
+    return spec.grouping == Grouping::none || m < real_rows(tile.batch);
+  }
+
+  TILEWISE_INLINE Tile in_bands(u32 index) const {
+    const TileOrder& order = params_.order;
+    const u32 batch = order.per_matrix.divide(index);
+    index -= batch * order.per_matrix.value;
+    const u32 band = order.per_band.divide(index);
+    index -= band * order.per_band.value;
+    const Divisor width = band == order.last_band ? order.last_band_width : order.band_width;
+    u32 along = width.divide(index);
+    const u32 across = band * order.band_width.value + index - along * width.value;
+    // Turning round starts the next band on the lines that are freshest in L2.
+    if (band % 2 == 1) along = (order.along_rows ? order.rows : order.columns) - 1 - along;
+    return order.along_rows ? team_tile(along, across, batch) : team_tile(across, along, batch);
+  }
+
+  /// Numbers only the tiles that have real rows, so that they spread evenly whatever the counts.
+  TILEWISE_INLINE bool next_masked(Tile& tile) {
+    const u32 extent =
+        spec.swap_ab ? team_.columns * spec.tile_columns : team_.rows * spec.tile_rows;
+    const u32 n_tiles = spec.swap_ab ? params_.order.rows : params_.order.columns;
+    for (; group_ < params_.groups; ++group_) {
+      const u32 m_tiles = (real_rows(group_) + extent - 1) / extent;
+      if (index_ < m_tiles * n_tiles) {
+        const u32 n_tile = index_ / m_tiles;
+        const u32 m_tile = index_ - n_tile * m_tiles;
+        tile = spec.swap_ab ? team_tile(n_tile, m_tile, group_) : team_tile(m_tile, n_tile, group_);
+        index_ += team_.count;
+        return claim(tile);
+      }
+      index_ -= m_tiles * n_tiles;
+    }
+    return false;
+  }
+
+  const Params& params_;
+  const Team team_;
+  u32 index_;
+  u32 group_ = 0;
+};
+
+/// A gated kernel sees B's halves interleaved, 8 gate columns and then their 8 up columns, so that
+/// one thread ends up with both. This gives the column of B at a position along that axis.
+TILEWISE_INLINE u32 column_of_b(const Params& params, u32 position) {
+  if constexpr (!spec.gated()) return position;
+  return position / 16 * 8 + position % 8 + (position / 8 % 2) * params.n;
+}
+
+}  // namespace tilewise::kernel
