@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+
+#include "device/description.hpp"
+#include "tilewise/config.hpp"
+#include "tilewise/problem.hpp"
+
+namespace tilewise::gemm {
+
+/// What a family says that one of its configurations is. The selector knows kernels only by this.
+struct KernelTraits {
+  Config config;
+  int threads = 0;
+  /// The warpgroups that multiply at the same time.
+  int consumers = 1;
+  int shared_bytes = 0;
+  /// How many blocks an SM's registers hold.
+  int register_occupancy = 1;
+  /// A tile's results are stored while the next is multiplied.
+  bool overlaps_store = false;
+  /// FP8 sums are added to FP32 registers every 128 along k.
+  bool promotes = false;
+  /// Split-K sums take the stages' place, so all splits must have ended before any is sent.
+  bool reduces_in_ring = false;
+};
+
+/// The most clusters that a persistent kernel launches: a block for each SM that it may use.
+inline int persistent_teams(const Config& config, const Constraints& constraints,
+                            const DeviceDescription& device) {
+  const int size = config.cluster_m * config.cluster_n;
+  const int resident = device.resident_clusters(size, 1);
+  return constraints.sms == 0 ? resident : std::min(resident, constraints.sms / size);
+}
+
+}  // namespace tilewise::gemm

@@ -1,0 +1,56 @@
+#pragma once
+
+// Our own kernels: which configurations are legal, and what each one is.
+
+#include <optional>
+
+#include "device/description.hpp"
+#include "gemm/kernel_traits.hpp"
+#include "gemm/spec.cuh"
+#include "gemm/workload.hpp"
+
+namespace tilewise::gemm::native {
+
+constexpr int max_cluster_size = 8;
+
+/// One compiled kernel. Sizes, stages, cluster shape and tile order are run-time
+/// values, so many configurations share it.
+struct Binary {
+  kernel::Spec spec;
+  bool portable = false;
+
+  bool operator==(const Binary&) const = default;
+};
+
+/// Whether the workload can use TMA and wgmma. If not, only the portable kernel is legal.
+bool suits_hopper(const Workload& workload, const DeviceDescription& device);
+
+/// It need not be legal.
+Binary binary_of(const Workload& workload, const Config& config);
+
+/// The configuration with all that isn't compiled in set to a default.
+Config compiled_part(const Config& config);
+
+/// Offsets and sizes in bytes, as kernels/gemm/hopper/block.cuh lays shared memory out.
+struct SharedLayout {
+  int scales_offset = 0;
+  int scratch_offset = 0;
+  int staging_buffers = 0;
+  int bytes = 0;
+};
+
+SharedLayout shared_layout(const kernel::Spec& spec, const Config& config,
+                           const DeviceDescription& device);
+
+/// The most stages with which `resident_blocks` blocks fit on an SM. May be less than 2.
+int most_stages(const kernel::Spec& spec, int resident_blocks, const DeviceDescription& device);
+
+/// Why the configuration can't run the workload, or null if it can.
+const char* objection(const Workload& workload, const Config& config,
+                      const DeviceDescription& device);
+
+/// Of a legal configuration.
+KernelTraits traits_of(const Workload& workload, const Config& config,
+                       const DeviceDescription& device);
+
+}  // namespace tilewise::gemm::native

@@ -1,0 +1,109 @@
+#include "gemm/tables.hpp"
+
+#include <limits>
+
+#include "base/error.hpp"
+#include "gemm/names.hpp"
+#include "gemm/workload.hpp"
+
+namespace tilewise::gemm {
+namespace {
+
+template <typename T>
+T cell_value(const Table& table, std::size_t row, std::size_t column) {
+  if constexpr (std::is_same_v<T, bool>) {
+    constexpr std::string_view flags[] = {"0", "1", "false", "true", "no", "yes"};
+    return table.keyword(row, column, flags) % 2 == 1;
+  } else if constexpr (std::is_integral_v<T>) {
+    const std::int64_t value = table.integer(row, column);
+    if (value < 0 || value > max_extent) table.expected(row, column, "0 to 2147483647");
+    return static_cast<T>(value);
+  } else if constexpr (std::is_same_v<T, Epilogue>) {
+    return parse_epilogue(table.text(row, column), table.place(row, column));
+  } else if constexpr (std::is_enum_v<T>) {
+    return parse_name<T>(table.text(row, column), table.place(row, column));
+  } else {
+    return cell_value<typename T::value_type>(table, row, column);
+  }
+}
+
+template <typename Record, typename T>
+void read_column(const Table& table, std::string_view name, T Record::* member,
+                 std::vector<Record>& records, bool required = false) {
+  const std::optional<std::size_t> column = required ? table.column(name) : table.find(name);
+  if (!column) return;
+  for (std::size_t row = 0; row < records.size(); ++row) {
+    if (required || !table.text(row, *column).empty()) {
+      records[row].*member = cell_value<T>(table, row, *column);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Problem> problems_in(const Table& table, const Problem& defaults) {
+  std::vector<Problem> problems(table.rows(), defaults);
+  read_column(table, "m", &Problem::m, problems, table.find("m").has_value());
+  read_column(table, "n", &Problem::n, problems, true);
+  read_column(table, "k", &Problem::k, problems, true);
+  read_column(table, "dtype", &Problem::dtype, problems);
+  read_column(table, "a_layout", &Problem::a_layout, problems);
+  read_column(table, "b_layout", &Problem::b_layout, problems);
+  read_column(table, "epilogue", &Problem::epilogue, problems);
+  read_column(table, "out_dtype", &Problem::out_dtype, problems);
+  read_column(table, "scaling", &Problem::scaling, problems);
+  read_column(table, "fast_accumulation", &Problem::fast_accumulation, problems);
+  read_column(table, "batch", &Problem::batch, problems);
+  read_column(table, "grouping", &Problem::grouping, problems);
+  read_column(table, "expected_m", &Problem::expected_m, problems);
+  for (std::size_t row = 0; row < problems.size(); ++row) {
+    try {
+      validate(problems[row], {.group_alignment = 8});
+    } catch (const InputError& error) {
+      reject("{}: {}", table.place(row), error.what());
+    }
+  }
+  return problems;
+}
+
+std::vector<Config> configs_in(const Table& table) {
+  std::vector<Config> configs(table.rows());
+  read_column(table, "swap_ab", &Config::swap_ab, configs, true);
+  read_column(table, "tile_m", &Config::tile_m, configs, true);
+  read_column(table, "tile_n", &Config::tile_n, configs, true);
+  read_column(table, "tile_k", &Config::tile_k, configs, true);
+  read_column(table, "stages", &Config::stages, configs, true);
+  read_column(table, "schedule", &Config::schedule, configs, true);
+  read_column(table, "cluster_m", &Config::cluster_m, configs);
+  read_column(table, "cluster_n", &Config::cluster_n, configs);
+  read_column(table, "split_k", &Config::split_k, configs);
+  read_column(table, "persistent", &Config::persistent, configs);
+  read_column(table, "store", &Config::store, configs);
+  read_column(table, "raster", &Config::raster, configs);
+  read_column(table, "swizzle", &Config::swizzle, configs);
+  return configs;
+}
+
+Config parse_config(std::string_view cells) {
+  const std::vector<Config> configs =
+      configs_in(Table::parse(fmt::format("{}\n{}\n", config_columns, cells), "a configuration"));
+  if (configs.size() != 1) reject("'{}' is not one configuration", cells);
+  return configs.front();
+}
+
+std::string csv_cells(const Problem& problem) {
+  return fmt::format("{},{},{},{},{},{},{},{},{},{:d},{},{},{}", problem.m, problem.n, problem.k,
+                     name_of(problem.dtype), name_of(problem.a_layout), name_of(problem.b_layout),
+                     epilogue_text(problem.epilogue), name_of(output_type(problem)),
+                     name_of(problem.scaling), problem.fast_accumulation, problem.batch,
+                     name_of(problem.grouping), problem.expected_m);
+}
+
+std::string csv_cells(const Config& config) {
+  return fmt::format("{:d},{},{},{},{},{},{},{},{},{:d},{},{},{}", config.swap_ab, config.tile_m,
+                     config.tile_n, config.tile_k, config.stages, name_of(config.schedule),
+                     config.cluster_m, config.cluster_n, config.split_k, config.persistent,
+                     name_of(config.store), name_of(config.raster), config.swizzle);
+}
+
+}  // namespace tilewise::gemm

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+
+#include "tilewise/problem.hpp"
+
+namespace tilewise::gemm {
+
+constexpr std::int64_t max_extent = 0x7fffffff;
+
+/// TMA and vector accesses need rows that start on multiples of this many bytes.
+constexpr int row_alignment = 16;
+
+inline bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
+
+inline DType output_type(const Problem& problem) {
+  if (problem.out_dtype) return *problem.out_dtype;
+  if (problem.dtype == DType::tf32) return DType::f32;
+  return is_fp8(problem.dtype) ? DType::bf16 : problem.dtype;
+}
+
+/// The columns of D.
+inline std::int64_t output_n(const Problem& problem) {
+  return problem.epilogue.activation == Activation::swiglu ? problem.n / 2 : problem.n;
+}
+
+/// How many matrices A, C and D have.
+inline std::int64_t row_batches(const Problem& problem) {
+  return problem.grouping == Grouping::contiguous ? 1 : problem.batch;
+}
+
+inline bool is_empty(const Problem& problem) {
+  return problem.m == 0 || problem.n == 0 || problem.batch == 0;
+}
+
+double operations(const Problem& problem);
+
+/// Throws InputError, naming what is out of range or can't be combined.
+void validate(const Problem& problem, const Constraints& constraints = {});
+
+/// All that selection depends on.
+struct Workload {
+  Problem problem;
+  Constraints constraints;
+  /// TMA can address A and B.
+  bool aligned_inputs = true;
+  /// The rows of C and D, and the bias, start and end on `row_alignment`.
+  bool aligned_output = true;
+
+  /// For matrices without padding at aligned addresses. Validates its arguments.
+  static Workload packed(const Problem& problem, const Constraints& constraints = {});
+
+  bool operator==(const Workload&) const = default;
+  std::size_t hash() const;
+};
+
+}  // namespace tilewise::gemm
