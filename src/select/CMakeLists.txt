@@ -1,0 +1,1 @@
+tilewise_layer(select USES tilewise_gemm)

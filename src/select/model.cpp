@@ -1,0 +1,297 @@
+#include "select/model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "gemm/spec.cuh"
+
+namespace tilewise::selection {
+namespace {
+
+using kernel::line_bytes;
+
+/// Times are in microseconds unless they are called cycles.
+class Model {
+ public:
+  Model(const gemm::Workload& workload, const gemm::KernelTraits& kernel, const Estimate& estimate,
+        const DeviceDescription& device)
+      : workload_(workload),
+        kernel_(kernel),
+        config_(kernel.config),
+        estimate_(estimate),
+        device_(device),
+        costs_(device.costs),
+        cycle_(1e-3 / (device.rates.clock_ghz * costs_.clock_share)),
+        l2_byte_(1e-3 / (device.rates.l2_gb_per_s * costs_.l2_share)),
+        dram_byte_(1e-3 / (device.rates.dram_gb_per_s * costs_.dram_share)),
+        sums_(config_.tile_m * config_.tile_n / (128.0 * kernel.consumers)),
+        straddling_(straddling()),
+        tensor_step_(tensor_step_cycles() * cycle_),
+        feed_step_(feed_step_cycles() * cycle_) {}
+
+  Prediction predict() const {
+    Prediction prediction;
+    time_main_loop(prediction);
+    prediction.start = start();
+    prediction.reduction = reduction();
+    prediction.store = store(estimate_.last_wave_clusters) + finishing();
+    if (estimate_.waves > 1) prediction.turnover = (estimate_.waves - 1) * turnover(prediction);
+    return prediction;
+  }
+
+ private:
+  bool multicasts() const { return config_.cluster_m * config_.cluster_n > 1; }
+  double block_lines() const { return estimate_.rows.block_lines + estimate_.columns.block_lines; }
+
+  /// How much more a line costs for lying across two of L2's.
+  double straddling() const {
+    const auto extra = [&](const Side& side) {
+      return side.block_lines * ((side.straddles_lines ? costs_.line_straddle_penalty : 0) +
+                                 (side.straddles_sectors ? costs_.sector_straddle_penalty : 0));
+    };
+    return 1 + (extra(estimate_.rows) + extra(estimate_.columns)) / block_lines();
+  }
+
+  double tensor_step_cycles() const {
+    const double blocks = config_.tile_m / 64.0;
+    const double slab = 4 * blocks * wgmma_cycles(config_.tile_n, costs_);
+    double own_slab = slab / kernel_.consumers;
+    if (kernel_.promotes) {
+      const bool scaled = workload_.problem.scaling == Scaling::block &&
+                          (config_.swap_ab || kernel::scale_block % config_.tile_n != 0);
+      own_slab += blocks / kernel_.consumers * costs_.promotion_wait_cycles +
+                  sums_ * (costs_.promotion_cycles_per_sum +
+                           (scaled ? costs_.scaled_promotion_cycles_per_sum : 0));
+    }
+    // While one consumer is between steps, another can use the tensor cores.
+    const double alone = estimate_.slabs_per_step * own_slab + costs_.step_cycles;
+    const double together = estimate_.slabs_per_step * slab *
+                            (kernel_.consumers == 1 ? 1 + costs_.lone_consumer_penalty : 1);
+    return kernel_.promotes ? soft_max(alone, together, costs_.overlap_loss)
+                            : std::max(alone, together);
+  }
+
+  double feed_step_cycles() const {
+    const double line =
+        line_bytes * straddling_ / costs_.feed_bytes_per_cycle +
+        (workload_.problem.scaling == Scaling::block ? costs_.scale_cycles_per_line : 0);
+    return estimate_.slabs_per_step * (block_lines() * line + costs_.box_cycles);
+  }
+
+  /// TMA is slow over the end of k, where it fills in zeros.
+  double tail_cycles() const {
+    const Problem& problem = workload_.problem;
+    const bool cut = problem.k * kernel::size_of(problem.dtype) % line_bytes != 0;
+    return block_lines() *
+           (estimate_.empty_slabs * costs_.empty_line_cycles + (cut ? costs_.cut_line_cycles : 0));
+  }
+
+  double load_latency() const {
+    return 1e-3 * (costs_.dram_latencies * device_.rates.dram_latency_ns *
+                       (estimate_.waves > 1 ? 0.8 : 1) +
+                   costs_.l2_latencies * device_.rates.l2_latency_ns) +
+           (multicasts() ? costs_.multicast_latency_cycles * cycle_ : 0);
+  }
+
+  /// The last wave's results stay in L2, or are charged to the store.
+  double streamed_share() const { return 1 - estimate_.last_wave_clusters / estimate_.clusters; }
+
+  double l2_time() const {
+    const double reads =
+        estimate_.l2_read_bytes +
+        costs_.l2_multicast_weight * (estimate_.delivered_bytes - estimate_.l2_read_bytes);
+    return l2_byte_ * (reads * straddling_ +
+                       costs_.l2_write_weight * estimate_.written_bytes * streamed_share());
+  }
+
+  double dram_time() const {
+    const double absorbed = costs_.dram_absorbed_share * static_cast<double>(device_.l2_bytes);
+    const double written =
+        estimate_.written_bytes * estimate_.written_bytes / (estimate_.written_bytes + absorbed);
+    const double added = workload_.problem.epilogue.residual ? estimate_.written_bytes : 0;
+    return dram_byte_ * (estimate_.dram_read_bytes *
+                             (1 + costs_.dram_short_run_penalty / estimate_.slabs_per_step) +
+                         costs_.dram_write_weight * written + added);
+  }
+
+  /// The clock falls as the chip draws more current, which adds time in proportion to the work.
+  double droop() const {
+    const Problem& problem = workload_.problem;
+    const double useful = gemm::operations(problem) * kernel::size_of(problem.dtype) / 2 * 1e-6 /
+                          device_.rates.tensor_tflops;
+    return useful * (costs_.tensor_droop +
+                     costs_.wasted_tensor_droop * (1 / estimate_.tile_efficiency - 1)) +
+           costs_.shared_droop * estimate_.shared_read_bytes * cycle_ / (line_bytes * device_.sms) +
+           costs_.l2_droop * estimate_.l2_read_bytes * l2_byte_ +
+           costs_.dram_droop * (estimate_.dram_read_bytes + estimate_.written_bytes) * dram_byte_;
+  }
+
+  /// How many blocks the busiest SM has in a wave of so many clusters.
+  double crowding(double clusters) const {
+    if (clusters > estimate_.spread_clusters) return 2;
+    // The next launch's blocks arrive while these run, and may pair up on the idle SMs.
+    return estimate_.blocks_per_sm > 1
+               ? 1 + costs_.crowding_penalty * clusters / estimate_.spread_clusters
+               : 1;
+  }
+
+  void time_main_loop(Prediction& prediction) const {
+    const double steps = estimate_.steps;
+    const double lap = load_latency() + feed_step_ + costs_.held_steps * tensor_step_;
+    const double tile_latency =
+        std::max(0.0, steps - (estimate_.waves > 1 && config_.persistent ? 0 : config_.stages)) *
+        lap / config_.stages;
+    const double tile_feed = steps * feed_step_ + tail_cycles() * cycle_;
+    const double per_cluster = 1 / estimate_.clusters;
+    const double l2 = l2_time() * per_cluster;
+    const double dram = dram_time() * per_cluster;
+    const double slowing = droop() * per_cluster;
+    const double loss = costs_.overlap_loss;
+
+    const auto add_waves = [&](double count, double clusters) {
+      const double crowd = crowding(clusters);
+      const Bounds wave{crowd * steps * tensor_step_ + clusters * slowing, crowd * tile_feed,
+                        tile_latency, clusters * l2, clusters * dram};
+      const double memory = soft_max(soft_max(wave.feed, wave.l2, loss),
+                                     soft_max(wave.latency, wave.dram, loss), loss);
+      prediction.main_loop += count * soft_max(wave.tensor, memory, loss);
+      Bounds& all = prediction.bounds;
+      all = {all.tensor + count * wave.tensor, all.feed + count * wave.feed,
+             all.latency + count * wave.latency, all.l2 + count * wave.l2,
+             all.dram + count * wave.dram};
+    };
+    if (estimate_.waves > 1) add_waves(estimate_.waves - 1, estimate_.resident_clusters);
+    add_waves(1, estimate_.last_wave_clusters);
+
+    // The first stage is loaded, and the last multiplied, with nothing to overlap.
+    const Bounds& bounds = prediction.bounds;
+    const double loading =
+        std::max({bounds.feed, bounds.l2, bounds.dram}) / (steps * estimate_.waves);
+    const double tensor_share = bounds.tensor / prediction.main_loop;
+    prediction.main_loop +=
+        tensor_share * loading *
+            (costs_.first_stage_share +
+             costs_.first_ring_share * std::min<double>(steps, config_.stages)) +
+        (1 - tensor_share) * costs_.last_step_share * tensor_step_;
+  }
+
+  double start() const {
+    // A launch's prologue runs beside the launch before it only if there is room for both.
+    const double first_wave = std::min<double>(estimate_.clusters, estimate_.resident_clusters);
+    const bool hidden = 2 * first_wave <= estimate_.spread_clusters *
+                                              (config_.persistent ? estimate_.blocks_per_sm : 1) ||
+                        2 * first_wave <= estimate_.resident_clusters;
+    const double prologue = costs_.prologue_cycles +
+                            costs_.warp_launch_cycles * kernel_.threads / 32 +
+                            (multicasts() ? costs_.cluster_prologue_cycles : 0) +
+                            (config_.persistent ? costs_.persistent_cycles : 0);
+    return costs_.launch_share * device_.rates.launch_us +
+           costs_.first_load_latencies * 1e-3 * device_.rates.dram_latency_ns +
+           cycle_ * ((hidden ? 0.1 : 1) * prologue +
+                     costs_.cluster_block_cycles * estimate_.cluster_size);
+  }
+
+  double reduction() const {
+    if (config_.split_k == 1) return 0;
+    return cycle_ * (costs_.reduction_cycles + costs_.reduction_cycles_per_split * config_.split_k +
+                     estimate_.reduction_bytes / costs_.reduction_bytes_per_cycle +
+                     (kernel_.reduces_in_ring ? costs_.ring_reduction_cycles : 0));
+  }
+
+  /// The epilogue's arithmetic and loads, for one tile. All consumers share the SM's four
+  /// schedulers.
+  double finishing() const {
+    const Problem& problem = workload_.problem;
+    const Epilogue& epilogue = problem.epilogue;
+    const int operands = (epilogue.bias ? 1 : 0) + (epilogue.residual ? 3 : 0) +
+                         (problem.scaling == Scaling::row ? 2 : 0);
+    const double per_sum =
+        (epilogue.activation > Activation::relu ? costs_.activation_cycles_per_sum : 0) +
+        operands * costs_.operand_cycles_per_sum;
+    return cycle_ * per_sum * sums_ * kernel_.consumers / config_.split_k;
+  }
+
+  /// Storing one tile, while so many clusters do the same.
+  double store(double clusters) const {
+    const bool staged = config_.store == StoreMethod::tma;
+    const bool whole_sectors =
+        workload_.aligned_output && workload_.problem.epilogue.activation != Activation::swiglu;
+    const double per_sum = staged          ? costs_.tma_store_cycles_per_sum
+                           : whole_sectors ? costs_.direct_store_cycles_per_sum
+                                           : costs_.scalar_store_cycles_per_sum;
+    const double issue = per_sum * sums_ / config_.split_k;
+    const int along_n = config_.swap_ab ? config_.tile_m : config_.tile_n;
+    const bool straddles = (gemm::output_n(workload_.problem) | along_n) % 64 != 0;
+    const double bytes = estimate_.written_bytes / estimate_.blocks() *
+                         (straddles ? 1 + costs_.store_straddle_penalty : 1);
+    const double own =
+        bytes / (staged ? costs_.store_bytes_per_cycle : costs_.direct_store_bytes_per_cycle);
+    const double all =
+        bytes * clusters * estimate_.cluster_size * costs_.l2_write_weight * l2_byte_;
+    return soft_max(cycle_ * std::max(issue, own), all, costs_.overlap_loss) +
+           (staged ? cycle_ * costs_.tma_store_cycles : 0);
+  }
+
+  double turnover(const Prediction& prediction) const {
+    const double epilogue = store(estimate_.resident_clusters) + finishing();
+    if (!config_.persistent) {
+      return (epilogue + prediction.reduction + cycle_ * costs_.block_turnover_cycles) *
+             (estimate_.blocks_per_sm > 1 ? costs_.paired_turnover_share : 1);
+    }
+    const double uncovered = std::max(0.0, epilogue - prediction.main_loop / estimate_.waves);
+    if (config_.schedule == Schedule::pingpong)
+      return uncovered + cycle_ * costs_.tile_turnover_cycles;
+    if (!kernel_.overlaps_store) return epilogue + cycle_ * costs_.tile_turnover_cycles;
+    return uncovered + finishing() +
+           cycle_ * (costs_.tile_turnover_cycles + costs_.held_tile_cycles_per_sum * sums_);
+  }
+
+  const gemm::Workload& workload_;
+  const gemm::KernelTraits& kernel_;
+  const Config& config_;
+  const Estimate& estimate_;
+  const DeviceDescription& device_;
+  const Costs& costs_;
+  // What one of each takes.
+  const double cycle_;
+  const double l2_byte_;
+  const double dram_byte_;
+  /// A consumer thread's accumulators.
+  const double sums_;
+  const double straddling_;
+  const double tensor_step_;
+  const double feed_step_;
+};
+
+/// The portable kernel is bound by issuing its loads, an element a thread, or else by their
+/// latency. Its constants are counted from its code, not fitted: there are only two tiles to choose
+/// between.
+Prediction predict_portable(const gemm::KernelTraits& kernel, const Estimate& estimate,
+                            const DeviceDescription& device) {
+  constexpr double cycles_per_warp_element = 4;
+  const Config& config = kernel.config;
+  const double cycle = 1e-3 / device.rates.clock_ghz;
+  const double tiles_per_sm = std::ceil(estimate.clusters / estimate.spread_clusters);
+  const double step =
+      (config.tile_m + config.tile_n) * config.tile_k / 32.0 * cycles_per_warp_element * cycle;
+  Prediction prediction{.start = device.rates.launch_us + 2e-3 * device.rates.dram_latency_ns};
+  Bounds& bounds = prediction.bounds;
+  bounds.feed = tiles_per_sm * estimate.steps * step;
+  bounds.latency = std::ceil(tiles_per_sm / kernel.register_occupancy) * estimate.steps *
+                   (step + 1e-3 * device.rates.dram_latency_ns);
+  bounds.dram =
+      (estimate.dram_read_bytes + estimate.written_bytes) * 1e-3 / device.rates.dram_gb_per_s;
+  prediction.main_loop = std::max({bounds.feed, bounds.latency, bounds.dram});
+  return prediction;
+}
+
+}  // namespace
+
+Prediction predict(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
+                   const Estimate& estimate, const DeviceDescription& device) {
+  if (kernel.config.schedule == Schedule::portable)
+    return predict_portable(kernel, estimate, device);
+  return Model(workload, kernel, estimate, device).predict();
+}
+
+}  // namespace tilewise::selection

@@ -1,0 +1,54 @@
+#pragma once
+
+// The analytical model: from a hardware estimate to a time. docs/selection.md explains its terms.
+
+#include <algorithm>
+
+#include "select/estimate.hpp"
+
+namespace tilewise::selection {
+
+/// What the main loop would take, in microseconds, if each resource were its only limit.
+struct Bounds {
+  double tensor = 0;
+  /// An SM takes in only so many bytes a cycle.
+  double feed = 0;
+  /// The ring holds only so many loads in flight.
+  double latency = 0;
+  double l2 = 0;
+  double dram = 0;
+};
+
+/// In microseconds, for one of a series of launches.
+struct Prediction {
+  Bounds bounds;
+  /// Launch, prologue and the first load.
+  double start = 0;
+  double main_loop = 0;
+  /// Between one tile and the next on an SM.
+  double turnover = 0;
+  double reduction = 0;
+  /// Of the last tile.
+  double store = 0;
+
+  double total() const { return start + main_loop + turnover + reduction + store; }
+};
+
+Prediction predict(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
+                   const Estimate& estimate, const DeviceDescription& device);
+
+/// A maximum that also counts near ties: limits that are close get in each other's way.
+inline double soft_max(double a, double b, double loss) {
+  const double high = std::max(a, b);
+  const double ratio = std::min(a, b) / std::max(high, 1e-30);
+  const double squared = ratio * ratio;
+  return high * (1 + 0.25 * loss * squared * squared);
+}
+
+/// The cycles for which a wgmma of this width has the tensor cores. A narrow one is slowed by
+/// fetching its 64 rows from shared memory.
+inline double wgmma_cycles(int columns, const Costs& costs) {
+  return std::max(columns / 2.0, costs.wgmma_fetch_cycles + costs.wgmma_column_cycles * columns);
+}
+
+}  // namespace tilewise::selection

@@ -1,0 +1,155 @@
+#include "select/selector.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "gemm/names.hpp"
+#include "select/shortlist.hpp"
+
+namespace tilewise::selection {
+namespace {
+
+namespace native = gemm::native;
+
+constexpr std::size_t shortlisted = 20;
+constexpr std::size_t refined = 3;
+
+/// The best few of the configurations that it is shown.
+class Leaders {
+ public:
+  Leaders(const gemm::Workload& workload, const DeviceDescription& device, std::size_t count)
+      : workload_(workload), device_(device), count_(count) {}
+
+  /// Returns the least time among them.
+  double consider(std::span<const Config> configs) {
+    double least = 1e300;
+    for (const Config& config : configs) {
+      const Scored scored = score_in_best_order(workload_, config, device_);
+      least = std::min(least, scored.microseconds());
+      if (scored.microseconds() >= cutoff_) continue;
+      best_.push_back(scored);
+      if (best_.size() >= 2 * count_) trim();
+    }
+    return least;
+  }
+
+  std::vector<Scored> take() {
+    trim();
+    return std::move(best_);
+  }
+
+ private:
+  void trim() {
+    std::ranges::stable_sort(best_, {}, &Scored::microseconds);
+    if (best_.size() < count_) return;
+    best_.resize(count_);
+    cutoff_ = best_.back().microseconds();
+  }
+
+  const gemm::Workload& workload_;
+  const DeviceDescription& device_;
+  std::size_t count_;
+  double cutoff_ = 1e300;
+  std::vector<Scored> best_;
+};
+
+std::vector<Scored> funnel(const gemm::Workload& workload, const DeviceDescription& device,
+                           std::size_t count) {
+  struct Tried {
+    double microseconds;
+    native::Partition partition;
+    std::size_t first;
+    std::size_t end;
+  };
+  Leaders leaders(workload, device, count);
+  std::vector<Config> usual;
+  std::vector<Tried> tried;
+  for (const native::Partition& partition : shortlist(workload, device, shortlisted)) {
+    const std::size_t first = usual.size();
+    native::append_configs(workload, device, partition, native::Breadth::usual, usual);
+    tried.push_back(
+        {leaders.consider(std::span(usual).subspan(first)), partition, first, usual.size()});
+  }
+  std::ranges::stable_sort(tried, {}, &Tried::microseconds);
+  tried.resize(std::min(tried.size(), refined));
+
+  std::vector<Config> others;
+  for (const Tried& leader : tried) {
+    others.clear();
+    native::append_configs(workload, device, leader.partition, native::Breadth::plausible, others);
+    const auto seen = std::span(usual).subspan(leader.first, leader.end - leader.first);
+    std::erase_if(others, [&](const Config& config) {
+      return std::ranges::find(seen, config) != seen.end();
+    });
+    leaders.consider(others);
+  }
+  return leaders.take();
+}
+
+/// Finds the cause by lifting one constraint at a time.
+[[noreturn]] void blame(const gemm::Workload& workload, const DeviceDescription& device) {
+  const Problem& problem = workload.problem;
+  const Constraints& given = workload.constraints;
+  const auto helps = [&](Constraints lifted) {
+    gemm::Workload freer = workload;
+    freer.constraints = lifted;
+    return !native::all_configs(freer, device, native::Breadth::everything).empty();
+  };
+  const auto without = [&](int Constraints::* member) {
+    Constraints lifted = given;
+    lifted.*member = Constraints{}.*member;
+    return lifted;
+  };
+  const std::string start =
+      fmt::format("no kernel for {} on {}", gemm::describe(problem), device.name);
+  for (const auto& [axis, member] : {std::pair('m', &Constraints::block_multiple_m),
+                                     std::pair('n', &Constraints::block_multiple_n)}) {
+    if (helps(without(member))) {
+      reject(
+          "{} has a tile whose extent along {} is a multiple of the block multiple {}; extents are "
+          "multiples of 8 up to 256, so try a smaller one",
+          start, axis, given.*member);
+    }
+  }
+  if (helps(without(&Constraints::group_alignment))) {
+    reject("{} has a tile that divides the group alignment {}; try 128", start,
+           given.group_alignment);
+  }
+  if (helps({})) {
+    reject("{} meets the block multiples {},{} together; try smaller ones", start,
+           given.block_multiple_m, given.block_multiple_n);
+  }
+  if (device.compute_capability < 80)
+    reject("{}: Tilewise's kernels need compute capability 8.0 or later", start);
+  if (device.compute_capability != 90) reject("{}: the FP8 kernels need Hopper", start);
+  reject(
+      "{}: FP8 needs the rows of A and B to start on multiples of 16 bytes; pad k or the leading "
+      "dimensions",
+      start);
+}
+
+}  // namespace
+
+std::vector<Scored> rank(const gemm::Workload& workload, const DeviceDescription& device,
+                         std::size_t count) {
+  if (count <= funnel_ranks && native::suits_hopper(workload, device)) {
+    std::vector<Scored> best = funnel(workload, device, count);
+    if (best.size() == count) return best;
+  }
+  Leaders leaders(workload, device, count);
+  leaders.consider(native::all_configs(workload, device, native::Breadth::everything));
+  std::vector<Scored> best = leaders.take();
+  if (best.empty()) blame(workload, device);
+  return best;
+}
+
+std::vector<Scored> rank_compiled(const gemm::Workload& workload, const DeviceDescription& device,
+                                  std::span<const Config> compiled, std::size_t count) {
+  std::vector<Config> configs;
+  for (const Config& config : compiled) native::append_launches(workload, device, config, configs);
+  Leaders leaders(workload, device, count);
+  leaders.consider(configs);
+  return leaders.take();
+}
+
+}  // namespace tilewise::selection

@@ -1,0 +1,187 @@
+#include "select/shortlist.hpp"
+
+#include <algorithm>
+
+#include "base/math.hpp"
+#include "select/model.hpp"
+
+namespace tilewise::selection {
+namespace {
+
+using gemm::native::Partition;
+
+/// Times are in an SM's cycles, and leave out what all partitions share.
+class Sieve {
+ public:
+  Sieve(const gemm::Workload& workload, const DeviceDescription& device, std::size_t count)
+      : workload_(workload), device_(device), costs_(device.costs), count_(count) {
+    const Problem& problem = workload.problem;
+    const int element_bytes = kernel::size_of(problem.dtype);
+    const double clock = device.rates.clock_ghz * costs_.clock_share;
+    m_ = static_cast<unsigned>(problem.expected_m != 0 ? std::min(problem.expected_m, problem.m)
+                                                       : problem.m);
+    n_ = static_cast<unsigned>(problem.n);
+    matrices_ = gemm::row_batches(problem);
+    slabs_ = static_cast<unsigned>(ceil_div(problem.k * element_bytes, kernel::line_bytes));
+    sms_ =
+        workload.constraints.sms != 0 ? std::min(workload.constraints.sms, device.sms) : device.sms;
+    const double straddling =
+        problem.k * element_bytes % kernel::line_bytes != 0 ? 1 + costs_.line_straddle_penalty : 1;
+    feed_line_ = straddling * kernel::line_bytes / costs_.feed_bytes_per_cycle;
+    const double depth = 1.0 * slabs_ * kernel::line_bytes;
+    l2_line_ = straddling * static_cast<double>(matrices_) * depth * clock /
+               (device.rates.l2_gb_per_s * costs_.l2_share);
+    dram_ = depth * static_cast<double>(matrices_ * m_ + problem.batch * n_) * clock /
+            (device.rates.dram_gb_per_s * costs_.dram_share);
+    droop_ = costs_.tensor_droop * gemm::operations(problem) * element_bytes / 2 * 1e-3 * clock /
+             device.rates.tensor_tflops;
+    promotes_ = gemm::is_fp8(problem.dtype) && !problem.fast_accumulation;
+    kept_.reserve(count + 1);
+  }
+
+  void consider_tiling(Partition partition) {
+    const unsigned rows = partition.swap_ab ? n_ : m_;
+    const unsigned columns = partition.swap_ab ? m_ : n_;
+    const Tiles tiles{.rows = rows,
+                      .columns = columns,
+                      .along_rows = ceil_div(rows, static_cast<unsigned>(partition.tile_m)),
+                      .along_columns = ceil_div(columns, static_cast<unsigned>(partition.tile_n)),
+                      .tensor_slab = tensor_slab(partition),
+                      .lines = 1.0 * std::min<unsigned>(partition.tile_m, rows) +
+                               std::min<unsigned>(partition.tile_n, columns)};
+    const std::int64_t count = std::int64_t{tiles.along_rows} * tiles.along_columns * matrices_;
+    const int most_splits =
+        workload_.constraints.batch_invariant ? 1 : gemm::native::max_cluster_size;
+    for (int split = 1; split <= most_splits; ++split) {
+      if (split > 1 && (count * split > sms_ || slabs_ < static_cast<unsigned>(split))) break;
+      partition.split_k = split;
+      const double slabs = ceil_div(slabs_, static_cast<unsigned>(split));
+      const double least_waves = count <= sms_ ? 1 : static_cast<double>(ceil_div(count, sms_));
+      const double ends = ends_of(partition, tiles);
+      const double busy = least_waves * slabs;
+      if (std::max({busy * tiles.tensor_slab + droop_, busy * tiles.lines * feed_line_, dram_}) +
+              ends >=
+          cutoff())
+        continue;
+      for (const auto& [cluster_m, cluster_n] : gemm::native::team_shapes) {
+        partition.cluster_m = cluster_m;
+        partition.cluster_n = cluster_n;
+        consider(partition, tiles, slabs, ends);
+      }
+    }
+  }
+
+  std::vector<Partition> partitions() {
+    std::ranges::sort_heap(kept_, {}, &Entry::cycles);
+    std::vector<Partition> best(kept_.size());
+    std::ranges::transform(kept_, best.begin(), &Entry::partition);
+    return best;
+  }
+
+ private:
+  struct Tiles {
+    unsigned rows;
+    unsigned columns;
+    unsigned along_rows;
+    unsigned along_columns;
+    double tensor_slab;
+    double lines;
+  };
+
+  struct Entry {
+    double cycles;
+    Partition partition;
+  };
+
+  double cutoff() const { return kept_.size() < count_ ? 1e300 : kept_.front().cycles; }
+
+  double tensor_slab(const Partition& partition) const {
+    const double block = 4 * wgmma_cycles(partition.tile_n, costs_);
+    const int blocks = partition.tile_m / 64;
+    if (!promotes_) return blocks * block;
+    const double round = block + costs_.promotion_wait_cycles +
+                         costs_.promotion_cycles_per_sum * partition.tile_n / 2;
+    return soft_max(blocks * block, blocks == 4 ? 2 * round : round, costs_.overlap_loss);
+  }
+
+  /// The first stage, the reduction and the last store.
+  double ends_of(const Partition& partition, const Tiles& tiles) const {
+    const double area = 1.0 * partition.tile_m * partition.tile_n;
+    const double first = costs_.first_stage_share * tiles.lines * feed_line_;
+    const int splits = partition.split_k;
+    if (splits == 1) return first + 2 * area / costs_.store_bytes_per_cycle;
+    return first + costs_.reduction_cycles + costs_.reduction_cycles_per_split * splits +
+           area *
+               (4 * (splits - 1) / costs_.reduction_bytes_per_cycle +
+                2 / costs_.direct_store_bytes_per_cycle) /
+               splits;
+  }
+
+  void consider(const Partition& partition, const Tiles& tiles, double slabs, double ends) {
+    const auto cluster_m = static_cast<unsigned>(partition.cluster_m);
+    const auto cluster_n = static_cast<unsigned>(partition.cluster_n);
+    const int size = partition.cluster_m * partition.cluster_n * partition.split_k;
+    if (size > gemm::native::max_cluster_size || cluster_m > tiles.along_rows ||
+        cluster_n > tiles.along_columns)
+      return;
+    if (workload_.problem.grouping == Grouping::contiguous) {
+      const int along_m = partition.swap_ab ? partition.tile_n * partition.cluster_n
+                                            : partition.tile_m * partition.cluster_m;
+      if (workload_.constraints.group_alignment % along_m != 0) return;
+    }
+    const unsigned team_rows = ceil_div(tiles.along_rows, cluster_m);
+    const unsigned team_columns = ceil_div(tiles.along_columns, cluster_n);
+    const std::int64_t clusters = std::int64_t{team_rows} * team_columns * matrices_;
+    const int resident = std::min(device_.resident_clusters(size, 1), sms_ / size);
+    if (resident == 0 || (partition.split_k > 1 && clusters > resident)) return;
+
+    const double waves =
+        clusters <= resident ? 1 : static_cast<double>(ceil_div(clusters, resident));
+    const double l2 =
+        l2_line_ * (1.0 * tiles.rows * team_columns + 1.0 * tiles.columns * team_rows);
+    const double loss = costs_.overlap_loss;
+    const double memory =
+        soft_max(soft_max(waves * slabs * tiles.lines * feed_line_, l2, loss), dram_, loss);
+    const double cycles =
+        soft_max(waves * slabs * tiles.tensor_slab + droop_ + costs_.l2_droop * l2, memory, loss) +
+        ends + (waves - 1) * costs_.tile_turnover_cycles + costs_.cluster_block_cycles * size;
+    if (cycles >= cutoff()) return;
+    kept_.push_back({cycles, partition});
+    std::ranges::push_heap(kept_, {}, &Entry::cycles);
+    if (kept_.size() <= count_) return;
+    std::ranges::pop_heap(kept_, {}, &Entry::cycles);
+    kept_.pop_back();
+  }
+
+  const gemm::Workload& workload_;
+  const DeviceDescription& device_;
+  const Costs& costs_;
+  std::size_t count_;
+  unsigned m_;
+  unsigned n_;
+  std::int64_t matrices_;
+  unsigned slabs_;
+  int sms_;
+  /// Of a line of one slab into an SM, and of a line through all of k out of L2.
+  double feed_line_;
+  double l2_line_;
+  double dram_;
+  double droop_;
+  bool promotes_;
+  /// A heap, with the worst first.
+  std::vector<Entry> kept_;
+};
+
+}  // namespace
+
+std::vector<Partition> shortlist(const gemm::Workload& workload, const DeviceDescription& device,
+                                 std::size_t count) {
+  Sieve sieve(workload, device, count);
+  const std::vector<Partition> tilings = gemm::native::tilings(workload);
+  // Large tiles first: on large problems, which have the most tilings, they set a tight cutoff.
+  std::for_each(tilings.rbegin(), tilings.rend(),
+                [&](const Partition& tiling) { sieve.consider_tiling(tiling); });
+  return sieve.partitions();
+}
+
+}  // namespace tilewise::selection
