@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "tilewise/export.h"
+
+namespace tilewise {
+
+/// FP32 scales in device memory, as a matrix with a row for each row of A or each column of B:
+///
+///     Scaling   a_scales          b_scales
+///     tensor    1 × 1             1 × 1
+///     row       m × 1             n × 1
+///     block     m × ⌈k / 128⌉     ⌈n / 128⌉ × ⌈k / 128⌉
+struct Scales {
+  const float* data = nullptr;
+  std::int64_t rows = 1;
+  std::int64_t columns = 1;
+  /// Any strides will do. By default the scales are packed, row after row.
+  std::optional<std::int64_t> row_stride;
+  std::int64_t column_stride = 1;
+  std::optional<std::int64_t> batch_stride;
+};
+
+/// Where a problem's matrices are in device memory. Strides count elements. D must not overlap
+/// anything else, except that C may be D.
+struct Operands {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  void* d = nullptr;
+  /// Row-major like D. It is not read if `beta` is 0.
+  const void* c = nullptr;
+  float alpha = 1;
+  float beta = 0;
+
+  /// Leading dimensions; 0 for a packed matrix.
+  std::int64_t lda = 0;
+  std::int64_t ldb = 0;
+  std::int64_t ldd = 0;
+  std::int64_t ldc = 0;
+
+  /// From one matrix of a batch to the next. By default they are adjacent; 0 shares one.
+  std::optional<std::int64_t> a_batch_stride;
+  std::optional<std::int64_t> b_batch_stride;
+  std::optional<std::int64_t> d_batch_stride;
+  std::optional<std::int64_t> c_batch_stride;
+
+  /// n values of the output type, by default the same for all of a batch.
+  const void* bias = nullptr;
+  std::int64_t bias_batch_stride = 0;
+
+  Scales a_scales;
+  Scales b_scales;
+
+  /// Contiguous groups: the group of each of the m rows, or −1 for padding. Masked groups: each
+  /// group's count of real rows. Rows of D that aren't real are left undefined. A value out of
+  /// range can't be reported, but does no harm: a count is clamped, and a row is skipped.
+  const std::int32_t* group_rows = nullptr;
+
+  /// Promises that no work that is still running writes B, as with a model's weights. The kernel
+  /// then starts loading B before the previous kernel ends.
+  bool constant_b = false;
+
+  /// Optional, and used only where cuBLASLt takes over. Aligned to 256 bytes.
+  void* workspace = nullptr;
+  std::size_t workspace_bytes = 0;
+};
+
+/// Where the groups of a contiguous grouped problem go in A and D.
+struct PaddedGroups {
+  std::vector<std::int64_t> first_rows;
+  /// To be copied to the device, as `Operands::group_rows`. Its size is the problem's m.
+  std::vector<std::int32_t> group_rows;
+};
+
+/// Lays out groups with these counts of real rows, for `Constraints::group_alignment`.
+TILEWISE_API PaddedGroups pad_groups(std::span<const std::int64_t> rows, int alignment = 128);
+
+}  // namespace tilewise

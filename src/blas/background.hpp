@@ -1,0 +1,12 @@
+#pragma once
+
+#include "gemm/native/family.hpp"
+
+namespace tilewise::blas {
+
+/// Queues `compile_config` for a thread of its own, once for each binary. Returns false if this
+/// machine can't compile.
+bool compile_in_background(const gemm::Workload& workload, const Config& config,
+                           const DeviceDescription& device);
+
+}  // namespace tilewise::blas

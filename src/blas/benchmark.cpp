@@ -1,0 +1,103 @@
+#include "blas/benchmark.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "gemm/names.hpp"
+
+namespace tilewise::blas {
+namespace {
+
+constexpr int screening_rounds = 3;
+constexpr int final_rounds = 9;
+
+std::optional<cuda::lt::Matmul> cublaslt_picks(const Call& call) {
+  const std::optional<cuda::lt::Problem> problem = cublaslt_problem(call);
+  if (!problem) return std::nullopt;
+  try {
+    return cuda::lt::Matmul(*problem);
+  } catch (const Error& error) {
+    debug("{}", error.what());
+    return std::nullopt;
+  }
+}
+
+std::vector<double> race(const measure::GpuTimer& timer,
+                         const std::vector<measure::Launcher>& launchers,
+                         const measure::BurstOptions& options, int rounds) {
+  std::vector<measure::Burst> bursts;
+  bursts.reserve(launchers.size());
+  for (const measure::Launcher& launcher : launchers)
+    bursts.push_back(timer.capture(launcher, options));
+  measure::interleaved_medians(bursts, 1);  // A graph's first replay also uploads it.
+  return measure::interleaved_medians(bursts, rounds);
+}
+
+}  // namespace
+
+int operand_sets(const Problem& problem) {
+  // Beyond any Hopper GPU.
+  constexpr double operations_per_microsecond = 2e9;
+  constexpr double elements_per_microsecond = 5e6;
+  const auto elements = static_cast<double>(
+      problem.k * (problem.m * gemm::row_batches(problem) + problem.n * problem.batch));
+  const int launches = measure::burst_launches(std::max(
+      gemm::operations(problem) / operations_per_microsecond, elements / elements_per_microsecond));
+  return launches == 1 ? 1 : launches + 1;
+}
+
+Comparison Benchmark::compare(const Problem& problem, const Constraints& constraints,
+                              const Config& config, bool constant_b) {
+  const std::vector<Operands> sets = testbed_.lay_out(
+      problem, operand_sets(problem), {.group_alignment = constraints.group_alignment});
+  std::vector<Call> calls;
+  for (Operands operands : sets) {
+    // cuBLASLt binds these to its plan, so neither side gets fresh ones.
+    operands.bias = sets[0].bias;
+    operands.a_scales = sets[0].a_scales;
+    operands.b_scales = sets[0].b_scales;
+    operands.constant_b = constant_b;
+    operands.workspace = workspace_.data();
+    operands.workspace_bytes = workspace_.size();
+    calls.push_back(make_call(problem, operands, constraints));
+  }
+  const cuda::StreamHandle stream = timer_.stream().get();
+  const auto fault_of = [&](const measure::Launcher& launch) {
+    return testbed_.check(problem, sets[0], stream, [&] { launch(stream, 0); }).fault;
+  };
+  const Launcher launcher = gpu_.prepare(calls[0].workload, config);
+  std::vector<measure::Launcher> finalists{
+      [&](cuda::StreamHandle on, int i) { launcher(calls[i % calls.size()], on); }};
+  Comparison comparison{fault_of(finalists[0])};
+  if (!comparison.fault.empty()) return comparison;
+
+  // A lone launch's time includes about 3 µs of the events' own.
+  const double alone = timer_.capture(finalists[0]).median(screening_rounds);
+  measure::BurstOptions options{.launches = measure::burst_launches(alone - 3)};
+  const std::optional<cuda::lt::Matmul> peer = cublaslt_picks(calls[0]);
+  if (peer) {
+    std::vector<measure::Launcher> picks;
+    for (std::size_t pick = 0; pick < peer->picks(); ++pick) {
+      picks.emplace_back([&, pick](cuda::StreamHandle on, int i) {
+        peer->run(pick, cublaslt_operands(calls[i % calls.size()]), on);
+      });
+    }
+    if (const std::string fault = fault_of(picks[0]); !fault.empty()) {
+      note("on {}, cuBLASLt's result is outside our tolerance: {}", gemm::describe(problem), fault);
+    }
+    const std::vector<double> times = race(timer_, picks, options, screening_rounds);
+    finalists.push_back(picks[0]);
+    finalists.push_back(picks[std::ranges::min_element(times) - times.begin()]);
+  }
+  const std::vector<double> close = race(timer_, finalists, options, final_rounds);
+  options.spaced = true;
+  const std::vector<double> spaced = race(timer_, finalists, options, final_rounds);
+  comparison.ours = {close[0], spaced[0]};
+  if (peer) {
+    comparison.cublaslt_first = {close[1], spaced[1]};
+    comparison.cublaslt_best = {std::min(close[1], close[2]), std::min(spaced[1], spaced[2])};
+  }
+  return comparison;
+}
+
+}  // namespace tilewise::blas

@@ -1,0 +1,66 @@
+#include "blas/catalog.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "gemm/native/source.hpp"
+#include "gemm/tables.hpp"
+
+namespace tilewise::blas {
+namespace {
+
+namespace native = gemm::native;
+
+std::atomic<std::uint64_t> compiles = 0;
+
+/// Named by the cache key of a tile-less kernel, so that a change to the source starts a new list.
+std::filesystem::path catalog_folder(const gemm::Workload& workload,
+                                     const DeviceDescription& device) {
+  const std::string key = cuda::cache_key(
+      native::compile_request(native::binary_of(workload, {}), device.compute_capability));
+  return cuda::compile_cache().folder() / "gemm" /
+         fmt::format("sm{}-{}", device.compute_capability, key);
+}
+
+}  // namespace
+
+std::uint64_t compile_count() { return compiles; }
+
+cuda::CompiledKernel compile_config(const gemm::Workload& workload, const Config& config,
+                                    const DeviceDescription& device) {
+  cuda::CompiledKernel compiled = cuda::compile_cache().get(
+      native::compile_request(native::binary_of(workload, config), device.compute_capability));
+  if (!cuda::compile_cache().folder().empty()) {
+    // If this fails the cache can't be written, which the cache has reported.
+    const std::filesystem::path folder = catalog_folder(workload, device);
+    std::error_code ignored;
+    std::filesystem::create_directories(folder, ignored);
+    const std::ofstream entry(folder / gemm::csv_cells(native::compiled_part(config)));
+  }
+  ++compiles;
+  return compiled;
+}
+
+std::vector<Config> compiled_configs(const gemm::Workload& workload,
+                                     const DeviceDescription& device) {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(catalog_folder(workload, device), ignored)) {
+    names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  std::vector<Config> configs;
+  for (const std::string& name : names) {
+    try {
+      configs.push_back(gemm::parse_config(name));
+    } catch (const InputError&) {
+      continue;  // Not ours: copying tools leave files of their own.
+    }
+  }
+  return configs;
+}
+
+}  // namespace tilewise::blas

@@ -1,0 +1,68 @@
+#include "blas/precompile.hpp"
+
+#include <optional>
+
+#include "base/parallel.hpp"
+#include "base/progress.hpp"
+#include "blas/catalog.hpp"
+#include "blas/device_state.hpp"
+#include "gemm/native/candidates.hpp"
+#include "gemm/native/source.hpp"
+#include "select/cover.hpp"
+
+namespace tilewise {
+namespace blas {
+
+void CompileBatch::add(const gemm::Workload& workload, const Config& config) {
+  if (gemm::is_empty(workload.problem)) return;
+  if (names_.insert(gemm::native::kernel_name(gemm::native::binary_of(workload, config))).second) {
+    jobs_.emplace_back(workload, config);
+  }
+}
+
+CompileBatch::Range CompileBatch::add_range(Problem problem, const Constraints& constraints,
+                                            std::int64_t low, std::int64_t high) {
+  selection::Cover cover = selection::cover_range(problem, constraints, device_, low, high);
+  problem.m = constraints.group_alignment;
+  const gemm::Workload workload = gemm::Workload::packed(problem, constraints);
+  // A column-major A is aligned only at some m, and the others need the portable kernel.
+  if (problem.a_layout == Layout::col) {
+    const std::vector<Config> portable = gemm::native::portable_configs(workload, device_);
+    cover.configs.insert(cover.configs.end(), portable.begin(), portable.end());
+  }
+  for (const Config& config : cover.configs) add(workload, config);
+  return {cover.configs.size(), cover.mean_loss, cover.worst_loss};
+}
+
+void CompileBatch::compile(int threads, bool show_progress) const {
+  std::optional<Progress> progress;
+  if (show_progress) progress.emplace("compiling", std::ssize(jobs_));
+  const auto compile_one = [&](std::size_t i) {
+    compile_config(jobs_[i].first, jobs_[i].second, device_);
+    if (progress) progress->advance();
+  };
+  parallel_for(jobs_.size(), compile_one, threads);
+}
+
+}  // namespace blas
+
+std::size_t precompile(std::span<const Problem> problems, const Device& device,
+                       const Constraints& constraints) {
+  blas::CompileBatch batch(device.state().description);
+  for (const Problem& problem : problems) {
+    batch.add(gemm::Workload::packed(problem, constraints),
+              select(problem, device, constraints).config);
+  }
+  batch.compile();
+  return batch.size();
+}
+
+std::size_t precompile_range(std::span<const Problem> problems, std::int64_t low, std::int64_t high,
+                             const Device& device, const Constraints& constraints) {
+  blas::CompileBatch batch(device.state().description);
+  for (const Problem& problem : problems) batch.add_range(problem, constraints, low, high);
+  batch.compile();
+  return batch.size();
+}
+
+}  // namespace tilewise

@@ -1,0 +1,31 @@
+#include "blas/support_kernels.hpp"
+
+#include "base/embedded.hpp"
+#include "cuda/compile_cache.hpp"
+#include "cuda/context.hpp"
+#include "gemm/native/source.hpp"
+
+namespace tilewise {
+std::span<const EmbeddedFile> blas_kernel_files();
+}  // namespace tilewise
+
+namespace tilewise::blas {
+
+cuda::CompileRequest support_request(const std::string& name, const std::string& architecture) {
+  cuda::CompileRequest request{.name = name + ".cu",
+                               .source = "#include \"blas/" + name + ".cuh\"\n",
+                               .headers = gemm::native::kernel_headers(),
+                               .flags = {"-std=c++20", "-default-device"},
+                               .architecture = architecture};
+  for (const EmbeddedFile& file : blas_kernel_files()) {
+    request.headers.push_back({std::string(file.name), std::string(file.content)});
+  }
+  return request;
+}
+
+std::string support_cubin(const std::string& name) {
+  const std::string architecture = cuda::device_architecture(cuda::current_device());
+  return cuda::compile_cache().get(support_request(name, architecture)).cubin;
+}
+
+}  // namespace tilewise::blas
