@@ -4,13 +4,16 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "blas/device_state.hpp"
 #include "cli/command.hpp"
+#include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
 #include "measure/replay_runner.hpp"
 #include "report/result_tables.hpp"
 #include "report/search_report.hpp"
 #include "store/read_results.hpp"
 #include "store/write_results.hpp"
+#include "tune/gemm_search.hpp"
 #include "tune/spec_options.hpp"
 
 namespace tilewise::cli {
@@ -19,6 +22,8 @@ namespace {
 struct TuneArguments {
   std::optional<std::string> spec;
   std::optional<std::string> replay;
+  std::optional<std::string> gemm;
+  GemmOptions gemm_options;
   bool count = false;
 
   std::optional<std::string> strategy;
@@ -153,12 +158,26 @@ void tune_replay(const TuneArguments& arguments, const std::string& file,
   conclude(arguments, run_search(space, runner, search_options(arguments, std::move(defaults))));
 }
 
+void tune_gemm(const TuneArguments& arguments, const std::string& sizes) {
+  if (arguments.spec || arguments.replay)
+    reject("--gemm takes the place of a T1 file or --replay; give only one");
+  if (!arguments.cache.empty() || arguments.runner.repeats)
+    reject("--gemm times as 'tilewise bench' does; drop --cache and --repeats");
+  const GemmOptions& gemm = arguments.gemm_options;
+  const auto workload = gemm::Workload::packed(gemm.problem(sizes), gemm.constraints());
+  if (arguments.count)
+    return print_count(gemm_space(workload, Device::local().state().description), arguments.format);
+  conclude(arguments, search_gemm(workload, static_cast<int>(arguments.runner.device.value_or(0)),
+                                  search_options(arguments, {})));
+}
+
 void tune(const TuneArguments& arguments) {
   refuse_to_overwrite_inputs(arguments);
+  if (arguments.gemm) return tune_gemm(arguments, *arguments.gemm);
   std::optional<TuningSpec> spec;
   if (arguments.spec) spec.emplace(*arguments.spec);
   if (arguments.replay) return tune_replay(arguments, *arguments.replay, spec);
-  if (!spec) reject("there is nothing to tune; give a T1 file, or --replay RESULTS");
+  if (!spec) reject("there is nothing to tune; give a T1 file, --gemm MxNxK or --replay RESULTS");
   if (arguments.count) return print_count(spec->space(), arguments.format);
   RunnerSettings settings = arguments.runner;
   if (!arguments.cache.empty()) settings.cold_cache = arguments.cache == "cold";
@@ -198,9 +217,12 @@ void declare_tune(Command& command) {
   const auto arguments = std::make_shared<TuneArguments>();
   command.option("SPEC", &arguments->spec, "A T1 file: the space, and the kernel or command")
       .option("--replay RESULTS", &arguments->replay, "Search earlier results instead of running")
+      .option("--gemm MxNxK", &arguments->gemm,
+              "Tune one of our GEMMs, and save the winner for select and matmul")
       .flag("--count", &arguments->count, "Print the number of valid configurations, and stop");
   declare_search_options(command, *arguments);
   declare_measuring_options(command, *arguments);
+  arguments->gemm_options.declare(command);
   command
       .option("--output FILE", &arguments->output,
               "Write every evaluation, as T4 or, to a .csv file, as CSV")
@@ -210,6 +232,7 @@ void declare_tune(Command& command) {
       .choice("--format", &arguments->format, report::format_names(), "How to print the outcome")
       .example("tilewise tune examples/tune/opencl/matmul.json --budget 30 --report report.html")
       .example("tilewise tune --replay cache.json.gz --budget 100 --seed 1 --output out.json")
+      .example("tilewise tune --gemm 200x4096x14336 --budget 40")
       .action([arguments] { tune(*arguments); });
 }
 

@@ -1,1 +1,1 @@
-tilewise_layer(tune USES tilewise_measure Eigen3::Eigen)
+tilewise_layer(tune USES tilewise_blas Eigen3::Eigen)

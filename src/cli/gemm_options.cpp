@@ -1,0 +1,101 @@
+#include "cli/gemm_options.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "gemm/names.hpp"
+#include "gemm/tables.hpp"
+#include "gemm/workload.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+int positive_count(std::int64_t value, std::string_view option) {
+  if (value < 1 || value > gemm::max_extent) reject("{} is {}; expected 1 or more", option, value);
+  return static_cast<int>(value);
+}
+
+}  // namespace
+
+void GemmOptions::declare(Command& command) {
+  command.option("--dtype TYPE", &dtype_, "Of A and B: bf16 (the default), f16, e4m3, e5m2 or tf32")
+      .option("--a-layout LAYOUT", &a_layout_, "row (the default) or col")
+      .option("--b-layout LAYOUT", &b_layout_, "col (the default, as in x @ W.T) or row")
+      .option("--out-dtype TYPE", &out_dtype_, "Of D: bf16, f16 or f32")
+      .option("--epilogue STEPS", &epilogue_, "Such as bias, bias_gelu, swiglu or residual")
+      .option("--scaling KIND", &scaling_, "FP8 scales: none (the default), tensor, row or block")
+      .flag("--fast-accumulation", &fast_accumulation_, "Leave FP8 sums in the tensor cores")
+      .option("--batch N", &batch_, "The matrices of a batch, or the groups")
+      .option("--grouping KIND", &grouping_, "none (the default), contiguous or masked")
+      .option("--expected-m N", &expected_m_, "The rows that a masked group usually has")
+      .option("--block-multiple M[,N]", &block_multiple_,
+              "Only tiles whose extents are multiples of these")
+      .option("--sms N", &sms_, "Leave all other SMs free")
+      .option("--group-alignment N", &group_alignment_,
+              "The rows that contiguous groups are padded to (default 128)")
+      .flag("--batch-invariant", &batch_invariant_, "Make a row's result independent of m");
+}
+
+Problem GemmOptions::defaults() const {
+  Problem problem{.dtype = gemm::parse_name<DType>(dtype_, "--dtype"),
+                  .a_layout = gemm::parse_name<Layout>(a_layout_, "--a-layout"),
+                  .b_layout = gemm::parse_name<Layout>(b_layout_, "--b-layout"),
+                  .epilogue = gemm::parse_epilogue(epilogue_, "--epilogue"),
+                  .scaling = gemm::parse_name<Scaling>(scaling_, "--scaling"),
+                  .fast_accumulation = fast_accumulation_,
+                  .batch = batch_,
+                  .grouping = gemm::parse_name<Grouping>(grouping_, "--grouping"),
+                  .expected_m = expected_m_};
+  if (out_dtype_) problem.out_dtype = gemm::parse_name<DType>(*out_dtype_, "--out-dtype");
+  return problem;
+}
+
+Problem GemmOptions::problem(const std::string& sizes) const {
+  const Problem parsed = gemm::parse_size(sizes, defaults());
+  gemm::validate(parsed, constraints());
+  return parsed;
+}
+
+Constraints GemmOptions::constraints() const {
+  Constraints constraints{.group_alignment = group_alignment_, .batch_invariant = batch_invariant_};
+  if (sms_) constraints.sms = positive_count(*sms_, "--sms");
+  if (block_multiple_) {
+    constexpr const char* option = "--block-multiple";
+    const std::vector<std::string_view> parts = split(*block_multiple_, ',');
+    if (parts.size() > 2)
+      reject("{} is {}; expected M or M,N, such as 128,32", option, in_quotes(*block_multiple_));
+    constraints.block_multiple_m = positive_count(parse_integer(parts.front(), option), option);
+    constraints.block_multiple_n = positive_count(parse_integer(parts.back(), option), option);
+  }
+  return constraints;
+}
+
+void ProblemOptions::declare(Command& command) {
+  command.option("MxNxK", &sizes_, "Row-major D[m,n] = A[m,k] B[k,n]")
+      .option("--problems FILE", &file_,
+              "A table with columns m, n and k, and any of the options' names");
+  GemmOptions::declare(command);
+}
+
+std::vector<Problem> ProblemOptions::problems(bool any_m) const {
+  if (sizes_.empty() && !file_)
+    reject("no problem is given; write one as MxNxK, or use --problems FILE");
+  std::vector<Problem> all;
+  for (const std::string& sizes : sizes_) all.push_back(problem(sizes));
+  if (file_) {
+    const Table table = Table::read(*file_, any_m ? std::vector<std::string>{"n", "k"}
+                                                  : std::vector<std::string>{"m", "n", "k"});
+    if (table.rows() == 0) reject("{} has no rows below its header", *file_);
+    const std::vector<Problem> listed = gemm::problems_in(table, defaults());
+    all.insert(all.end(), listed.begin(), listed.end());
+  }
+  return all;
+}
+
+void DeviceOptions::declare(Command& command) {
+  command
+      .option("--device NAME", &name_,
+              "A name from 'tilewise device --list', or a JSON file (default: this GPU)")
+      .flag("--no-tuned", &no_tuned_, "Ignore the winners that 'tilewise tune --gemm' saved");
+}
+
+}  // namespace tilewise::cli

@@ -1,0 +1,65 @@
+#pragma once
+
+// The options that the GEMM commands share.
+
+#include "cli/command.hpp"
+#include "tilewise/select.hpp"
+
+namespace tilewise::cli {
+
+/// What a problem is, apart from its sizes, and what limits its kernel.
+class GemmOptions {
+ public:
+  void declare(Command& command);
+
+  Problem problem(const std::string& sizes) const;
+  Constraints constraints() const;
+
+ protected:
+  Problem defaults() const;
+
+ private:
+  std::string dtype_ = "bf16";
+  std::string a_layout_ = "row";
+  std::string b_layout_ = "col";
+  std::optional<std::string> out_dtype_;
+  std::string epilogue_ = "none";
+  std::string scaling_ = "none";
+  bool fast_accumulation_ = false;
+  std::int64_t batch_ = 1;
+  std::string grouping_ = "none";
+  std::int64_t expected_m_ = 0;
+
+  std::optional<std::string> block_multiple_;
+  std::optional<std::int64_t> sms_;
+  int group_alignment_ = Constraints{}.group_alignment;
+  bool batch_invariant_ = false;
+};
+
+/// As above, with the problems given as arguments or in a file.
+class ProblemOptions : public GemmOptions {
+ public:
+  void declare(Command& command);
+
+  /// With `any_m`, a file needs no column m.
+  std::vector<Problem> problems(bool any_m = false) const;
+
+ private:
+  std::vector<std::string> sizes_;
+  std::optional<std::string> file_;
+};
+
+/// For the commands that need no GPU.
+class DeviceOptions {
+ public:
+  void declare(Command& command);
+
+  Device device() const { return name_ ? Device::named(*name_) : Device::local(); }
+  bool use_tuned() const { return !no_tuned_; }
+
+ private:
+  std::optional<std::string> name_;
+  bool no_tuned_ = false;
+};
+
+}  // namespace tilewise::cli

@@ -1,0 +1,95 @@
+#include "blas/precompile.hpp"
+
+#include <algorithm>
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/stopwatch.hpp"
+#include "base/text.hpp"
+#include "blas/device_state.hpp"
+#include "cli/gemm_options.hpp"
+#include "cuda/compile_cache.hpp"
+#include "gemm/names.hpp"
+#include "report/table.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+struct PrecompileArguments {
+  ProblemOptions problems;
+  DeviceOptions device;
+  std::optional<std::string> m_range;
+  int jobs = 0;
+  std::string format = "table";
+};
+
+report::ResultTable add_ranges(blas::CompileBatch& batch, const std::vector<Problem>& problems,
+                               const Constraints& constraints, const std::string& range) {
+  const std::vector<std::string_view> ends = split(range, ':');
+  if (ends.size() != 2)
+    reject("--m-range is {}; expected LOW:HIGH, such as 1:16384", in_quotes(range));
+  const std::int64_t low = parse_integer(ends[0], "--m-range");
+  const std::int64_t high = parse_integer(ends[1], "--m-range");
+  report::ResultTable table({{"n"},
+                             {"k"},
+                             {"dtype"},
+                             {"kernels"},
+                             {"mean_loss_percent", 1, "predicted loss %"},
+                             {"worst_loss_percent", 1, "at worst"}});
+  std::vector<Problem> layers;
+  for (Problem layer : problems) {
+    layer.m = 0;
+    if (std::ranges::find(layers, layer) != layers.end()) continue;
+    layers.push_back(layer);
+    const auto [kernels, mean_loss, worst_loss] = batch.add_range(layer, constraints, low, high);
+    table.add_row(
+        {layer.n, layer.k, gemm::name_of(layer.dtype), kernels, 100 * mean_loss, 100 * worst_loss});
+  }
+  return table;
+}
+
+void precompile_kernels(const PrecompileArguments& arguments) {
+  if (arguments.jobs < 0)
+    reject("--jobs is {}; expected a count, or 0 for all cores", arguments.jobs);
+  const std::vector<Problem> problems = arguments.problems.problems(arguments.m_range.has_value());
+  Constraints constraints = arguments.problems.constraints();
+  constraints.use_tuned = arguments.device.use_tuned();
+  const Device device = arguments.device.device();
+  const Stopwatch stopwatch;
+
+  blas::CompileBatch batch(device.state().description);
+  report::ResultTable table({{"problems"}, {"kernels"}});
+  if (arguments.m_range) {
+    table = add_ranges(batch, problems, constraints, *arguments.m_range);
+  } else {
+    for (const Problem& problem : problems) {
+      batch.add(gemm::Workload::packed(problem, constraints),
+                select(problem, device, constraints).config);
+    }
+    table.add_row({problems.size(), batch.size()});
+  }
+  batch.compile(arguments.jobs, true);
+  table.print(report::parse_format(arguments.format));
+  note("{} kernels for {} are in {}, after {:.1f} s", batch.size(), device.name(),
+       cuda::compile_cache().folder().string(), stopwatch.seconds());
+}
+
+void declare_precompile(Command& command) {
+  const auto arguments = std::make_shared<PrecompileArguments>();
+  arguments->problems.declare(command);
+  arguments->device.declare(command);
+  command
+      .option("--m-range LOW:HIGH", &arguments->m_range,
+              "Ignore m, and serve this range with a few kernels a layer")
+      .option("--jobs N", &arguments->jobs, "Compile N kernels at once (default: all cores)")
+      .choice("--format", &arguments->format, report::format_names(), "How to print the summary")
+      .example("tilewise precompile 1x4096x4096 1x4096x14336 --m-range 1:16384 --device h100")
+      .action([arguments] { precompile_kernels(*arguments); });
+}
+
+const Registration precompile_command("precompile", "Fill the kernel cache; needs no GPU",
+                                      declare_precompile);
+
+}  // namespace
+}  // namespace tilewise::cli

@@ -1,0 +1,161 @@
+#include "report/gemm_tables.hpp"
+
+#include <cmath>
+#include <functional>
+
+#include "base/text.hpp"
+#include "gemm/names.hpp"
+#include "gemm/tables.hpp"
+
+namespace tilewise::report {
+namespace {
+
+void add_columns(std::vector<Column>& columns, std::string_view names) {
+  for (const std::string_view name : split(names, ',')) columns.push_back({std::string(name)});
+}
+
+void add_cells(std::vector<Cell>& row, const std::string& cells) {
+  for (const std::string_view cell : split(cells, ',')) {
+    const std::optional<std::int64_t> number = to_integer(cell);
+    row.push_back(number ? Cell(*number) : Cell(cell));
+  }
+}
+
+/// A table about kernels for problems: the problem, `before`, the kernel, and `after`.
+class KernelTable {
+ public:
+  KernelTable(Format format, const std::vector<Column>& before, const std::vector<Column>& after)
+      : for_people_(format == Format::table), table_(columns(before, after)) {}
+
+  void add(const Problem& problem, const std::vector<Cell>& before, const Config& config,
+           const std::vector<Cell>& after) {
+    std::vector<Cell> row;
+    if (for_people_) row.emplace_back(gemm::describe(problem));
+    if (!for_people_) add_cells(row, gemm::csv_cells(problem));
+    row.insert(row.end(), before.begin(), before.end());
+    if (for_people_)
+      row.emplace_back(gemm::is_empty(problem) ? "nothing to launch" : gemm::describe(config));
+    if (!for_people_) add_cells(row, gemm::csv_cells(config));
+    row.insert(row.end(), after.begin(), after.end());
+    table_.add_row(std::move(row));
+  }
+
+  ResultTable take() { return std::move(table_); }
+
+ private:
+  std::vector<Column> columns(const std::vector<Column>& before,
+                              const std::vector<Column>& after) const {
+    std::vector<Column> all;
+    add_columns(all, for_people_ ? "problem" : gemm::problem_columns);
+    all.insert(all.end(), before.begin(), before.end());
+    add_columns(all, for_people_ ? "kernel" : gemm::config_columns);
+    all.insert(all.end(), after.begin(), after.end());
+    return all;
+  }
+
+  bool for_people_;
+  ResultTable table_;
+};
+
+using Peer = std::optional<blas::Timing> blas::Comparison::*;
+using Mode = double blas::Timing::*;
+constexpr Peer first_pick = &blas::Comparison::cublaslt_first;
+constexpr Peer best_pick = &blas::Comparison::cublaslt_best;
+constexpr Mode back_to_back = &blas::Timing::back_to_back;
+constexpr Mode spaced = &blas::Timing::spaced;
+
+std::optional<double> peer_time(const BenchResult& result, Peer peer, Mode mode) {
+  const std::optional<blas::Timing>& timing = result.comparison.*peer;
+  return timing ? std::optional(*timing.*mode) : std::nullopt;
+}
+
+std::optional<double> speedup(const BenchResult& result, Peer peer, Mode mode) {
+  const std::optional<double> theirs = peer_time(result, peer, mode);
+  return theirs ? std::optional(*theirs / result.comparison.ours.*mode) : std::nullopt;
+}
+
+}  // namespace
+
+ResultTable picks_table(std::span<const RankedPicks> ranked, Format format) {
+  KernelTable table(format, {{"rank"}}, {{"predicted_us", 2, "predicted µs"}, {"selector"}});
+  for (const auto& [problem, picks] : ranked) {
+    for (std::size_t i = 0; i < picks.size(); ++i) {
+      table.add(problem, {i + 1}, picks[i].config,
+                {picks[i].predicted_us, picks[i].tuned ? "tuned" : "analytical"});
+    }
+  }
+  return table.take();
+}
+
+ResultTable bench_table(std::span<const BenchResult> results, Format format) {
+  const bool detailed = format != Format::table;
+  KernelTable table(format,
+                    {{"us", 2, "µs"},
+                     {"tflops", 0, "TFLOP/s"},
+                     {"cublaslt_first_us", 2, "cuBLASLt µs"},
+                     {"speedup", 3},
+                     {"speedup_best", 3, "over its best"},
+                     {"spaced_speedup", 3, "spaced"}},
+                    !detailed ? std::vector<Column>()
+                              : std::vector<Column>{{"predicted_us"},
+                                                    {"cublaslt_best_us"},
+                                                    {"spaced_us"},
+                                                    {"spaced_cublaslt_first_us"},
+                                                    {"spaced_cublaslt_best_us"},
+                                                    {"spaced_speedup_best"},
+                                                    {"fault"}});
+  for (const BenchResult& result : results) {
+    const blas::Comparison& comparison = result.comparison;
+    const auto ours = [&](double value) { return comparison.fault.empty() ? Cell(value) : Cell(); };
+    table.add(
+        result.problem,
+        {ours(comparison.ours.back_to_back),
+         ours(1e-6 * gemm::operations(result.problem) / comparison.ours.back_to_back),
+         peer_time(result, first_pick, back_to_back), speedup(result, first_pick, back_to_back),
+         speedup(result, best_pick, back_to_back), speedup(result, first_pick, spaced)},
+        result.pick.config,
+        !detailed ? std::vector<Cell>()
+                  : std::vector<Cell>{
+                        result.pick.predicted_us, peer_time(result, best_pick, back_to_back),
+                        ours(comparison.ours.spaced), peer_time(result, first_pick, spaced),
+                        peer_time(result, best_pick, spaced), speedup(result, best_pick, spaced),
+                        comparison.fault});
+  }
+  return table.take();
+}
+
+ResultTable bench_summary(std::span<const BenchResult> results) {
+  ResultTable table({{"problems", {}, "speedup over cuBLASLt"},
+                     {"count"},
+                     {"speedup", 3, "first pick"},
+                     {"speedup_best", 3, "best of 8"},
+                     {"spaced_speedup", 3, "spaced, first"},
+                     {"spaced_speedup_best", 3, "spaced, best"},
+                     {"worst", 3}});
+  const auto add = [&](const char* title, const std::function<bool(const BenchResult&)>& counts) {
+    std::vector<const BenchResult*> rows;
+    double worst = HUGE_VAL;
+    for (const BenchResult& result : results) {
+      const std::optional<double> ratio = speedup(result, first_pick, back_to_back);
+      if (!ratio || !counts(result)) continue;
+      rows.push_back(&result);
+      worst = std::min(worst, *ratio);
+    }
+    const auto mean = [&](Peer peer, Mode mode) {
+      double logs = 0;
+      for (const BenchResult* row : rows) logs += std::log(speedup(*row, peer, mode).value_or(1));
+      return std::exp(logs / static_cast<double>(rows.size()));
+    };
+    if (rows.empty()) return;
+    table.add_row({title, rows.size(), mean(first_pick, back_to_back),
+                   mean(best_pick, back_to_back), mean(first_pick, spaced), mean(best_pick, spaced),
+                   worst});
+  };
+  add("all, geometric mean", [](const BenchResult&) { return true; });
+  add("m up to 256", [](const BenchResult& result) { return result.problem.m <= 256; });
+  add("over 100 µs",
+      [](const BenchResult& result) { return peer_time(result, first_pick, back_to_back) > 100; });
+  return table;
+}
+
+}  // namespace tilewise::report

@@ -1,0 +1,172 @@
+#include "tune/gemm_search.hpp"
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "blas/benchmark.hpp"
+#include "blas/catalog.hpp"
+#include "blas/probe.hpp"
+#include "gemm/names.hpp"
+#include "gemm/native/source.hpp"
+#include "gemm/tables.hpp"
+#include "measure/sampling.hpp"
+#include "measure/worker.hpp"
+#include "select/selector.hpp"
+#include "select/winners.hpp"
+
+namespace tilewise {
+namespace {
+
+/// The model is never so wrong that the best kernel ranks below this.
+constexpr std::size_t gemm_candidates = 2000;
+
+std::vector<std::string> column_names(std::string_view columns) {
+  const std::vector<std::string_view> names = split(columns, ',');
+  return {names.begin(), names.end()};
+}
+
+Configuration values_in(const std::string& cells) {
+  Configuration values;
+  for (const std::string_view cell : split(cells, ',')) values.push_back(Value::from_text(cell));
+  return values;
+}
+
+Config config_from(const Variables& variables) {
+  std::vector<std::string> cells;
+  for (const std::string& name : column_names(gemm::config_columns))
+    cells.push_back(variables.at(name).text());
+  return gemm::parse_config(join(cells, ","));
+}
+
+/// The GPU, constraints and problem of a search, as a table of one row.
+std::string worker_options(const gemm::Workload& workload, int ordinal) {
+  return fmt::format("ordinal,sms,group_alignment,{}\n{},{},{},{}\n", gemm::problem_columns,
+                     ordinal, workload.constraints.sms, workload.constraints.group_alignment,
+                     gemm::csv_cells(workload.problem));
+}
+
+class GemmRunner : public Runner {
+ public:
+  GemmRunner(const gemm::Workload& workload, int ordinal)
+      : workload_(workload), ordinal_(ordinal) {}
+
+  RunnerTraits describe() override {
+    const cuda::CompileRequest request =
+        gemm::native::compile_request(gemm::native::binary_of(workload_, {}), 90);
+    Experiment experiment{
+        .kernel = "tilewise native GEMM",
+        .device = cuda::device_name(ordinal_),
+        .versions = fmt::format("driver {}, NVRTC {}", cuda::driver_version().value_or(0),
+                                cuda::nvrtc_version().text()),
+        .method = "bursts on fresh operands, cold L2, " + repetition_.text(),
+        .source = cuda::cache_key(request)};
+    const Configuration values = values_in(gemm::csv_cells(workload_.problem));
+    std::size_t column = 0;
+    for (const std::string& name : column_names(gemm::problem_columns))
+      experiment.problem[name] = values[column++];
+    if (workload_.constraints.sms != 0) experiment.problem["sms"] = workload_.constraints.sms;
+    return {.experiment = experiment, .compiles = true};
+  }
+
+  /// The binary reaches the measuring process through the cache.
+  Build build(const Trial& trial) override {
+    blas::compile_config(workload_, config_from(trial.configuration),
+                         {.compute_capability = cuda::compute_capability(ordinal_)});
+    return {};
+  }
+
+  void start() override {
+    cuda::use_device(ordinal_);
+    rig_ = std::make_unique<Rig>();
+    const Problem& problem = workload_.problem;
+    rig_->sets = rig_->testbed.lay_out(problem, blas::operand_sets(problem),
+                                       {.group_alignment = workload_.constraints.group_alignment});
+  }
+
+  Measurement run(const Trial& trial, const Build& /*build*/) override try {
+    const std::vector<Operands>& sets = rig_->sets;
+    const blas::Launcher launcher =
+        blas::Gpu::current().prepare(workload_, config_from(trial.configuration));
+    const auto launch = [&](cuda::StreamHandle stream, int index) {
+      launcher(blas::make_call(workload_.problem, sets[index % sets.size()], workload_.constraints),
+               stream);
+    };
+    trial.start_launch();
+    const cuda::StreamHandle stream = rig_->timer.stream().get();
+    const blas::Verdict verdict =
+        rig_->testbed.check(workload_.problem, sets[0], stream, [&] { launch(stream, 0); }, 0x1p24);
+    if (!verdict.fault.empty()) return Measurement::failure(Status::wrong_answer, verdict.fault);
+
+    // The events' own time is shared among the launches, so all configurations get as many.
+    const measure::Burst burst =
+        rig_->timer.capture(launch, {.launches = std::max(static_cast<int>(sets.size()) - 1, 1)});
+    const std::vector<double> samples = sample_until_stable(repetition_, trial.cutoff_ms, [&] {
+      trial.start_launch();
+      return 1e-3 * burst.replay();
+    });
+    Measurement measurement = Measurement::of({{time_metric, estimate_median(samples).median}});
+    measurement.samples = samples;
+    return measurement;
+  } catch (const cuda::DriverError& error) {
+    return Measurement::failure(Status::runtime_error, error.what());
+  }
+
+ private:
+  struct Rig {
+    blas::Testbed testbed;
+    measure::GpuTimer timer;
+    std::vector<Operands> sets;
+  };
+
+  gemm::Workload workload_;
+  int ordinal_;
+  Repetition repetition_{.max_repeats = 25};
+  std::unique_ptr<Rig> rig_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_gemm_runner_in_worker(const std::string& options) {
+  const Table table = Table::parse(options, "the worker's job");
+  const auto number = [&](std::string_view name) {
+    return static_cast<int>(table.integer(0, table.column(name)));
+  };
+  const Constraints constraints{.sms = number("sms"), .group_alignment = number("group_alignment")};
+  return std::make_unique<GemmRunner>(
+      gemm::Workload::packed(gemm::problems_in(table).front(), constraints), number("ordinal"));
+}
+
+Space gemm_space(const gemm::Workload& workload, const DeviceDescription& device) {
+  if (gemm::is_empty(workload.problem))
+    reject("{} is empty, so there is nothing to tune", gemm::describe(workload.problem));
+  std::vector<Configuration> ranking{
+      values_in(gemm::csv_cells(selection::rank(workload, device, 1).front().config()))};
+  for (const selection::Scored& scored : selection::rank(workload, device, gemm_candidates)) {
+    ranking.push_back(values_in(gemm::csv_cells(scored.config())));
+  }
+  return Space::from_list(column_names(gemm::config_columns), ranking);
+}
+
+SearchOutcome search_gemm(const gemm::Workload& workload, int ordinal, SearchOptions options) {
+  cuda::use_device(ordinal);
+  const DeviceDescription device = blas::probe_device();
+  const Space space = gemm_space(workload, device);
+  for (std::uint64_t i = 0; i < space.size(); ++i) options.ranking.push_back(space.at(i));
+  const bool by_time = options.objectives.front() == Objective{};
+  SearchOutcome outcome = run_search(
+      space, *make_worker_runner({gemm_worker_kind, worker_options(workload, ordinal)}), options);
+  // A winner among fewer SMs, or by another measure, would slow other callers down.
+  if (outcome.finalists.empty() || outcome.stop == StopReason::cancelled || !by_time ||
+      workload.constraints !=
+          Constraints{.group_alignment = workload.constraints.group_alignment}) {
+    return outcome;
+  }
+  const Finalist& winner = outcome.finalists.front();
+  const std::filesystem::path file =
+      selection::save_winner(device.product, workload.problem,
+                             {config_from(winner.configuration), 1e3 * winner.estimate.median});
+  if (options.show_progress)
+    note("select and matmul will use the winner, which is saved in {}", file.string());
+  return outcome;
+}
+
+}  // namespace tilewise
