@@ -1,0 +1,50 @@
+"""Draws problems to fit the analytical model on.
+
+    training_problems.py LAYERS.csv COUNT SEED > PROBLEMS.csv
+
+Half are language-model layers, from a table with columns n and k, at random token counts. The rest
+have random sizes. None shares its (n, k) with bench/shapes.csv, on which speed is reported.
+"""
+
+import csv
+import math
+import random
+import sys
+from pathlib import Path
+
+MOST_OPERATIONS = 3e11
+MOST_WEIGHTS = 2e8
+
+
+def layers_in(path: Path) -> set[tuple[int, int]]:
+    with path.open(newline="") as file:
+        return {(int(row["n"]), int(row["k"])) for row in csv.DictReader(file)}
+
+
+def log_uniform(dice: random.Random, low: int, high: int, multiple: int) -> int:
+    size = math.exp(dice.uniform(math.log(low), math.log(high)))
+    return max(1, round(size / multiple)) * multiple
+
+
+def draw(dice: random.Random, layers: list[tuple[int, int]]) -> tuple[int, int, int]:
+    m = log_uniform(dice, dice.choice([1, 24, 48]), 8192, dice.choice([1, 8, 16, 64]))
+    if dice.random() < 0.5:
+        return m, *dice.choice(layers)
+    n = log_uniform(dice, 96, 16384, dice.choice([8, 64, 128, 256]))
+    return m, n, log_uniform(dice, 96, 16384, dice.choice([8, 64, 128, 256, 256]))
+
+
+def main(layers_path: str, count: str, seed: str) -> None:
+    reported = layers_in(Path(__file__).with_name("shapes.csv"))
+    layers = sorted(layers_in(Path(layers_path)) - reported)
+    dice = random.Random(int(seed))
+    problems: dict[tuple[int, int, int], None] = {}
+    while len(problems) < int(count):
+        m, n, k = draw(dice, layers)
+        if (n, k) not in reported and 2 * m * n * k <= MOST_OPERATIONS and n * k <= MOST_WEIGHTS:
+            problems[m, n, k] = None
+    csv.writer(sys.stdout, lineterminator="\n").writerows([("m", "n", "k"), *problems])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
