@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "base/math.hpp"
 #include "cuda/compile_cache.hpp"
 #include "measure/gpu_timer.hpp"
 #include "measure/kernel_backend.hpp"
@@ -115,6 +116,17 @@ class CudaBackend final : public KernelBackend {
                         : timer_->capture_sized(enqueue, {.cold_l2 = false});
     });
     return [this] { return blaming_configuration([&] { return burst_->replay() * 1e-3; }); };
+  }
+
+  std::optional<double> occupancy() override {
+    constexpr int warp_size = 32;
+    return blaming_configuration([&] {
+      const auto threads = static_cast<int>(launch_.block.x * launch_.block.y * launch_.block.z);
+      const int blocks = kernel_->resident_blocks_per_sm(threads, launch_.shared_bytes);
+      return static_cast<double>(blocks * round_up(threads, warp_size)) /
+             cuda::device_attribute(spec_.device,
+                                    cuda::DeviceAttribute::max_threads_per_multiprocessor);
+    });
   }
 
  private:

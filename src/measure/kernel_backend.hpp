@@ -49,6 +49,8 @@ class KernelBackend {
   virtual std::string download(std::size_t argument) = 0;
   /// A function that times the kernel once more, in milliseconds. Valid until the next `load`.
   virtual std::function<double()> timer(bool cold_cache) = 0;
+  /// The share of a multiprocessor's warps that the loaded kernel can fill, if the driver tells.
+  virtual std::optional<double> occupancy() { return std::nullopt; }
 };
 
 /// `spec` must outlive the backend.

@@ -130,6 +130,8 @@ class KernelRunner final : public Runner {
     });
     const double milliseconds = estimate_median(measurement.samples).median;
     measurement.metrics[time_metric] = milliseconds;
+    if (const auto share = backend_->occupancy())
+      measurement.metrics[occupancy_metric] = 100 * *share;
     if (meter_) {
       const auto batch = static_cast<int>(std::clamp(power_batch_ms / milliseconds, 1.0, 1000.0));
       const double watts = meter_->watts_during([&] {

@@ -8,6 +8,9 @@
 
 namespace tilewise {
 
+/// A metric of CUDA kernels: the percentage of an SM's warps that the launch can keep resident.
+inline constexpr const char* occupancy_metric = "occupancy";
+
 struct KernelTiming {
   Repetition repetition;
   /// Whether the device's cache is emptied before each timed launch.

@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "measure/kernel_runner.hpp"
 #include "measure/spec_fields.hpp"
 
 namespace tilewise {
@@ -60,9 +61,14 @@ void read_objectives(const TuningSpec& spec, SearchOptions& options) {
   }
 }
 
-/// Returns whether any of them needs the energy meter.
-bool check_kernel_metrics(const TuningSpec& spec, const SearchOptions& options) {
+}  // namespace
+
+bool check_metrics(const TuningSpec& spec, const SearchOptions& options) {
+  if (!spec.root().find("KernelSpecification")) return false;
   std::vector<std::string> metrics{time_metric, energy_metric, power_metric};
+  if (lower(spec.root().at("KernelSpecification").text_or("Language", "")) == "cuda") {
+    metrics.emplace_back(occupancy_metric);
+  }
   std::vector<std::string> used;
   for (const auto& [name, formula] : options.metrics) {
     auto known =
@@ -81,8 +87,6 @@ bool check_kernel_metrics(const TuningSpec& spec, const SearchOptions& options) 
   }
   return std::ranges::count(used, energy_metric) + std::ranges::count(used, power_metric) > 0;
 }
-
-}  // namespace
 
 SearchOptions read_search_options(const TuningSpec& spec) {
   const JsonView root = spec.root();
@@ -114,8 +118,7 @@ DerivedMetric parse_derived_metric(std::string_view text) {
 
 SearchOutcome search_spec(const TuningSpec& spec, const SearchOptions& options,
                           RunnerSettings settings) {
-  if (spec.root().find("KernelSpecification"))
-    settings.energy = check_kernel_metrics(spec, options);
+  settings.energy = check_metrics(spec, options);
   return run_search(spec.space(), *spec.make_runner(settings), options);
 }
 

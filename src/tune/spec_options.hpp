@@ -14,7 +14,10 @@ SearchOptions read_search_options(const TuningSpec& spec);
 DerivedMetric parse_derived_metric(std::string_view text);
 
 /// Checks that the objectives and formulas name what will be measured, as far as can be known
-/// beforehand, then searches with the specification's own runner.
+/// beforehand. Returns whether any of them needs the energy meter.
+bool check_metrics(const TuningSpec& spec, const SearchOptions& options);
+
+/// Checks the metrics, then searches with the specification's own runner.
 SearchOutcome search_spec(const TuningSpec& spec, const SearchOptions& options,
                           RunnerSettings settings = {});
 
