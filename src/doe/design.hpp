@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "doe/study.hpp"
 
 namespace tilewise::doe {
+
+/// The most runs that a design may have, before its constraints or after.
+constexpr int run_limit = 100'000;
 
 struct Run {
   /// From 1, in the order of running: run N writes run_N.json.
@@ -28,14 +32,20 @@ struct Design {
   std::vector<Run> runs;
   /// What shuffled them. Empty if they are in standard order.
   std::optional<std::int64_t> seed;
-  /// What was built, such as "2^(5-1) fractional factorial, E = ABCD".
+  /// What was built, such as "2^(5-1) fractional factorial".
   std::string title;
   /// What a reader should know: runs that constraints removed, levels left unused.
   std::vector<std::string> notes;
 };
 
 /// The study's design, shuffled by `seed` or else in standard order. The same study and seed give
-/// the same runs on every machine. Throws InputError if the factors don't suit the operation.
+/// the same runs. Throws InputError if the factors don't suit the operation.
 Design make_design(const Study& study, std::optional<std::int64_t> seed);
+
+/// "seed 42" or "the standard order".
+std::string order_origin(const Design& design);
+
+/// Sets each run's `center` from its settings.
+void mark_center_points(const Study& study, std::span<Run> runs);
 
 }  // namespace tilewise::doe

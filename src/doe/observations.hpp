@@ -39,4 +39,8 @@ struct Observations {
 /// InputError for results that are absent, incomplete, not numbers or of another study.
 Observations load_observations(const Study& study, const ResultSource& source);
 
+/// What a table of runs calls its column "run", "block", "whole_plot" or "center": that, or with
+/// "doe_" before it if the study uses the name itself.
+std::string bookkeeping_column(const Study& study, std::string name);
+
 }  // namespace tilewise::doe

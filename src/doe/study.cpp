@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "space/language/evaluator.hpp"
 
 namespace tilewise::doe {
 namespace {
@@ -22,6 +23,17 @@ template <typename Predicate>
 std::optional<double> only_level(const Factor& factor, Predicate matches) {
   if (std::ranges::count_if(factor.levels, matches) != 1) return std::nullopt;
   return static_cast<double>(std::ranges::find_if(factor.levels, matches) - factor.levels.begin());
+}
+
+bool holds(const Expression& constraint, const Variables& variables) {
+  std::vector<Value> arguments;
+  for (const std::string& name : constraint.names()) arguments.push_back(variables.at(name));
+  try {
+    return language::Evaluator(constraint.tree(), arguments).run().truthy();
+  } catch (const language::Fault& fault) {
+    if (fault.division_by_zero) return false;
+    constraint.tree().report(fault);
+  }
 }
 
 }  // namespace
@@ -88,9 +100,8 @@ Variables Study::variables(std::span<const double> settings) const {
 bool Study::allows(std::span<const double> settings) const {
   if (constraints.empty()) return true;
   const Variables named = variables(settings);
-  return std::ranges::all_of(constraints, [&](const Expression& constraint) {
-    return constraint.evaluate(named).truthy();
-  });
+  return std::ranges::all_of(
+      constraints, [&](const Expression& constraint) { return holds(constraint, named); });
 }
 
 std::string Study::text(std::span<const double> settings) const {

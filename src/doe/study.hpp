@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -94,6 +95,10 @@ enum class Operation : std::uint8_t {
 std::span<const std::string_view> operation_names();
 std::string_view name_of(Operation operation);
 
+/// Main effects; those and two-factor interactions; those and squares.
+enum class ModelOrder : std::uint8_t { linear, interactions, quadratic };
+constexpr std::array<std::string_view, 3> model_order_names{"linear", "interactions", "quadratic"};
+
 /// Which design to build.
 struct DesignOptions {
   Operation operation = Operation::full_factorial;
@@ -110,6 +115,12 @@ struct DesignOptions {
   int whole_plot_replicates = 1;
   /// A simplex lattice's proportions are multiples of 1 / this.
   int lattice_degree = 2;
+  /// What the parts of a mixture add up to.
+  std::optional<double> mixture_total;
+  /// Whether a central composite's cube shrinks to make it rotatable, or stays at the bounds.
+  bool inscribed = false;
+  /// What a D-optimal design is to estimate.
+  std::optional<ModelOrder> model;
   bool randomize = true;
   std::optional<std::int64_t> seed;
 };

@@ -1,0 +1,51 @@
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/log.hpp"
+#include "cli/doe_design.hpp"
+#include "doe/test_script.hpp"
+#include "report/design_summary.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+struct GenerateArguments : DesignArguments {
+  std::string output = "run_experiments.sh";
+  bool dry_run = false;
+};
+
+void generate_script(const GenerateArguments& arguments) {
+  const doe::Study study = arguments.read_study();
+  const auto [design, under_way, obstacle] = prospect_of(study, arguments.seed);
+  if (obstacle) warn("the script will not add to the results that are there: {}", *obstacle);
+  if (arguments.dry_run) {
+    return fmt::print("{}", report::design_summary(study, design, doe::assess(study, design)));
+  }
+  if (!study.execution.specification.empty()) {
+    reject("{} names a specification, which needs no script; use 'tilewise doe run'",
+           arguments.config);
+  }
+  protect_inputs(study, arguments.output);
+  write_file(arguments.output, doe::runner_script(study, design, under_way), {.executable = true});
+  arguments.write_csv(study, design, under_way);
+  for (const std::string& remark : design.notes) note("{}", remark);
+  note("wrote {}, with {} runs by {}; run it from this folder", arguments.output,
+       design.runs.size(), order_origin(design));
+}
+
+void declare_doe_generate(Command& command) {
+  const auto arguments = std::make_shared<GenerateArguments>();
+  arguments->declare(command);
+  command.option("--output FILE", &arguments->output, "The script (default run_experiments.sh)")
+      .flag("--dry-run", &arguments->dry_run, "Show the design, and write nothing")
+      .example("tilewise doe generate --config config.json --output run.sh --seed 42")
+      .action([arguments] { generate_script(*arguments); });
+}
+
+const Registration doe_generate_command("doe generate",
+                                        "Write a shell script that makes a study's runs",
+                                        declare_doe_generate);
+
+}  // namespace
+}  // namespace tilewise::cli

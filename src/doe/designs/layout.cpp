@@ -1,0 +1,82 @@
+#include "doe/designs/layout.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.hpp"
+
+namespace tilewise::doe {
+
+void check_size(const Study& study, double runs) {
+  if (runs <= run_limit) return;
+  unsuitable(study,
+             "the design would have {:.6g} runs, and the limit is {}; use fewer factors, levels or "
+             "copies, or a d_optimal design",
+             runs, run_limit);
+}
+
+int sample_count(const Study& study) {
+  return study.design.samples.value_or(std::max(10, 2 * static_cast<int>(study.factors.size())));
+}
+
+double rounded(double number, int digits) {
+  return to_real(fmt::format("{:.{}g}", number, digits)).value_or(number);
+}
+
+double setting_at(const Factor& factor, double coded) {
+  if (!factor.continuous()) {
+    const auto last = static_cast<double>(factor.levels.size() - 1);
+    return factor.setting(std::lround((coded + 1) / 2 * last));
+  }
+  const double low = factor.low();
+  const double high = factor.high();
+  if (factor.numbers.front() > factor.numbers.back()) coded = -coded;
+  if (std::abs(coded) >= 1) return coded < 0 ? low : high;
+  const double exact = std::lerp(low, high, (coded + 1) / 2);
+  const int decimals =
+      factor.integer ? 0 : std::max(6 - static_cast<int>(std::floor(std::log10(high - low))), 0);
+  // Adding zero turns −0 into 0.
+  return std::clamp(to_real(fmt::format("{:.{}f}", exact, decimals)).value_or(exact), low, high) +
+         0.0;
+}
+
+bool has_middle(const Factor& factor) {
+  if (factor.continuous()) return !factor.integer || factor.high() - factor.low() >= 2;
+  return factor.kind == Factor::Kind::ordinal && factor.levels.size() % 2 == 1;
+}
+
+std::vector<double> declared_settings(const Factor& factor) {
+  std::vector<double> settings;
+  for (std::size_t i = 0; i < factor.levels.size(); ++i) settings.push_back(factor.setting(i));
+  return settings;
+}
+
+std::vector<Settings> combinations(const Study& study,
+                                   const std::vector<std::vector<double>>& lists) {
+  double count = 1;
+  for (const auto& list : lists) count *= static_cast<double>(list.size());
+  check_size(study, count);
+  std::vector<Settings> points(static_cast<std::size_t>(count), Settings(lists.size()));
+  for (std::size_t row = 0; row < points.size(); ++row) {
+    std::size_t rest = row;
+    for (std::size_t i = lists.size(); i-- > 0; rest /= lists[i].size()) {
+      points[row][i] = lists[i][rest % lists[i].size()];
+    }
+  }
+  return points;
+}
+
+void note_unused_levels(const Study& study, Layout& layout) {
+  for (std::size_t i = 0; i < study.factors.size(); ++i) {
+    const Factor& factor = study.factors[i];
+    std::vector<std::string> unused;
+    for (const double setting : declared_settings(factor)) {
+      const auto has_it = [&](const Settings& point) { return point[i] == setting; };
+      if (std::ranges::none_of(layout.points, has_it)) unused.push_back(factor.text(setting));
+    }
+    if (unused.empty()) continue;
+    layout.notes.push_back(fmt::format("No run sets {} to {}.", factor.name, join(unused, " or ")));
+  }
+}
+
+}  // namespace tilewise::doe

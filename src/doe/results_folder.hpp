@@ -1,0 +1,66 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "doe/design.hpp"
+
+namespace tilewise::doe {
+
+/// A design as it was when its runs began.
+struct SavedOrder {
+  Design design;
+  /// A digest of what the design was made from. Its runs stand for as long as that is the same,
+  /// even if a later release would choose others.
+  std::string plan;
+  /// Whether the study still has the fixed factors that it had then.
+  bool same_fixed_factors = true;
+};
+
+/// The files that a study's runs leave. A result holds no settings, so the order is kept with them.
+class ResultsFolder {
+ public:
+  /// `study` must outlive it.
+  explicit ResultsFolder(const Study& study) : study_(&study), path_(study.results_directory) {}
+  ResultsFolder(const Study& study, std::filesystem::path path)
+      : study_(&study), path_(std::move(path)) {}
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path order_file() const { return path_ / "order.json"; }
+  std::filesystem::path result_file(int run) const;
+  /// There while a script runs, so that what a killed one leaves is not taken for a result.
+  std::filesystem::path unfinished_mark(int run) const;
+  /// Where the output of a script that failed is put aside.
+  std::filesystem::path failed_file(int run) const;
+
+  bool has_result(int run) const;
+  /// The highest number of any result file, or 0.
+  int last_result() const;
+  /// One run's value for each of the study's responses, or none where it is absent or null. Throws
+  /// InputError for a file that is damaged, or a value that is no number.
+  std::vector<std::optional<double>> read_result(int run) const;
+
+  /// Throws InputError if it is damaged, from a newer release, or of other factors.
+  std::optional<SavedOrder> read_order() const;
+  /// What `order_file` holds for this design.
+  std::string order_text(const Design& design) const;
+
+  /// The order of results that came without one. Only a full factorial's follows from a seed alone,
+  /// so this throws InputError for any other design, or without a seed.
+  Design order_from_seed(std::optional<std::int64_t> seed) const;
+
+  /// The runs to make here: those that are under way if there are results, and else a new design.
+  /// Throws InputError rather than mix results that don't belong together.
+  Design plan(std::optional<std::int64_t> seed) const;
+
+ private:
+  const Study* study_;
+  std::filesystem::path path_;
+};
+
+/// The design that would be run in an empty folder: shuffled by `seed`, or else as the study says.
+Design fresh_design(const Study& study, std::optional<std::int64_t> seed);
+
+}  // namespace tilewise::doe

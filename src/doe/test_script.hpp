@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "base/subprocess.hpp"
+#include "doe/design.hpp"
+
+namespace tilewise::doe {
+
+/// How the study's test script is called for one run: the factors, the fixed factors, then
+/// `--out FILE`. Throws InputError if the study has no script.
+Invocation script_invocation(const Study& study, const Run& run);
+
+/// The invocation as a shell would take it. No value can escape its word.
+std::string command_line(const Invocation& invocation);
+
+/// A POSIX shell script that makes the design's runs without Tilewise, and saves their order. Run
+/// again, it makes those that are left. It refuses to add to results in any other order, unless
+/// `continues_results` says that those now in the folder belong to this design.
+std::string runner_script(const Study& study, const Design& design, bool continues_results);
+
+}  // namespace tilewise::doe
