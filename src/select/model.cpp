@@ -25,7 +25,6 @@ class Model {
         l2_byte_(1e-3 / (device.rates.l2_gb_per_s * costs_.l2_share)),
         dram_byte_(1e-3 / (device.rates.dram_gb_per_s * costs_.dram_share)),
         sums_(config_.tile_m * config_.tile_n / (128.0 * kernel.consumers)),
-        straddling_(straddling()),
         tensor_step_(tensor_step_cycles() * cycle_),
         feed_step_(feed_step_cycles() * cycle_) {}
 
@@ -43,13 +42,14 @@ class Model {
   bool multicasts() const { return config_.cluster_m * config_.cluster_n > 1; }
   double block_lines() const { return estimate_.rows.block_lines + estimate_.columns.block_lines; }
 
-  /// How much more a line costs for lying across two of L2's.
-  double straddling() const {
-    const auto extra = [&](const Side& side) {
-      return side.block_lines * ((side.straddles_lines ? costs_.line_straddle_penalty : 0) +
-                                 (side.straddles_sectors ? costs_.sector_straddle_penalty : 0));
-    };
-    return 1 + (extra(estimate_.rows) + extra(estimate_.columns)) / block_lines();
+  /// How much more a line costs for lying across two of L2's lines, and across its sectors.
+  double straddling(const Side& side) const {
+    return 1 + (side.straddles_lines ? costs_.line_straddle_penalty : 0) +
+           (side.straddles_sectors ? costs_.sector_straddle_penalty : 0);
+  }
+
+  bool stores_straddle() const {
+    return (gemm::output_n(workload_.problem) | (config_.swap_ab ? config_.tile_m : config_.tile_n)) % 64 != 0;
   }
 
   double tensor_step_cycles() const {
@@ -64,18 +64,22 @@ class Model {
                            (scaled ? costs_.scaled_promotion_cycles_per_sum : 0));
     }
     // While one consumer is between steps, another can use the tensor cores.
-    const double alone = estimate_.slabs_per_step * own_slab + costs_.step_cycles;
+    const double alone = estimate_.slabs_per_step * own_slab;
     const double together = estimate_.slabs_per_step * slab *
                             (kernel_.consumers == 1 ? 1 + costs_.lone_consumer_penalty : 1);
     return kernel_.promotes ? soft_max(alone, together, costs_.overlap_loss)
                             : std::max(alone, together);
   }
 
+  /// An SM can take in more lines than it can ask for, which is what makes multicast pay.
   double feed_step_cycles() const {
-    const double line =
-        line_bytes * straddling_ / costs_.feed_bytes_per_cycle +
-        (workload_.problem.scaling == Scaling::block ? costs_.scale_cycles_per_line : 0);
-    return estimate_.slabs_per_step * (block_lines() * line + costs_.box_cycles);
+    const auto requests = [&](const Side& side, int sharers) {
+      return side.block_lines * (1.0 / sharers + (sharers > 1 ? costs_.multicast_request_penalty : 0));
+    };
+    const double asking = costs_.request_cycles * (requests(estimate_.rows, config_.cluster_n) + requests(estimate_.columns, config_.cluster_m));
+    const bool scaled = workload_.problem.scaling == Scaling::block;
+    const double taking = block_lines() * std::max(line_bytes / costs_.feed_bytes_per_cycle, scaled ? costs_.scale_cycles_per_line : 0);
+    return soft_max(estimate_.slabs_per_step * std::max(asking, taking), costs_.producer_step_cycles, costs_.overlap_loss);
   }
 
   /// TMA is slow over the end of k, where it fills in zeros.
@@ -87,40 +91,55 @@ class Model {
   }
 
   double load_latency() const {
-    return 1e-3 * (costs_.dram_latencies * device_.rates.dram_latency_ns *
-                       (estimate_.waves > 1 ? 0.8 : 1) +
+    const double miss_rate = 1 - estimate_.l2_hit_rate();
+    return 1e-3 * (costs_.dram_latencies * device_.rates.dram_latency_ns * (1 + costs_.loaded_latency_share * miss_rate) +
                    costs_.l2_latencies * device_.rates.l2_latency_ns) +
            (multicasts() ? costs_.multicast_latency_cycles * cycle_ : 0);
   }
 
-  /// The last wave's results stay in L2, or are charged to the store.
-  double streamed_share() const { return 1 - estimate_.last_wave_clusters / estimate_.clusters; }
+  /// How often a tile waits for a stage to go round. The first refill is a whole wait, however short.
+  double laps() const {
+    const double stages = config_.stages;
+    if (config_.persistent && estimate_.waves > 1) return estimate_.steps / stages;
+    return estimate_.steps <= stages ? 0 : estimate_.steps / stages - 1 + costs_.refill_share;
+  }
 
   double l2_time() const {
-    const double reads =
-        estimate_.l2_read_bytes +
-        costs_.l2_multicast_weight * (estimate_.delivered_bytes - estimate_.l2_read_bytes);
-    return l2_byte_ * (reads * straddling_ +
-                       costs_.l2_write_weight * estimate_.written_bytes * streamed_share());
+    const auto lines = [&](const Side& side, const Side& other) {
+      return side.fetched_lines * static_cast<double>(other.teams) * straddling(side);
+    };
+    return l2_byte_ * estimate_.matrices * estimate_.real_slabs * line_bytes *
+           (lines(estimate_.rows, estimate_.columns) + lines(estimate_.columns, estimate_.rows));
+  }
+
+  /// L2's bandwidth is divided among the GPCs, so a few SMs can't use all of it.
+  double l2_crowding(double clusters) const {
+    return 1 + costs_.idle_sm_l2_penalty * std::max(0.0, 1 - clusters * estimate_.cluster_size / device_.sms);
   }
 
   double dram_time() const {
     const double absorbed = costs_.dram_absorbed_share * static_cast<double>(device_.l2_bytes);
     const double written =
         estimate_.written_bytes * estimate_.written_bytes / (estimate_.written_bytes + absorbed);
+    // DRAM likes long runs of whole lines.
+    const bool along_n = (config_.raster == Raster::n) != config_.swap_ab;
+    const double run = (config_.swap_ab ? config_.tile_m : config_.tile_n) * (along_n ? 8 : config_.swizzle);
+    const double scattering = (stores_straddle() ? costs_.dram_write_straddle_penalty : 0) + costs_.dram_write_scatter_penalty * 128 / run;
     const double added = workload_.problem.epilogue.residual ? estimate_.written_bytes : 0;
     return dram_byte_ * (estimate_.dram_read_bytes *
                              (1 + costs_.dram_short_run_penalty / estimate_.slabs_per_step) +
-                         costs_.dram_write_weight * written + added);
+                         costs_.dram_write_weight * written * (1 + scattering) + added);
+  }
+
+  /// What the useful multiplications take at the rate that the power limit allows.
+  double useful_time() const {
+    const Problem& problem = workload_.problem;
+    return 0.5e-6 * gemm::operations(problem) * kernel::size_of(problem.dtype) / device_.rates.tensor_tflops;
   }
 
   /// The clock falls as the chip draws more current, which adds time in proportion to the work.
   double droop() const {
-    const Problem& problem = workload_.problem;
-    const double useful = gemm::operations(problem) * kernel::size_of(problem.dtype) / 2 * 1e-6 /
-                          device_.rates.tensor_tflops;
-    return useful * (costs_.tensor_droop +
-                     costs_.wasted_tensor_droop * (1 / estimate_.tile_efficiency - 1)) +
+    return costs_.wasted_tensor_droop * useful_time() * (1 / estimate_.tile_efficiency - 1) +
            costs_.shared_droop * estimate_.shared_read_bytes * cycle_ / (line_bytes * device_.sms) +
            costs_.l2_droop * estimate_.l2_read_bytes * l2_byte_ +
            costs_.dram_droop * (estimate_.dram_read_bytes + estimate_.written_bytes) * dram_byte_;
@@ -128,33 +147,31 @@ class Model {
 
   /// How many blocks the busiest SM has in a wave of so many clusters.
   double crowding(double clusters) const {
-    if (clusters > estimate_.spread_clusters) return 2;
-    // The next launch's blocks arrive while these run, and may pair up on the idle SMs.
-    return estimate_.blocks_per_sm > 1
-               ? 1 + costs_.crowding_penalty * clusters / estimate_.spread_clusters
-               : 1;
+    if (clusters > estimate_.spread_clusters) return 2 + costs_.paired_penalty;
+    // The next launch's blocks arrive while these run, and may pair up on the SMs left idle.
+    if (estimate_.blocks_per_sm == 1) return 1;
+    return 1 + costs_.crowding_penalty * std::clamp(3 * clusters / estimate_.spread_clusters - 1.5, 0.0, 1.0);
   }
 
   void time_main_loop(Prediction& prediction) const {
     const double steps = estimate_.steps;
     const double lap = load_latency() + feed_step_ + costs_.held_steps * tensor_step_;
-    const double tile_latency =
-        std::max(0.0, steps - (estimate_.waves > 1 && config_.persistent ? 0 : config_.stages)) *
-        lap / config_.stages;
+    const double tile_latency = laps() * lap;
     const double tile_feed = steps * feed_step_ + tail_cycles() * cycle_;
     const double per_cluster = 1 / estimate_.clusters;
     const double l2 = l2_time() * per_cluster;
     const double dram = dram_time() * per_cluster;
+    const double powered = costs_.power_limit_share * useful_time() * per_cluster;
     const double slowing = droop() * per_cluster;
     const double loss = costs_.overlap_loss;
 
     const auto add_waves = [&](double count, double clusters) {
       const double crowd = crowding(clusters);
-      const Bounds wave{crowd * steps * tensor_step_ + clusters * slowing, crowd * tile_feed,
-                        tile_latency, clusters * l2, clusters * dram};
+      const Bounds wave{std::max(crowd * steps * tensor_step_, clusters * powered) + clusters * slowing, crowd * tile_feed,
+                        tile_latency, clusters * l2 * l2_crowding(clusters), clusters * dram};
       const double memory = soft_max(soft_max(wave.feed, wave.l2, loss),
                                      soft_max(wave.latency, wave.dram, loss), loss);
-      prediction.main_loop += count * soft_max(wave.tensor, memory, loss);
+      prediction.main_loop += count * soft_max(wave.tensor, memory, costs_.tensor_overlap_loss);
       Bounds& all = prediction.bounds;
       all = {all.tensor + count * wave.tensor, all.feed + count * wave.feed,
              all.latency + count * wave.latency, all.l2 + count * wave.l2,
@@ -181,11 +198,9 @@ class Model {
     const bool hidden = 2 * first_wave <= estimate_.spread_clusters *
                                               (config_.persistent ? estimate_.blocks_per_sm : 1) ||
                         2 * first_wave <= estimate_.resident_clusters;
-    const double prologue = costs_.prologue_cycles +
-                            costs_.warp_launch_cycles * kernel_.threads / 32 +
-                            (multicasts() ? costs_.cluster_prologue_cycles : 0) +
-                            (config_.persistent ? costs_.persistent_cycles : 0);
-    return costs_.launch_share * device_.rates.launch_us +
+    const double prologue = costs_.prologue_cycles + costs_.warp_launch_cycles * kernel_.threads / 32;
+    const bool paired = first_wave > estimate_.spread_clusters;
+    return (paired ? cycle_ * costs_.paired_cycles : 0) + costs_.launch_share * device_.rates.launch_us +
            costs_.first_load_latencies * 1e-3 * device_.rates.dram_latency_ns +
            cycle_ * ((hidden ? 0.1 : 1) * prologue +
                      costs_.cluster_block_cycles * estimate_.cluster_size);
@@ -219,26 +234,18 @@ class Model {
     const double per_sum = staged          ? costs_.tma_store_cycles_per_sum
                            : whole_sectors ? costs_.direct_store_cycles_per_sum
                                            : costs_.scalar_store_cycles_per_sum;
-    const double issue = per_sum * sums_ / config_.split_k;
-    const int along_n = config_.swap_ab ? config_.tile_m : config_.tile_n;
-    const bool straddles = (gemm::output_n(workload_.problem) | along_n) % 64 != 0;
-    const double bytes = estimate_.written_bytes / estimate_.blocks() *
-                         (straddles ? 1 + costs_.store_straddle_penalty : 1);
-    const double own =
-        bytes / (staged ? costs_.store_bytes_per_cycle : costs_.direct_store_bytes_per_cycle);
-    const double all =
-        bytes * clusters * estimate_.cluster_size * costs_.l2_write_weight * l2_byte_;
-    return soft_max(cycle_ * std::max(issue, own), all, costs_.overlap_loss) +
-           (staged ? cycle_ * costs_.tma_store_cycles : 0);
+    const double padding = staged ? std::ceil(config_.tile_n / 64.0) * 64 / config_.tile_n : 1;
+    const double issue = per_sum * sums_ * (1 + padding) / 2 / config_.split_k;
+    const double bytes = estimate_.written_bytes / estimate_.blocks() * (clusters > estimate_.spread_clusters ? 2 : 1);
+    return cycle_ * (std::max(issue, bytes / costs_.store_bytes_per_cycle) + (staged ? costs_.tma_store_cycles : 0));
   }
 
   double turnover(const Prediction& prediction) const {
     const double epilogue = store(estimate_.resident_clusters) + finishing();
-    if (!config_.persistent) {
-      return (epilogue + prediction.reduction + cycle_ * costs_.block_turnover_cycles) *
-             (estimate_.blocks_per_sm > 1 ? costs_.paired_turnover_share : 1);
-    }
-    const double uncovered = std::max(0.0, epilogue - prediction.main_loop / estimate_.waves);
+    if (!config_.persistent) return epilogue + prediction.reduction + cycle_ * costs_.block_turnover_cycles;
+    const double share = config_.schedule == Schedule::pingpong ? costs_.pingpong_store_share : 1;
+    const double tile = prediction.main_loop / estimate_.waves;
+    const double uncovered = soft_max(share * epilogue, tile, costs_.overlap_loss) - tile;
     if (config_.schedule == Schedule::pingpong)
       return uncovered + cycle_ * costs_.tile_turnover_cycles;
     if (!kernel_.overlaps_store) return epilogue + cycle_ * costs_.tile_turnover_cycles;
@@ -258,7 +265,6 @@ class Model {
   const double dram_byte_;
   /// A consumer thread's accumulators.
   const double sums_;
-  const double straddling_;
   const double tensor_step_;
   const double feed_step_;
 };

@@ -25,16 +25,16 @@ class Sieve {
     slabs_ = static_cast<unsigned>(ceil_div(problem.k * element_bytes, kernel::line_bytes));
     sms_ =
         workload.constraints.sms != 0 ? std::min(workload.constraints.sms, device.sms) : device.sms;
-    const double straddling =
-        problem.k * element_bytes % kernel::line_bytes != 0 ? 1 + costs_.line_straddle_penalty : 1;
-    feed_line_ = straddling * kernel::line_bytes / costs_.feed_bytes_per_cycle;
+    const double straddling = 1 + (problem.k * element_bytes % kernel::line_bytes != 0 ? costs_.line_straddle_penalty : 0) +
+                              (problem.k * element_bytes % 32 != 0 ? costs_.sector_straddle_penalty : 0);
+    feed_line_ = kernel::line_bytes / costs_.feed_bytes_per_cycle;
     const double depth = 1.0 * slabs_ * kernel::line_bytes;
     l2_line_ = straddling * static_cast<double>(matrices_) * depth * clock /
                (device.rates.l2_gb_per_s * costs_.l2_share);
     dram_ = depth * static_cast<double>(matrices_ * m_ + problem.batch * n_) * clock /
             (device.rates.dram_gb_per_s * costs_.dram_share);
-    droop_ = costs_.tensor_droop * gemm::operations(problem) * element_bytes / 2 * 1e-3 * clock /
-             device.rates.tensor_tflops;
+    droop_ = costs_.dram_droop * dram_;
+    powered_ = costs_.power_limit_share * 0.5e-3 * gemm::operations(problem) * element_bytes * clock / device.rates.tensor_tflops;
     promotes_ = gemm::is_fp8(problem.dtype) && !problem.fast_accumulation;
     kept_.reserve(count + 1);
   }
@@ -113,7 +113,7 @@ class Sieve {
     return first + costs_.reduction_cycles + costs_.reduction_cycles_per_split * splits +
            area *
                (4 * (splits - 1) / costs_.reduction_bytes_per_cycle +
-                2 / costs_.direct_store_bytes_per_cycle) /
+                2 / costs_.store_bytes_per_cycle) /
                splits;
   }
 
@@ -142,9 +142,9 @@ class Sieve {
     const double loss = costs_.overlap_loss;
     const double memory =
         soft_max(soft_max(waves * slabs * tiles.lines * feed_line_, l2, loss), dram_, loss);
-    const double cycles =
-        soft_max(waves * slabs * tiles.tensor_slab + droop_ + costs_.l2_droop * l2, memory, loss) +
-        ends + (waves - 1) * costs_.tile_turnover_cycles + costs_.cluster_block_cycles * size;
+    const double tensor = std::max(waves * slabs * tiles.tensor_slab, powered_) + droop_ + costs_.l2_droop * l2;
+    const double turnover = costs_.tile_turnover_cycles;
+    const double cycles = soft_max(tensor, memory, costs_.tensor_overlap_loss) + ends + (waves - 1) * turnover + costs_.cluster_block_cycles * size;
     if (cycles >= cutoff()) return;
     kept_.push_back({cycles, partition});
     std::ranges::push_heap(kept_, {}, &Entry::cycles);
@@ -167,6 +167,7 @@ class Sieve {
   double l2_line_;
   double dram_;
   double droop_;
+  double powered_;
   bool promotes_;
   /// A heap, with the worst first.
   std::vector<Entry> kept_;
