@@ -76,6 +76,24 @@ bool has_fixed_factors(const Study& study, const JsonView& saved) {
   return std::ranges::is_permutation(then, study.fixed_factors);
 }
 
+/// What the study has that another tool may have laid out differently, if anything.
+std::optional<std::string> doubt_about_seed(const Study& study) {
+  const DesignOptions& options = study.design;
+  if (options.operation != Operation::full_factorial) {
+    return fmt::format("a {} design", name_of(options.operation));
+  }
+  if (options.replicates > 1) return "a design with replicates";
+  for (const Factor& factor : study.factors) {
+    const bool plain_middle =
+        factor.continuous() && factor.levels.size() == 2 && !factor.integer && !factor.untyped;
+    if (options.center_points > 0 && !plain_middle) {
+      return fmt::format("centre points, where '{}' could have been set in several ways",
+                         factor.name);
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::filesystem::path ResultsFolder::result_file(int run) const {
@@ -178,11 +196,9 @@ Design ResultsFolder::order_from_seed(std::optional<std::int64_t> seed) const {
   constexpr std::string_view otherwise =
       "To analyse them, give a table of factors and responses with --data; to start afresh, name "
       "another --results-dir";
-  if (study_->design.operation != Operation::full_factorial) {
-    reject(
-        "{} has results but no saved run order, and a seed cannot recover a {} design that another "
-        "tool made. {}",
-        path_.string(), name_of(study_->design.operation), otherwise);
+  if (const auto doubt = doubt_about_seed(*study_)) {
+    reject("{} has results but no saved run order, and a seed cannot recover it for {}. {}",
+           path_.string(), *doubt, otherwise);
   }
   if (!seed) {
     reject(

@@ -35,6 +35,8 @@ struct Factor {
   bool integer = false;
   /// Whether it is hard to change, and so is held for a whole plot of a split-plot design.
   bool whole_plot = false;
+  /// Whether the study leaves the kind to be inferred.
+  bool untyped = false;
 
   bool numeric() const { return !numbers.empty(); }
   /// Whether it can be set between its levels.

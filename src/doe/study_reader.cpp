@@ -115,6 +115,7 @@ Factor read_factor(const JsonView& json, const DesignOptions& design) {
   const auto is_number = [](const JsonView& level) {
     return to_real(spelling_of(level)).has_value();
   };
+  factor.untyped = !type;
   if (type) {
     factor.kind =
         static_cast<Factor::Kind>(read_choice(*type, {"categorical", "ordinal", "continuous"}));

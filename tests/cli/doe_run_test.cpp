@@ -1,0 +1,205 @@
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "base/json.hpp"
+#include "doe/observations.hpp"
+#include "doe/results_folder.hpp"
+#include "measure/cuda_backend.hpp"
+#include "measure/opencl.hpp"
+#include "measure/tuning_spec.hpp"
+#include "support/gpu.hpp"
+#include "support/support.hpp"
+
+namespace tilewise {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+using testing::Gt;
+using testing::HasSubstr;
+
+/// Each test runs both ways: by `doe run`, and by the script that `doe generate` writes.
+class DoeRunning : public testing::TestWithParam<bool> {
+ protected:
+  /// The script gets `n` as $1, `word` as $2 and its output as $4. `body` comes before it writes.
+  void write_study(std::string_view body, std::string_view words = R"("p", "q")",
+                   std::string_view runner = "") const {
+    folder.write("my test.sh",
+                 fmt::format("#!/bin/sh\necho \"$4\" >>calls\n{}\n"
+                             "echo \"{{\\\"y\\\": $1}}\" >\"$4\"\n",
+                             body),
+                 {.executable = true, .durable = false});
+    folder.write(
+        "study.json",
+        fmt::format(
+            R"({{"factors": [{{"name": "n", "type": "ordinal", "levels": [1, 2]}}, ["word", {}]],
+        "responses": ["y"], "runner": {{"arg_style": "positional", {}}},
+        "settings": {{"test_script": "my test.sh", "out_directory": "it's $here"}}}})",
+            words, runner));
+  }
+
+  RunResult doe_command(const std::string& verb, std::vector<std::string> arguments = {}) const {
+    arguments.insert(arguments.begin(), {"doe", verb, "--config", "study.json"});
+    return test::run_tilewise(std::move(arguments), {}, folder.path());
+  }
+
+  RunResult make_runs(std::vector<std::string> arguments = {}) const {
+    if (!GetParam()) return doe_command("run", std::move(arguments));
+    EXPECT_TRUE(doe_command("generate", std::move(arguments)).succeeded());
+    return run_process({.arguments = {"./run_experiments.sh"}, .directory = folder.path()});
+  }
+
+  std::size_t calls() const { return split(trim(read_text(folder / "calls")), '\n').size(); }
+
+  void expect_right_pairing(const doe::ResultSource& source = {}, std::size_t runs = 4) const {
+    const doe::Observations found =
+        load_observations(doe::read_study(folder / "study.json"), source);
+    ASSERT_EQ(found.runs.size(), runs);
+    for (std::size_t i = 0; i < runs; ++i) EXPECT_EQ(found.values[0][i], found.runs[i].settings[0]);
+  }
+
+  TempDir folder;
+};
+
+TEST_P(DoeRunning, ValuesReachTheScriptUntouched) {
+  const std::vector<std::string> words{"it's \"$(touch oops)\" `touch oops`; *",
+                                       "a\nEND_OF_ORDER\n\\", ""};
+  write_study(R"(printf '<%s>' "$2" >>seen)",
+              fmt::format("{}, {}, {}", json_string(words[0]), json_string(words[1]),
+                          json_string(words[2])));
+  const RunResult result = make_runs({"--seed", "3"});
+  ASSERT_TRUE(result.succeeded()) << result.err;
+  for (const std::string& word : words)
+    EXPECT_THAT(read_text(folder / "seen"), HasSubstr("<" + word + ">"));
+  EXPECT_FALSE(std::filesystem::exists(folder / "oops"));
+  expect_right_pairing({}, 6);
+}
+
+TEST_P(DoeRunning, AFailureStopsNothingAndIsRetried) {
+  write_study(R"(if [ "$1$2" = 2q ]; then echo '{"y": 99}' >"$4"; exit 3; fi)");
+  EXPECT_EQ(make_runs({"--seed", "3"}).status.code, 1);
+  expect_right_pairing({.partial = true}, 3);
+  write_study("");
+  EXPECT_TRUE(make_runs().succeeded());
+  EXPECT_EQ(calls(), 5);
+  expect_right_pairing();
+  EXPECT_EQ(make_runs({"--seed", "4"}).status.code, 2);
+  EXPECT_EQ(calls(), 5);
+}
+
+TEST_P(DoeRunning, AKillLosesOnlyTheRunUnderWay) {
+  write_study(R"(case $4 in *_3.json) echo '{"y": 99}' >"$4"; kill -9 $PPID; exit;; esac)");
+  EXPECT_EQ(make_runs({"--seed", "3"}).status.signal, SIGKILL);
+  expect_right_pairing({.partial = true}, 2);
+  write_study("");
+  EXPECT_TRUE(make_runs().succeeded());
+  EXPECT_EQ(calls(), 5);
+  expect_right_pairing();
+}
+
+TEST_P(DoeRunning, AScriptThatHangsIsStopped) {
+  write_study(R"(if [ "$1$2" = 2q ]; then exec sleep 100; fi)", R"("p", "q")", R"("timeout": 1)");
+  EXPECT_EQ(make_runs().status.code, 1);
+  expect_right_pairing({.partial = true}, 3);
+}
+
+TEST_P(DoeRunning, ResultsWithoutAnOrderAreContinuedOnlyWithTheirSeed) {
+  write_study("");
+  ASSERT_TRUE(make_runs({"--seed", "3"}).succeeded());
+  for (const char* file : {"order.json", "run_2.json"})
+    std::filesystem::remove(folder / "it's $here" / file);
+  EXPECT_EQ(make_runs().status.code, 2);
+  EXPECT_TRUE(make_runs({"--seed", "3"}).succeeded());
+  EXPECT_EQ(calls(), 5);
+  expect_right_pairing();
+}
+
+TEST_P(DoeRunning, ADryRunWritesNothingAndTheCsvReadsBack) {
+  write_study("");
+  EXPECT_THAT(doe_command(GetParam() ? "generate" : "run", {"--dry-run"}).out, HasSubstr("run"));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 2);
+  ASSERT_TRUE(make_runs({"--results-dir", "elsewhere"}).succeeded());
+  const RunResult info =
+      doe_command("info", {"--results-dir", "elsewhere", "--csv", "runs.csv", "--format", "json"});
+  const JsonDocument printed(info.out, "stdout");
+  EXPECT_EQ(printed.root().at("runs").items().size(), 4);
+  expect_right_pairing({.data = folder / "runs.csv"});
+  EXPECT_EQ(doe_command("info", {"--csv", "study.json"}).status.code, 2);
+}
+
+INSTANTIATE_TEST_SUITE_P(Doe, DoeRunning, testing::Bool(),
+                         [](const auto& way) { return way.param ? "Generated" : "Direct"; });
+
+doe::Observations run_example_study(const std::filesystem::path& config, const TempDir& folder) {
+  const std::string results = folder / "results";
+  const RunResult result =
+      test::run_tilewise({"doe", "run", "--config", config, "--results-dir", results});
+  EXPECT_TRUE(result.succeeded()) << result.err;
+  return load_observations(doe::read_study(config), {.directory = results});
+}
+
+TEST(DoeExamples, TheScriptStudyRuns) {
+  const TempDir folder;
+  EXPECT_THAT(run_example_study("examples/doe/script/study.json", folder).values,
+              Each(Each(Gt(0))));
+}
+
+TEST(DoeExamples, TheOpenClKernelRunsWithoutAScript) {
+  const std::string why = test::error_of<Error>([] { opencl::find_device(0, 0); });
+  if (why.find("OpenCL") != std::string::npos) GTEST_SKIP() << why;
+  const TempDir folder;
+  const auto study = [&](std::string_view fixed) {
+    return folder.write(
+        "study.json",
+        fmt::format(
+            R"({{"factors": [["precision", "fp32", "fp64"]],
+        "fixed_factors": {{"unroll_factor": 8, {}}}, "responses": ["gflops", "occupancy"],
+        "runner": {{"specification": {}}}, "settings": {{"replicates": 2}}}})",
+            fixed,
+            json_string(
+                std::filesystem::absolute("examples/doe/opencl/polynomial.json").string())));
+  };
+  for (const auto& [fixed, message] :
+       {std::pair(R"("block_size": 128)", "'shared_mem' needs a value"),
+        {R"("block_size": 100, "shared_mem": 16)", "not among its values"},
+        {R"("block": 128)", "not one of the parameters"}}) {
+    EXPECT_THAT(test::run_tilewise({"doe", "run", "--config", study(fixed), "--dry-run"}).err,
+                HasSubstr(message));
+  }
+  EXPECT_THAT(run_example_study(study(R"("block_size": 128, "shared_mem": 16)"), folder).values,
+              ElementsAre(Each(Gt(0)), ElementsAre(81.25, 81.25, 81.25, 81.25)));
+}
+
+TEST(DoeExamples, TheCudaKernelCompiles) {
+  SKIP_WITHOUT_NVRTC();
+  const TuningSpec file("examples/doe/cuda/polynomial.json");
+  const KernelSpec spec =
+      read_kernel_spec(file.root().at("KernelSpecification"), file.space(), "examples/doe/cuda");
+  const auto compile = [&](const KernelProgram& program, const Variables& configuration) {
+    return cuda::compile(
+        compile_request(spec, program, spec.configured_source(program, configuration), "sm_90a"));
+  };
+  const doe::Study study = doe::read_study("examples/doe/cuda/study.json");
+  for (const doe::Settings& settings : {doe::Settings{128, 16, 2, 0}, {512, 48, 8, 1}}) {
+    EXPECT_THAT(compile(spec.program, study.variables(settings)).lowered_name,
+                HasSubstr("polynomial"));
+  }
+  EXPECT_THAT(compile(spec.reference.value(), spec.reference_configuration).lowered_name,
+              HasSubstr("plain"));
+}
+
+TEST(GpuDoe, SharedMemoryLimitsTheOccupancyOfSmallBlocks) {
+  SKIP_WITHOUT_GPU();
+  const TempDir folder;
+  const doe::Observations found = run_example_study("examples/doe/cuda/study.json", folder);
+  ASSERT_EQ(found.runs.size(), 48);
+  std::map<doe::Settings, double> occupancy;
+  for (std::size_t i = 0; i < found.runs.size(); ++i)
+    occupancy[found.runs[i].settings] = found.values[1][i];
+  EXPECT_GT(occupancy.at({128, 16, 2, 0}), occupancy.at({128, 48, 2, 0}));
+  EXPECT_THAT(found.values[0], Each(Gt(0)));
+}
+
+}  // namespace
+}  // namespace tilewise
