@@ -147,7 +147,10 @@ void read_fixed_factors(const JsonView& root, Study& study) {
 }
 
 void read_desirability(const JsonView& json, Response& response) {
-  response.weight = read_positive(json.find("weight")).value_or(1);
+  // Even as null, which is how NaN reads, a weight must not quietly become 1.
+  for (const auto& [key, value] : json.members()) {
+    if (key == "weight") response.weight = *read_positive(value);
+  }
   if (const auto bounds = json.find("bounds")) {
     const std::vector<JsonView> ends = bounds->items();
     if (ends.size() != 2 || ends[0].real() == ends[1].real()) {

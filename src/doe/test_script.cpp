@@ -11,9 +11,10 @@
 namespace tilewise::doe {
 namespace {
 
-// What the script does with `results`, `program`, `total` and `continues`. The files' names are
-// those of ResultsFolder.
+// What the script does with `results`, `program`, `total`, `seconds` and `continues`. The files'
+// names are those of ResultsFolder.
 constexpr std::string_view script_functions = R"sh(failed=0
+timed=
 
 stop() {
   printf '%s\n' "$*" >&2
@@ -50,8 +51,15 @@ run() {
   if [ -s "$result" ] && [ ! -e "$mark" ]; then return; fi
   echo "run $number of $total" >&2
   touch "$mark" && rm -f "$result" || exit 1
-  "$@" </dev/null
+  if [ -n "$seconds" ]; then
+    timeout -s KILL "$seconds" "$@" </dev/null &
+    timed=$!
+    wait "$timed"
+  else
+    "$@" </dev/null
+  fi
   status=$?
+  timed=
   if [ "$status" -ne 0 ] || [ ! -s "$result" ]; then
     echo "run $number gave no result (exit status $status)" >&2
     failed=$((failed + 1))
@@ -60,7 +68,8 @@ run() {
   rm -f "$mark"
 }
 
-trap 'exit 130' INT
+# Ctrl-C doesn't reach a timed run, which has a process group of its own.
+trap '[ -z "$timed" ] || kill "$timed"; exit 130' INT TERM
 )sh";
 
 constexpr std::string_view script_ending = R"sh(
@@ -89,17 +98,6 @@ std::string environment_name(std::string_view name) {
 /// Whatever the folder is called, no command takes it for an option.
 std::filesystem::path as_operand(const std::filesystem::path& path) {
   return path.string().starts_with('-') ? "." / path : path;
-}
-
-std::string run_line(const Study& study, const Run& run) {
-  Invocation invocation = script_invocation(study, run);
-  if (const auto seconds = study.execution.timeout_seconds) {
-    // Without --foreground, Ctrl-C would not reach the test script.
-    invocation.arguments.insert(
-        invocation.arguments.begin(),
-        {"timeout", "--foreground", "-s", "KILL", fmt::format("{}", *seconds)});
-  }
-  return fmt::format("run {} {}\n", run.number, command_line(invocation));
 }
 
 }  // namespace
@@ -147,7 +145,9 @@ std::string runner_script(const Study& study, const Design& design, bool continu
   const ResultsFolder folder(study);
   const std::string order = folder.order_text(design);
   std::string runs;
-  for (const Run& run : design.runs) runs += run_line(study, run);
+  for (const Run& run : design.runs) {
+    runs += fmt::format("run {} {}\n", run.number, command_line(script_invocation(study, run)));
+  }
 
   // The one other order, or lack of one, whose results are known to belong to this design.
   std::string continues;
@@ -157,15 +157,17 @@ std::string runner_script(const Study& study, const Design& design, bool continu
     if (continues == order) continues.clear();
     while (continues.ends_with('\n')) continues.pop_back();
   }
+  const std::optional<double> seconds = study.execution.timeout_seconds;
   // No line of JSON can end the here-document, since its strings have no line breaks.
   return fmt::format(
       "#!/bin/sh\n"
       "# Made by 'tilewise doe generate'. Run it again to make the runs that are left.\n"
-      "results={}\nprogram={}\ntotal={}\ncontinues={}\n{}\n"
+      "results={}\nprogram={}\ntotal={}\nseconds={}\ncontinues={}\n{}\n"
       "save_order <<'END_OF_ORDER'\n{}END_OF_ORDER\n\n{}{}",
       shell_word(as_operand(folder.path()).string()), shell_word(study.execution.command.front()),
-      design.runs.size(), continues.empty() ? "nothing" : shell_word(continues), script_functions,
-      order, runs, script_ending);
+      design.runs.size(), seconds ? fmt::format("{}", *seconds) : "",
+      continues.empty() ? "nothing" : shell_word(continues), script_functions, order, runs,
+      script_ending);
 }
 
 }  // namespace tilewise::doe

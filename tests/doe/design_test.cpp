@@ -380,14 +380,14 @@ TEST(Designs, ASplitPlotHoldsItsHardFactorsThroughEachPlot) {
 TEST(Designs, ConstraintsRemoveRunsAndSayWhatIsLost) {
   const auto constrained = [](std::string_view constraint) {
     return study_of(
-        R"(["a", 0, 2], ["b", 1, 4])", "",
+        R"(["a", 0, 1], ["b", 1, 8])", "",
         fmt::format(R"("fixed_factors": {{"most": 5}}, "constraints": ["{}"])", constraint));
   };
   const Study study = constrained("a * b < most");
   const Design design = standard(study);
   EXPECT_THAT(design.notes, Contains(HasSubstr("rule out 1 of 4")));
   EXPECT_THAT(assess(study, design).models.at(1).lost_terms, ElementsAre("a:b"));
-  EXPECT_THAT(settings_of(standard(constrained("b / a > 0")), 0), Each(2));
+  EXPECT_THAT(settings_of(standard(constrained("b / a > 0")), 0), Each(1));
   EXPECT_REJECTED(standard(constrained("a > 9")), "rule out all 4 runs");
 }
 

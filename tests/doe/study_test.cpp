@@ -56,6 +56,7 @@ TEST(Study, NamesEachFault) {
   EXPECT_REJECTED(response(R"("optimize": "maximize", "objective": "minimize")"), "contradicts");
   EXPECT_REJECTED(response(R"("optimize": "target")"), "'target' is missing");
   EXPECT_REJECTED(response(R"("target": 5, "bounds": [0, 1])"), "between the bounds");
+  EXPECT_REJECTED(response(R"("weight": NaN)"), "weight: expected a number");
   EXPECT_REJECTED(response(R"("weight": -1)"), "a positive number");
 }
 

@@ -10,7 +10,7 @@ namespace tilewise::doe {
 namespace {
 
 constexpr std::size_t most_coefficients = 200;
-/// Roughly how many multiplications a search may take.
+/// Roughly how many multiplications may pass before the last start. A start may take 20 times more.
 constexpr double exchange_budget = 3e8;
 
 /// The richest model that leaves a run over, to estimate error with.
@@ -59,9 +59,9 @@ class ExchangeSearch {
       points_.clear();
       while (points_.size() < runs) points_.push_back(random_.pick(pool_));
       refresh();
-      for (bool changed = true; changed && work_ < 10 * exchange_budget; refresh()) {
+      for (bool changed = true; changed; refresh()) {
         changed = false;
-        for (Settings& point : points_) changed |= improve(point);
+        for (Settings& point : points_) changed |= work_ < 20 * exchange_budget && improve(point);
       }
       if (log_determinant_ < best_score + least_gain) continue;
       best_score = log_determinant_;
