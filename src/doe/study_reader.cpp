@@ -66,7 +66,7 @@ void read_levels(const JsonView& place, std::span<const JsonView> levels, Factor
   for (const JsonView& level : levels) {
     const std::string text = spelling_of(level);
     const std::optional<double> number = to_real(text);
-    if (factor.continuous() && !(number && std::abs(*number) < 1e100)) {
+    if (factor.continuous() && (!number || std::abs(*number) >= 1e100)) {
       level.expected(fmt::format("a number, since '{}' is continuous", factor.name));
     }
     if (factor.integer && number && *number != std::trunc(*number)) {

@@ -30,7 +30,7 @@ has_results() {
 
 # A result holds no settings, so it means nothing without the order of the runs.
 save_order() {
-  command -v "$program" >/dev/null && [ -x "$program" ] ||
+  [ -x "$program" ] ||
     stop "cannot run $program from $PWD; it must be there, and executable"
   order=$(cat)
   found=$(cat "$results/order.json" 2>/dev/null) || found=none

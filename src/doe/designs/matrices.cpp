@@ -177,7 +177,8 @@ class ArrayBuilder {
   static constexpr int largest_scheme = 256;
 
   static Wanted less(Wanted wanted, int levels, int count) {
-    if ((wanted[levels] -= count) <= 0) wanted.erase(levels);
+    wanted[levels] -= count;
+    if (wanted[levels] <= 0) wanted.erase(levels);
     return wanted;
   }
 
