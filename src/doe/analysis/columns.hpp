@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "doe/analysis/dataset.hpp"
+
+/// Works out a study's factors from nothing but their values.
+namespace tilewise::analysis {
+
+/// A factor, and its setting in each run.
+struct FactorColumn {
+  doe::Factor factor;
+  std::vector<double> settings;
+};
+
+/// Sorted, without repeats.
+std::vector<double> distinct_values(std::vector<double> values);
+/// The position of the first of some sorted values that is not below `value`.
+std::size_t position_among(std::span<const double> sorted, double value);
+
+FactorColumn numeric_column(std::string name, std::vector<double> settings);
+/// The levels are in alphabetical order, whatever that of the rows, except for such as low and
+/// high.
+FactorColumn text_column(std::string name, const std::vector<std::string_view>& cells);
+
+/// Whether a column is probably another response: its values hardly recur, and they follow the
+/// levels of one of the others, as no factor of a sound experiment would.
+bool looks_measured(const FactorColumn& column, const std::vector<FactorColumn>& others);
+
+/// The runs must be there already. A factor that never varies becomes a fixed one.
+void add_factor(Dataset& data, FactorColumn column);
+
+/// Sets `center` on the centre points of a design that is otherwise of two levels.
+void mark_added_centres(Dataset& data);
+
+/// Recognises mixtures and centre points. Throws InputError if no factor varies.
+void settle_shape(Dataset& data);
+
+}  // namespace tilewise::analysis

@@ -1,0 +1,31 @@
+#include "doe/analysis/distributions.hpp"
+
+#include <boost/math/distributions/fisher_f.hpp>
+#include <boost/math/distributions/normal.hpp>
+#include <boost/math/distributions/students_t.hpp>
+
+namespace tilewise::analysis {
+namespace {
+
+namespace policies = boost::math::policies;
+using QuietPolicy = policies::policy<policies::domain_error<policies::ignore_error>,
+                                     policies::overflow_error<policies::ignore_error>,
+                                     policies::promote_double<false>>;
+
+}  // namespace
+
+double f_tail(double f, double numerator_df, double denominator_df) {
+  const boost::math::fisher_f_distribution<double, QuietPolicy> fisher(numerator_df,
+                                                                       denominator_df);
+  return cdf(complement(fisher, f));
+}
+
+double t_quantile(double probability, double df) {
+  return quantile(boost::math::students_t_distribution<double, QuietPolicy>(df), probability);
+}
+
+double normal_quantile(double probability) {
+  return quantile(boost::math::normal_distribution<double, QuietPolicy>(), probability);
+}
+
+}  // namespace tilewise::analysis

@@ -1,0 +1,11 @@
+#pragma once
+
+/// Each of these gives NaN for NaN, and without degrees of freedom.
+namespace tilewise::analysis {
+
+/// The chance that Fisher's F exceeds `f`.
+double f_tail(double f, double numerator_df, double denominator_df);
+double t_quantile(double probability, double df);
+double normal_quantile(double probability);
+
+}  // namespace tilewise::analysis

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "doe/analysis/fit.hpp"
+#include "doe/analysis/formula.hpp"
+
+namespace tilewise::analysis {
+
+/// What the runs could not estimate, and what would mend that.
+struct Shortfall {
+  std::vector<std::string> terms;
+  /// The fewest further runs that could do it, and such runs, if they were found.
+  std::size_t runs_needed = 0;
+  std::vector<doe::Settings> runs;
+};
+
+struct ChosenModel {
+  std::unique_ptr<const Fit> fit;
+  Shortfall shortfall;
+};
+
+/// Fits the formula, or without one the richest standard model that the runs support.
+ChosenModel choose_model(const Sample& sample, const Formula* formula);
+
+}  // namespace tilewise::analysis

@@ -1,0 +1,227 @@
+#include "doe/analysis/optimum.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "doe/analysis/maximize.hpp"
+
+namespace tilewise::analysis {
+namespace {
+
+using Goal = doe::Response::Goal;
+
+constexpr double ramp_padding = 0.05;
+
+/// Higher is better.
+double goodness(const doe::Response& response, double value) {
+  if (response.goal == Goal::target) return -std::abs(value - *response.target);
+  return response.goal == Goal::maximize ? value : -value;
+}
+
+class Optimizer {
+ public:
+  explicit Optimizer(std::vector<const Analysis*> analyses)
+      : data_(*analyses.front()->sample->data), optimum_{std::move(analyses)} {
+    for (const Analysis* analysis : optimum_.analyses) scores_.emplace_back(*analysis);
+  }
+
+  Optimum run(std::size_t top) {
+    rank_runs(top);
+    for (const Analysis* analysis : optimum_.analyses) {
+      const Sample& sample = *analysis->sample;
+      const auto merit = [&](std::size_t run) {
+        return goodness(*analysis->response, sample.values[run]);
+      };
+      optimum_.ideals.push_back(sample.values[std::ranges::max(sample.runs, {}, merit)]);
+    }
+    predict();
+    add_notes();
+    return std::move(optimum_);
+  }
+
+ private:
+  /// Where some desirability is zero, the merit is negative and leads towards where none is.
+  double merit(std::span<const double> values) const {
+    if (!optimum_.is_compromise())
+      return goodness(*optimum_.analyses.front()->response, values.front());
+    double logarithm = 0;
+    double weight = 0;
+    double shortfall = 0;
+    for (std::size_t r = 0; r < values.size(); ++r) {
+      if (std::isnan(values[r])) return unknown;
+      logarithm += scores_[r].weight() * std::log(scores_[r](values[r]));
+      weight += scores_[r].weight();
+      shortfall += scores_[r].shortfall(values[r]);
+    }
+    return std::exp(logarithm / weight) - shortfall;
+  }
+
+  std::vector<double> observed_values(std::size_t run) const {
+    std::vector<double> values;
+    for (const Analysis* analysis : optimum_.analyses)
+      values.push_back(analysis->sample->values[run]);
+    return values;
+  }
+
+  void score(Candidate& candidate) const {
+    if (!optimum_.is_compromise()) return;
+    std::vector<double> values;
+    for (const Prediction& response : candidate.responses) {
+      candidate.desirabilities.push_back(scores_[values.size()](response.mean.value));
+      values.push_back(response.mean.value);
+    }
+    candidate.overall = std::max(merit(values), 0.0);
+  }
+
+  void rank_runs(std::size_t top) {
+    std::vector<std::pair<double, std::size_t>> ranked;
+    for (std::size_t run = 0; run < data_.runs.size(); ++run) {
+      if (const double value = merit(observed_values(run)); !std::isnan(value))
+        ranked.emplace_back(-value, run);
+    }
+    std::ranges::sort(ranked);
+    for (const auto& [cost, run] : ranked) {
+      if (optimum_.observed.size() == top) break;
+      if (!data_.study.constraints.empty() && !data_.study.allows(data_.runs[run].settings))
+        continue;
+      Candidate candidate{data_.runs[run].number, data_.runs[run].settings};
+      for (const double value : observed_values(run)) candidate.responses.push_back({{value}});
+      score(candidate);
+      optimum_.observed.push_back(std::move(candidate));
+    }
+  }
+
+  /// A response that never varies has no model, and is simply what it always was.
+  static double value_at(const Analysis& analysis, const doe::Settings& settings) {
+    return analysis.fit ? analysis.fit->value_at(settings)
+                        : static_cast<double>(analysis.sample->mean);
+  }
+
+  void predict() {
+    std::vector<const Model*> models;
+    for (const Analysis* analysis : optimum_.analyses) {
+      if (analysis->fit) models.push_back(&analysis->fit->model());
+    }
+    std::vector<doe::Settings> starts;
+    for (const Candidate& candidate : optimum_.observed) starts.push_back(candidate.settings);
+    const auto predicted_merit = [&](const doe::Settings& settings) {
+      std::vector<double> values;
+      for (const Analysis* analysis : optimum_.analyses)
+        values.push_back(value_at(*analysis, settings));
+      return merit(values);
+    };
+    const std::optional<doe::Settings> best =
+        maximize(Region(data_, models), predicted_merit, starts);
+    if (!best) return;
+    const auto same = std::ranges::find(data_.runs, *best, &doe::Run::settings);
+    Candidate candidate{same == data_.runs.end() ? 0 : same->number, *best};
+    for (const Analysis* analysis : optimum_.analyses) {
+      candidate.responses.push_back(analysis->fit ? analysis->fit->predict(*best)
+                                                  : Prediction{{value_at(*analysis, *best)}});
+    }
+    score(candidate);
+    optimum_.predicted = std::move(candidate);
+  }
+
+  void add_notes() {
+    std::vector<std::string>& notes = optimum_.notes;
+    if (!optimum_.predicted) {
+      notes.emplace_back(
+          "No setting was found that meets the constraints and that the model can predict.");
+      return;
+    }
+    if (optimum_.predicted->overall == 0) {
+      notes.emplace_back(
+          "No setting is predicted to bring every response within its bounds. This one comes "
+          "nearest.");
+    }
+    for (std::size_t r = 0; r < optimum_.analyses.size(); ++r) {
+      const Analysis& analysis = *optimum_.analyses[r];
+      if (analysis.predicted_r2 < 0.5) {
+        notes.push_back(
+            fmt::format("The model of {} predicts new runs poorly (predicted R² {:.2f}), so trust "
+                        "the observed runs more.",
+                        analysis.response->name, analysis.predicted_r2));
+      }
+      const auto is_negative = [](double value) { return value < 0; };
+      if (optimum_.predicted->responses[r].mean.value < 0 &&
+          std::ranges::none_of(analysis.sample->values, is_negative)) {
+        notes.push_back(
+            fmt::format("The predicted {} is negative, which no run was: the effects don't simply "
+                        "add up there.",
+                        analysis.response->name));
+      }
+    }
+    if (optimum_.predicted->run != 0) return;
+    notes.emplace_back(data_.source == Dataset::Source::design
+                           ? "The predicted optimum has not been run. Run it before relying on it."
+                           : "The predicted optimum has not been run, and the data don't say which "
+                             "settings are valid together.");
+  }
+
+  const Dataset& data_;
+  Optimum optimum_;
+  std::vector<Desirability> scores_;
+};
+
+}  // namespace
+
+Desirability::Desirability(const Analysis& analysis) : response_(analysis.response) {
+  if (response_->bounds) {
+    std::tie(low_, high_) = *response_->bounds;
+    return;
+  }
+  const Sample& sample = *analysis.sample;
+  low_ = high_ = response_->target.value_or(static_cast<double>(sample.mean));
+  for (const std::size_t run : sample.runs) {
+    low_ = std::min(low_, sample.values[run]);
+    high_ = std::max(high_, sample.values[run]);
+  }
+  const double padding = ramp_padding * (high_ - low_);
+  low_ -= padding;
+  high_ += padding;
+}
+
+double Desirability::ramp(double value) const {
+  const double best = response_->goal == Goal::target     ? *response_->target
+                      : response_->goal == Goal::maximize ? high_
+                                                          : low_;
+  if (value == best || low_ == high_) return 1;
+  const bool rising =
+      response_->goal == Goal::target ? value < best : response_->goal == Goal::maximize;
+  const double worst = rising ? low_ : high_;
+  return best == worst ? -std::abs(value - best) / (high_ - low_)
+                       : (value - worst) / (best - worst);
+}
+
+double Desirability::operator()(double value) const {
+  const bool is_above = response_->goal == Goal::target && value > *response_->target;
+  return std::pow(std::clamp(ramp(value), 0.0, 1.0),
+                  is_above ? response_->exponent_above : response_->exponent);
+}
+
+double Desirability::shortfall(double value) const { return std::max(-ramp(value), 0.0); }
+
+Optimum optimize(std::vector<const Analysis*> analyses, std::size_t top) {
+  return Optimizer(std::move(analyses)).run(top);
+}
+
+std::vector<Optimum> optimize_each(std::span<const Analysis> analyses, std::size_t top) {
+  std::vector<Optimum> optima;
+  for (const Analysis& analysis : analyses) {
+    if (analysis.fit) optima.push_back(optimize({&analysis}, top));
+  }
+  return optima;
+}
+
+Optimum optimize_together(std::span<const Analysis> analyses, std::size_t top) {
+  std::vector<const Analysis*> all;
+  for (const Analysis& analysis : analyses) {
+    if (!analysis.sample->runs.empty()) all.push_back(&analysis);
+  }
+  return optimize(std::move(all), top);
+}
+
+}  // namespace tilewise::analysis

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "doe/analysis/analysis.hpp"
+
+namespace tilewise::analysis {
+
+/// Derringer and Suich's score for one response: 0 is useless, and 1 as good as need be.
+class Desirability {
+ public:
+  /// Without bounds, the ramp spans the observed range and 5% more at each end.
+  explicit Desirability(const Analysis& analysis);
+
+  double operator()(double value) const;
+  /// How far a value is from scoring anything, in widths of the ramp.
+  double shortfall(double value) const;
+  double weight() const { return response_->weight; }
+
+ private:
+  double ramp(double value) const;
+
+  const doe::Response* response_;
+  double low_ = 0;
+  double high_ = 0;
+};
+
+/// Settings, with a figure for each of the responses that were optimised.
+struct Candidate {
+  /// The number of a run with these settings, or 0.
+  int run = 0;
+  doe::Settings settings;
+  /// Observed ones have no intervals.
+  std::vector<Prediction> responses;
+  std::vector<double> desirabilities;
+  /// Their weighted geometric mean.
+  double overall = unknown;
+};
+
+struct Optimum {
+  /// One, or those to be traded against each other.
+  std::vector<const Analysis*> analyses;
+  /// The best runs, best first.
+  std::vector<Candidate> observed;
+  /// Where the models are best, within the bounds and constraints.
+  std::optional<Candidate> predicted;
+  /// The best value that each response had in any run.
+  std::vector<double> ideals;
+  std::vector<std::string> notes;
+
+  bool is_compromise() const { return analyses.size() > 1; }
+};
+
+/// For one response its own optimum, and for several their best compromise.
+Optimum optimize(std::vector<const Analysis*> analyses, std::size_t top = 5);
+
+/// The optimum of each response that varies.
+std::vector<Optimum> optimize_each(std::span<const Analysis> analyses, std::size_t top = 5);
+Optimum optimize_together(std::span<const Analysis> analyses, std::size_t top = 5);
+
+}  // namespace tilewise::analysis

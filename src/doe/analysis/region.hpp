@@ -1,0 +1,47 @@
+#pragma once
+
+#include <set>
+#include <span>
+#include <vector>
+
+#include "doe/analysis/model.hpp"
+#include "space/random.hpp"
+
+namespace tilewise::analysis {
+
+/// The settings that may be recommended: within the bounds and constraints, on a level where the
+/// factor or a model knows only levels, and not among those that failed in a search.
+class Region {
+ public:
+  Region(const Dataset& data, std::span<const Model* const> models);
+
+  /// The values that a factor is confined to. None if it can take any between its bounds.
+  const std::vector<double>& choices(std::size_t factor) const { return ranges_[factor].choices; }
+  double low(std::size_t factor) const { return ranges_[factor].low; }
+  double high(std::size_t factor) const { return ranges_[factor].high; }
+  std::size_t size() const { return ranges_.size(); }
+  bool is_mixture() const { return study_->is_mixture(); }
+
+  /// The nearest value that a factor without choices can take.
+  double nearest(std::size_t factor, double setting) const;
+  bool contains(const doe::Settings& settings) const;
+  /// Any point within the bounds, whatever the constraints. With `steps`, each range is cut into
+  /// that many, and only their ends are drawn.
+  doe::Settings draw(Random& random, int steps = 0) const;
+
+ private:
+  struct Range {
+    double low = 0;
+    double high = 0;
+    std::vector<double> choices;
+  };
+
+  doe::Settings draw_blend(Random& random, int steps) const;
+
+  const doe::Study* study_;
+  std::vector<Range> ranges_;
+  double blend_rest_ = 0;
+  std::set<doe::Settings> failed_;
+};
+
+}  // namespace tilewise::analysis

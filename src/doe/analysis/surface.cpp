@@ -1,0 +1,173 @@
+#include "doe/analysis/surface.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+namespace tilewise::analysis {
+namespace {
+
+constexpr std::size_t most_equation_terms = 256;
+
+struct Monomial {
+  std::string name;
+  Real weight = 1;
+};
+
+std::vector<Monomial> times(const std::vector<Monomial>& left, const std::vector<Monomial>& right) {
+  std::vector<Monomial> product;
+  for (const Monomial& a : left) {
+    for (const Monomial& b : right) {
+      const char* colon = a.name.empty() || b.name.empty() ? "" : ":";
+      product.push_back({a.name + colon + b.name, a.weight * b.weight});
+    }
+  }
+  return product;
+}
+
+/// ((x - center) / scale)^power, by the binomial theorem.
+std::vector<Monomial> expansion(const std::string& name, const Coding& coding, int power) {
+  std::vector<Monomial> monomials;
+  Real weight = std::pow(coding.scale, -power);
+  for (int k = power; k >= 0 && weight != 0; --k) {
+    monomials.push_back({k == 0 ? "" : name + (k > 1 ? fmt::format("^{}", k) : ""), weight});
+    weight *= -coding.center * k / (power - k + 1);
+  }
+  return monomials;
+}
+
+/// One of a term's columns as a polynomial in the factors' own units.
+std::vector<Monomial> polynomial_of(const Model& model, const Term& term, std::size_t offset) {
+  std::vector<Monomial> polynomial{{}};
+  for (auto part = term.parts.rbegin(); part != term.parts.rend(); ++part) {
+    const doe::Factor& factor = model.study().factors[part->factor];
+    const Coding& coding = model.codings()[part->factor];
+    if (part->by_level()) {
+      const std::size_t contrasts = coding.levels.size() - 1;
+      const std::string level = factor.text(coding.levels[offset % contrasts + 1]);
+      polynomial = times({{fmt::format("{}[{}]", factor.name, level)}}, polynomial);
+      offset /= contrasts;
+    } else {
+      polynomial = times(expansion(factor.name, coding, part->power), polynomial);
+    }
+  }
+  return polynomial;
+}
+
+std::vector<Coefficient> scheffe_equation(const Fit& fit) {
+  const Model& model = fit.model();
+  std::vector<Coefficient> equation;
+  for (std::size_t t = 0; t < model.terms().size(); ++t) {
+    const Term& term = model.terms()[t];
+    const std::size_t first = model.groups()[t].first;
+    if (term.kind == Term::Kind::product && fit.has(t)) {
+      equation.push_back({model.name(term), fit.estimate({{first, 1}})});
+    }
+    for (std::size_t f = 0; term.kind == Term::Kind::blend && f < model.codings().size(); ++f) {
+      SparseRow pure{{0, 1}};
+      if (f > 0) pure.push_back({first + f - 1, 1});
+      equation.push_back({model.study().factors[f].name, fit.estimate(pure)});
+    }
+  }
+  return equation;
+}
+
+/// The surface as g'x + x'Bx, in the coded factors that have a square.
+struct Quadric {
+  std::vector<std::size_t> factors;
+  std::vector<double> gradient;
+  std::vector<std::vector<double>> curvature;
+};
+
+Quadric quadric_of(const Fit& fit) {
+  const Model& model = fit.model();
+  std::map<std::vector<Part>, double> coefficients;
+  Quadric quadric;
+  for (std::size_t t = 0; t < model.terms().size(); ++t) {
+    const Term& term = model.terms()[t];
+    if (term.parts.empty() || !fit.has(t)) continue;
+    if (term.degree() > 2) return {};
+    coefficients[term.parts] =
+        static_cast<double>(fit.solution().estimate({{model.groups()[t].first, 1}}));
+    if (term.parts.front().power == 2) quadric.factors.push_back(term.parts.front().factor);
+  }
+  for (const std::size_t a : quadric.factors) {
+    quadric.gradient.push_back(coefficients[{{a, 1}}]);
+    std::vector<double>& row = quadric.curvature.emplace_back();
+    for (const std::size_t b : quadric.factors) {
+      row.push_back(a == b ? coefficients[{{a, 2}}]
+                           : coefficients[{{std::min(a, b), 1}, {std::max(a, b), 1}}] / 2);
+    }
+  }
+  return quadric;
+}
+
+}  // namespace
+
+std::vector<Coefficient> equation_of(const Fit& fit) {
+  const Model& model = fit.model();
+  if (model.study().is_mixture()) return scheffe_equation(fit);
+  if (model.width() > most_equation_terms) return {};
+  std::vector<std::string> names;
+  std::map<std::string, SparseRow> combinations;
+  for (std::size_t t = 0; t < model.terms().size(); ++t) {
+    const Term& term = model.terms()[t];
+    if ((t > 0 && term.kind != Term::Kind::product) || !fit.has(t)) continue;
+    if (term.parts.size() > 8) return {};
+    for (std::size_t offset = 0; offset < model.groups()[t].count; ++offset) {
+      for (const auto& [name, weight] : polynomial_of(model, term, offset)) {
+        if (!combinations.contains(name)) names.push_back(name);
+        combinations[name].push_back({model.groups()[t].first + offset, weight});
+      }
+      if (names.size() > most_equation_terms) return {};
+    }
+  }
+  std::vector<Coefficient> equation;
+  for (const std::string& name : names)
+    equation.push_back({name.empty() ? "(intercept)" : name, fit.estimate(combinations[name])});
+  return equation;
+}
+
+std::string_view name_of(StationaryPoint::Kind kind) {
+  static constexpr std::array names{"maximum", "minimum", "saddle point", "ridge"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
+std::optional<StationaryPoint> stationary_point(const Fit& fit) {
+  using Kind = StationaryPoint::Kind;
+  const Quadric quadric = quadric_of(fit);
+  if (quadric.factors.empty() || fit.model().study().is_mixture()) return std::nullopt;
+  const Spectrum spectrum = spectrum_of(quadric.curvature);
+  StationaryPoint point{Kind::ridge, fit.model().average_run().settings, unknown, false,
+                        spectrum.values};
+  const double flat = 1e-9 * std::sqrt(fit.sample().total.mean());
+  if (std::ranges::any_of(spectrum.values, [&](double value) { return std::abs(value) <= flat; }))
+    return point;
+
+  point.kind = spectrum.values.back() < 0    ? Kind::maximum
+               : spectrum.values.front() > 0 ? Kind::minimum
+                                             : Kind::saddle;
+  std::vector<double> coded(quadric.factors.size());  // -B⁻¹g / 2, one principal axis at a time
+  for (std::size_t k = 0; k < coded.size(); ++k) {
+    const std::vector<double>& axis = spectrum.vectors[k];
+    const double slope =
+        std::inner_product(axis.begin(), axis.end(), quadric.gradient.begin(), 0.0);
+    for (std::size_t i = 0; i < coded.size(); ++i)
+      coded[i] -= axis[i] * slope / (2 * spectrum.values[k]);
+  }
+  point.inside = true;
+  for (std::size_t i = 0; i < coded.size(); ++i) {
+    const std::size_t f = quadric.factors[i];
+    const doe::Factor& factor = fit.model().study().factors[f];
+    point.settings[f] = fit.model().codings()[f].setting(coded[i]);
+    point.inside &= point.settings[f] >= factor.low() && point.settings[f] <= factor.high();
+  }
+  point.value = fit.value_at(point.settings);
+  return point;
+}
+
+}  // namespace tilewise::analysis
