@@ -72,6 +72,32 @@ Html chips(const std::vector<std::pair<std::string, std::string>>& pairs) {
   return {markup + "</dl>"};
 }
 
+Html bullet_list(const std::vector<std::string>& items) {
+  std::string markup = "<ul>";
+  for (const std::string& item : items) markup += fmt::format("<li>{}</li>", escape_html(item));
+  return {markup + "</ul>"};
+}
+
+Html cautions(const std::vector<std::string>& items) {
+  std::string markup;
+  for (const std::string& item : items)
+    markup += fmt::format(R"(<p class="caution">{}</p>)", escape_html(item));
+  return {markup};
+}
+
+Html subheading(std::string_view text) { return {fmt::format("<h3>{}</h3>", escape_html(text))}; }
+
+Html gallery(const std::vector<Html>& figures, bool small) {
+  std::string markup = fmt::format(R"(<div class="gallery{}">)", small ? " small" : "");
+  for (const Html& figure : figures) markup += fmt::format("<div>{}</div>\n", figure.markup);
+  return {markup + "</div>"};
+}
+
+Html folded(std::string_view summary, const Html& body) {
+  return {
+      fmt::format("<details><summary>{}</summary>{}</details>", escape_html(summary), body.markup)};
+}
+
 Page::Page(std::string kind, std::string title, std::string subtitle)
     : kind_(std::move(kind)), title_(std::move(title)), subtitle_(std::move(subtitle)) {}
 
@@ -85,6 +111,11 @@ void Page::add_card(std::string_view heading, std::string_view note, const Html&
   cards_ += fmt::format("<section class=\"card{}\"><h2>{}</h2>{}\n{}</section>\n",
                         width == Width::half ? " half" : "", escape_html(heading),
                         note_markup(note), body.markup);
+}
+
+void Page::add_section(std::string_view heading, std::string_view note) {
+  cards_ += fmt::format("<div class=\"section\"><h2>{}</h2>{}</div>\n", escape_html(heading),
+                        note_markup(note));
 }
 
 std::string Page::render() const {

@@ -5,87 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "report/axes.hpp"
+
 namespace tilewise::report {
 namespace {
-
-constexpr double plot_width = 490;
-constexpr double plot_height = 320;
-constexpr double plot_left = 62;
-constexpr double plot_right = plot_width - 8;
-constexpr double plot_top = 8;
-constexpr double plot_bottom = plot_height - 44;
 
 bool is_drawable(const PlotPoint& point) {
   return std::isfinite(point.x) && std::isfinite(point.y);
 }
-
-/// Places the values of one axis between two coordinates.
-class Ruler {
- public:
-  Ruler(Axis::Scale scale, const std::vector<double>& values, double start, double end)
-      : whole_(scale == Axis::Scale::counting), start_(start), end_(end) {
-    const auto [least, most] =
-        values.empty() ? std::ranges::minmax_result<double>{0, 1} : std::ranges::minmax(values);
-    log_ = least > 0 &&
-           (scale == Axis::Scale::log || (scale == Axis::Scale::automatic && most > 5 * least));
-    const double span = warp(most) - warp(least);
-    const double size = std::abs(warp(most));
-    const double margin = span > 1e-9 * size ? 0.04 * span : (size > 0 ? 0.05 * size : 1);
-    low_ = warp(least) - margin;
-    high_ = warp(most) + margin;
-  }
-
-  bool is_log() const { return log_; }
-  double place(double value) const {
-    return std::lerp(start_, end_, (warp(value) - low_) / (high_ - low_));
-  }
-  std::vector<double> ticks() const {
-    return log_ && high_ - low_ > 0.7 ? log_ticks() : even_ticks();
-  }
-
- private:
-  double warp(double value) const { return log_ ? std::log10(value) : value; }
-  double unwarp(double warped) const { return log_ ? std::pow(10, warped) : warped; }
-
-  /// Three to seven, at multiples of 1, 2 or 5 times a power of ten.
-  std::vector<double> even_ticks() const {
-    const double least_step = (unwarp(high_) - unwarp(low_)) / 7;
-    if (!std::isnormal(least_step)) return {};
-    const double unit = std::pow(10, std::floor(std::log10(least_step)));
-    double step = 10 * unit;
-    for (const double multiple : {5, 2, 1}) {
-      if (multiple * unit >= least_step) step = multiple * unit;
-    }
-    if (whole_) step = std::max(step, 1.0);
-    std::vector<double> ticks;
-    for (auto i = std::llround(std::ceil(unwarp(low_) / step));
-         static_cast<double>(i) * step <= unwarp(high_); ++i) {
-      ticks.push_back(static_cast<double>(i) * step);
-    }
-    return ticks;
-  }
-
-  std::vector<double> log_ticks() const {
-    const double decades = high_ - low_;
-    const int stride = static_cast<int>(decades / 7) + 1;
-    std::vector<double> ticks;
-    for (int power = static_cast<int>(std::floor(low_)); power <= high_; power += stride) {
-      for (const double multiple : {1, 2, 5}) {
-        const double warped = power + std::log10(multiple);
-        if (warped >= low_ && warped <= high_ && (multiple == 1 || decades < 3))
-          ticks.push_back(unwarp(warped));
-      }
-    }
-    return ticks;
-  }
-
-  bool log_ = false;
-  bool whole_;
-  double start_;
-  double end_;
-  double low_ = 0;
-  double high_ = 0;
-};
 
 std::vector<double> coordinates(const std::vector<Series>& all, double PlotPoint::* which) {
   std::vector<double> values;
@@ -95,30 +22,6 @@ std::vector<double> coordinates(const std::vector<Series>& all, double PlotPoint
     }
   }
   return values;
-}
-
-std::string axes_markup(const Axis& x, const Ruler& across, const Axis& y, const Ruler& up) {
-  std::string svg;
-  for (const double tick : up.ticks()) {
-    svg += fmt::format(
-        R"(<line class="grid" x1="{0}" x2="{1}" y1="{2:.1f}" y2="{2:.1f}"/>)"
-        R"(<text x="{0}" y="{2:.1f}" dx="-7" dy=".35em" text-anchor="end">{3:g}</text>)",
-        plot_left, plot_right, up.place(tick), tick);
-  }
-  for (const double tick : across.ticks()) {
-    svg += fmt::format(R"(<line class="grid" x1="{0:.1f}" x2="{0:.1f}" y1="{1}" y2="{2}"/>)"
-                       R"(<text x="{0:.1f}" y="{2}" dy="1.4em" text-anchor="middle">{3:g}</text>)",
-                       across.place(tick), plot_top, plot_bottom, tick);
-  }
-  const auto title = [](const Axis& axis, const Ruler& ruler) {
-    return escape_html(axis.label) + (ruler.is_log() ? ", log scale" : "");
-  };
-  return svg +
-         fmt::format(
-             R"svg(<text x="{}" y="{}" text-anchor="middle">{}</text>)svg"
-             R"svg(<text transform="rotate(-90)" x="{}" y="8" text-anchor="middle">{}</text>)svg",
-             (plot_left + plot_right) / 2, plot_height - 4, title(x, across),
-             -(plot_top + plot_bottom) / 2, title(y, up));
 }
 
 std::string series_markup(const Series& series, const Ruler& across, const Ruler& up) {
@@ -143,10 +46,11 @@ std::string series_markup(const Series& series, const Ruler& across, const Ruler
 
 }  // namespace
 
-Html xy_plot(const Axis& x, const Axis& y, const std::vector<Series>& series) {
-  const Ruler across(x.scale, coordinates(series, &PlotPoint::x), plot_left, plot_right);
-  const Ruler up(y.scale, coordinates(series, &PlotPoint::y), plot_bottom, plot_top);
-  std::string svg = axes_markup(x, across, y, up);
+Html xy_plot(const Axis& x, const Axis& y, const std::vector<Series>& series, PlotSize size) {
+  const Frame frame(size);
+  const Ruler across(x, coordinates(series, &PlotPoint::x), frame.left, frame.right);
+  const Ruler up(y, coordinates(series, &PlotPoint::y), frame.bottom, frame.top);
+  std::string svg = axes_markup(frame, x, across, y, up);
   std::string legend;
   for (const Series& each : series) {
     svg += series_markup(each, across, up);
@@ -154,10 +58,8 @@ Html xy_plot(const Axis& x, const Axis& y, const std::vector<Series>& series) {
     legend += fmt::format(R"(<span><i class="c{}"></i>{}</span>)", static_cast<int>(each.colour),
                           escape_html(each.label));
   }
-  return {fmt::format(
-      R"(<svg class="plot" viewBox="0 0 {} {}" role="img" aria-label="{} against {}">)"
-      R"({}</svg><p class="legend">{}</p>)",
-      plot_width, plot_height, escape_html(y.label), escape_html(x.label), svg, legend)};
+  return {frame.svg(y.label + " against " + x.label, svg) +
+          fmt::format(R"(<p class="legend">{}</p>)", legend)};
 }
 
 Html bar_chart(const std::vector<Bar>& bars) {

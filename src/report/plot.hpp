@@ -11,6 +11,14 @@ namespace tilewise::report {
 
 enum class Colour : std::uint8_t { blue, grey, orange, teal, purple, red };
 
+/// A small plot is one of several in a `gallery`.
+enum class PlotSize : std::uint8_t { normal, small };
+
+struct Tick {
+  double value = 0;
+  std::string label;
+};
+
 struct Axis {
   enum class Scale : std::uint8_t {
     linear,
@@ -21,6 +29,10 @@ struct Axis {
 
   std::string label;
   Scale scale = Scale::linear;
+  /// Instead of round numbers, in rising order.
+  std::vector<Tick> ticks;
+  /// Values that it spans besides the data's, so that plots can share a scale.
+  std::vector<double> reach;
 };
 
 struct PlotPoint {
@@ -42,7 +54,8 @@ struct Series {
 };
 
 /// Later series are drawn over earlier ones.
-Html xy_plot(const Axis& x, const Axis& y, const std::vector<Series>& series);
+Html xy_plot(const Axis& x, const Axis& y, const std::vector<Series>& series,
+             PlotSize size = PlotSize::normal);
 
 struct Bar {
   std::string label;

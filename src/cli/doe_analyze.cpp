@@ -1,0 +1,76 @@
+#include <map>
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/log.hpp"
+#include "cli/doe_request.hpp"
+#include "report/study/summary.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+struct AnalyzeArguments {
+  analysis::Request request;
+  std::string format = "table";
+  std::string table = "all";
+  std::optional<std::string> csv;
+};
+
+const std::map<std::string, report::ResultTable (*)(report::Analyses, report::Reader)>
+    analysis_tables{
+        {"effects", report::effects_table},   {"anova", report::anova_table},
+        {"fit", report::goodness_table},      {"levels", report::levels_table},
+        {"equation", report::equation_table}, {"runs_to_add", report::further_runs_table}};
+
+void write_tables(const AnalyzeArguments& arguments, const analysis::Inquiry& inquiry) {
+  const std::filesystem::path folder = *arguments.csv;
+  for (const auto& [name, table] : analysis_tables)
+    protect_inputs(arguments.request, folder / (name + ".csv"));
+  for (const auto& [name, table] : analysis_tables) {
+    write_file(folder / (name + ".csv"),
+               table(inquiry.analyses(), report::Reader::program).render(report::Format::csv));
+  }
+  note("wrote {} tables to {}", analysis_tables.size(), folder.string());
+}
+
+void analyze_study(const AnalyzeArguments& arguments) {
+  if (arguments.csv && std::filesystem::is_regular_file(*arguments.csv)) {
+    reject("--csv names a folder to write tables in, and {} is a file; to read it, use --data",
+           *arguments.csv);
+  }
+  const report::Format format = report::parse_format(arguments.format);
+  const analysis::Inquiry inquiry(arguments.request);
+  const bool is_whole = arguments.table == "all" && format != report::Format::csv;
+  warn_about(inquiry, !is_whole);
+  if (is_whole) {
+    fmt::print("{}", format == report::Format::json ? report::analysis_json(inquiry)
+                                                    : report::analysis_summary(inquiry));
+  } else {
+    const auto table = analysis_tables.at(arguments.table == "all" ? "effects" : arguments.table);
+    table(inquiry.analyses(), report::Reader::program).print(format);
+  }
+  if (arguments.csv) write_tables(arguments, inquiry);
+}
+
+void declare_analyze(Command& command) {
+  const auto arguments = std::make_shared<AnalyzeArguments>();
+  std::vector<std::string> tables{"all"};
+  for (const auto& [name, table] : analysis_tables) tables.push_back(name);
+  declare_request(command, arguments->request);
+  command
+      .choice("--format", &arguments->format, report::format_names(),
+              "csv is one table: the effects, unless --table names another")
+      .choice("--table", &arguments->table, tables, "Print only this table")
+      .option("--csv DIR", &arguments->csv, "Also write every table into this folder")
+      .example("tilewise doe analyze --config config.json")
+      .example("tilewise doe analyze --data runs.csv --response time --model quadratic")
+      .example("tilewise doe analyze --data tuning_results.json --format csv")
+      .action([arguments] { analyze_study(*arguments); });
+}
+
+const Registration analyze_command("doe analyze", "Say which factors matter, and by how much",
+                                   declare_analyze);
+
+}  // namespace
+}  // namespace tilewise::cli

@@ -1,0 +1,53 @@
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "cli/doe_request.hpp"
+#include "report/study/summary.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+struct OptimizeArguments {
+  analysis::Request request;
+  std::string format = "table";
+  int top = 5;
+  bool multi = false;
+};
+
+void optimize_study(const OptimizeArguments& arguments) {
+  if (arguments.top < 1) reject("--top: expected 1 or more, got {}", arguments.top);
+  const analysis::Inquiry inquiry(arguments.request);
+  warn_about(inquiry, true);
+  if (inquiry.data().source == analysis::Dataset::Source::table &&
+      arguments.request.goals.empty()) {
+    note("taking higher to be better; --goal NAME:min says otherwise");
+  }
+  const std::vector<analysis::Optimum> optima =
+      arguments.multi ? std::vector{analysis::optimize_together(inquiry.analyses(), arguments.top)}
+                      : analysis::optimize_each(inquiry.analyses(), arguments.top);
+  const report::Format format = report::parse_format(arguments.format);
+  if (format == report::Format::table) return fmt::print("{}", report::optimum_summary(optima));
+  for (const analysis::Optimum& optimum : optima) {
+    for (const std::string& text : optimum.notes) note("{}", text);
+  }
+  report::optima_table(optima).print(format);
+}
+
+void declare_optimize(Command& command) {
+  const auto arguments = std::make_shared<OptimizeArguments>();
+  declare_request(command, arguments->request);
+  command.flag("--multi", &arguments->multi, "Find the best compromise between the responses")
+      .option("--top N", &arguments->top, "How many of the best runs to list (default: 5)")
+      .choice("--format", &arguments->format, report::format_names(), "How to print")
+      .example("tilewise doe optimize --config config.json --multi")
+      .example("tilewise doe optimize --data runs.csv --goal time:min --model quadratic")
+      .action([arguments] { optimize_study(*arguments); });
+}
+
+const Registration optimize_command("doe optimize",
+                                    "Find the best run, and predict the best settings",
+                                    declare_optimize);
+
+}  // namespace
+}  // namespace tilewise::cli

@@ -1,0 +1,43 @@
+#include "cli/doe_request.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+
+namespace tilewise::cli {
+
+void declare_request(Command& command, analysis::Request& request) {
+  command.option("--config FILE", &request.config, "The study")
+      .option("--data FILE", &request.source.data,
+              "A table of factors and responses, or without --config also any tuning result")
+      .option("--results-dir DIR", &request.source.directory, "Where the study's result files are")
+      .option("--seed N", &request.source.seed,
+              "What shuffled the runs, if their order wasn't saved")
+      .flag("--partial", &request.source.partial, "Leave out runs that lack a result")
+      .option("--response NAME", &request.responses, "Only this response; repeatable")
+      .option("--factor NAME", &request.factors,
+              "Only this column of a table as a factor; repeatable")
+      .option("--model FORMULA", &request.models,
+              "main, interactions, linear, quadratic, or terms such as 'y ~ a*b + a^2 + C(c)'")
+      .option("--goal NAME:GOAL", &request.goals,
+              "max, min or target=V, then any of ,low=V ,high=V ,weight=V ,exponent=V");
+}
+
+void warn_about(const analysis::Inquiry& inquiry, bool with_notes) {
+  for (const std::string& warning : inquiry.data().warnings) warn("{}", warning);
+  if (!with_notes) return;
+  for (const analysis::Analysis& analysis : inquiry.analyses()) {
+    for (const std::string& text : analysis.notes) note("{}: {}", analysis.response->name, text);
+    for (const doe::Settings& run : analysis.shortfall.runs)
+      note("{}: add the run {}", analysis.response->name, inquiry.data().study.text(run));
+  }
+}
+
+void protect_inputs(const analysis::Request& request, const std::filesystem::path& output) {
+  for (const auto& input : {request.config, request.source.data}) {
+    std::error_code absent;
+    if (input && std::filesystem::equivalent(*input, output, absent))
+      reject("writing {} would overwrite an input; name another place", output.string());
+  }
+}
+
+}  // namespace tilewise::cli
