@@ -26,7 +26,7 @@ const std::map<std::string, report::ResultTable (*)(report::Analyses, report::Re
 void write_tables(const AnalyzeArguments& arguments, const analysis::Inquiry& inquiry) {
   const std::filesystem::path folder = *arguments.csv;
   for (const auto& [name, table] : analysis_tables)
-    protect_inputs(arguments.request, folder / (name + ".csv"));
+    protect_inputs(arguments.request, inquiry.data().study, folder / (name + ".csv"));
   for (const auto& [name, table] : analysis_tables) {
     write_file(folder / (name + ".csv"),
                table(inquiry.analyses(), report::Reader::program).render(report::Format::csv));

@@ -18,7 +18,7 @@ void report_study(const ReportArguments& arguments) {
   warn_about(inquiry, false);
   const std::string output =
       arguments.output.value_or(inquiry.data().study.processed_directory / "report.html");
-  protect_inputs(arguments.request, output);
+  protect_inputs(arguments.request, inquiry.data().study, output);
   write_file(output, report::study_page(inquiry));
   note("wrote {}", output);
 }

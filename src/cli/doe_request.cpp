@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "cli/doe_design.hpp"
 
 namespace tilewise::cli {
 
@@ -32,12 +33,12 @@ void warn_about(const analysis::Inquiry& inquiry, bool with_notes) {
   }
 }
 
-void protect_inputs(const analysis::Request& request, const std::filesystem::path& output) {
-  for (const auto& input : {request.config, request.source.data}) {
-    std::error_code absent;
-    if (input && std::filesystem::equivalent(*input, output, absent))
-      reject("writing {} would overwrite an input; name another place", output.string());
-  }
+void protect_inputs(const analysis::Request& request, const doe::Study& study,
+                    const std::string& output) {
+  if (std::error_code absent;
+      std::filesystem::equivalent(request.source.data.value_or(""), output, absent))
+    reject("{} holds the data, and would be overwritten; name another file to write", output);
+  protect_inputs(study, output);
 }
 
 }  // namespace tilewise::cli

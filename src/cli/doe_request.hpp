@@ -12,6 +12,7 @@ void declare_request(Command& command, analysis::Request& request);
 void warn_about(const analysis::Inquiry& inquiry, bool with_notes);
 
 /// Refuses an output file that is one of the request's inputs.
-void protect_inputs(const analysis::Request& request, const std::filesystem::path& output);
+void protect_inputs(const analysis::Request& request, const doe::Study& study,
+                    const std::string& output);
 
 }  // namespace tilewise::cli

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.hpp"
 #include "report/axes.hpp"
 
 namespace tilewise::report {
@@ -22,6 +23,11 @@ std::vector<double> coordinates(const std::vector<Series>& all, double PlotPoint
     }
   }
   return values;
+}
+
+/// Lets "a:b" wrap after its colon.
+std::string breakable(std::string_view label) {
+  return join(split(escape_html(label), ':'), ":<wbr>");
 }
 
 std::string series_markup(const Series& series, const Ruler& across, const Ruler& up) {
@@ -70,7 +76,7 @@ Html bar_chart(const std::vector<Bar>& bars) {
     markup +=
         fmt::format(R"(<span>{}</span><svg class="c{}"><rect width="{:.1f}%" height="100%"/></svg>)"
                     R"(<span class="number">{}</span>)",
-                    escape_html(bar.label), static_cast<int>(bar.colour),
+                    breakable(bar.label), static_cast<int>(bar.colour),
                     bar.length > 0 ? 100 * bar.length / longest : 0, escape_html(bar.text));
   }
   return {markup + "</div>"};

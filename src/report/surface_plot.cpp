@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "report/axes.hpp"
 
@@ -125,8 +126,8 @@ class Perspective {
  public:
   explicit Perspective(const Surface& surface)
       : surface_(surface),
-        x_(surface.x, mesh_values(surface, &SurfacePoint::x), 0, side, 0),
-        y_(surface.y, mesh_values(surface, &SurfacePoint::y), 0, side, 0),
+        x_(floor_ruler(surface, surface.x, &SurfacePoint::x)),
+        y_(floor_ruler(surface, surface.y, &SurfacePoint::y)),
         z_(surface.z, heights(surface), 0, side) {}
 
   std::string draw() const { return walls() + labels() + solids(); }
@@ -134,6 +135,19 @@ class Perspective {
  private:
   /// The cube's edge, about as long as it is drawn, which tells a ruler how many ticks fit.
   static constexpr double side = 170;
+
+  /// Runs the way in which the surface rises. One that fell away would be seen edge on.
+  static Ruler floor_ruler(const Surface& surface, const Axis& axis, double SurfacePoint::* which) {
+    const std::vector<double> places = mesh_values(surface, which);
+    const double middle = std::midpoint(std::ranges::min(places), std::ranges::max(places));
+    double rise = 0;
+    for (const Polygon& row : surface.mesh) {
+      for (const SurfacePoint& point : row)
+        rise += std::isnan(point.z) ? 0 : (point.*which - middle) * point.z;
+    }
+    const bool is_reversed = rise < 0 && surface.corners.empty();
+    return {axis, places, is_reversed ? side : 0, is_reversed ? 0 : side, 0};
+  }
 
   static std::vector<double> heights(const Surface& surface) {
     std::vector<double> values = mesh_values(surface, &SurfacePoint::z);

@@ -155,6 +155,16 @@ void note_error_term(Analysis& analysis) {
   }
 }
 
+void note_overlap(Analysis& analysis) {
+  double overlap = 100 * analysis.r2;
+  for (const Effect* effect : analysis.ranked_effects()) overlap -= effect->percent;
+  if (std::abs(overlap) < 5) return;
+  analysis.notes.push_back(
+      fmt::format("The terms overlap in these runs, and each is credited only with what it alone "
+                  "explains, so their shares add up to {:.0f}% where the model explains {:.0f}%.",
+                  100 * analysis.r2 - overlap, 100 * analysis.r2));
+}
+
 void note_whole_plots(Analysis& analysis) {
   const Sample& sample = *analysis.sample;
   if (!analysis.fit->is_split()) return;
@@ -249,6 +259,7 @@ Analysis analyze(const Dataset& data, std::size_t response, const Formula* formu
   if (const std::size_t lacking = data.runs.size() - sample.runs.size(); lacking > 0)
     analysis.notes.push_back(fmt::format("{} runs have no {}, and are left out.", lacking, name));
   note_error_term(analysis);
+  note_overlap(analysis);
   note_whole_plots(analysis);
   note_factors(analysis);
   note_shortfall(analysis);

@@ -111,7 +111,7 @@ class FormulaParser {
 
   Sum parse_power() {
     const bool is_all = rest().starts_with('.');
-    const Sum base = parse_atom();
+    Sum base = parse_atom();
     if (!take("^") && !take("**")) return base;
     const std::int64_t power = to_integer(parse_name()).value_or(0);
     if (power < 1 || power > most_power) expected(fmt::format("a power from 1 to {}", most_power));

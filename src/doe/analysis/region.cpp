@@ -15,7 +15,7 @@ Region::Region(const Dataset& data, std::span<const Model* const> models) : stud
       std::tie(range.low, range.high) = std::minmax(coding.from, coding.to);
     if (std::ranges::any_of(models, [&](const Model* model) { return model->by_level(f); })) {
       range.choices = coding.levels;
-    } else if (!factor.continuous() && !(is_table && factor.numbers.size() > 2)) {
+    } else if (!factor.continuous() && (!is_table || factor.numbers.size() <= 2)) {
       for (std::size_t level = 0; level < factor.levels.size(); ++level)
         range.choices.push_back(factor.setting(level));
     }

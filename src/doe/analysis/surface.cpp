@@ -7,6 +7,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <ranges>
 
 namespace tilewise::analysis {
 namespace {
@@ -43,16 +44,16 @@ std::vector<Monomial> expansion(const std::string& name, const Coding& coding, i
 /// One of a term's columns as a polynomial in the factors' own units.
 std::vector<Monomial> polynomial_of(const Model& model, const Term& term, std::size_t offset) {
   std::vector<Monomial> polynomial{{}};
-  for (auto part = term.parts.rbegin(); part != term.parts.rend(); ++part) {
-    const doe::Factor& factor = model.study().factors[part->factor];
-    const Coding& coding = model.codings()[part->factor];
-    if (part->by_level()) {
+  for (const Part& part : std::views::reverse(term.parts)) {
+    const doe::Factor& factor = model.study().factors[part.factor];
+    const Coding& coding = model.codings()[part.factor];
+    if (part.by_level()) {
       const std::size_t contrasts = coding.levels.size() - 1;
       const std::string level = factor.text(coding.levels[offset % contrasts + 1]);
       polynomial = times({{fmt::format("{}[{}]", factor.name, level)}}, polynomial);
       offset /= contrasts;
     } else {
-      polynomial = times(expansion(factor.name, coding, part->power), polynomial);
+      polynomial = times(expansion(factor.name, coding, part.power), polynomial);
     }
   }
   return polynomial;

@@ -177,13 +177,19 @@ Surface pair_surface(const Fit& fit, std::size_t a, std::size_t b) {
 }
 
 /// The triangle of blends of three parts, with the others at their least.
-Surface blend_surface(const Fit& fit, std::span<const std::size_t> parts) {
+Surface blend_surface(const Fit& fit, std::array<std::size_t, 3> parts) {
   const std::vector<analysis::Coding>& codings = fit.model().codings();
   const doe::Study& study = fit.model().study();
   Surface surface;
-  for (const std::size_t f : parts) surface.corners.push_back(study.factors[f].name);
+
   doe::Settings settings;
   for (const analysis::Coding& coding : codings) settings.push_back(coding.from);
+  std::ranges::sort(parts, {}, [&](std::size_t f) {  // the lowest corner faces the viewer
+    doe::Settings pure = settings;
+    pure[f] = codings[f].to;
+    return fit.value_at(pure);
+  });
+  for (const std::size_t f : parts) surface.corners.push_back(study.factors[f].name);
   for (int j = 0; j <= curve_steps; ++j) {
     std::vector<SurfacePoint>& row = surface.mesh.emplace_back();
     for (int i = 0; i <= curve_steps; ++i) {
@@ -286,7 +292,7 @@ std::vector<Html> residual_plots(const analysis::Analysis& analysis) {
   for (PlotPoint& point : by_rank.points)
     point.x = analysis::normal_quantile((++rank - 0.375) / (count + 0.25));
 
-  const auto plot = [](Axis x, const Series& dots, double slope) {
+  const auto plot = [](const Axis& x, const Series& dots, double slope) {
     const auto [first, last] = std::ranges::minmax(dots.points, {}, &PlotPoint::x);
     const Series guide{"",
                        Series::Mark::line,
@@ -310,7 +316,7 @@ std::vector<Html> response_surface_plots(const analysis::Analysis& analysis) {
   });
   std::vector<Surface> surfaces;
   if (study.is_mixture() && factors.size() >= 3)
-    surfaces.push_back(blend_surface(fit, std::span(factors).first(3)));
+    surfaces.push_back(blend_surface(fit, {factors[0], factors[1], factors[2]}));
   for (std::size_t i = 1; !study.is_mixture() && i < std::min<std::size_t>(factors.size(), 3); ++i)
     surfaces.push_back(pair_surface(fit, factors.front(), factors[i]));
   std::vector<Html> plots;

@@ -75,7 +75,7 @@ void add_factor_columns(std::vector<Column>& columns, const doe::Study& study) {
 void add_setting_cells(std::vector<Cell>& cells, const doe::Study& study,
                        const doe::Settings& settings) {
   for (std::size_t f = 0; f < settings.size(); ++f)
-    cells.push_back(setting_cell(study.factors[f], settings[f]));
+    cells.push_back(level_cell(study.factors[f], settings[f]));
 }
 
 /// How much worse than its best run a response is.
@@ -117,7 +117,7 @@ void add_optimum_rows(ResultTable& table, const Optimum& optimum, const Candidat
 
 Cell figure_cell(double value) { return std::isnan(value) ? Cell() : Cell(value); }
 
-Cell setting_cell(const doe::Factor& factor, double setting) {
+Cell level_cell(const doe::Factor& factor, double setting) {
   if (std::isnan(setting)) return {};
   if (!factor.numeric()) return factor.text(setting);
   const bool is_whole = setting == std::round(setting) && std::abs(setting) < 1e15;

@@ -37,7 +37,7 @@ ResultTable optima_table(std::span<const analysis::Optimum> optima);
 /// Empty for NaN.
 Cell figure_cell(double value);
 /// A number where the factor has numbers.
-Cell setting_cell(const doe::Factor& factor, double setting);
+Cell level_cell(const doe::Factor& factor, double setting);
 /// A setting for people, who don't want every digit of an optimum.
 std::string setting_text(const doe::Factor& factor, double setting);
 /// "block=128, precision=fp32", without the settings that are unknown.

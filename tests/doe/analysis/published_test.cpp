@@ -21,7 +21,7 @@ const auto& named(const Items& items, std::string_view name, Name member) {
 }
 
 /// Our name for a published term: "np.square(x1)" is "x1^2".
-std::string our_term(std::string name) {
+std::string our_term(const std::string& name) {
   if (name == "Intercept") return "(intercept)";
   return name.starts_with("np.square(") ? name.substr(10, name.size() - 11) + "^2" : name;
 }

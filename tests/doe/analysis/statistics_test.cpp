@@ -31,7 +31,7 @@ template <typename Truth>
 Dataset simulated(int count, const std::string& rest, const Truth& truth, int low = -1,
                   int high = 1) {
   std::vector<std::string> factors;
-  for (char name = 'a'; name < 'a' + count; ++name) {
+  for (const char name : std::string_view("abcd").substr(0, count)) {
     factors.push_back(fmt::format(
         R"({{"name": "{}", "type": "continuous", "levels": [{}, {}]{}}})", name, low, high,
         name == 'a' && rest.find("split_plot") != std::string::npos ? R"(, "role": "whole_plot")"
@@ -141,6 +141,7 @@ TEST(Statistics, LevelsThatOccurOnlyTogetherHaveNoEffect) {
   EXPECT_NEAR(effect_named(analysis, "a").squares.sum, 3.25 * 3.25, 1e-12);
   EXPECT_TRUE(std::isnan(analysis.fit->value_at({2, 0})));
   EXPECT_THAT(analysis.notes, Contains(HasSubstr("only together")));
+  EXPECT_THAT(analysis.notes, Contains(HasSubstr("terms overlap")));
 }
 
 TEST(Designs, BlocksTakeUpWhatDiffersBetweenThem) {
