@@ -48,38 +48,50 @@ TILEWISE_INLINE void store_sectors(const Params& params, u32 batch, u32 m, u32 n
   store_pair(params, batch, at, odd ? traded : left, odd ? right : traded);
 }
 
-/// Finishes and stores the piece whose sums start at (row, column).
-TILEWISE_INLINE void store_piece(const Params& params, const Epilogue& epilogue, u32 batch,
-                                 const float* sums, u32 row, u32 column) {
-  const auto cell = [&](int offset, int lower) {
-    return finish_cell(epilogue, sums, row, column, offset, lower);
-  };
-  if constexpr (output_size == 2 && spec.aligned_output && !spec.gated()) {
+/// Finishes and stores the piece that starts `first` columns into a strip.
+TILEWISE_INLINE void store_piece(const Params& params, u32 batch, const Strip& strip, int first) {
+  if constexpr (spec.stores_sectors()) {
     // All is computed before anything is stored, or each store would hold up the next load of C.
     u32 cells[2][2];
 #pragma unroll
     for (int i = 0; i < spec.piece_columns() / 4; ++i) {
-      cells[i / 2][i % 2] = pack<spec.output>(cell(i / 2 * 8, i % 2));
+      cells[i / 2][i % 2] = strip.rounded(first + i / 2 * 8, i % 2);
     }
 #pragma unroll
     for (int i = 0; i < spec.piece_columns() / 8; ++i) {
       if constexpr (spec.swap_ab) {
-        store_sectors(params, batch, column + i * 8, row, transpose(cells[i][0]),
-                      transpose(cells[i][1]));
+        store_sectors(params, batch, strip.column() + first + i * 8, strip.row(),
+                      transpose(cells[i][0]), transpose(cells[i][1]));
       } else {
-        store_sectors(params, batch, row + i * 8, column, cells[0][i], cells[1][i]);
+        store_sectors(params, batch, strip.row() + i * 8, strip.column() + first, cells[0][i],
+                      cells[1][i]);
       }
     }
   } else {
     constexpr int columns = spec.gated() && !spec.swap_ab ? 8 : spec.piece_columns();
     constexpr int halves = spec.gated() && spec.swap_ab ? 1 : 2;
 #pragma unroll
-    for (int offset = 0; offset < columns; offset += 8) {
+    for (int column = first; column < first + columns; column += 8) {
 #pragma unroll
       for (int lower = 0; lower < halves; ++lower) {
-        store_cell(params, batch, Position::of_cell(row + lower * 8, column + offset),
-                   cell(offset, lower));
+        store_cell(params, batch, strip.position(column, lower), strip.result(column, lower));
       }
+    }
+  }
+}
+
+/// Finishes and stores a warp's 16 rows of sums, which start at (row, column).
+template <int columns>
+TILEWISE_INLINE void store_rows(const Params& params, const Epilogue& epilogue, u32 batch,
+                                const float* sums, u32 row, u32 column) {
+  constexpr int strip_columns = 32;
+#pragma unroll
+  for (int first = 0; first < columns; first += strip_columns) {
+    const Strip strip(epilogue, sums + first / 2, row, column + first);
+#pragma unroll
+    for (int piece = 0; piece < strip_columns && first + piece < columns;
+         piece += spec.piece_columns()) {
+      store_piece(params, batch, strip, piece);
     }
   }
 }

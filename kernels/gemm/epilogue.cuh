@@ -14,15 +14,6 @@ struct Position {
   u32 m;
   u32 n;
 
-  /// Of the cell whose sums start at this row and column of the kernel's axes.
-  static TILEWISE_INLINE Position of_cell(u32 row, u32 column) {
-    constexpr u32 fold = spec.gated() ? 2 : 1;
-    const u32 lane_row = lane_index() / 4;
-    const u32 lane_column = lane_index() % 4 * 2;
-    if constexpr (spec.swap_ab) return {column + lane_column, row / fold + lane_row};
-    return {row + lane_row, column / fold + lane_column};
-  }
-
   TILEWISE_INLINE Position second() const {
     return spec.swap_ab ? Position{m + 1, n} : Position{m, n + 1};
   }
@@ -156,20 +147,55 @@ class Epilogue {
   float alpha_;
 };
 
-/// Tensor cores keep a warp's 16 rows of sums as an upper and a lower cell for each 8 columns.
-TILEWISE_INLINE float2 cell_of(const float* sums, int column, int lower) {
-  return {sums[column / 2 + lower * 2], sums[column / 2 + lower * 2 + 1]};
-}
+/// A warp's 16 rows of sums, from some column on. Tensor cores keep them as an upper and a lower
+/// cell for each 8 columns.
+class Strip {
+ public:
+  /// `sums` start at (row, column) of the kernel's axes.
+  TILEWISE_INLINE Strip(const Epilogue& epilogue, const float* sums, u32 row, u32 column)
+      : epilogue_(epilogue), sums_(sums), row_(row), column_(column) {
+    const u32 lane_row = lane_index() / 4;
+    const u32 lane_column = lane_index() % 4 * 2;
+    origin_ = spec.swap_ab ? Position{column + lane_column, row / fold + lane_row}
+                           : Position{row + lane_row, column / fold + lane_column};
+    // Seeing that strips share addresses and loads, the compiler would keep them all and spill.
+    if constexpr (spec.crowds_epilogue()) origin_ = {hidden(origin_.m), hidden(origin_.n)};
+  }
 
-/// The result cell made from the sums at `offset` columns into a warp's 16 rows, which start at
-/// (row, column). A gated kernel takes the next cell along n too.
-TILEWISE_INLINE float2 finish_cell(const Epilogue& epilogue, const float* sums, u32 row, u32 column,
-                                   int offset, int lower) {
-  const float2 sum = cell_of(sums, offset, lower);
-  const float2 up = !spec.gated()  ? sum
-                    : spec.swap_ab ? cell_of(sums, offset, 1)
-                                   : cell_of(sums, offset + 8, lower);
-  return epilogue.finish(sum, up, Position::of_cell(row + lower * 8, column + offset));
-}
+  TILEWISE_INLINE u32 row() const { return row_; }
+  TILEWISE_INLINE u32 column() const { return column_; }
+
+  TILEWISE_INLINE Position position(int column, int lower) const {
+    return spec.swap_ab ? Position{origin_.m + column, origin_.n + lower * 8}
+                        : Position{origin_.m + lower * 8, origin_.n + column / fold};
+  }
+
+  /// The result cell made from the sums at `column`. A gated kernel takes the next cell along n
+  /// too.
+  TILEWISE_INLINE float2 result(int column, int lower) const {
+    const float2 sum = cell(column, lower);
+    const float2 up = !spec.gated()  ? sum
+                      : spec.swap_ab ? cell(column, 1)
+                                     : cell(column + 8, lower);
+    return epilogue_.finish(sum, up, position(column, lower));
+  }
+
+  TILEWISE_INLINE u32 rounded(int column, int lower) const {
+    return pack<spec.output>(result(column, lower));
+  }
+
+ private:
+  static constexpr u32 fold = spec.gated() ? 2 : 1;
+
+  TILEWISE_INLINE float2 cell(int column, int lower) const {
+    return {sums_[column / 2 + lower * 2], sums_[column / 2 + lower * 2 + 1]};
+  }
+
+  const Epilogue& epilogue_;
+  const float* sums_;
+  u32 row_;
+  u32 column_;
+  Position origin_;
+};
 
 }  // namespace tilewise::kernel

@@ -152,11 +152,8 @@ TILEWISE_INLINE void gemm(const PortableParams& params) {
     const Epilogue epilogue(params, tile);
 #pragma unroll
     for (int i = 0; i < warp_rows / 16; ++i) {
-#pragma unroll
-      for (int j = 0; j < warp_columns / 16; ++j) {
-        store_piece(params, epilogue, tile.batch, sums[i] + j * 8, tile.row + row + i * 16,
-                    tile.column + column + j * 16);
-      }
+      store_rows<warp_columns>(params, epilogue, tile.batch, sums[i], tile.row + row + i * 16,
+                               tile.column + column);
     }
   }
 }

@@ -86,9 +86,21 @@ struct Spec {
     return (warp_pieces() + split_k - 1) / split_k * (split_k - 1) * piece_bytes();
   }
 
+  /// Whether a direct store can write whole sectors, and not single elements.
+  constexpr bool stores_sectors() const {
+    return size_of(output) == 2 && aligned_output && !gated();
+  }
+
+  /// Whether the epilogue has enough addresses and loaded values to crowd the sums out.
+  constexpr bool crowds_epilogue() const {
+    return accumulators() > 32 && (bias || adds_c || scaling == Scaling::row ||
+                                   (!staged_store && (persistent || !stores_sectors())));
+  }
+
   // Registers a consumer thread. The margin is for addresses, counters and the epilogue.
   constexpr int register_margin() const {
-    return bias || adds_c || scaling == Scaling::row || scaling == Scaling::block ? 40 : 32;
+    if (crowds_epilogue()) return adds_c || scaling == Scaling::row ? (swap_ab ? 80 : 64) : 48;
+    return scaling == Scaling::block ? 40 : 32;
   }
   constexpr int essential_registers() const {
     return accumulators() + (promote ? tile_columns / 2 : 0) + register_margin();
@@ -101,13 +113,17 @@ struct Spec {
   }
   constexpr int held_registers() const { return blocks() * output_columns() / 4; }
 
+  constexpr int deferral_registers() const {
+    return held_registers() + (crowds_epilogue() ? 0 : 8);
+  }
+
   /// Whether a finished tile waits in registers, to be stored while the next is multiplied.
   constexpr bool deferred_store() const {
     return staged_store && persistent && !pingpong &&
-           essential_registers() + held_registers() + (adds_c ? 16 : 8) <= register_limit();
+           essential_registers() + deferral_registers() <= register_limit();
   }
   constexpr int registers() const {
-    return essential_registers() + (deferred_store() ? held_registers() + 8 : 0);
+    return essential_registers() + (deferred_store() ? deferral_registers() : 0);
   }
 
   constexpr int producer_warps() const { return scaling == Scaling::block ? 3 : 2; }

@@ -30,6 +30,9 @@ TILEWISE_INLINE u32 lane_index() { return threadIdx.x % 32; }
 /// takes tens of cycles, often on the critical path.
 TILEWISE_INLINE u32 held_uniform(u32 value) { return __shfl_sync(all_lanes, value, 0); }
 
+/// The same value, but the compiler can't tell that it is.
+TILEWISE_INLINE u32 hidden(u32 value) { return __shfl_sync(all_lanes, value, lane_index()); }
+
 TILEWISE_INLINE u32 warp_index() { return held_uniform(threadIdx.x / 32); }
 
 /// Waits until the kernels before this one in the stream have ended and their writes are visible.

@@ -73,8 +73,9 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
       staged.store(sums, epilogue, current, !more);
     } else {
 #pragma unroll
-      for (int piece = 0; piece < spec.warp_pieces(); ++piece) {
-        store_own_piece(params, epilogue, current, warp_row, piece, sums_of_piece(sums, piece));
+      for (int block = 0; block < spec.blocks(); ++block) {
+        store_rows<spec.tile_columns>(params, epilogue, current.batch, sums[block],
+                                      current.row + warp_row + block * block_rows, current.column);
       }
     }
   }

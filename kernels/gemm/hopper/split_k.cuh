@@ -18,13 +18,6 @@ TILEWISE_INLINE const float* sums_of_piece(const Sums& sums, int piece) {
   return sums[piece / pieces_per_row] + piece % pieces_per_row * piece_sums;
 }
 
-TILEWISE_INLINE void store_own_piece(const Params& params, const Epilogue& epilogue,
-                                     const Tile& tile, u32 warp_row, int piece, const float* sums) {
-  store_piece(params, epilogue, tile.batch, sums,
-              tile.row + warp_row + piece / pieces_per_row * block_rows,
-              tile.column + piece % pieces_per_row * spec.piece_columns());
-}
-
 class Reduction {
  public:
   TILEWISE_INLINE Reduction(const HopperParams& params, Shared shared, u32 warp)
@@ -77,7 +70,10 @@ class Reduction {
 #pragma unroll
         for (int i = 0; i < piece_sums; i += 4)
           add_up(total + i, sums_of_piece(sums, piece) + i, offset_in_slots(piece, i));
-        store_own_piece(params_, epilogue, tile, warp_row, piece, total);
+        store_rows<spec.piece_columns()>(
+            params_, epilogue, tile.batch, total,
+            tile.row + warp_row + piece / pieces_per_row * block_rows,
+            tile.column + piece % pieces_per_row * spec.piece_columns());
       }
     }
   }

@@ -36,9 +36,9 @@ class StagedStore {
     if constexpr (spec.deferred_store()) {
       // The tensor cores idle meanwhile, so the commonest case is spared its multiplications.
       if (is_plain && params_.alpha == 1) {
-        hold(Rounded{sums, epilogue.with_alpha_one(), tile, first_row_});
+        hold(sums, epilogue.with_alpha_one());
       } else {
-        hold(Rounded{sums, epilogue, tile, first_row_});
+        hold(sums, epilogue);
       }
     }
     const bool in_ring = last && !spec.pingpong;
@@ -46,19 +46,21 @@ class StagedStore {
     if constexpr (spec.deferred_store()) {
       if (last) flush(true);
     } else {
-      static_for<spec.chunks()>(
-          [&](auto chunk) { send(chunk, Rounded{sums, epilogue, tile, first_row_}, in_ring); });
+      static_for<spec.chunks()>([&](auto chunk) {
+        const Strip strip = strip_of(chunk, sums, epilogue);
+        send(chunk, in_ring,
+             [&](int column, int lower) { return strip.rounded(column * fold, lower); });
+      });
     }
   }
 
   /// Sends the next held chunk, if there is one.
   TILEWISE_INLINE void send_held(bool in_ring = false) {
     if (!spec.deferred_store() || next_chunk_ == spec.chunks()) return;
-    const auto held = [&](int block, int column, int lower) {
-      return held_[block * cells_per_block + column / 4 + lower];
-    };
     static_for<spec.deferred_store() ? spec.chunks() : 0>([&](auto chunk) {
-      if (next_chunk_ == chunk.value) send(chunk, held, in_ring);
+      if (next_chunk_ != chunk.value) return;
+      const u32* held = held_ + Chunk<chunk.value>::first_held;
+      send(chunk, in_ring, [&](int column, int lower) { return held[column / 4 + lower]; });
     });
     ++next_chunk_;
   }
@@ -74,29 +76,33 @@ class StagedStore {
   static constexpr bool is_plain = spec.scaling == Scaling::none && !spec.bias && !spec.adds_c &&
                                    spec.activation == Activation::none;
 
-  /// Finishes and rounds a cell of the tile when asked for it, which keeps few registers busy.
-  struct Rounded {
-    const Sums& sums;
-    const Epilogue epilogue;
-    const Tile& tile;
-    const u32 first_row;
-
-    TILEWISE_INLINE u32 operator()(int block, int column, int lower) const {
-      const u32 row = tile.row + first_row + block * block_rows + warp_in_group() * 16;
-      return pack<spec.output>(
-          finish_cell(epilogue, sums[block], row, tile.column, column * fold, lower));
-    }
+  template <int index>
+  struct Chunk {
+    static constexpr int block = index / chunks_per_block;
+    static constexpr int first = index % chunks_per_block * chunk_columns;
+    static constexpr int rest = spec.output_columns() - first;
+    static constexpr int width = rest < chunk_columns ? rest : chunk_columns;
+    static constexpr int first_held = block * cells_per_block + first / 4;
   };
+
+  template <int index>
+  TILEWISE_INLINE Strip strip_of(Index<index>, const Sums& sums, const Epilogue& epilogue) const {
+    using Part = Chunk<index>;
+    return {epilogue, sums[Part::block] + Part::first * fold / 2,
+            row_ + Part::block * block_rows + warp_in_group() * 16, (column_ + Part::first) * fold};
+  }
 
   static TILEWISE_INLINE u32 warp_in_group() { return threadIdx.x / warp_size % 4; }
   TILEWISE_INLINE void sync_group() const { sync_threads(2 + consumer_, warpgroup_size); }
 
-  template <typename Cells>
-  TILEWISE_INLINE void hold(Cells cell) {
+  TILEWISE_INLINE void hold(const Sums& sums, const Epilogue& epilogue) {
+    static_for<spec.chunks()>([&](auto chunk) {
+      using Part = Chunk<chunk.value>;
+      const Strip strip = strip_of(chunk, sums, epilogue);
 #pragma unroll
-    for (int i = 0; i < spec.held_registers(); ++i) {
-      held_[i] = cell(i / cells_per_block, i % cells_per_block / 2 * 8, i % 2);
-    }
+      for (int i = 0; i < Part::width / 4; ++i)
+        held_[Part::first_held + i] = strip.rounded(i / 2 * 8 * fold, i % 2);
+    });
     next_chunk_ = 0;
   }
 
@@ -136,31 +142,28 @@ class StagedStore {
     return row * width * 2 + (own_column / 8 ^ (width == chunk_columns ? lane % 8 : 0)) * 16;
   }
 
+  /// `cell(column, lower)` gives the chunk's rounded cells.
   template <int chunk, typename Cells>
-  TILEWISE_INLINE void send(Index<chunk>, Cells cell, bool in_ring) {
-    constexpr int block = chunk / chunks_per_block;
-    constexpr int first = chunk % chunks_per_block * chunk_columns;
-    constexpr int rest = spec.output_columns() - first;
-    constexpr int width = rest < chunk_columns ? rest : chunk_columns;
-
+  TILEWISE_INLINE void send(Index<chunk>, bool in_ring, Cells cell) {
+    using Part = Chunk<chunk>;
+    constexpr int width = Part::width;
     const u32 buffer = acquire_buffer(chunk, in_ring);
 #pragma unroll
     for (int column = 0; column < width; column += 16) {
       const u32 address = buffer + lane_offset<width>(column);
-      const int at = first + column;
       if (column + 16 <= width) {
-        store_cells<spec.swap_ab>(address, cell(block, at, 0), cell(block, at, 1),
-                                  cell(block, at + 8, 0), cell(block, at + 8, 1));
+        store_cells<spec.swap_ab>(address, cell(column, 0), cell(column, 1), cell(column + 8, 0),
+                                  cell(column + 8, 1));
       } else {
-        store_transposed_cells(address, cell(block, at, 0), cell(block, at, 1));
+        store_transposed_cells(address, cell(column, 0), cell(column, 1));
       }
     }
     publish_to_tma();
     sync_group();
     // Sending takes a while. A reused buffer's stores must be one thread's, to be waited for.
     if (warp_ == (in_ring ? chunk % 4 : 0) && elect_one()) {
-      const u32 row = row_ + block * block_rows;
-      const u32 column = column_ + first;
+      const u32 row = row_ + Part::block * block_rows;
+      const u32 column = column_ + Part::first;
       const Position at = spec.swap_ab ? Position{column, row} : Position{row, column};
       if (at.inside(params_)) {
         store_box(width == chunk_columns ? params_.chunk_map : params_.last_chunk_map,
