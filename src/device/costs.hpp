@@ -64,6 +64,7 @@ namespace tilewise {
   X(direct_store_cycles_per_sum, 3.866) \
   X(scalar_store_cycles_per_sum, 30) \
   X(store_bytes_per_cycle, 20.9) \
+  X(direct_store_bytes_per_cycle, 19) \
   X(pingpong_store_share, 1.946) \
   X(held_tile_cycles_per_sum, 8.956) \
   X(tile_turnover_cycles, 383.7) \

@@ -49,7 +49,10 @@ class Model {
   }
 
   bool stores_straddle() const {
-    return (gemm::output_n(workload_.problem) | (config_.swap_ab ? config_.tile_m : config_.tile_n)) % 64 != 0;
+    return (gemm::output_n(workload_.problem) |
+            (config_.swap_ab ? config_.tile_m : config_.tile_n)) %
+               64 !=
+           0;
   }
 
   double tensor_step_cycles() const {
@@ -74,12 +77,16 @@ class Model {
   /// An SM can take in more lines than it can ask for, which is what makes multicast pay.
   double feed_step_cycles() const {
     const auto requests = [&](const Side& side, int sharers) {
-      return side.block_lines * (1.0 / sharers + (sharers > 1 ? costs_.multicast_request_penalty : 0));
+      return side.block_lines *
+             (1.0 / sharers + (sharers > 1 ? costs_.multicast_request_penalty : 0));
     };
-    const double asking = costs_.request_cycles * (requests(estimate_.rows, config_.cluster_n) + requests(estimate_.columns, config_.cluster_m));
+    const double asking = costs_.request_cycles * (requests(estimate_.rows, config_.cluster_n) +
+                                                   requests(estimate_.columns, config_.cluster_m));
     const bool scaled = workload_.problem.scaling == Scaling::block;
-    const double taking = block_lines() * std::max(line_bytes / costs_.feed_bytes_per_cycle, scaled ? costs_.scale_cycles_per_line : 0);
-    return soft_max(estimate_.slabs_per_step * std::max(asking, taking), costs_.producer_step_cycles, costs_.overlap_loss);
+    const double taking = block_lines() * std::max(line_bytes / costs_.feed_bytes_per_cycle,
+                                                   scaled ? costs_.scale_cycles_per_line : 0);
+    return soft_max(estimate_.slabs_per_step * std::max(asking, taking),
+                    costs_.producer_step_cycles, costs_.overlap_loss);
   }
 
   /// TMA is slow over the end of k, where it fills in zeros.
@@ -92,12 +99,14 @@ class Model {
 
   double load_latency() const {
     const double miss_rate = 1 - estimate_.l2_hit_rate();
-    return 1e-3 * (costs_.dram_latencies * device_.rates.dram_latency_ns * (1 + costs_.loaded_latency_share * miss_rate) +
+    return 1e-3 * (costs_.dram_latencies * device_.rates.dram_latency_ns *
+                       (1 + costs_.loaded_latency_share * miss_rate) +
                    costs_.l2_latencies * device_.rates.l2_latency_ns) +
            (multicasts() ? costs_.multicast_latency_cycles * cycle_ : 0);
   }
 
-  /// How often a tile waits for a stage to go round. The first refill is a whole wait, however short.
+  /// How often a tile waits for a stage to go round. The first refill is a whole wait, however
+  /// short.
   double laps() const {
     const double stages = config_.stages;
     if (config_.persistent && estimate_.waves > 1) return estimate_.steps / stages;
@@ -114,7 +123,8 @@ class Model {
 
   /// L2's bandwidth is divided among the GPCs, so a few SMs can't use all of it.
   double l2_crowding(double clusters) const {
-    return 1 + costs_.idle_sm_l2_penalty * std::max(0.0, 1 - clusters * estimate_.cluster_size / device_.sms);
+    return 1 + costs_.idle_sm_l2_penalty *
+                   std::max(0.0, 1 - clusters * estimate_.cluster_size / device_.sms);
   }
 
   double dram_time() const {
@@ -123,8 +133,10 @@ class Model {
         estimate_.written_bytes * estimate_.written_bytes / (estimate_.written_bytes + absorbed);
     // DRAM likes long runs of whole lines.
     const bool along_n = (config_.raster == Raster::n) != config_.swap_ab;
-    const double run = (config_.swap_ab ? config_.tile_m : config_.tile_n) * (along_n ? 8 : config_.swizzle);
-    const double scattering = (stores_straddle() ? costs_.dram_write_straddle_penalty : 0) + costs_.dram_write_scatter_penalty * 128 / run;
+    const double run =
+        (config_.swap_ab ? config_.tile_m : config_.tile_n) * (along_n ? 8 : config_.swizzle);
+    const double scattering = (stores_straddle() ? costs_.dram_write_straddle_penalty : 0) +
+                              costs_.dram_write_scatter_penalty * 128 / run;
     const double added = workload_.problem.epilogue.residual ? estimate_.written_bytes : 0;
     return dram_byte_ * (estimate_.dram_read_bytes *
                              (1 + costs_.dram_short_run_penalty / estimate_.slabs_per_step) +
@@ -134,7 +146,8 @@ class Model {
   /// What the useful multiplications take at the rate that the power limit allows.
   double useful_time() const {
     const Problem& problem = workload_.problem;
-    return 0.5e-6 * gemm::operations(problem) * kernel::size_of(problem.dtype) / device_.rates.tensor_tflops;
+    return 0.5e-6 * gemm::operations(problem) * kernel::size_of(problem.dtype) /
+           device_.rates.tensor_tflops;
   }
 
   /// The clock falls as the chip draws more current, which adds time in proportion to the work.
@@ -150,7 +163,8 @@ class Model {
     if (clusters > estimate_.spread_clusters) return 2 + costs_.paired_penalty;
     // The next launch's blocks arrive while these run, and may pair up on the SMs left idle.
     if (estimate_.blocks_per_sm == 1) return 1;
-    return 1 + costs_.crowding_penalty * std::clamp(3 * clusters / estimate_.spread_clusters - 1.5, 0.0, 1.0);
+    return 1 + costs_.crowding_penalty *
+                   std::clamp(3 * clusters / estimate_.spread_clusters - 1.5, 0.0, 1.0);
   }
 
   void time_main_loop(Prediction& prediction) const {
@@ -167,8 +181,9 @@ class Model {
 
     const auto add_waves = [&](double count, double clusters) {
       const double crowd = crowding(clusters);
-      const Bounds wave{std::max(crowd * steps * tensor_step_, clusters * powered) + clusters * slowing, crowd * tile_feed,
-                        tile_latency, clusters * l2 * l2_crowding(clusters), clusters * dram};
+      const Bounds wave{
+          std::max(crowd * steps * tensor_step_, clusters * powered) + clusters * slowing,
+          crowd * tile_feed, tile_latency, clusters * l2 * l2_crowding(clusters), clusters * dram};
       const double memory = soft_max(soft_max(wave.feed, wave.l2, loss),
                                      soft_max(wave.latency, wave.dram, loss), loss);
       prediction.main_loop += count * soft_max(wave.tensor, memory, costs_.tensor_overlap_loss);
@@ -198,9 +213,11 @@ class Model {
     const bool hidden = 2 * first_wave <= estimate_.spread_clusters *
                                               (config_.persistent ? estimate_.blocks_per_sm : 1) ||
                         2 * first_wave <= estimate_.resident_clusters;
-    const double prologue = costs_.prologue_cycles + costs_.warp_launch_cycles * kernel_.threads / 32;
+    const double prologue =
+        costs_.prologue_cycles + costs_.warp_launch_cycles * kernel_.threads / 32;
     const bool paired = first_wave > estimate_.spread_clusters;
-    return (paired ? cycle_ * costs_.paired_cycles : 0) + costs_.launch_share * device_.rates.launch_us +
+    return (paired ? cycle_ * costs_.paired_cycles : 0) +
+           costs_.launch_share * device_.rates.launch_us +
            costs_.first_load_latencies * 1e-3 * device_.rates.dram_latency_ns +
            cycle_ * ((hidden ? 0.1 : 1) * prologue +
                      costs_.cluster_block_cycles * estimate_.cluster_size);
@@ -218,7 +235,8 @@ class Model {
   double finishing() const {
     const Problem& problem = workload_.problem;
     const Epilogue& epilogue = problem.epilogue;
-    const int operands = (epilogue.bias ? 1 : 0) + (epilogue.residual ? 3 : 0) +
+    const int operands = (epilogue.bias ? 1 : 0) +
+                         (epilogue.residual ? (config_.swap_ab ? 6 : 3) : 0) +
                          (problem.scaling == Scaling::row ? 2 : 0);
     const double per_sum =
         (epilogue.activation > Activation::relu ? costs_.activation_cycles_per_sum : 0) +
@@ -236,13 +254,17 @@ class Model {
                                            : costs_.scalar_store_cycles_per_sum;
     const double padding = staged ? std::ceil(config_.tile_n / 64.0) * 64 / config_.tile_n : 1;
     const double issue = per_sum * sums_ * (1 + padding) / 2 / config_.split_k;
-    const double bytes = estimate_.written_bytes / estimate_.blocks() * (clusters > estimate_.spread_clusters ? 2 : 1);
-    return cycle_ * (std::max(issue, bytes / costs_.store_bytes_per_cycle) + (staged ? costs_.tma_store_cycles : 0));
+    const double bytes = estimate_.written_bytes / estimate_.blocks() *
+                         (clusters > estimate_.spread_clusters ? 2 : 1);
+    return cycle_ * (std::max(issue, bytes / (staged ? costs_.store_bytes_per_cycle
+                                                     : costs_.direct_store_bytes_per_cycle)) +
+                     (staged ? costs_.tma_store_cycles : 0));
   }
 
   double turnover(const Prediction& prediction) const {
     const double epilogue = store(estimate_.resident_clusters) + finishing();
-    if (!config_.persistent) return epilogue + prediction.reduction + cycle_ * costs_.block_turnover_cycles;
+    if (!config_.persistent)
+      return epilogue + prediction.reduction + cycle_ * costs_.block_turnover_cycles;
     const double share = config_.schedule == Schedule::pingpong ? costs_.pingpong_store_share : 1;
     const double tile = prediction.main_loop / estimate_.waves;
     const double uncovered = soft_max(share * epilogue, tile, costs_.overlap_loss) - tile;

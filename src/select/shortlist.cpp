@@ -25,8 +25,10 @@ class Sieve {
     slabs_ = static_cast<unsigned>(ceil_div(problem.k * element_bytes, kernel::line_bytes));
     sms_ =
         workload.constraints.sms != 0 ? std::min(workload.constraints.sms, device.sms) : device.sms;
-    const double straddling = 1 + (problem.k * element_bytes % kernel::line_bytes != 0 ? costs_.line_straddle_penalty : 0) +
-                              (problem.k * element_bytes % 32 != 0 ? costs_.sector_straddle_penalty : 0);
+    const double straddling =
+        1 +
+        (problem.k * element_bytes % kernel::line_bytes != 0 ? costs_.line_straddle_penalty : 0) +
+        (problem.k * element_bytes % 32 != 0 ? costs_.sector_straddle_penalty : 0);
     feed_line_ = kernel::line_bytes / costs_.feed_bytes_per_cycle;
     const double depth = 1.0 * slabs_ * kernel::line_bytes;
     l2_line_ = straddling * static_cast<double>(matrices_) * depth * clock /
@@ -34,7 +36,8 @@ class Sieve {
     dram_ = depth * static_cast<double>(matrices_ * m_ + problem.batch * n_) * clock /
             (device.rates.dram_gb_per_s * costs_.dram_share);
     droop_ = costs_.dram_droop * dram_;
-    powered_ = costs_.power_limit_share * 0.5e-3 * gemm::operations(problem) * element_bytes * clock / device.rates.tensor_tflops;
+    powered_ = costs_.power_limit_share * 0.5e-3 * gemm::operations(problem) * element_bytes *
+               clock / device.rates.tensor_tflops;
     promotes_ = gemm::is_fp8(problem.dtype) && !problem.fast_accumulation;
     kept_.reserve(count + 1);
   }
@@ -137,14 +140,17 @@ class Sieve {
 
     const double waves =
         clusters <= resident ? 1 : static_cast<double>(ceil_div(clusters, resident));
-    const double l2 =
-        l2_line_ * (1.0 * tiles.rows * team_columns + 1.0 * tiles.columns * team_rows);
+    const double idle = std::max(0.0, 1 - static_cast<double>(clusters * size) / device_.sms);
+    const double l2 = l2_line_ * (1 + costs_.idle_sm_l2_penalty * idle) *
+                      (1.0 * tiles.rows * team_columns + 1.0 * tiles.columns * team_rows);
     const double loss = costs_.overlap_loss;
     const double memory =
         soft_max(soft_max(waves * slabs * tiles.lines * feed_line_, l2, loss), dram_, loss);
-    const double tensor = std::max(waves * slabs * tiles.tensor_slab, powered_) + droop_ + costs_.l2_droop * l2;
+    const double tensor =
+        std::max(waves * slabs * tiles.tensor_slab, powered_) + droop_ + costs_.l2_droop * l2;
     const double turnover = costs_.tile_turnover_cycles;
-    const double cycles = soft_max(tensor, memory, costs_.tensor_overlap_loss) + ends + (waves - 1) * turnover + costs_.cluster_block_cycles * size;
+    const double cycles = soft_max(tensor, memory, costs_.tensor_overlap_loss) + ends +
+                          (waves - 1) * turnover + costs_.cluster_block_cycles * size;
     if (cycles >= cutoff()) return;
     kept_.push_back({cycles, partition});
     std::ranges::push_heap(kept_, {}, &Entry::cycles);
