@@ -36,9 +36,11 @@ class Planner {
 
   void plan(const Problem& problem) {
     const gemm::Workload workload = gemm::Workload::packed(problem);
+    // Now and then even what the selector rules out, to check that it is right to.
+    using gemm::native::Breadth;
+    const Breadth breadth = random_() % 4 == 0 ? Breadth::everything : Breadth::plausible;
     std::vector<Entry> entries;
-    for (const Config& config :
-         gemm::native::all_configs(workload, device_, gemm::native::Breadth::plausible)) {
+    for (const Config& config : gemm::native::all_configs(workload, device_, breadth)) {
       const selection::Scored scored = selection::score_in_best_order(workload, config, device_);
       entries.push_back({std::log(scored.microseconds()), scored.config()});
     }

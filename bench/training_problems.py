@@ -1,9 +1,9 @@
 """Draws problems to fit the analytical model on.
 
-    training_problems.py LAYERS.csv COUNT SEED > PROBLEMS.csv
+    training_problems.py LAYERS.csv COUNT SEED [COLUMN=VALUE ...] > PROBLEMS.csv
 
 Half are language-model layers, from a table with columns n and k, at random token counts. The rest
-have random sizes. None shares its (n, k) with bench/shapes.csv, on which speed is reported.
+have random sizes. None shares its (n, k) with a table in this folder, on which speed is reported.
 """
 
 import csv
@@ -34,16 +34,22 @@ def draw(dice: random.Random, layers: list[tuple[int, int]]) -> tuple[int, int, 
     return m, n, log_uniform(dice, 96, 16384, dice.choice([8, 64, 128, 256, 256]))
 
 
-def main(layers_path: str, count: str, seed: str) -> None:
-    reported = layers_in(Path(__file__).with_name("shapes.csv"))
+def main(layers_path: str, count: str, seed: str, *settings: str) -> None:
+    reported = set().union(*map(layers_in, Path(__file__).parent.glob("*.csv")))
+    fixed = dict(setting.split("=") for setting in settings)
+    k_multiple = 16 if fixed.get("dtype") in ("e4m3", "e5m2") else 8
     layers = sorted(layers_in(Path(layers_path)) - reported)
     dice = random.Random(int(seed))
     problems: dict[tuple[int, int, int], None] = {}
     while len(problems) < int(count):
         m, n, k = draw(dice, layers)
-        if (n, k) not in reported and 2 * m * n * k <= MOST_OPERATIONS and n * k <= MOST_WEIGHTS:
+        fits = 2 * m * n * k <= MOST_OPERATIONS and n * k <= MOST_WEIGHTS
+        aligned = k % k_multiple == 0 and (m % 8 == 0 or fixed.get("a_layout") != "col")
+        if fits and aligned and (n, k) not in reported:
             problems[m, n, k] = None
-    csv.writer(sys.stdout, lineterminator="\n").writerows([("m", "n", "k"), *problems])
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["m", "n", "k", *fixed])
+    writer.writerows([*sizes, *fixed.values()] for sizes in problems)
 
 
 if __name__ == "__main__":

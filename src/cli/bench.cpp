@@ -36,9 +36,17 @@ std::vector<report::BenchResult> run_bench(const BenchArguments& arguments) {
       note("{} is empty, and left out", gemm::describe(problem));
       continue;
     }
-    results.push_back({problem, select(problem, gpu.handle(), constraints)});
+    try {
+      results.push_back({problem, select(problem, gpu.handle(), constraints)});
+    } catch (const InputError& error) {
+      // A list of shapes is often run with a type that a few of them don't suit.
+      if (problems.size() == 1) throw;
+      warn("left out: {}", error.what());
+      continue;
+    }
     batch.add(gemm::Workload::packed(problem, constraints), results.back().pick.config);
   }
+  if (results.empty()) reject("none of the problems can be run");
   batch.compile(0, true);
 
   blas::Benchmark benchmark;

@@ -97,7 +97,8 @@ std::string size_text(const Problem& problem) {
 }
 
 Problem parse_size(std::string_view text, Problem base) {
-  std::string plain = lower(text);
+  std::string plain(text);
+  std::ranges::replace(plain, 'X', 'x');
   constexpr std::string_view times = "×";
   for (std::size_t at = 0; (at = plain.find(times)) != std::string::npos;) {
     plain.replace(at, times.size(), "x");

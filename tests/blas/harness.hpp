@@ -82,18 +82,13 @@ class Dice {
 };
 
 /// Compiles all at once, then checks each case twice, for right and for repeatable results.
-/// Returns their checksums.
-inline std::vector<std::uint64_t> expect_right(const std::vector<Case>& cases) {
+inline void expect_right(const std::vector<Case>& cases) {
   blas::Gpu& gpu = blas::Gpu::current();
   parallel_for(cases.size(), [&](std::size_t i) {
     const auto compiled = blas::compile_config(cases[i].workload(), cases[i].config, gpu.device());
-    if (compiled.resources.spill_bytes > 0) {
-      std::printf("spills %d bytes: %s\n", compiled.resources.spill_bytes,
-                  compiled.lowered_name.c_str());
-    }
+    EXPECT_EQ(compiled.resources.spill_bytes, 0) << compiled.lowered_name;
   });
   blas::Testbed testbed;
-  std::vector<std::uint64_t> checksums;
   for (const Case& each : cases) {
     SCOPED_TRACE(gemm::describe(each.problem) + " by " + gemm::describe(each.config));
     debug("checking {} by {}", gemm::describe(each.problem), gemm::describe(each.config));
@@ -108,9 +103,7 @@ inline std::vector<std::uint64_t> expect_right(const std::vector<Case>& cases) {
     EXPECT_NO_THROW(first = testbed.check(each.problem, operands, nullptr, run, 0x1p28));
     EXPECT_EQ(first.fault, "");
     EXPECT_EQ(testbed.check(each.problem, operands, nullptr, run, 0).checksum, first.checksum);
-    checksums.push_back(first.checksum);
   }
-  return checksums;
 }
 
 }  // namespace tilewise::test
