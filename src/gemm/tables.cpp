@@ -39,13 +39,7 @@ void read_column(const Table& table, std::string_view name, T Record::* member,
   }
 }
 
-}  // namespace
-
-std::vector<Problem> problems_in(const Table& table, const Problem& defaults) {
-  std::vector<Problem> problems(table.rows(), defaults);
-  read_column(table, "m", &Problem::m, problems, table.find("m").has_value());
-  read_column(table, "n", &Problem::n, problems, true);
-  read_column(table, "k", &Problem::k, problems, true);
+void read_kinds(const Table& table, std::vector<Problem>& problems) {
   read_column(table, "dtype", &Problem::dtype, problems);
   read_column(table, "a_layout", &Problem::a_layout, problems);
   read_column(table, "b_layout", &Problem::b_layout, problems);
@@ -53,9 +47,9 @@ std::vector<Problem> problems_in(const Table& table, const Problem& defaults) {
   read_column(table, "out_dtype", &Problem::out_dtype, problems);
   read_column(table, "scaling", &Problem::scaling, problems);
   read_column(table, "fast_accumulation", &Problem::fast_accumulation, problems);
-  read_column(table, "batch", &Problem::batch, problems);
-  read_column(table, "grouping", &Problem::grouping, problems);
-  read_column(table, "expected_m", &Problem::expected_m, problems);
+}
+
+void validate_rows(const Table& table, const std::vector<Problem>& problems) {
   for (std::size_t row = 0; row < problems.size(); ++row) {
     try {
       validate(problems[row], {.group_alignment = 8});
@@ -63,7 +57,28 @@ std::vector<Problem> problems_in(const Table& table, const Problem& defaults) {
       reject("{}: {}", table.place(row), error.what());
     }
   }
+}
+
+}  // namespace
+
+std::vector<Problem> problems_in(const Table& table, const Problem& defaults) {
+  std::vector<Problem> problems(table.rows(), defaults);
+  read_column(table, "m", &Problem::m, problems, table.find("m").has_value());
+  read_column(table, "n", &Problem::n, problems, true);
+  read_column(table, "k", &Problem::k, problems, true);
+  read_kinds(table, problems);
+  read_column(table, "batch", &Problem::batch, problems);
+  read_column(table, "grouping", &Problem::grouping, problems);
+  read_column(table, "expected_m", &Problem::expected_m, problems);
+  validate_rows(table, problems);
   return problems;
+}
+
+std::vector<Problem> kinds_in(const Table& table) {
+  std::vector<Problem> kinds(table.rows());
+  read_kinds(table, kinds);
+  validate_rows(table, kinds);
+  return kinds;
 }
 
 std::vector<Config> configs_in(const Table& table) {

@@ -14,6 +14,9 @@ namespace tilewise::gemm {
 /// override `defaults`, unless the cell is empty; all others are ignored.
 std::vector<Problem> problems_in(const Table& table, const Problem& defaults = {});
 
+/// As `problems_in`, but only the types, layouts and epilogue. The sizes stay 0.
+std::vector<Problem> kinds_in(const Table& table);
+
 /// A configuration for each row, from columns named as Config's members.
 std::vector<Config> configs_in(const Table& table);
 
