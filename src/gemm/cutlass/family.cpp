@@ -25,6 +25,14 @@ int warpgroups_per_tile(const Config& config) {
   return config.schedule == Schedule::cooperative ? 2 : 1;
 }
 
+/// CUTLASS has the other widths only with CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED.
+int widest_wgmma(int tile_n) {
+  for (const int width : {256, 192, 128, 96, 64, 32}) {
+    if (tile_n % width == 0) return width;
+  }
+  return 16;
+}
+
 int bytes_per_stage(const Problem& problem, const Config& config) {
   return (config.tile_m + config.tile_n) * config.tile_k * size_of(problem.dtype);
 }
@@ -139,6 +147,7 @@ Resources resources_of(const Problem& problem, const Config& config) {
     resources.store_tile_m = 64 * warpgroups_per_tile(config);
     resources.store_tile_n = std::gcd(32, config.tile_n);
   }
+  resources.wgmma_n = widest_wgmma(config.tile_n);
   resources.shared_bytes = shared_storage_bytes(problem, config, resources);
   resources.accumulators =
       config.tile_m * config.tile_n / (warpgroup_size * warpgroups_per_tile(config));

@@ -38,6 +38,8 @@ struct Resources {
   /// The results that go through shared memory at a time. 0 with a direct store.
   int store_tile_m = 0;
   int store_tile_n = 0;
+  /// The width of its wgmma instruction. A tile of 208 columns takes 13 narrow, slow ones.
+  int wgmma_n = 0;
 };
 
 Resources resources_of(const Problem& problem, const Config& config);
