@@ -58,10 +58,10 @@ class Epilogue {
   /// Asks for what `finish` will read, so that it comes from DRAM while the tile is multiplied.
   TILEWISE_INLINE void prefetch(u32 thread, u32 threads) const {
     constexpr u32 fold = spec.gated() ? 2 : 1;
-    constexpr u32 m_extent = spec.swap_ab ? spec.tile_columns : spec.tile_rows;
-    constexpr u32 n_extent = spec.swap_ab ? spec.tile_rows : spec.tile_columns;
-    const u32 m = spec.swap_ab ? tile_.column : tile_.row;
-    const u32 n = spec.swap_ab ? tile_.row : tile_.column;
+    constexpr u32 m_extent = spec.m_extent();
+    constexpr u32 n_extent = spec.n_extent();
+    const u32 m = tile_.m();
+    const u32 n = tile_.n();
     const u32 b_column = min(column_of_b(params_, n + thread * 8), params_.n * fold - 1);
     if (spec.bias && thread * 8 < n_extent) prefetch_line(bias(b_column));
     if constexpr (spec.scaling == Scaling::row) {

@@ -100,7 +100,7 @@ struct HopperParams : Params {
   u32 staging_buffers;  // a consumer
   Source left;
   Source right;
-  TensorMap left_maps[2];  // for whole tiles, and for the one that the edge cuts
+  TensorMap left_maps[2];  // for whole tiles, and for those that an edge or padding cuts
   TensorMap right_maps[2];
   TensorMap chunk_map;
   TensorMap last_chunk_map;  // narrower, where chunks do not fill the tile

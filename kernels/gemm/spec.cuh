@@ -16,6 +16,7 @@ constexpr int block_rows = 64;       // one wgmma covers this many rows
 constexpr int line_bytes = 128;      // the span of the shared-memory swizzle
 constexpr int scale_block = 128;     // elements along n and k that share a block scale
 constexpr int barrier_bytes = 1024;  // shared memory starts with the barriers
+constexpr int padding_rows = 32;
 constexpr int max_stages = 32;
 constexpr int max_ring_bytes = 226 * 1024;
 constexpr int chunk_columns = 64;  // the staged store moves block_rows × chunk_columns at a time
@@ -55,6 +56,16 @@ struct Spec {
 
   constexpr bool gated() const { return activation == Activation::swiglu; }
 
+  // The tile on the problem's axes.
+  constexpr int m_extent() const { return swap_ab ? tile_columns : tile_rows; }
+  constexpr int n_extent() const { return swap_ab ? tile_rows : tile_columns; }
+
+  /// Whether a contiguous group's padding is left unloaded, in strides of `padding_rows`.
+  constexpr bool skips_padding() const {
+    return grouping == Grouping::contiguous && (swap_ab ? right_k_major : left_k_major) &&
+           m_extent() > padding_rows && m_extent() % padding_rows == 0;
+  }
+
   // A stage holds `slabs` slabs of each operand. A slab is one swizzle line deep along k.
   constexpr int slab_k() const { return line_bytes / size_of(input); }
   constexpr int slabs() const { return tile_k * size_of(input) / line_bytes; }
@@ -64,8 +75,16 @@ struct Spec {
   }
   constexpr int stage_bytes() const { return slabs() * (left_slab_bytes() + right_slab_bytes()); }
   constexpr int most_stages() const { return max_ring_bytes / stage_bytes(); }
+  constexpr int slab_scale_bytes() const { return (warp_size + m_extent()) * 4; }
   constexpr int stage_scale_bytes() const {
-    return scaling == Scaling::block ? slabs() * (tile_rows + tile_columns) * 4 : 0;
+    return scaling == Scaling::block ? slabs() * slab_scale_bytes() : 0;
+  }
+
+  /// An unswapped tile's columns come in runs of so many that share a block scale, wherever it
+  /// starts.
+  constexpr int scale_run() const {
+    const int run = tile_columns & -tile_columns;
+    return gated() ? 8 : run < scale_block ? run : scale_block;
   }
 
   // Each of a tile's consumers holds `blocks` blocks of 64 rows in its registers.
@@ -93,20 +112,22 @@ struct Spec {
 
   /// Whether the epilogue has enough addresses and loaded values to crowd the sums out.
   constexpr bool crowds_epilogue() const {
-    return accumulators() > 32 && (bias || adds_c || scaling == Scaling::row ||
-                                   (!staged_store && (persistent || !stores_sectors())));
+    return accumulators() >= 32 && (bias || adds_c || scaling == Scaling::row ||
+                                    (!staged_store && (persistent || !stores_sectors())));
   }
 
   // Registers a consumer thread. The margin is for addresses, counters and the epilogue.
   constexpr int register_margin() const {
-    if (crowds_epilogue()) return adds_c || scaling == Scaling::row ? (swap_ab ? 80 : 64) : 48;
-    return scaling == Scaling::block ? 40 : 32;
+    if (crowds_epilogue())
+      return adds_c || scaling == Scaling::row ? (swap_ab ? 80 : 64) : swap_ab ? 64 : 48;
+    if (scaling == Scaling::block && swap_ab) return 48;
+    return scaling == Scaling::block && scale_run() < tile_columns ? 40 : 32;
   }
   constexpr int essential_registers() const {
     return accumulators() + (promote ? tile_columns / 2 : 0) + register_margin();
   }
   constexpr int producer_registers() const {
-    return consumers == 3 ? 32 : scaling == Scaling::block ? 40 : 24;
+    return consumers == 3 ? 32 : scaling == Scaling::block || grouping != Grouping::none ? 40 : 24;
   }
   constexpr int register_limit() const {
     return consumers == 1 ? 248 : (512 - producer_registers()) / consumers / 8 * 8;
@@ -143,6 +164,11 @@ struct Spec {
 
   /// How many blocks the registers of one SM are made to hold.
   constexpr int register_occupancy() const { return registers() + 16 <= even_registers(2) ? 2 : 1; }
+
+  /// The same for the portable kernel, whose tiles have a warpgroup for each 64 rows.
+  constexpr int portable_occupancy() const {
+    return (crowds_epilogue() && (adds_c || gated()) ? 2 : 4) / consumers;
+  }
 
   /// Even after rebalancing, ptxas fits each wgmma, above 26 others, in the registers at launch.
   constexpr bool fits_registers() const {

@@ -10,6 +10,12 @@ struct Tile {
   u32 column;
   u32 batch;    // which A, C and D
   u32 weights;  // which B
+  // In a grouped problem: how many rows of A may be real, and whether all of the team use this B.
+  u32 real_m = spec.m_extent();
+  bool team_shares_b = true;
+
+  TILEWISE_INLINE u32 m() const { return spec.swap_ab ? column : row; }
+  TILEWISE_INLINE u32 n() const { return spec.swap_ab ? row : column; }
 };
 
 /// A block's place among the blocks that take neighbouring tiles together.
@@ -22,8 +28,8 @@ struct Team {
   u32 columns;
 };
 
-/// Every role of a block walks its own copy, and all see the same tiles. Grouped problems read
-/// global memory here, so they must have waited for the previous kernel.
+/// Every warp of a block walks its own copy, with all its lanes, and all see the same tiles.
+/// Grouped problems read global memory here, so they must have waited for the previous kernel.
 class TileWalk {
  public:
   TILEWISE_INLINE TileWalk(const Params& params, const Team& team)
@@ -57,17 +63,40 @@ class TileWalk {
     return min(static_cast<u32>(max(params_.group_rows[group], 0)), params_.m);
   }
 
-  /// Turns the team's tile into this block's, unless it has no real rows.
+  /// Turns the team's tile into this block's, unless none of the team has real rows.
   TILEWISE_INLINE bool claim(Tile& tile) const {
-    const u32 m = spec.swap_ab ? tile.column : tile.row;
+    const u32 team_m = tile.m();
     tile.row += team_.row * spec.tile_rows;
     tile.column += team_.column * spec.tile_columns;
-    if constexpr (spec.grouping == Grouping::contiguous) {
-      // Padding is marked -1, which as unsigned fails the same test as any other bad group.
-      tile.weights = params_.group_rows[m];
-      return tile.weights < params_.groups;
+    if constexpr (spec.grouping == Grouping::contiguous) return find_group(tile, team_m);
+    if constexpr (spec.grouping == Grouping::masked) {
+      const u32 count = real_rows(tile.batch);
+      tile.real_m = count - min(tile.m(), count);
+      return team_m < count;
     }
-    return spec.grouping == Grouping::none || m < real_rows(tile.batch);
+    return true;
+  }
+
+  /// Each lane looks up one of the team's rows. Padding is marked -1, which as unsigned fails the
+  /// same test as any other bad group.
+  TILEWISE_INLINE bool find_group(Tile& tile, u32 team_m) const {
+    constexpr u32 stride = spec.skips_padding() ? padding_rows : spec.m_extent();
+    constexpr u32 lanes_per_tile = spec.m_extent() / stride;
+    const u32 tiles = spec.swap_ab ? team_.columns : team_.rows;
+    const u32 first_lane = (spec.swap_ab ? team_.column : team_.row) * lanes_per_tile;
+    const u32 m = team_m + lane_index() * stride;
+    const bool in_team = lane_index() < tiles * lanes_per_tile;
+    const u32 group = in_team && m < params_.m ? params_.group_rows[m] : ~0U;
+
+    const u32 real_lanes = __ballot_sync(all_lanes, group < params_.groups);
+    const u32 own_lanes = real_lanes >> first_lane & ((1 << lanes_per_tile) - 1);
+    const u32 own_group = __shfl_sync(all_lanes, group, first_lane);
+    const bool starts_tile = in_team && lane_index() % lanes_per_tile == 0;
+    const bool is_real = own_group < params_.groups;
+    tile.team_shares_b = __all_sync(all_lanes, !starts_tile || group == own_group);
+    tile.weights = is_real ? own_group : 0;
+    tile.real_m = is_real ? (32 - __clz(own_lanes)) * stride : 0;
+    return real_lanes != 0;
   }
 
   TILEWISE_INLINE Tile in_bands(u32 index) const {

@@ -63,8 +63,9 @@ TILEWISE_INLINE bool elect_one() {
   return elected != 0;
 }
 
+/// The warps may meet from different places in the code.
 TILEWISE_INLINE void sync_threads(u32 barrier, u32 threads) {
-  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+  asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
 TILEWISE_INLINE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;"); }

@@ -87,6 +87,7 @@ void describe_source(const Call& call, const kernel::Spec& spec, bool left, kern
     source.edge_origin = static_cast<u32>(extent - cut);
     maps[0] = map_of(cut == extent ? cut : tile);
     maps[1] = cut == 0 || cut == extent ? maps[0] : map_of(cut);
+    if (!is_b && spec.skips_padding()) maps[1] = map_of(kernel::padding_rows);
   } else {
     maps[0] = maps[1] =
         tensor_map(matrix.data, spec.input,
@@ -176,6 +177,12 @@ kernel::HopperParams Launcher::hopper_params(const Call& call) const {
   const bool unshared = order_.total == order_.per_matrix.value && spec.grouping == Grouping::none;
   params.left.read_once = unshared && order_.columns == 1;
   params.right.read_once = unshared && order_.rows == 1;
+  if (spec.grouping != Grouping::none) {
+    // Where a group usually fits one tile, its weights only pass through.
+    const Problem& problem = call.workload.problem;
+    (spec.swap_ab ? params.left : params.right).read_once =
+        gemm::rows_per_group(problem) < 1.25 * spec.m_extent();
+  }
   if (spec.staged_store) {
     const int rest = spec.output_columns() % kernel::chunk_columns;
     if (rest != spec.output_columns())

@@ -29,6 +29,13 @@ inline std::int64_t row_batches(const Problem& problem) {
   return problem.grouping == Grouping::contiguous ? 1 : problem.batch;
 }
 
+/// The rows that each matrix of B usually multiplies, a contiguous group's padding included.
+inline double rows_per_group(const Problem& problem) {
+  const auto rows = static_cast<double>(problem.expected_m != 0 ? problem.expected_m : problem.m);
+  return problem.grouping == Grouping::contiguous ? rows / static_cast<double>(problem.batch)
+                                                  : rows;
+}
+
 inline bool is_empty(const Problem& problem) {
   return problem.m == 0 || problem.n == 0 || problem.batch == 0;
 }

@@ -1,6 +1,7 @@
 #include "select/estimate.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/math.hpp"
 #include "gemm/spec.cuh"
@@ -22,8 +23,10 @@ std::int64_t working_rows(const Problem& problem, const Config& config) {
 }
 
 Side side_of(const Problem& problem, bool is_b, std::int64_t extent, int tile, int cluster) {
-  Side side{
-      .extent = extent, .team_extent = tile * cluster, .teams = ceil_div(extent, tile * cluster)};
+  Side side{.is_b = is_b,
+            .extent = extent,
+            .team_extent = tile * cluster,
+            .teams = ceil_div(extent, tile * cluster)};
   const int element_bytes = kernel::size_of(problem.dtype);
   const std::int64_t stored = is_b ? problem.n : problem.m;
   std::int64_t offsets = problem.k;
@@ -39,6 +42,17 @@ Side side_of(const Problem& problem, bool is_b, std::int64_t extent, int tile, i
   side.straddles_lines = offsets * element_bytes % line_bytes != 0;
   side.straddles_sectors = offsets * element_bytes % sector_bytes != 0;
   return side;
+}
+
+/// A team along m shares B only where no group ends inside it.
+void share_within_groups(const gemm::Workload& workload, const Config& config, Estimate& estimate) {
+  const Side& a = config.swap_ab ? estimate.columns : estimate.rows;
+  Side& b = config.swap_ab ? estimate.rows : estimate.columns;
+  const int alignment = workload.constraints.group_alignment;
+  const int sharers = config.swap_ab ? config.cluster_n : config.cluster_m;
+  const int inner_rows = a.team_extent - std::gcd(a.team_extent, alignment);
+  const double shared = std::max(0.0, 1 - inner_rows / gemm::rows_per_group(workload.problem));
+  b.fetched_lines *= shared + (1 - shared) * sharers;
 }
 
 void count_waves(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
@@ -97,11 +111,8 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
   const double depth = real(problem.k) * kernel::size_of(problem.dtype);
   const double along_bytes = real(along.extent) * depth;
   const double across_bytes = real(across.extent) * depth;
-  // Contiguous groups are one tall A, but each has its own B.
-  const double other_weights = problem.grouping != Grouping::contiguous
-                                   ? 0
-                                   : real(problem.batch - 1) * real(problem.n) * depth;
-  if (estimate.waves <= 1) return estimate.matrices * (along_bytes + across_bytes) + other_weights;
+  if (estimate.waves <= 1 && problem.grouping != Grouping::contiguous)
+    return estimate.matrices * (along_bytes + across_bytes);
 
   // Blocks of one wave move through k together, so what they share is read once. A later wave
   // finds a line in L2 only if little else has passed through since.
@@ -116,12 +127,24 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
   const double waves_per_band = std::max(1.0, width * real(along.teams) / wave);
   const double band_bytes = across_bytes / bands;
   const double band_results = estimate.written_bytes / (estimate.matrices * bands);
+  if (problem.grouping == Grouping::contiguous) {
+    // Each group has its own B, which is read again by each wave that has some of its rows.
+    const Side& a = along.is_b ? across : along;
+    const Side& b = along.is_b ? along : across;
+    const double wave_rows = a.team_extent * (along.is_b ? width : std::max(1.0, wave / width));
+    const double b_reads =
+        1 + std::max(0.0, gemm::rows_per_group(problem) - a.team_extent) / wave_rows;
+    const double a_reads =
+        along.is_b ? 1 + (waves_per_band - 1) * miss_rate(band_bytes + along_bytes / waves_per_band)
+                   : bands;
+    const double groups = std::min(real(problem.batch), real(a.extent) / 8);
+    return depth * (real(a.extent) * a_reads + real(b.extent) * groups * b_reads);
+  }
   const double across_reads =
       1 +
       (waves_per_band - 1) * miss_rate(band_bytes + (along_bytes + band_results) / waves_per_band);
   const double along_reads = 1 + (bands - 1) * miss_rate(along_bytes + band_bytes + band_results);
-  return estimate.matrices * (along_bytes * along_reads + across_bytes * across_reads) +
-         other_weights;
+  return estimate.matrices * (along_bytes * along_reads + across_bytes * across_reads);
 }
 
 Estimate estimate(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
@@ -134,6 +157,7 @@ Estimate estimate(const gemm::Workload& workload, const gemm::KernelTraits& kern
                     .columns = side_of(problem, !config.swap_ab, config.swap_ab ? m : problem.n,
                                        config.tile_n, config.cluster_n),
                     .matrices = real(gemm::row_batches(problem))};
+  if (problem.grouping == Grouping::contiguous) share_within_groups(workload, config, estimate);
   count_waves(workload, kernel, device, estimate);
 
   const int element_bytes = kernel::size_of(problem.dtype);

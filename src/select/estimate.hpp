@@ -13,6 +13,7 @@ namespace tilewise::selection {
 
 /// One operand, on the kernel's axes.
 struct Side {
+  bool is_b = false;
   /// Rows or columns that hold real data.
   std::int64_t extent = 0;
   /// Of them in a cluster's tile, and how many of those tiles cover the extent.

@@ -60,8 +60,7 @@ class Model {
     const double slab = 4 * blocks * wgmma_cycles(config_.tile_n, costs_);
     double own_slab = slab / kernel_.consumers;
     if (kernel_.promotes) {
-      const bool scaled = workload_.problem.scaling == Scaling::block &&
-                          (config_.swap_ab || kernel::scale_block % config_.tile_n != 0);
+      const bool scaled = workload_.problem.scaling == Scaling::block && config_.swap_ab;
       own_slab += blocks / kernel_.consumers * costs_.promotion_wait_cycles +
                   sums_ * (costs_.promotion_cycles_per_sum +
                            (scaled ? costs_.scaled_promotion_cycles_per_sum : 0));

@@ -21,16 +21,13 @@ void choose_order(const gemm::Workload& workload, const DeviceDescription& devic
         std::min(estimate.l2_read_bytes, dram_reads(estimate, problem, config.raster, 1, device));
     return;
   }
-  // Tiles of a contiguous group must be taken together, for its B to be read once.
-  const bool grouped = problem.grouping == Grouping::contiguous;
   double least = 1e300;
   for (const Raster raster : {Raster::m, Raster::n}) {
-    if (grouped && (raster == Raster::m) != config.swap_ab) continue;
     const Side& across = raster == Raster::m ? estimate.columns : estimate.rows;
-    const std::int64_t widest = grouped ? across.teams / problem.batch : across.teams;
-    for (int swizzle = 1; swizzle <= 32 && (swizzle == 1 || swizzle < 2 * widest); swizzle *= 2) {
+    for (int swizzle = 1; swizzle <= 32 && (swizzle == 1 || swizzle < 2 * across.teams);
+         swizzle *= 2) {
       const double bytes = dram_reads(estimate, problem, raster, swizzle, device);
-      if (bytes >= least && !grouped) continue;
+      if (bytes >= least) continue;
       least = bytes;
       config.raster = raster;
       config.swizzle = swizzle;

@@ -120,6 +120,15 @@ class Sieve {
                splits;
   }
 
+  /// How often an operand's line is fetched. Only tiles of the same group share B.
+  double fetches(unsigned tiles, unsigned teams, bool is_b, int team_extent) const {
+    const Problem& problem = workload_.problem;
+    if (!is_b || problem.grouping != Grouping::contiguous) return teams;
+    const double apart = std::max(0, team_extent - workload_.constraints.group_alignment) /
+                         gemm::rows_per_group(problem);
+    return teams + std::min(apart, 1.0) * (1.0 * tiles - teams);
+  }
+
   void consider(const Partition& partition, const Tiles& tiles, double slabs, double ends) {
     const auto cluster_m = static_cast<unsigned>(partition.cluster_m);
     const auto cluster_n = static_cast<unsigned>(partition.cluster_n);
@@ -127,11 +136,6 @@ class Sieve {
     if (size > gemm::native::max_cluster_size || cluster_m > tiles.along_rows ||
         cluster_n > tiles.along_columns)
       return;
-    if (workload_.problem.grouping == Grouping::contiguous) {
-      const int along_m = partition.swap_ab ? partition.tile_n * partition.cluster_n
-                                            : partition.tile_m * partition.cluster_m;
-      if (workload_.constraints.group_alignment % along_m != 0) return;
-    }
     const unsigned team_rows = ceil_div(tiles.along_rows, cluster_m);
     const unsigned team_columns = ceil_div(tiles.along_columns, cluster_n);
     const std::int64_t clusters = std::int64_t{team_rows} * team_columns * matrices_;
@@ -142,7 +146,10 @@ class Sieve {
         clusters <= resident ? 1 : static_cast<double>(ceil_div(clusters, resident));
     const double idle = std::max(0.0, 1 - static_cast<double>(clusters * size) / device_.sms);
     const double l2 = l2_line_ * (1 + costs_.idle_sm_l2_penalty * idle) *
-                      (1.0 * tiles.rows * team_columns + 1.0 * tiles.columns * team_rows);
+                      (tiles.rows * fetches(tiles.along_columns, team_columns, partition.swap_ab,
+                                            partition.tile_n * partition.cluster_n) +
+                       tiles.columns * fetches(tiles.along_rows, team_rows, !partition.swap_ab,
+                                               partition.tile_m * partition.cluster_m));
     const double loss = costs_.overlap_loss;
     const double memory =
         soft_max(soft_max(waves * slabs * tiles.lines * feed_line_, l2, loss), dram_, loss);

@@ -123,7 +123,8 @@ void add_features(Dice& dice, Case& each) {
     std::vector<std::int64_t> rows(problem.batch);
     for (std::int64_t& count : rows) count = dice.one_in(4) ? 0 : dice.between(1, 300);
     rows.back() += 1;
-    each.constraints.group_alignment = each.placement.group_alignment = dice.among({64, 128, 256});
+    each.constraints.group_alignment = each.placement.group_alignment =
+        dice.among({64, 128, 128, 256});
     each.placement.group_rows = pad_groups(rows, each.placement.group_alignment).group_rows;
     problem.m = static_cast<std::int64_t>(each.placement.group_rows.size());
   } else if (problem.grouping == Grouping::masked) {

@@ -11,6 +11,11 @@
 
 namespace tilewise::kernel {
 
+// The hardware's named barriers. Each consumer has one of its own, from the last on.
+constexpr u32 start_barrier = 1;
+constexpr u32 all_consumers_barrier = 2;
+constexpr u32 first_consumer_barrier = 3;
+
 constexpr int tile_warps = spec.consumers_per_tile() * 4;
 
 extern __shared__ __align__(1024) unsigned char shared_memory[];
@@ -59,9 +64,15 @@ TILEWISE_INLINE u32 first_rank_of_team(const HopperParams& params) {
 
 /// Every warp calls this once, after its own preparations and before it first uses a barrier.
 TILEWISE_INLINE void wait_for_barriers(const HopperParams& params) {
-  sync_threads(0, spec.threads());
+  sync_threads(start_barrier, spec.threads());
   if (spec.split_k > 1 || params.team_size > 1) cluster_arrive();
   if (params.team_size > 1) cluster_wait();
+}
+
+/// Every warp calls this once, later. Splits first touch each other's memory in the reduction, so
+/// the first loads need not wait for them to start.
+TILEWISE_INLINE void wait_for_splits(const HopperParams& params) {
+  if (spec.split_k > 1 && params.team_size == 1) cluster_wait();
 }
 
 /// The stages' worth of k that this block multiplies for each of its tiles.

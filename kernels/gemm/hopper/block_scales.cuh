@@ -1,38 +1,59 @@
-// FP8 block scales. One warp copies them beside each stage, a float for each row and column of the
-// tile. Plain copies take any strides and any m, where TMA would have the caller pad and transpose.
+// FP8 block scales. One warp copies them beside each stage: for each slab, a float for each 8
+// columns of B and then one for each row of A. Plain copies take any strides and any m, where TMA
+// would have the caller pad and transpose.
 #pragma once
 
 #include "gemm/hopper/block.cuh"
 
 namespace tilewise::kernel {
 
-/// All of a tile's columns lie in one block of B.
-constexpr bool one_column_scale =
-    !spec.swap_ab && !spec.gated() && scale_block % spec.tile_columns == 0;
-
-TILEWISE_INLINE u32 scales_offset(const HopperParams& params, const Ring& ring, int slab) {
+TILEWISE_INLINE u32 b_scales_offset(const HopperParams& params, const Ring& ring, int slab) {
   return params.scales_offset + ring.stage * spec.stage_scale_bytes() +
-         slab * (spec.tile_rows + spec.tile_columns) * 4;
+         slab * spec.slab_scale_bytes();
 }
 
-/// Indices are clamped: what lies past an edge scales zeros, or sums that are never stored.
-template <bool of_b, int count>
-TILEWISE_INLINE void copy_scales(const HopperParams& params, const Tile& tile, u32 origin,
-                                 u32 k_block, u32 address) {
-  const Scales& scales = of_b ? params.b_scales : params.a_scales;
-  const float* source = scales.data + (of_b ? tile.weights : tile.batch) * scales.batch_stride +
-                        k_block * scales.k_stride;
-  const u32 last = (of_b ? params.n * (spec.gated() ? 2 : 1) : params.m) - 1;
-#pragma unroll 2
-  for (u32 i = lane_index(); i < count; i += warp_size) {
-    const u32 index =
-        of_b ? min(column_of_b(params, origin + i), last) / scale_block : min(origin + i, last);
-    copy_float(address + i * 4, source + index * scales.stride);
+constexpr int b_scale_bytes = warp_size * 4;
+
+/// A lane's share of a tile's scales. It is worked out once a tile: this warp must keep up with
+/// the tensor cores on a few registers.
+class ScaleCopier {
+ public:
+  TILEWISE_INLINE ScaleCopier(const Params& params, const Tile& tile) : params_(params) {
+    const u32 m = tile.m() + lane_index();
+    const u32 last_column = params.n * (spec.gated() ? 2 : 1) - 1;
+    const u32 b_block =
+        min(column_of_b(params, tile.n() + lane_index() * 8), last_column) / scale_block;
+    a_ = params.a_scales.data + tile.batch * params.a_scales.batch_stride +
+         m * params.a_scales.stride;
+    b_ = params.b_scales.data + tile.weights * params.b_scales.batch_stride +
+         b_block * params.b_scales.stride;
+    rows_left_ =
+        min(params.m - min(m, params.m), spec.m_extent() - min(lane_index(), spec.m_extent()));
   }
-}
+
+  /// Rows past the edge get no scale: their sums are never stored.
+  TILEWISE_INLINE void copy(u32 k_block, u32 address) const {
+    address += lane_index() * 4;
+    if (lane_index() * 8 < spec.n_extent())
+      copy_float(address, b_ + k_block * params_.b_scales.k_stride);
+    const float* a = a_ + k_block * params_.a_scales.k_stride;
+#pragma unroll
+    for (int row = 0; row < spec.m_extent(); row += warp_size) {
+      if (row < rows_left_) copy_float(address + b_scale_bytes + row * 4, a);
+      a += warp_size * params_.a_scales.stride;
+    }
+  }
+
+ private:
+  const Params& params_;
+  const float* a_;
+  const float* b_;
+  u32 rows_left_;
+};
 
 TILEWISE_INLINE void produce_scales(const HopperParams& params, Shared shared) {
   const Steps steps = Steps::of_block(params);
+  // A slab past the end of k is all zeros, and only needs a finite scale.
   const u32 last_k_block = (params.k - 1) / scale_block;
   TileWalk walk(params, this_team(params));
   Ring ring{shared, params.stages};
@@ -40,16 +61,14 @@ TILEWISE_INLINE void produce_scales(const HopperParams& params, Shared shared) {
 
   Tile tile;
   for (bool more = walk.next(tile); more; more = spec.persistent && walk.next(tile)) {
+    const ScaleCopier copier(params, tile);
 #pragma unroll 1
     for (u32 step = steps.first; step < steps.first + steps.count; ++step, ring.advance()) {
       ring.wait_until_empty();
 #pragma unroll 1
       for (int slab = 0; slab < spec.slabs(); ++slab) {
-        const u32 k_block = min(step * spec.slabs() + slab, last_k_block);
-        const u32 address = shared.at(scales_offset(params, ring, slab));
-        copy_scales<spec.swap_ab, spec.tile_rows>(params, tile, tile.row, k_block, address);
-        copy_scales<!spec.swap_ab, one_column_scale ? 1 : spec.tile_columns>(
-            params, tile, tile.column, k_block, address + spec.tile_rows * 4);
+        copier.copy(min(step * spec.slabs() + slab, last_k_block),
+                    shared.at(b_scales_offset(params, ring, slab)));
       }
       shared.stage_full(ring.stage).arrive_after_copies();
     }
@@ -57,32 +76,42 @@ TILEWISE_INLINE void produce_scales(const HopperParams& params, Shared shared) {
   wait_for_copies();
 }
 
-/// One slab's scales for the warp's 16 rows that start at `row` of the tile.
+/// One slab's scales for the warp's 16 rows that start at `row` of the tile. Make it while the
+/// tensor cores are busy: it reads all that it has registers for.
 class SlabScales {
  public:
   TILEWISE_INLINE SlabScales(const HopperParams& params, const Ring& ring, int slab, u32 row) {
     if constexpr (spec.scaling != Scaling::block) return;
-    const u32 offset = scales_offset(params, ring, slab);
-    columns_ = offset + spec.tile_rows * 4;
+    const u32 b = b_scales_offset(params, ring, slab);
+    a_ = b + b_scale_bytes;
+#pragma unroll
     for (int lower = 0; lower < 2; ++lower) {
-      rows_[lower] = shared_at<float>(offset + (row + lower * 8 + lane_index() / 4) * 4);
-      if constexpr (one_column_scale) rows_[lower] *= shared_at<float>(columns_);
+      // Sixteen columns of B lie in one block, unless half are gate and half up.
+      rows_[lower] = shared_at<float>(spec.swap_ab ? b + (row / 8 + (spec.gated() ? lower : 0)) * 4
+                                                   : a_ + (row + lower * 8 + lane_index() / 4) * 4);
     }
+#pragma unroll
+    for (int run = 0; run < runs; ++run)
+      runs_[run] = shared_at<float>(b + run * run_columns / 8 * 4);
   }
 
   TILEWISE_INLINE float2 of_cell(int column, int lower) const {
-    const float row = rows_[lower];
-    if constexpr (spec.scaling != Scaling::block || one_column_scale) return {row, row};
-    const float2 pair = shared_at<float2>(columns_ + (column + lane_index() % 4 * 2) * 4);
-    // B's scale is the same across a cell, so half of the products are too.
-    return spec.swap_ab ? float2{rows_[spec.gated() ? lower : 0] * pair.x,
-                                 rows_[spec.gated() ? lower : 0] * pair.y}
-                        : float2{row * pair.x, row * pair.x};
+    if constexpr (spec.scaling != Scaling::block) return {1, 1};
+    if constexpr (spec.swap_ab) {
+      const float2 pair = shared_at<float2>(a_ + (column + lane_index() % 4 * 2) * 4);
+      return {rows_[lower] * pair.x, rows_[lower] * pair.y};
+    }
+    const float scale = rows_[lower] * runs_[column / run_columns];
+    return {scale, scale};
   }
 
  private:
-  float rows_[2] = {1, 1};
-  u32 columns_ = 0;
+  static constexpr int run_columns = spec.scale_run();
+  static constexpr int runs = spec.swap_ab ? 0 : spec.tile_columns / run_columns;
+
+  float rows_[2];
+  float runs_[runs + 1];
+  u32 a_;
 };
 
 }  // namespace tilewise::kernel

@@ -38,8 +38,7 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
   TileWalk walk(params, this_team(params));
 
   if (spec.staged_store && warp == 0) staged.prefetch_maps();
-  // Splits first touch each other's memory in the reduction, so the producers have not waited.
-  if (spec.split_k > 1 && params.team_size == 1) cluster_wait();
+  wait_for_splits(params);
   wait_for_previous_kernel();
   admit_next_kernel();
 
@@ -51,18 +50,28 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
       more = walk.next(tile);
       continue;
     }
-    const Tile current = spec.persistent ? tile
-                                         : Tile{held_uniform(tile.row), held_uniform(tile.column),
-                                                held_uniform(tile.batch), tile.weights};
+    Tile current = tile;
+    if constexpr (!spec.persistent) {
+      current = {held_uniform(tile.row), held_uniform(tile.column), held_uniform(tile.batch),
+                 tile.weights};
+    }
     const Epilogue epilogue(params, current);
     epilogue.prefetch(threadIdx.x % (tile_warps * warp_size), tile_warps * warp_size);
 
     Sums sums;
     if (spec.pingpong && round > 0) shared.turn_of(consumer).wait((round - 1) / 2 % 2);
-    mainloop.start(sums, [&](bool last_step) {
+    const auto meanwhile = [&](bool last_step) {
       if (spec.pingpong && last_step && lane_index() == 0) shared.turn_of(1 - consumer).arrive();
       staged.send_held();
-    });
+    };
+    if (spec.grouping != Grouping::none && spec.split_k == 1 &&
+        tile.real_m <= (spec.swap_ab ? 0 : first_row)) {
+      mainloop.idle(meanwhile);
+      more = spec.persistent && walk.next(tile);
+      if constexpr (spec.staged_store) staged.store_nothing(!more);
+      continue;
+    }
+    mainloop.start(sums, meanwhile);
     more = spec.persistent && walk.next(tile);
     mainloop.finish(sums);
 
@@ -102,6 +111,7 @@ TILEWISE_INLINE void gemm(const HopperParams& params) {
       if (spec.scaling == Scaling::block && warp == producer_warp + 2)
         produce_scales(params, shared);
     }
+    wait_for_splits(params);
   }
 }
 

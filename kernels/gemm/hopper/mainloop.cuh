@@ -24,6 +24,17 @@ class Mainloop {
   /// Passes over a tile that the other consumer multiplies.
   TILEWISE_INLINE void skip_tile() { ring_.skip(steps_); }
 
+  /// Frees a tile's stages as they arrive, for a consumer whose rows are all padding.
+  template <typename Meanwhile>
+  TILEWISE_INLINE void idle(Meanwhile meanwhile) {
+#pragma unroll 1
+    for (u32 step = 0; step < steps_; ++step, ring_.advance()) {
+      ring_.wait_until_full();
+      meanwhile(step + 1 == steps_);
+      release(ring_.stage);
+    }
+  }
+
   /// Issues all of a tile's steps. `meanwhile(last)` is called once a step, while the tensor cores
   /// are busy.
   template <typename Meanwhile>

@@ -36,11 +36,9 @@ class Producer {
     for (; more; more = spec.persistent && walk.next(tile)) {
       Corner at{steps.first * spec.tile_k, left ? tile.row : tile.column,
                 (is_b ? tile.weights : tile.batch) * source.batch_step};
-      // TMA is slow to fill in zeros, so lines past the edge are left as they are. Their sums are
-      // never stored.
-      const bool at_edge = at.outer >= source.edge_origin;
-      const u32 lines =
-          at_edge ? source.extent - min(at.outer, source.extent) : slab_bytes / line_bytes;
+      const bool shares = sharers > 1 && (!is_b || tile.team_shares_b);
+      const u32 lines = lines_to_load(source, tile, at.outer);
+      const TensorMap& map = maps[lines < whole_lines];
 #pragma unroll 1
       for (u32 step = 0; step < steps.count; ++step, ring.advance(), at.inner += spec.tile_k) {
         // Both waits are in the loop so that all of the above is done before them, not after.
@@ -52,10 +50,10 @@ class Producer {
           ring.wait_until_empty();
         }
         if (elect_one()) {
-          if (lines != 0 && sharers == 1) {
-            load_stage<false>(maps[at_edge], ring, at, policy, 0);
+          if (lines != 0 && !shares) {
+            load_stage<false>(map, lines, ring, at, policy, 0);
           } else if (lines != 0 && turn == 0) {
-            load_stage<true>(maps[at_edge], ring, at, policy, blocks);
+            load_stage<true>(map, lines, ring, at, policy, blocks);
           }
           ring.shared.stage_full(ring.stage).arrive_expecting(lines * line_bytes * spec.slabs());
         }
@@ -75,11 +73,20 @@ class Producer {
   static constexpr bool is_b = left == spec.swap_ab;
   static constexpr bool k_major = left ? spec.left_k_major : spec.right_k_major;
   static constexpr int slab_bytes = left ? spec.left_slab_bytes() : spec.right_slab_bytes();
+  static constexpr u32 whole_lines = slab_bytes / line_bytes;
+
+  /// TMA is slow to fill in zeros, so lines past the edge are left as they are, and so is a group's
+  /// padding. Their sums mean nothing.
+  static TILEWISE_INLINE u32 lines_to_load(const Source& source, const Tile& tile, u32 origin) {
+    if (spec.grouping == Grouping::contiguous && tile.real_m == 0) return 0;
+    if (!is_b && spec.skips_padding()) return tile.real_m;
+    return origin < source.edge_origin ? whole_lines : source.extent - min(origin, source.extent);
+  }
 
   /// `at` has k first, whatever the layout.
   template <bool multicast>
-  static TILEWISE_INLINE void load_stage(const TensorMap& map, const Ring& ring, Corner at,
-                                         u64 policy, u16 blocks) {
+  static TILEWISE_INLINE void load_stage(const TensorMap& map, u32 lines, const Ring& ring,
+                                         Corner at, u64 policy, u16 blocks) {
     const auto load = [&](int offset, auto corner) {
       load_box<multicast>((left ? ring.left() : ring.right()) + offset, map, corner,
                           ring.shared.stage_full(ring.stage), policy, blocks);
@@ -89,6 +96,12 @@ class Producer {
       const u32 k = at.inner + slab * spec.slab_k();
       if constexpr (is_b && spec.gated()) {
         load(slab * slab_bytes, InterleavedCorner{{k, at.outer / 16, at.batch}});
+      } else if constexpr (!is_b && spec.skips_padding()) {
+        const u32 box = lines < whole_lines ? padding_rows : whole_lines;
+#pragma unroll 1
+        for (u32 line = 0; line < lines; line += box) {
+          load(slab * slab_bytes + line * line_bytes, Corner{k, at.outer + line, at.batch});
+        }
       } else if constexpr (k_major) {
         load(slab * slab_bytes, Corner{k, at.outer, at.batch});
       } else {

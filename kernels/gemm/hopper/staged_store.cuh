@@ -33,6 +33,7 @@ class StagedStore {
     row_ = tile.row + first_row_;
     column_ = tile.column / fold;
     batch_ = tile.batch;
+    end_of_real_m_ = tile.m() + min(tile.real_m, spec.m_extent());
     if constexpr (spec.deferred_store()) {
       // The tensor cores idle meanwhile, so the commonest case is spared its multiplications.
       if (is_plain && params_.alpha == 1) {
@@ -54,6 +55,13 @@ class StagedStore {
     }
   }
 
+  /// Takes the place of `store` for a consumer that has no real rows in the tile.
+  TILEWISE_INLINE void store_nothing(bool last) {
+    if constexpr (spec.deferred_store()) flush(false);
+    if (last && !spec.pingpong)
+      sync_threads(all_consumers_barrier, spec.consumers * warpgroup_size);
+  }
+
   /// Sends the next held chunk, if there is one.
   TILEWISE_INLINE void send_held(bool in_ring = false) {
     if (!spec.deferred_store() || next_chunk_ == spec.chunks()) return;
@@ -72,7 +80,6 @@ class StagedStore {
   static constexpr int fold = spec.tile_columns / spec.output_columns();
   static constexpr int cells_per_block = spec.output_columns() / 4;
   static constexpr int chunks_per_block = spec.chunks() / spec.blocks();
-  static constexpr u32 all_consumers_barrier = 1;
   static constexpr bool is_plain = spec.scaling == Scaling::none && !spec.bias && !spec.adds_c &&
                                    spec.activation == Activation::none;
 
@@ -93,7 +100,9 @@ class StagedStore {
   }
 
   static TILEWISE_INLINE u32 warp_in_group() { return threadIdx.x / warp_size % 4; }
-  TILEWISE_INLINE void sync_group() const { sync_threads(2 + consumer_, warpgroup_size); }
+  TILEWISE_INLINE void sync_group() const {
+    sync_threads(first_consumer_barrier + consumer_, warpgroup_size);
+  }
 
   TILEWISE_INLINE void hold(const Sums& sums, const Epilogue& epilogue) {
     static_for<spec.chunks()>([&](auto chunk) {
@@ -165,7 +174,7 @@ class StagedStore {
       const u32 row = row_ + Part::block * block_rows;
       const u32 column = column_ + Part::first;
       const Position at = spec.swap_ab ? Position{column, row} : Position{row, column};
-      if (at.inside(params_)) {
+      if (at.inside(params_) && (spec.grouping == Grouping::none || at.m < end_of_real_m_)) {
         store_box(width == chunk_columns ? params_.chunk_map : params_.last_chunk_map,
                   {at.n, at.m, batch_}, buffer);
       }
@@ -181,6 +190,7 @@ class StagedStore {
   u32 row_ = 0;
   u32 column_ = 0;
   u32 batch_ = 0;
+  u32 end_of_real_m_ = 0;
   u32 buffer_ = 0;
   u32 next_chunk_ = spec.chunks();
   u32 held_[spec.held_registers()];

@@ -117,8 +117,7 @@ const char* constraint_objection(const Workload& workload, const Config& config)
       (constraints.block_multiple_n > 1 && along_n % constraints.block_multiple_n != 0)) {
     return "the tile breaks the block multiples";
   }
-  if (problem.grouping == Grouping::contiguous &&
-      constraints.group_alignment % (along_m * cluster_along_m) != 0) {
+  if (problem.grouping == Grouping::contiguous && constraints.group_alignment % along_m != 0) {
     return "a tile would straddle two groups";
   }
   if (constraints.sms == 0) return nullptr;
@@ -245,7 +244,7 @@ KernelTraits traits_of(const Workload& workload, const Config& config,
             .threads = spec.consumers * kernel::warpgroup_size,
             .consumers = spec.consumers,
             .shared_bytes = 2 * (config.tile_m + config.tile_n) * padded_line_bytes,
-            .register_occupancy = 4 / spec.consumers};
+            .register_occupancy = spec.portable_occupancy()};
   }
   const SharedLayout layout = shared_layout(spec, config, device);
   return {.config = config,

@@ -90,7 +90,8 @@ extern "C" __global__ __launch_bounds__({}) void {}(const __grid_constant__ {} p
 )",
               spec_definition(binary.spec), binary.spec.tile_columns, name_of(binary.spec.input),
               portable ? "portable" : "hopper/kernel",
-              portable ? "threads, 512 / threads" : "spec.threads(), spec.register_occupancy()",
+              portable ? "threads, spec.portable_occupancy()"
+                       : "spec.threads(), spec.register_occupancy()",
               name, portable ? "PortableParams" : "HopperParams"),
           .headers = kernel_headers(),
           // Branches that a Spec rules out leave code unreachable and variables unused.
