@@ -1,1 +1,6 @@
 tilewise_layer(select USES tilewise_gemm)
+tilewise_embed(tilewise_select FUNCTION ranker_files ROOT ${PROJECT_SOURCE_DIR}/models GLOB *.model)
+
+# Without fused multiply-adds, every CPU computes the same scores.
+set_source_files_properties(learned/dense.cpp learned/network.cpp PROPERTIES
+                            COMPILE_OPTIONS "-O3;-ffp-contract=off")

@@ -4,22 +4,13 @@
 // analytical model's fitted costs: refitting those must not change what a stored model means.
 
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include "select/estimate.hpp"
+#include "select/learned/input.hpp"
 
 namespace tilewise::selection {
-
-/// A legal kernel of any family, and what it would make the hardware do on one workload.
-struct RankerInput {
-  gemm::KernelTraits kernel;
-  Estimate estimate;
-  /// The kernel shares k between blocks through global memory: evenly over all SMs, or if
-  /// `split_k` is more than 1, in that many parts.
-  bool stream_k = false;
-  /// The family's static estimate for a thread, never a compiler's figure.
-  int spilled_bytes = 0;
-};
 
 /// `structural` is the problem and the configuration as written. `hardware` adds the estimates.
 enum class FeatureSet : unsigned char { structural, hardware };
@@ -28,8 +19,13 @@ enum class FeatureSet : unsigned char { structural, hardware };
 /// changes must get a new name.
 std::span<const std::string_view> feature_names(FeatureSet set = FeatureSet::hardware);
 
-/// Writes one finite value for each of `feature_names()`.
-void compute_features(const gemm::Workload& workload, const DeviceDescription& device,
-                      const RankerInput& input, std::span<float> values);
+/// The names' places in `feature_names()`. Throws InputError, starting with `origin`, for others.
+std::vector<std::size_t> feature_columns(std::span<const std::string> names,
+                                         std::string_view origin);
+
+/// A row for each input, of those `columns` of `feature_names()`. All values are finite.
+std::vector<float> feature_rows(const gemm::Workload& workload, const DeviceDescription& device,
+                                std::span<const RankerInput> inputs,
+                                std::span<const std::size_t> columns);
 
 }  // namespace tilewise::selection

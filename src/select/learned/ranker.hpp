@@ -14,6 +14,8 @@ namespace tilewise::selection {
 
 enum class RankerKind : unsigned char { gbdt, mlp };
 
+std::string_view kind_name(RankerKind kind);
+
 struct RankerModel;
 
 struct Ranked {
@@ -55,7 +57,7 @@ class Ranker {
   std::vector<Ranked> rank(const gemm::Workload& workload, const DeviceDescription& device,
                            std::span<const RankerInput> inputs) const;
 
-  /// Needs no estimate and takes about 100 ns, so a funnel can ask before it shortlists.
+  /// Cheap enough that a funnel can ask before it shortlists.
   bool is_familiar(const gemm::Workload& workload, const RankerInput& input) const;
 
  private:
