@@ -31,7 +31,7 @@ def draw(dice: random.Random, layers: list[tuple[int, int]]) -> tuple[int, int, 
     if dice.random() < 0.5:
         return m, *dice.choice(layers)
     n = log_uniform(dice, 96, 16384, dice.choice([8, 64, 128, 256]))
-    return m, n, log_uniform(dice, 96, 16384, dice.choice([8, 64, 128, 256, 256]))
+    return m, n, log_uniform(dice, 96, 16384, dice.choice([8, 8, 16, 64, 128, 256]))
 
 
 def main(layers_path: str, count: str, seed: str, *settings: str) -> None:

@@ -63,10 +63,10 @@ class Epilogue {
     const u32 m = tile_.m();
     const u32 n = tile_.n();
     const u32 b_column = min(column_of_b(params_, n + thread * 8), params_.n * fold - 1);
-    if (spec.bias && thread * 8 < n_extent) prefetch_line(bias(b_column));
+    if (spec.bias && thread * 8 < n_extent) prefetch_nearby(bias(b_column));
     if constexpr (spec.scaling == Scaling::row) {
-      if (thread * 8 < n_extent) prefetch_line(b_scale(b_column));
-      if (thread * 8 < m_extent) prefetch_line(a_scale(min(m + thread * 8, params_.m - 1)));
+      if (thread * 8 < n_extent) prefetch_nearby(b_scale(b_column));
+      if (thread * 8 < m_extent) prefetch_nearby(a_scale(min(m + thread * 8, params_.m - 1)));
     }
     if constexpr (spec.adds_c) {
       constexpr u32 line = line_bytes / output_size;

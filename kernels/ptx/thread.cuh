@@ -53,6 +53,11 @@ TILEWISE_INLINE void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/// For the few lines that the L1 left beside the shared memory can hold.
+TILEWISE_INLINE void prefetch_nearby(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 #if __CUDA_ARCH__ >= 900
 
 /// True in one lane of the warp, and always the same one.

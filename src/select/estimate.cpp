@@ -134,9 +134,8 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
     const double wave_rows = a.team_extent * (along.is_b ? width : std::max(1.0, wave / width));
     const double b_reads =
         1 + std::max(0.0, gemm::rows_per_group(problem) - a.team_extent) / wave_rows;
-    const double a_reads =
-        along.is_b ? 1 + (waves_per_band - 1) * miss_rate(band_bytes + along_bytes / waves_per_band)
-                   : bands;
+    // So much B streams through L2 that no A outlasts a wave.
+    const double a_reads = along.is_b ? waves_per_band : bands;
     const double groups = std::min(real(problem.batch), real(a.extent) / 8);
     return depth * (real(a.extent) * a_reads + real(b.extent) * groups * b_reads);
   }

@@ -60,24 +60,34 @@ class Model {
     const double slab = 4 * blocks * wgmma_cycles(config_.tile_n, costs_);
     double own_slab = slab / kernel_.consumers;
     if (kernel_.promotes) {
-      const bool scaled = workload_.problem.scaling == Scaling::block && config_.swap_ab;
-      own_slab += blocks / kernel_.consumers * costs_.promotion_wait_cycles +
-                  sums_ * (costs_.promotion_cycles_per_sum +
-                           (scaled ? costs_.scaled_promotion_cycles_per_sum : 0));
+      const bool scaled = workload_.problem.scaling == Scaling::block;
+      own_slab +=
+          blocks / kernel_.consumers * costs_.promotion_wait_cycles +
+          sums_ * (costs_.promotion_cycles_per_sum +
+                   (scaled ? scaling_cycles_per_sum(config_.swap_ab, config_.tile_n, costs_) : 0));
     }
     // While one consumer is between steps, another can use the tensor cores.
     const double alone = estimate_.slabs_per_step * own_slab;
-    const double together = estimate_.slabs_per_step * slab *
+    // A consumer whose rows are all padding sits out. That is a quarter of a group's last tile, of
+    // which under half is gained.
+    const Problem& problem = workload_.problem;
+    const bool sits_out =
+        problem.grouping == Grouping::contiguous && !config_.swap_ab && kernel_.consumers > 1;
+    const double working =
+        sits_out ? 1 - 0.1 * config_.tile_m /
+                           std::max<double>(gemm::rows_per_group(problem), config_.tile_m)
+                 : 1;
+    const double together = working * estimate_.slabs_per_step * slab *
                             (kernel_.consumers == 1 ? 1 + costs_.lone_consumer_penalty : 1);
-    return kernel_.promotes ? soft_max(alone, together, costs_.overlap_loss)
-                            : std::max(alone, together);
+    return kernel_.promotes ? soft_max(alone, together, costs_.promotion_overlap_loss) : together;
   }
 
   /// An SM can take in more lines than it can ask for, which is what makes multicast pay.
   double feed_step_cycles() const {
     const auto requests = [&](const Side& side, int sharers) {
       return side.block_lines *
-             (1.0 / sharers + (sharers > 1 ? costs_.multicast_request_penalty : 0));
+             ((side.straddles_sectors ? 1 + costs_.request_straddle_penalty : 1) / sharers +
+              (sharers > 1 ? costs_.multicast_request_penalty : 0));
     };
     const double asking = costs_.request_cycles * (requests(estimate_.rows, config_.cluster_n) +
                                                    requests(estimate_.columns, config_.cluster_m));

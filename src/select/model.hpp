@@ -51,4 +51,11 @@ inline double wgmma_cycles(int columns, const Costs& costs) {
   return std::max(columns / 2.0, costs.wgmma_fetch_cycles + costs.wgmma_column_cycles * columns);
 }
 
+/// Block scales cost a multiplication for each run of columns that shares one. Swapped, each
+/// column has its own.
+inline double scaling_cycles_per_sum(bool swap_ab, int columns, const Costs& costs) {
+  if (swap_ab) return costs.swapped_scaling_cycles_per_sum;
+  return costs.scaling_cycles_per_sum * (1 + 32.0 / (columns & -columns));
+}
+
 }  // namespace tilewise::selection

@@ -1,6 +1,7 @@
 #include "select/selector.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/error.hpp"
 #include "gemm/names.hpp"
@@ -14,6 +15,14 @@ namespace native = gemm::native;
 constexpr std::size_t shortlisted = 20;
 constexpr std::size_t refined = 3;
 
+bool shares_order(const Config& a, const Config& b) {
+  const auto key = [](const Config& c) {
+    return std::tie(c.swap_ab, c.tile_m, c.tile_n, c.cluster_m, c.cluster_n, c.split_k,
+                    c.persistent);
+  };
+  return key(a) == key(b);
+}
+
 /// The best few of the configurations that it is shown.
 class Leaders {
  public:
@@ -23,8 +32,13 @@ class Leaders {
   /// Returns the least time among them.
   double consider(std::span<const Config> configs) {
     double least = 1e300;
-    for (const Config& config : configs) {
-      const Scored scored = score_in_best_order(workload_, config, device_);
+    for (Config config : configs) {
+      // The best order depends only on the partition, whose configurations come together.
+      const bool known = shares_order(config, ordered_);
+      if (known)
+        std::tie(config.raster, config.swizzle) = std::tie(ordered_.raster, ordered_.swizzle);
+      const Scored scored = (known ? score : score_in_best_order)(workload_, config, device_);
+      ordered_ = scored.config();
       least = std::min(least, scored.microseconds());
       if (scored.microseconds() >= cutoff_) continue;
       best_.push_back(scored);
@@ -50,6 +64,7 @@ class Leaders {
   const DeviceDescription& device_;
   std::size_t count_;
   double cutoff_ = 1e300;
+  Config ordered_;
   std::vector<Scored> best_;
 };
 

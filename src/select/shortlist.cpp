@@ -102,9 +102,12 @@ class Sieve {
     const double block = 4 * wgmma_cycles(partition.tile_n, costs_);
     const int blocks = partition.tile_m / 64;
     if (!promotes_) return blocks * block;
-    const double round = block + costs_.promotion_wait_cycles +
-                         costs_.promotion_cycles_per_sum * partition.tile_n / 2;
-    return soft_max(blocks * block, blocks == 4 ? 2 * round : round, costs_.overlap_loss);
+    const bool scaled = workload_.problem.scaling == Scaling::block;
+    const double per_sum =
+        costs_.promotion_cycles_per_sum +
+        (!scaled ? 0 : scaling_cycles_per_sum(partition.swap_ab, partition.tile_n, costs_));
+    const double round = block + costs_.promotion_wait_cycles + per_sum * partition.tile_n / 2;
+    return soft_max(blocks * block, blocks == 4 ? 2 * round : round, costs_.promotion_overlap_loss);
   }
 
   /// The first stage, the reduction and the last store.

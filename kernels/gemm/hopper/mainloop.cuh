@@ -115,12 +115,14 @@ class Mainloop {
 #pragma unroll
       for (float& sum : block) sum = 0;
     }
+    constexpr int rounds = spec.slabs() * spec.blocks();
+    constexpr bool scales_read_late = spec.scaling == Scaling::block && spec.swap_ab;
     const u32 warp_row = first_row_ + threadIdx.x / warp_size % 4 * 16;
 #pragma unroll 1
     for (u32 step = 0; step < steps_; ++step, ring_.advance()) {
       ring_.wait_until_full();
 #pragma unroll
-      for (int round = 0; round < spec.slabs() * spec.blocks(); ++round) {
+      for (int round = 0; round < rounds; ++round) {
         const int slab = round / spec.blocks();
         const int block = round % spec.blocks();
         BlockSums partial;
@@ -129,9 +131,11 @@ class Mainloop {
         for (int part = 0; part < 4; ++part) issue(partial, block, slab, part, part > 0);
         wgmma_commit();
         const SlabScales scales(params_, ring_, slab, warp_row + block * block_rows);
+        __syncwarp();
         if (round == 0) meanwhile(step + 1 == steps_);
         wgmma_wait<0>();
         pin(partial);
+        if (round + 1 == rounds && !scales_read_late) release(ring_.stage);
 #pragma unroll
         for (int i = 0; i < spec.tile_columns / 2; i += 2) {
           const float2 scale = scales.of_cell(i / 4 * 8, i / 2 % 2);
@@ -139,8 +143,10 @@ class Mainloop {
           sums[block][i + 1] = fmaf(partial[i + 1], scale.y, sums[block][i + 1]);
         }
       }
-      __syncwarp();
-      release(ring_.stage);
+      if constexpr (scales_read_late) {
+        __syncwarp();
+        release(ring_.stage);
+      }
     }
   }
 
