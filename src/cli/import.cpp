@@ -1,24 +1,25 @@
 #include <memory>
 
 #include "cli/command.hpp"
+#include "cli/timing_options.hpp"
 #include "report/table.hpp"
-#include "store/read_results.hpp"
-#include "store/store.hpp"
 
 namespace tilewise::cli {
 namespace {
 
 struct ImportArguments {
   std::vector<std::string> files;
+  TableOptions tables;
   std::string store = Store::default_path();
   std::string format = "table";
 };
 
 void import_files(const ImportArguments& arguments) {
+  const learn::ReadingOptions reading = arguments.tables.reading();
   Store store = Store::open(arguments.store);
   report::ResultTable table({{"file"}, {"results"}, {"added"}});
   for (const std::string& file : arguments.files) {
-    const ImportTally tally = import_results(store, file);
+    const ImportTally tally = learn::import_file(store, file, reading);
     table.add_row({file, tally.offered, tally.added});
   }
   table.print(report::parse_format(arguments.format));
@@ -34,8 +35,12 @@ void declare_common(Command& command, const std::shared_ptr<ImportArguments>& ar
 
 void declare_import(Command& command) {
   const auto arguments = std::make_shared<ImportArguments>();
-  command.required("FILES", &arguments->files, "Kernel Tuner caches, or T4, KTT or CLTune results")
-      .example("tilewise import convolution_cache.json.gz --store results.db");
+  command
+      .required("FILES", &arguments->files,
+                "Kernel Tuner caches; T4, KTT or CLTune results; or GEMM timings in CSV")
+      .example("tilewise import convolution_cache.json.gz --store results.db")
+      .example("tilewise import profiler.gemm.csv --device h200");
+  arguments->tables.declare(command);
   declare_common(command, arguments);
 }
 
@@ -46,7 +51,7 @@ void declare_merge(Command& command) {
   declare_common(command, arguments);
 }
 
-const Registration import_command("import", "Add other tuners' results to a store", declare_import);
+const Registration import_command("import", "Add other tools' results to a store", declare_import);
 const Registration merge_command("merge", "Add to a store what other stores have and it lacks",
                                  declare_merge);
 

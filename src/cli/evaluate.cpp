@@ -1,0 +1,97 @@
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "cli/timing_options.hpp"
+#include "learn/training.hpp"
+#include "report/regret_report.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+using selection::Ranker;
+using selection::RankerKind;
+
+struct EvaluateArguments {
+  TimingOptions timings;
+  std::vector<std::string> models;
+  std::vector<std::string> selectors;
+  std::string by = "all";
+  std::optional<std::string> html;
+  std::string format = "table";
+};
+
+learn::Ordering checked_ordering(const Ranker& ranker, const learn::Timings& timings) {
+  const std::string digest = timings.digest();
+  for (const selection::TrainingRun& run : ranker.model().history) {
+    if (run.digest != digest) continue;
+    warn("{} was trained on these very timings, so they flatter it", ranker.origin());
+  }
+  return learn::ranker_ordering(ranker);
+}
+
+learn::Ordering ordering_named(const std::string& name, const learn::Timings& timings) {
+  if (name == "analytical") return learn::analytical_ordering();
+  if (name == "random") return learn::random_ordering(1);
+  if (name != "mlp" && name != "gbdt") {
+    reject("--selector: expected mlp, gbdt, analytical or random, got {}", in_quotes(name));
+  }
+  return checked_ordering(learn::find_ranker(name, timings.problems.front().family), timings);
+}
+
+std::vector<std::string> built_in_selectors(learn::Family family) {
+  std::vector<std::string> names;
+  for (const RankerKind kind : {RankerKind::mlp, RankerKind::gbdt}) {
+    if (Ranker::embedded(family_name(family), kind) != nullptr) names.emplace_back(kind_name(kind));
+  }
+  names.emplace_back("analytical");
+  return names;
+}
+
+void evaluate_selectors(const EvaluateArguments& arguments) {
+  report::RegretStudy study{arguments.timings.read()};
+  const learn::Timings& timings = study.timings;
+  const learn::Family family = timings.problems.front().family;
+  for (const std::string& path : arguments.models) {
+    const Ranker ranker = Ranker::load(path, family_name(family));
+    study.selectors.push_back({path, regrets_of(timings, checked_ordering(ranker, timings))});
+  }
+  const bool is_chosen = !arguments.models.empty() || !arguments.selectors.empty();
+  for (const std::string& name : is_chosen ? arguments.selectors : built_in_selectors(family)) {
+    study.selectors.push_back({name, regrets_of(timings, ordering_named(name, timings))});
+  }
+
+  const report::Format format = report::parse_format(arguments.format);
+  if (arguments.by == "problem") {
+    problem_regret_table(study, format).print(format);
+  } else {
+    std::vector<learn::ProblemGroup> groups = problem_groups(timings);
+    if (arguments.by == "all") groups.resize(1);
+    regret_table(study, groups, format).print(format);
+  }
+  if (arguments.html) write_file(*arguments.html, regret_page(study));
+}
+
+void declare_evaluate(Command& command) {
+  const auto arguments = std::make_shared<EvaluateArguments>();
+  arguments->timings.declare(command, TimingOptions::Side::held_out);
+  command.option("--model FILE", &arguments->models, "A model to evaluate; may be repeated")
+      .option("--selector NAME", &arguments->selectors,
+              "mlp, gbdt, analytical or random; may be repeated (default: the first three)")
+      .choice("--by", &arguments->by, {"all", "group", "problem"},
+              "Also split by type, layouts, epilogue and m, or list every problem")
+      .option("--html FILE", &arguments->html, "Write a report with plots")
+      .choice("--format", &arguments->format, report::format_names(), "How to print the regrets")
+      .example("tilewise evaluate models/data/cutlass/validation_times.csv.gz --html regret.html")
+      .example("tilewise evaluate timings.csv --fold 1/5 --model my.model --selector analytical")
+      .action([arguments] { evaluate_selectors(*arguments); });
+}
+
+const Registration evaluate_command("evaluate",
+                                    "Measure how far selectors' picks are from the best kernels",
+                                    declare_evaluate);
+
+}  // namespace
+}  // namespace tilewise::cli

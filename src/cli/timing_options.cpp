@@ -1,0 +1,62 @@
+#include "cli/timing_options.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "learn/evaluation.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+/// From "2/5": the fold, counted from 0, and how many there are.
+std::pair<int, int> parse_fold(const std::string& text) {
+  const std::vector<std::string_view> parts = split(text, '/');
+  const std::int64_t fold = to_integer(parts.front()).value_or(0);
+  const std::int64_t folds = to_integer(parts.back()).value_or(0);
+  if (parts.size() != 2 || fold < 1 || fold > folds || folds < 2 || folds > 1000) {
+    reject("--fold: expected one of 2 to 1000 folds, such as 1/5, got {}", in_quotes(text));
+  }
+  return {fold - 1, folds};
+}
+
+}  // namespace
+
+void TableOptions::declare(Command& command) {
+  command
+      .option("--device NAME|FILE", &device_,
+              "The GPU that tables of GEMM timings were measured on")
+      .option("--candidates FILE", &candidates_,
+              "The kernels that a table names (default: candidates.csv beside it)");
+}
+
+learn::ReadingOptions TableOptions::reading() const {
+  return {.device = find_device(device_), .candidates = candidates_};
+}
+
+void TimingOptions::declare(Command& command, Side side) {
+  side_ = side;
+  command.option("FILES", &files_, "Tables of GEMM timings, or stores (default: your store)")
+      .choice("--family", &family_, {"native", "cutlass"}, "Whose kernels, if the files have both")
+      .option("--fold I/N", &fold_,
+              side == Side::training ? "Leave out the I-th of N parts of the problems"
+                                     : "Use only the part that 'train --fold I/N' left out");
+  tables_.declare(command);
+}
+
+learn::Timings TimingOptions::read() const {
+  learn::ReadingOptions options = tables_.reading();
+  if (!family_.empty()) options.family = learn::parse_family(family_);
+  std::vector<std::string> files = files_;
+  if (files.empty()) {
+    files.push_back(Store::default_path());
+    Store::open_existing(files.front());
+  }
+  if (!fold_) return learn::read_timings(files, options);
+
+  const auto [fold, folds] = parse_fold(*fold_);
+  auto [training, held_out] = split_fold(learn::read_timings(files, options), fold, folds);
+  learn::Timings& wanted = side_ == Side::training ? training : held_out;
+  if (wanted.problems.empty()) reject("--fold {} leaves no problems; use fewer folds", *fold_);
+  return std::move(wanted);
+}
+
+}  // namespace tilewise::cli

@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <limits>
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "cli/timing_options.hpp"
+#include "learn/training.hpp"
+#include "report/table.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+using selection::FeatureSet;
+using selection::Ranker;
+using selection::RankerKind;
+
+struct TrainArguments {
+  TimingOptions timings;
+  std::string output;
+  std::optional<std::string> from;
+  // These are empty unless given, since their defaults depend on the ranker and on --from.
+  std::string ranker;
+  std::string loss;
+  std::string features;
+  std::optional<std::int64_t> rounds;
+  std::optional<std::int64_t> depth;
+  std::optional<std::int64_t> width;
+  std::optional<std::int64_t> leaders;
+  std::optional<double> learning_rate;
+  std::int64_t seed = 1;
+  std::string format = "table";
+};
+
+learn::TrainingOptions training_options(const TrainArguments& arguments,
+                                        const std::optional<Ranker>& start, std::size_t problems) {
+  const RankerKind kind = arguments.ranker == "gbdt" ? RankerKind::gbdt : RankerKind::mlp;
+  auto options = start ? learn::TrainingOptions::for_fine_tuning(*start)
+                       : learn::TrainingOptions::defaults(kind);
+  options.lengthen_for(problems);
+  if (!arguments.ranker.empty()) options.kind = kind;
+  if (!arguments.loss.empty()) options.loss = learn::parse_loss(arguments.loss);
+  if (!arguments.features.empty()) {
+    options.features =
+        arguments.features == "hardware" ? FeatureSet::hardware : FeatureSet::structural;
+  }
+  if (arguments.width && options.kind == RankerKind::gbdt) {
+    reject("--width is for a network; drop it, or use --ranker mlp");
+  }
+  const auto take = [](const std::optional<std::int64_t>& given, int& option) {
+    using Limits = std::numeric_limits<int>;
+    if (given) option = std::clamp<std::int64_t>(*given, Limits::min(), Limits::max());
+  };
+  take(arguments.rounds, options.rounds);
+  take(arguments.depth, options.depth);
+  take(arguments.width, options.width);
+  take(arguments.leaders, options.leaders);
+  options.learning_rate = arguments.learning_rate.value_or(options.learning_rate);
+  options.seed = arguments.seed;
+  return options;
+}
+
+void train_ranker(const TrainArguments& arguments) {
+  const learn::Timings timings = arguments.timings.read();
+  std::optional<Ranker> start;
+  if (arguments.from) {
+    start = learn::find_ranker(*arguments.from, timings.problems.front().family);
+  }
+  const learn::TrainingOptions options =
+      training_options(arguments, start, timings.problems.size());
+  const selection::RankerModel model =
+      learn::train(timings, options, start ? &*start : nullptr).model;
+  const std::string bytes = model_bytes(model);
+  write_file(arguments.output, bytes);
+
+  report::ResultTable table({{"model"},
+                             {"family"},
+                             {"ranker"},
+                             {"loss"},
+                             {"features"},
+                             {"problems"},
+                             {"timings"},
+                             {"bytes"}});
+  table.add_row({arguments.output, model.family, kind_name(options.kind), model.loss,
+                 model.features.size(), timings.problems.size(), timings.count(), bytes.size()});
+  table.print(report::parse_format(arguments.format));
+}
+
+void declare_train(Command& command) {
+  const auto arguments = std::make_shared<TrainArguments>();
+  arguments->timings.declare(command, TimingOptions::Side::training);
+  command.required("--output FILE", &arguments->output, "Where to write the model")
+      .choice("--ranker", &arguments->ranker, {"mlp", "gbdt"},
+              "A network (the default), or boosted trees, which need XGBoost")
+      .choice("--loss", &arguments->loss, {"ranking", "regression"},
+              "Learn the kernels' order (the default), or their share of the best speed")
+      .choice("--features", &arguments->features, {"hardware", "structural"},
+              "With the hardware estimates (the default), or the problem and configuration alone")
+      .option("--from MODEL", &arguments->from,
+              "Fine-tune this model: a file, or the built-in mlp or gbdt")
+      .option("--rounds N", &arguments->rounds, "Passes over the problems, or trees")
+      .option("--depth N", &arguments->depth, "Hidden layers, or a tree's levels")
+      .option("--width N", &arguments->width, "Units in a hidden layer: a multiple of 32")
+      .option("--learning-rate RATE", &arguments->learning_rate, "The size of a step")
+      .option("--leaders N", &arguments->leaders,
+              "Learn from a problem's N fastest kernels, and a thinning sample of the rest")
+      .option("--seed N", &arguments->seed, "The same seed and timings give the same model")
+      .choice("--format", &arguments->format, report::format_names(), "How to print the summary")
+      .example("tilewise train models/data/cutlass/train_times.csv.gz --output my.model")
+      .example("tilewise train h200.csv --device h200 --from mlp --output h200.model")
+      .action([arguments] { train_ranker(*arguments); });
+}
+
+const Registration train_command("train", "Train a ranker of GEMM kernels on measured times",
+                                 declare_train);
+
+}  // namespace
+}  // namespace tilewise::cli

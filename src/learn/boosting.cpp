@@ -1,0 +1,188 @@
+// XGBoost grows the trees, from our losses' derivatives. Its C API is loaded at run time, so that
+// everything else works without it.
+
+#include <cmath>
+#include <limits>
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "base/progress.hpp"
+#include "base/shared_library.hpp"
+#include "base/text.hpp"
+#include "learn/examples.hpp"
+
+namespace tilewise::learn {
+namespace {
+
+using selection::Forest;
+
+std::optional<SharedLibrary> open_xgboost(std::string* why) {
+  if (const auto path = environment_variable("TILEWISE_XGBOOST")) {
+    return SharedLibrary::open(*path, why);
+  }
+  const auto versioned = SharedLibrary::open("libxgboost.so.0");
+  return versioned ? versioned : SharedLibrary::open("libxgboost.so", why);
+}
+
+struct XgboostApi {
+  using Size = std::uint64_t;
+
+  XgboostApi() {
+    std::string why;
+    const std::optional<SharedLibrary> library = open_xgboost(&why);
+    if (!library) {
+      fail(
+          "training a forest needs XGBoost ({}); install libxgboost0, set TILEWISE_XGBOOST to a "
+          "libxgboost.so, or use --ranker mlp",
+          why);
+    }
+    library->bind(last_error, "XGBGetLastError");
+    library->bind(create_matrix, "XGDMatrixCreateFromMat");
+    library->bind(free_matrix, "XGDMatrixFree");
+    library->bind(create_booster, "XGBoosterCreate");
+    library->bind(free_booster, "XGBoosterFree");
+    library->bind(set_parameter, "XGBoosterSetParam");
+    library->bind(boost, "XGBoosterBoostOneIter");
+    library->bind(predict, "XGBoosterPredict");
+    library->bind(dump, "XGBoosterDumpModelEx");
+  }
+
+  void check(int status) const {
+    if (status != 0) fail("XGBoost: {}", last_error());
+  }
+
+  const char* (*last_error)() = nullptr;
+  int (*create_matrix)(const float*, Size rows, Size columns, float missing, void**) = nullptr;
+  int (*free_matrix)(void*) = nullptr;
+  int (*create_booster)(void* const* matrices, Size count, void**) = nullptr;
+  int (*free_booster)(void*) = nullptr;
+  int (*set_parameter)(void*, const char* name, const char* value) = nullptr;
+  int (*boost)(void*, void* matrix, float* gradients, float* curvatures, Size) = nullptr;
+  int (*predict)(void*, void* matrix, int options, unsigned trees, int training, Size*,
+                 const float**) = nullptr;
+  int (*dump)(void*, const char* names, int statistics, const char* format, Size*,
+              const char***) = nullptr;
+};
+
+class Booster {
+ public:
+  Booster(const Examples& examples, const TrainingOptions& options) {
+    void* handle = nullptr;
+    api_.check(api_.create_matrix(examples.rows.data(), examples.size(), examples.width,
+                                  std::numeric_limits<float>::quiet_NaN(), &handle));
+    matrix_.reset(handle);
+    void* booster = nullptr;
+    api_.check(api_.create_booster(&handle, 1, &booster));
+    booster_.reset(booster);
+    // More threads would add the histograms in another order, and so change the trees.
+    set("nthread", 1);
+    set("verbosity", 0);
+    set("tree_method", "hist");
+    set("max_bin", 64);
+    set("base_score", 0);
+    set("max_depth", options.depth);
+    set("eta", options.learning_rate);
+    set("min_child_weight", 3);
+    set("lambda", 10);
+    set("colsample_bynode", 0.3);
+    set("seed", options.seed % std::numeric_limits<int>::max());
+  }
+
+  void grow(Slopes& slopes) {
+    api_.check(api_.boost(booster_.get(), matrix_.get(), slopes.gradients.data(),
+                          slopes.curvatures.data(), slopes.gradients.size()));
+  }
+
+  /// Valid until the next call.
+  std::span<const float> scores() {
+    constexpr int raw_margins = 1;
+    XgboostApi::Size count = 0;
+    const float* values = nullptr;
+    api_.check(api_.predict(booster_.get(), matrix_.get(), raw_margins, 0, 1, &count, &values));
+    return {values, count};
+  }
+
+  /// A JSON document for each.
+  std::span<const char*> trees() {
+    XgboostApi::Size count = 0;
+    const char** texts = nullptr;
+    api_.check(api_.dump(booster_.get(), "", 0, "json", &count, &texts));
+    return {texts, count};
+  }
+
+ private:
+  template <typename T>
+  void set(const char* name, const T& value) {
+    api_.check(api_.set_parameter(booster_.get(), name, fmt::format("{}", value).c_str()));
+  }
+
+  XgboostApi api_;
+  std::unique_ptr<void, int (*)(void*)> matrix_{nullptr, api_.free_matrix};
+  std::unique_ptr<void, int (*)(void*)> booster_{nullptr, api_.free_booster};
+};
+
+/// Copies a node to place `index` of the last tree. An early leaf fills all the leaves below it.
+void copy_node(const JsonView& node, std::size_t index, Forest& forest) {
+  const std::size_t tree = forest.trees() - 1;
+  const std::size_t splits = forest.splits_per_tree();
+  if (index >= splits) {
+    forest.leaves[tree * (splits + 1) + index - splits] =
+        static_cast<float>(node.at("leaf").real());
+    return;
+  }
+  const std::optional<JsonView> children = node.find("children");
+  if (!children) {
+    copy_node(node, 2 * index + 1, forest);
+    copy_node(node, 2 * index + 2, forest);
+    return;
+  }
+  const std::string feature = node.at("split").text();  // "f12"
+  forest.features[tree * splits + index] = parse_integer(feature.substr(1), "XGBoost's feature");
+  forest.thresholds[tree * splits + index] = static_cast<float>(node.at("split_condition").real());
+  for (const JsonView& child : children->items()) {
+    const bool is_below = child.at("nodeid").integer() == node.at("yes").integer();
+    copy_node(child, 2 * index + (is_below ? 1 : 2), forest);
+  }
+}
+
+void append_tree(const char* json, Forest& forest) {
+  forest.features.resize(forest.features.size() + forest.splits_per_tree());
+  forest.thresholds.resize(forest.features.size());
+  forest.leaves.resize(forest.leaves.size() + forest.leaves_per_tree());
+  const JsonDocument document(json, "XGBoost's tree");
+  copy_node(document.root(), 0, forest);
+}
+
+}  // namespace
+
+bool has_xgboost() { return open_xgboost(nullptr).has_value(); }
+
+double boost_forest(const Examples& all, const TrainingOptions& options, Forest& forest) {
+  Random random(options.seed);
+  Examples sample{.width = all.width};
+  for (std::size_t problem = 0; problem < all.problems(); ++problem) {
+    sample.draw(all, problem, options.leaders, random);
+  }
+  forest.depth = options.depth;
+  std::vector<float> inherited(sample.size());
+  forest.score(sample.rows, inherited);
+
+  Booster booster(sample, options);
+  std::vector<float> scores = inherited;
+  Slopes slopes;
+  Progress progress("Growing trees", options.rounds);
+  for (int round = 0; round < options.rounds; ++round, progress.advance()) {
+    loss_slopes(options.loss, sample, scores, slopes);
+    booster.grow(slopes);
+    const std::span<const float> grown = booster.scores();
+    for (std::size_t i = 0; i < scores.size(); ++i) scores[i] = inherited[i] + grown[i];
+  }
+  for (const char* tree : booster.trees()) append_tree(tree, forest);
+
+  std::vector<float> ours(sample.size());
+  forest.score(sample.rows, ours);
+  return score_difference(ours, scores);
+}
+
+}  // namespace tilewise::learn

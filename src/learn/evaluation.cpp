@@ -1,0 +1,164 @@
+#include "learn/evaluation.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "gemm/names.hpp"
+#include "gemm/tables.hpp"
+#include "select/scoring.hpp"
+#include "space/random.hpp"
+
+namespace tilewise::learn {
+namespace {
+
+constexpr int bootstrap_rounds = 2000;
+
+double quantile_of_sorted(std::span<const double> sorted, double share) {
+  const double place = share * static_cast<double>(sorted.size() - 1);
+  const auto below = static_cast<std::size_t>(place);
+  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)],
+                   place - static_cast<double>(below));
+}
+
+std::array<double, statistic_names.size()> statistics_of(std::span<const Regrets> regrets) {
+  std::vector<double> firsts;
+  Regrets sums;
+  double within = 0;
+  for (const Regrets& one : regrets) {
+    firsts.push_back(one.first);
+    sums = {sums.first + one.first, sums.of_4 + one.of_4, sums.of_8 + one.of_8};
+    within += one.first <= 0.05 ? 1 : 0;
+  }
+  std::ranges::sort(firsts);
+  const auto count = static_cast<double>(regrets.size());
+  return {sums.first / count,
+          quantile_of_sorted(firsts, 0.5),
+          quantile_of_sorted(firsts, 0.95),
+          within / count,
+          sums.of_4 / count,
+          sums.of_8 / count};
+}
+
+std::uint64_t size_hash(const Problem& problem) {
+  return Random::scramble(Random::scramble(Random::scramble(problem.m) + problem.n) + problem.k);
+}
+
+std::vector<std::size_t> places_below(std::size_t count) {
+  std::vector<std::size_t> places(count);
+  std::iota(places.begin(), places.end(), 0);
+  return places;
+}
+
+double predicted_microseconds(const TimedProblem& timed, const Timing& timing) {
+  return selection::score(timed.workload, timing.config, timed.device).microseconds();
+}
+
+}  // namespace
+
+Ordering ranker_ordering(selection::Ranker ranker) {
+  return [ranker = std::move(ranker)](const TimedProblem& timed) {
+    std::vector<std::size_t> order;
+    for (const auto& ranked : ranker.rank(timed.workload, timed.device, timed.inputs())) {
+      order.push_back(ranked.index);
+    }
+    return order;
+  };
+}
+
+Ordering analytical_ordering() {
+  return [](const TimedProblem& timed) {
+    std::vector<double> times;
+    for (const Timing& timing : timed.timings) {
+      times.push_back(predicted_microseconds(timed, timing));
+    }
+    std::vector<std::size_t> order = places_below(times.size());
+    std::ranges::stable_sort(order, {}, [&](std::size_t place) { return times[place]; });
+    return order;
+  };
+}
+
+Ordering random_ordering(std::uint64_t seed) {
+  return [seed](const TimedProblem& timed) {
+    std::vector<std::size_t> order = places_below(timed.timings.size());
+    Random(seed + size_hash(timed.workload.problem)).shuffle(order);
+    return order;
+  };
+}
+
+std::vector<Regrets> regrets_of(const Timings& timings, const Ordering& ordering) {
+  std::vector<Regrets> all;
+  for (TimedProblem timed : timings.problems) {
+    // They come fastest first, which would break every tie in the selector's favour.
+    Random(~size_hash(timed.workload.problem)).shuffle(timed.timings);
+    const double best = std::ranges::min(timed.timings, {}, &Timing::microseconds).microseconds;
+    const std::vector<std::size_t> order = ordering(timed);
+    const auto best_of = [&](std::size_t count) {
+      double least = timed.timings[order.front()].microseconds;
+      for (std::size_t i = 1; i < std::min(count, order.size()); ++i) {
+        least = std::min(least, timed.timings[order[i]].microseconds);
+      }
+      return least / best - 1;
+    };
+    all.push_back({best_of(1), best_of(4), best_of(8)});
+  }
+  return all;
+}
+
+RegretSummary summarise(std::span<const Regrets> regrets, std::uint64_t seed) {
+  Random random(seed);
+  std::array<std::vector<double>, statistic_names.size()> resampled;
+  std::vector<Regrets> sample(regrets.size());
+  for (int round = 0; round < bootstrap_rounds; ++round) {
+    for (Regrets& one : sample) one = random.pick(regrets);
+    const auto values = statistics_of(sample);
+    for (std::size_t i = 0; i < values.size(); ++i) resampled[i].push_back(values[i]);
+  }
+  const auto values = statistics_of(regrets);
+  RegretSummary summary;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    std::ranges::sort(resampled[i]);
+    summary[i] = {values[i], quantile_of_sorted(resampled[i], 0.025),
+                  quantile_of_sorted(resampled[i], 0.975)};
+  }
+  return summary;
+}
+
+std::vector<Regrets> ProblemGroup::of(const SelectorRegrets& selector) const {
+  std::vector<Regrets> regrets;
+  for (const std::size_t member : members) regrets.push_back(selector.regrets[member]);
+  return regrets;
+}
+
+std::vector<ProblemGroup> problem_groups(const Timings& timings) {
+  std::map<std::string, std::vector<std::size_t>> kinds;
+  std::map<std::string, std::vector<std::size_t>> sizes;
+  for (std::size_t i = 0; i < timings.problems.size(); ++i) {
+    const Problem& problem = timings.problems[i].workload.problem;
+    std::string kind =
+        fmt::format("{} {}/{}", gemm::name_of(problem.dtype), gemm::name_of(problem.a_layout),
+                    gemm::name_of(problem.b_layout));
+    if (problem.epilogue != Epilogue{}) kind += " " + gemm::epilogue_text(problem.epilogue);
+    kinds[kind].push_back(i);
+    sizes[problem.m <= 256 ? "m <= 256" : "m > 256"].push_back(i);
+  }
+  std::vector<ProblemGroup> groups{{"all", places_below(timings.problems.size())}};
+  for (const auto* split : {&kinds, &sizes}) {
+    if (split->size() < 2) continue;
+    for (const auto& [name, members] : *split) groups.push_back({name, members});
+  }
+  return groups;
+}
+
+std::pair<Timings, Timings> split_fold(const Timings& timings, int fold, int folds) {
+  std::pair<Timings, Timings> sides{{timings.origins}, {timings.origins}};
+  for (const TimedProblem& timed : timings.problems) {
+    const bool tests = static_cast<int>(size_hash(timed.workload.problem) % folds) == fold;
+    (tests ? sides.second : sides.first).problems.push_back(timed);
+  }
+  return sides;
+}
+
+}  // namespace tilewise::learn

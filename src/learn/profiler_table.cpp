@@ -1,0 +1,159 @@
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/math.hpp"
+#include "base/text.hpp"
+#include "gemm/names.hpp"
+#include "learn/timing_tables.hpp"
+
+namespace tilewise::learn {
+namespace {
+
+/// A row of cutlass_profiler's CSV. What its columns leave out is in the operation's name.
+class ProfilerRow {
+ public:
+  ProfilerRow(const Table& table, std::size_t row) : table_(&table), row_(row) {}
+
+  /// Why it is no timing of a kernel that Tilewise knows, or null.
+  const char* fault() const {
+    if (word("Provider") != "cutlass") return "its provider isn't CUTLASS";
+    const std::string disposition = word("Disposition");
+    if (word("Status") != "success" || (disposition != "passed" && disposition != "not_verified")) {
+      return "it failed, or didn't run";
+    }
+    if (word("OperationKind") != "gemm" || !is_named("sm90") || !is_named("warpspecialized") ||
+        is_named("cpasync")) {
+      return "it is no SM90 GEMM with TMA and specialised warps";
+    }
+    const Matrix a = matrix("A");
+    if (!a.type || a.type != matrix("B").type || !matrix("D").type) {
+      return "its types aren't among Tilewise's";
+    }
+    const std::optional<std::size_t> beta = table_->find("beta");
+    if (beta && table_->real(row_, *beta) != 0) return "it reads C";
+    if (is_named("stream_k") && count_or_one("split_k_slices") == 1) {
+      return "whether it used stream-K was left to CUTLASS";
+    }
+    return nullptr;
+  }
+
+  /// A column-major D is the transpose of a row-major one: the same kernel, with operands swapped.
+  bool swaps() const { return matrix("D").layout == Layout::col; }
+
+  Problem problem() const {
+    const Matrix a = matrix("A");
+    Problem problem{.m = count("m"),
+                    .n = count("n"),
+                    .k = count("k"),
+                    .dtype = a.type == DType::f32 ? DType::tf32 : *a.type,
+                    .a_layout = a.layout,
+                    .b_layout = matrix("B").layout,
+                    .out_dtype = matrix("D").type,
+                    .fast_accumulation = is_named("fastaccum"),
+                    .batch = count_or_one("batch_count")};
+    if (swaps()) {
+      const auto flip = [](Layout one) { return one == Layout::row ? Layout::col : Layout::row; };
+      std::swap(problem.m, problem.n);
+      problem.a_layout = flip(problem.b_layout);
+      problem.b_layout = flip(a.layout);
+    }
+    return problem;
+  }
+
+  Timing timing() const {
+    Config config{.swap_ab = swaps(),
+                  .tile_m = count("cta_m"),
+                  .tile_n = count("cta_n"),
+                  .tile_k = count("cta_k"),
+                  .stages = count("stages"),
+                  .cluster_m = count("cluster_m"),
+                  .cluster_n = count("cluster_n"),
+                  .store = is_named("epi_tma") ? StoreMethod::tma : StoreMethod::direct};
+    if (is_named("pingpong")) config.schedule = Schedule::pingpong;
+    if (is_named("cooperative")) config.schedule = Schedule::cooperative;
+    config.persistent = config.schedule != Schedule::warp_specialized;
+    if (config.persistent) {
+      config.raster = raster(config);
+      config.swizzle = count_or_one("swizzle_size");
+    }
+    const bool stream_k = is_named("stream_k");
+    if (stream_k) config.split_k = count("split_k_slices");
+    return {config, stream_k, 1e3 * table_->real(row_, table_->column("Runtime"))};
+  }
+
+ private:
+  struct Matrix {
+    std::optional<DType> type;
+    Layout layout = Layout::row;
+  };
+
+  std::string word(std::string_view name) const {
+    return lower(table_->text(row_, table_->column(name)));
+  }
+
+  bool is_named(std::string_view part) const {
+    return word("Operation").find(part) != std::string::npos;
+  }
+
+  int count(std::string_view name) const {
+    const std::size_t column = table_->column(name);
+    const std::int64_t value = table_->integer(row_, column);
+    if (value < 1 || value > gemm::max_extent) table_->expected(row_, column, "1 to 2147483647");
+    return static_cast<int>(value);
+  }
+
+  int count_or_one(std::string_view name) const { return table_->find(name) ? count(name) : 1; }
+
+  Matrix matrix(std::string_view name) const {
+    const std::string text = word(name);
+    const std::vector<std::string_view> parts = split(text, ':');
+    if (parts.size() != 2) table_->expected(row_, table_->column(name), "such as 'bf16:row'");
+    Matrix found{.layout =
+                     gemm::parse_name<Layout>(parts[1], table_->place(row_, table_->column(name)))};
+    const std::string_view spelling = parts[0].starts_with("fe") ? parts[0].substr(1) : parts[0];
+    for (const DType type :
+         {DType::bf16, DType::f16, DType::e4m3, DType::e5m2, DType::tf32, DType::f32}) {
+      if (spelling == gemm::name_of(type)) found.type = type;
+    }
+    return found;
+  }
+
+  Raster raster(const Config& config) const {
+    const std::string order = table_->find("raster_order") ? word("raster_order") : "heuristic";
+    if (order == "along_m" || order == "m") return Raster::m;
+    if (order == "along_n" || order == "n") return Raster::n;
+    // CUTLASS's heuristic runs along the axis with fewer tiles.
+    const int rows = round_up(ceil_div(count("m"), config.tile_m), config.cluster_m);
+    const int columns = round_up(ceil_div(count("n"), config.tile_n), config.cluster_n);
+    return columns > rows ? Raster::m : Raster::n;
+  }
+
+  const Table* table_;
+  std::size_t row_;
+};
+
+}  // namespace
+
+void sort_profiler_table(const Table& table, const DeviceDescription& device,
+                         TimingSorter& sorter) {
+  TimedProblem like{Family::cutlass, {}, device, "cutlass_profiler"};
+  for (std::size_t index = 0; index < table.rows(); ++index) {
+    const ProfilerRow row(table, index);
+    const auto place = [&] { return table.place(index); };
+    if (const char* reason = row.fault()) {
+      sorter.skip(reason, place);
+      continue;
+    }
+    const Problem problem = row.problem();
+    try {
+      like.workload = gemm::Workload::packed(problem);
+    } catch (const InputError& error) {
+      sorter.skip(error.what(), place);
+      continue;
+    }
+    sorter.open(like);
+    sorter.add(row.timing(), place);
+  }
+}
+
+}  // namespace tilewise::learn
