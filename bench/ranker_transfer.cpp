@@ -1,6 +1,6 @@
-// How far a network trained on plain BF16 carries to FP8, and to bias + GELU.
+// How far a network trained on plain BF16 carries to FP8, or to bias + GELU.
 //
-//     ranker_transfer_bench models/data/cutlass [DRAWS]
+//     ranker_transfer_bench models/data/cutlass fp8|bias_gelu [DRAWS]
 //
 // For each share of a target's training problems it fine-tunes that network, and trains one from
 // nothing, on each of DRAWS seeded draws (10). It prints CSV: the mean regret on the target's
@@ -81,7 +81,8 @@ void print_curves(std::string_view target, const Ranker& source, const Timings& 
   }
 }
 
-void study_transfer(const std::string& folder, int draws) {
+void study_transfer(const std::string& folder, std::string_view target, int draws) {
+  if (target != "fp8" && target != "bias_gelu") throw InputError("TARGET is fp8 or bias_gelu");
   if (draws < 1) throw InputError("DRAWS must be 1 or more");
   const ReadingOptions reading{.device = find_device("h100")};
   const Timings training = read_timings({{folder + "/train_times.csv.gz"}}, reading);
@@ -91,10 +92,8 @@ void study_transfer(const std::string& folder, int draws) {
       "the plain BF16 model");
   fmt::print(
       "target,percent,problems,start,regret,draws_low,draws_high,problems_low,problems_high\n");
-  for (const std::string_view target : {"fp8", "bias_gelu"}) {
-    print_curves(target, source, within_domain(training, target), within_domain(validation, target),
-                 draws);
-  }
+  print_curves(target, source, within_domain(training, target), within_domain(validation, target),
+               draws);
 }
 
 }  // namespace
@@ -102,8 +101,9 @@ void study_transfer(const std::string& folder, int draws) {
 
 int main(int argc, char** argv) try {
   using namespace tilewise;
-  if (argc < 2) throw InputError("usage: ranker_transfer_bench FOLDER [DRAWS]");
-  learn::study_transfer(argv[1], argc > 2 ? static_cast<int>(parse_integer(argv[2], "DRAWS")) : 10);
+  if (argc < 3) throw InputError("usage: ranker_transfer_bench FOLDER TARGET [DRAWS]");
+  learn::study_transfer(argv[1], argv[2],
+                        argc > 3 ? static_cast<int>(parse_integer(argv[3], "DRAWS")) : 10);
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());

@@ -61,6 +61,7 @@ TEST_P(EachRanker, LearnsRepeatsSurvivesItsFileAndFineTunes) {
   options.seed = 2;
   EXPECT_FALSE(train(training, options).model.scorer == trained.model.scorer);
 
+  options.leaders = 10000;  // every kernel, since it is then tested on every one
   const Trained tuned = train(held_out, options, &ranker);
   EXPECT_LT(tuned.inference_error, 1e-5);
   EXPECT_EQ(tuned.model.history.size(), 2);
