@@ -79,7 +79,7 @@ VectorXd weights_of(const Group& group, const VectorXd& predicted) {
   const auto measured = log_times(group);
   const Eigen::ArrayXd behind =
       (measured.array() - measured.minCoeff()).min(predicted.array() - predicted.minCoeff());
-  const Eigen::ArrayXd nearness = 0.03 + (-behind / 0.06).exp();
+  const Eigen::ArrayXd nearness = 0.12 + (-behind / 0.06).exp();
   const Eigen::ArrayXd error = (predicted - measured).array();
   const Eigen::ArrayXd centred = error - (nearness * error).sum() / nearness.sum();
   return (nearness / nearness.sum() / (1 + (centred / 0.04).square()).sqrt()).matrix();

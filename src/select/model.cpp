@@ -43,16 +43,16 @@ class Model {
   double block_lines() const { return estimate_.rows.block_lines + estimate_.columns.block_lines; }
 
   /// How much more a line costs for lying across two of L2's lines, and across its sectors.
-  double straddling(const Side& side) const {
+  double straddling(const Side& side, int sharers) const {
+    const double sector =
+        sharers > 1 ? costs_.multicast_straddle_penalty : costs_.sector_straddle_penalty;
     return 1 + (side.straddles_lines ? costs_.line_straddle_penalty : 0) +
-           (side.straddles_sectors ? costs_.sector_straddle_penalty : 0);
+           (side.straddles_sectors ? sector : 0);
   }
 
-  bool stores_straddle() const {
-    return (gemm::output_n(workload_.problem) |
-            (config_.swap_ab ? config_.tile_m : config_.tile_n)) %
-               64 !=
-           0;
+  /// Rows of D that end inside a sector leave L2 to merge the parts.
+  double store_straddling() const {
+    return gemm::output_n(workload_.problem) % 16 != 0 ? 1 + costs_.store_straddle_penalty : 1;
   }
 
   double tensor_step_cycles() const {
@@ -86,8 +86,7 @@ class Model {
   double feed_step_cycles() const {
     const auto requests = [&](const Side& side, int sharers) {
       return side.block_lines *
-             ((side.straddles_sectors ? 1 + costs_.request_straddle_penalty : 1) / sharers +
-              (sharers > 1 ? costs_.multicast_request_penalty : 0));
+             (1.0 / sharers + (sharers > 1 ? costs_.multicast_request_penalty : 0));
     };
     const double asking = costs_.request_cycles * (requests(estimate_.rows, config_.cluster_n) +
                                                    requests(estimate_.columns, config_.cluster_m));
@@ -123,11 +122,12 @@ class Model {
   }
 
   double l2_time() const {
-    const auto lines = [&](const Side& side, const Side& other) {
-      return side.fetched_lines * static_cast<double>(other.teams) * straddling(side);
+    const auto lines = [&](const Side& side, const Side& other, int sharers) {
+      return side.fetched_lines * static_cast<double>(other.teams) * straddling(side, sharers);
     };
     return l2_byte_ * estimate_.matrices * estimate_.real_slabs * line_bytes *
-           (lines(estimate_.rows, estimate_.columns) + lines(estimate_.columns, estimate_.rows));
+           (lines(estimate_.rows, estimate_.columns, config_.cluster_n) +
+            lines(estimate_.columns, estimate_.rows, config_.cluster_m));
   }
 
   /// L2's bandwidth is divided among the GPCs, so a few SMs can't use all of it.
@@ -140,12 +140,11 @@ class Model {
     const double absorbed = costs_.dram_absorbed_share * static_cast<double>(device_.l2_bytes);
     const double written =
         estimate_.written_bytes * estimate_.written_bytes / (estimate_.written_bytes + absorbed);
-    // DRAM likes long runs of whole lines.
+    // DRAM likes long runs.
     const bool along_n = (config_.raster == Raster::n) != config_.swap_ab;
     const double run =
         (config_.swap_ab ? config_.tile_m : config_.tile_n) * (along_n ? 8 : config_.swizzle);
-    const double scattering = (stores_straddle() ? costs_.dram_write_straddle_penalty : 0) +
-                              costs_.dram_write_scatter_penalty * 128 / run;
+    const double scattering = costs_.dram_write_scatter_penalty * 128 / run;
     const double added = workload_.problem.epilogue.residual ? estimate_.written_bytes : 0;
     return dram_byte_ * (estimate_.dram_read_bytes *
                              (1 + costs_.dram_short_run_penalty / estimate_.slabs_per_step) +
@@ -263,7 +262,7 @@ class Model {
                                            : costs_.scalar_store_cycles_per_sum;
     const double padding = staged ? std::ceil(config_.tile_n / 64.0) * 64 / config_.tile_n : 1;
     const double issue = per_sum * sums_ * (1 + padding) / 2 / config_.split_k;
-    const double bytes = estimate_.written_bytes / estimate_.blocks() *
+    const double bytes = store_straddling() * estimate_.written_bytes / estimate_.blocks() *
                          (clusters > estimate_.spread_clusters ? 2 : 1);
     return cycle_ * (std::max(issue, bytes / (staged ? costs_.store_bytes_per_cycle
                                                      : costs_.direct_store_bytes_per_cycle)) +

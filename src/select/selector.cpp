@@ -12,8 +12,8 @@ namespace {
 
 namespace native = gemm::native;
 
-constexpr std::size_t shortlisted = 20;
-constexpr std::size_t refined = 3;
+constexpr std::size_t shortlisted = 16;
+constexpr std::size_t refined = 2;
 
 bool shares_order(const Config& a, const Config& b) {
   const auto key = [](const Config& c) {
