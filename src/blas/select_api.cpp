@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -33,6 +34,23 @@ class RecentPicks {
 
   std::unordered_map<Key, Pick, Hash> picks_;
 };
+
+/// The funnel's pick, and then the candidates that are predicted to be no faster. A long list is
+/// drawn from all candidates, of which a few may be a shade ahead of the pick.
+std::vector<selection::Scored> ranking_from_pick(const gemm::Workload& workload,
+                                                 const DeviceDescription& device,
+                                                 std::size_t count) {
+  if (count <= selection::funnel_ranks) return selection::rank(workload, device, count);
+  std::vector<selection::Scored> ranking = selection::rank(workload, device, 1);
+  const selection::Scored pick = ranking.front();
+  constexpr std::size_t every = std::numeric_limits<std::size_t>::max() / 2;
+  for (const selection::Scored& scored : selection::rank(workload, device, every)) {
+    if (ranking.size() == count) break;
+    if (scored.microseconds() >= pick.microseconds() && scored.config() != pick.config())
+      ranking.push_back(scored);
+  }
+  return ranking;
+}
 
 }  // namespace
 
@@ -86,7 +104,7 @@ std::vector<Pick> rank(const Problem& problem, std::size_t count, const Device& 
     return std::vector(std::min<std::size_t>(count, 1), first);
   std::vector<Pick> picks;
   if (first.tuned) picks.push_back(first);
-  for (const selection::Scored& scored : selection::rank(
+  for (const selection::Scored& scored : ranking_from_pick(
            gemm::Workload::packed(problem, constraints), device.state().description, count)) {
     if (picks.size() < count && !(first.tuned && scored.config() == first.config)) {
       picks.push_back({scored.config(), scored.microseconds()});
@@ -104,7 +122,7 @@ std::string explain(const Problem& problem, const Device& device, const Constrai
   const selection::Scored pick = selection::score(workload, config, description);
 
   // A few hundred ranks reach past the pick's own variants to other tiles.
-  std::vector<selection::Scored> rivals = selection::rank(workload, description, 400);
+  const std::vector<selection::Scored> rivals = ranking_from_pick(workload, description, 400);
   const selection::Winner* winner = device.state().winners.find(workload, description);
   std::string text = selection::explain(workload, description, pick, rivals);
   if (winner != nullptr) {

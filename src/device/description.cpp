@@ -7,6 +7,7 @@
 #include "base/embedded.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace tilewise {
@@ -31,13 +32,19 @@ std::int64_t whole_between(const JsonView& value, std::int64_t low, std::int64_t
   return number;
 }
 
-/// With `all`, every field must be there. Otherwise a missing one keeps its value.
+/// With `all`, exactly the fields must be there. Otherwise a missing one keeps its value, and an
+/// unknown one may be another release's.
 template <typename Owner>
 void read_constants(const JsonView& object, std::span<const NamedConstant<Owner>> fields, bool all,
                     Owner& owner) {
   std::vector<std::string_view> names;
   for (const auto& field : fields) names.push_back(field.name);
-  object.allow_keys(names);
+  try {
+    object.allow_keys(names);
+  } catch (const InputError& error) {
+    if (all) throw;
+    warn("{}; it is ignored", error.what());
+  }
   for (const auto& field : fields) {
     if (!all && !object.find(field.name)) continue;
     const JsonView value = object.at(field.name);

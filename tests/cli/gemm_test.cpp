@@ -48,6 +48,17 @@ TEST_F(GemmCommand, SelectListsRankedPicks) {
   EXPECT_GT(times[0], 10 * times[3]);
 }
 
+TEST_F(GemmCommand, ALongListStartsWithThePickAndStaysInOrder) {
+  for (const char* sizes : {"4096x14336x4096", "333x5120x2560", "1500x640x9216"}) {
+    const Table pick = csv({"select", sizes, "--device", "h100"});
+    const Table list = csv({"select", sizes, "--top", "50", "--device", "h100"});
+    ASSERT_EQ(list.rows(), 50);
+    for (const char* column : {"swap_ab", "tile_m", "tile_n", "stages", "predicted_us"})
+      EXPECT_EQ(cell(list, 0, column), cell(pick, 0, column)) << sizes;
+    EXPECT_TRUE(std::ranges::is_sorted(list.reals(list.column("predicted_us")))) << sizes;
+  }
+}
+
 TEST_F(GemmCommand, SelectSaysWhatItAssumes) {
   if (cuda::has_gpu()) GTEST_SKIP() << "needs a machine without a GPU";
   EXPECT_THAT(run({"select", "64x64x64"}).err, HasSubstr("assuming h100"));

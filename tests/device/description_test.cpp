@@ -26,6 +26,12 @@ TEST(DeviceDescription, SaysWhereItsRatesComeFrom) {
   EXPECT_FALSE(find_device("a100").measured);
 }
 
+TEST(DeviceDescription, OpensWithCostsThatThisReleaseLacks) {
+  const std::string json =
+      h100_with("\"rates\"", R"("costs": {"retired": 3, "clock_share": 0.5}, "rates")");
+  EXPECT_EQ(parse_device(json, "gpu.json").costs.clock_share, 0.5);
+}
+
 TEST(DeviceDescription, FaultsNameTheirKey) {
   const auto parse = [](const std::string& from, const std::string& to) {
     return parse_device(h100_with(from, to), "gpu.json");
