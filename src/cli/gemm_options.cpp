@@ -1,7 +1,9 @@
 #include "cli/gemm_options.hpp"
 
 #include "base/error.hpp"
+#include "base/files.hpp"
 #include "base/text.hpp"
+#include "gemm/cutlass/problem_list.hpp"
 #include "gemm/names.hpp"
 #include "gemm/tables.hpp"
 #include "gemm/workload.hpp"
@@ -12,6 +14,17 @@ namespace {
 int positive_count(std::int64_t value, std::string_view option) {
   if (value < 1 || value > gemm::max_extent) reject("{} is {}; expected 1 or more", option, value);
   return static_cast<int>(value);
+}
+
+std::vector<Problem> problems_in_file(const std::string& path, const Problem& defaults,
+                                      bool any_m) {
+  const std::string text = read_text(path);
+  if (gemm::cutlass::is_problem_list(text)) return gemm::cutlass::parse_problem_list(text, path);
+  const Table table = Table::parse(
+      text, path,
+      any_m ? std::vector<std::string>{"n", "k"} : std::vector<std::string>{"m", "n", "k"});
+  if (table.rows() == 0) reject("{} has no rows below its header", path);
+  return gemm::problems_in(table, defaults);
 }
 
 }  // namespace
@@ -72,7 +85,8 @@ Constraints GemmOptions::constraints() const {
 void ProblemOptions::declare(Command& command) {
   command.option("MxNxK", &sizes_, "Row-major D[m,n] = A[m,k] B[k,n]")
       .option("--problems FILE", &file_,
-              "A table with columns m, n and k, and any of the options' names");
+              "A table with columns m, n and k, and any of the options' names; or the JSON "
+              "list that CUTLASS's heuristics read");
   GemmOptions::declare(command);
 }
 
@@ -82,10 +96,7 @@ std::vector<Problem> ProblemOptions::problems(bool any_m) const {
   std::vector<Problem> all;
   for (const std::string& sizes : sizes_) all.push_back(problem(sizes));
   if (file_) {
-    const Table table = Table::read(*file_, any_m ? std::vector<std::string>{"n", "k"}
-                                                  : std::vector<std::string>{"m", "n", "k"});
-    if (table.rows() == 0) reject("{} has no rows below its header", *file_);
-    const std::vector<Problem> listed = gemm::problems_in(table, defaults());
+    const std::vector<Problem> listed = problems_in_file(*file_, defaults(), any_m);
     all.insert(all.end(), listed.begin(), listed.end());
   }
   return all;

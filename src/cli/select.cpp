@@ -5,6 +5,7 @@
 #include "blas/catalog.hpp"
 #include "blas/device_state.hpp"
 #include "cli/gemm_options.hpp"
+#include "cli/selector_options.hpp"
 #include "gemm/names.hpp"
 #include "report/gemm_tables.hpp"
 #include "select/selector.hpp"
@@ -15,6 +16,8 @@ namespace {
 struct SelectArguments {
   ProblemOptions problems;
   DeviceOptions device;
+  SelectorOptions selector;
+  std::string family;
   std::int64_t top = 1;
   bool explain = false;
   bool precompiled = false;
@@ -36,8 +39,38 @@ std::vector<Pick> rank_precompiled(const Problem& problem, std::size_t count, co
   return picks;
 }
 
-void select_kernels(const SelectArguments& arguments) {
-  if (arguments.top < 1) reject("--top is {}; expected 1 or more", arguments.top);
+void select_cutlass(const SelectArguments& arguments) {
+  namespace cutlass = selection::cutlass;
+  const auto top = static_cast<std::size_t>(arguments.top);
+  if (top > cutlass::most_picks)
+    reject("--top is {}; expected at most {}", top, cutlass::most_picks);
+  if (arguments.precompiled) {
+    reject("the cache holds only native kernels; list your CUTLASS ones with --candidates FILE");
+  }
+  const std::vector<Problem> problems = arguments.problems.problems();
+  const cutlass::Selector selector = arguments.selector.cutlass_selector();
+  const Device device = arguments.device.device();
+  const DeviceDescription& description = device.state().description;
+  // An explanation looks further down the ranking, for runners-up with other tiles.
+  const std::size_t count = std::max<std::size_t>(top, arguments.explain ? 48 : 0);
+  std::vector<report::CutlassPicks> ranked;
+  std::string explanations;
+  for (const Problem& problem : problems) {
+    const auto workload = gemm::Workload::packed(problem, arguments.problems.constraints());
+    cutlass::Selection selection = selector.select(workload, description, count);
+    warn_if_doubtful(problem, selection);
+    if (arguments.explain) explanations += "\n" + explain(workload, description, selection);
+    selection.picks.resize(std::min(top, selection.picks.size()));
+    selection.picks.shrink_to_fit();
+    ranked.push_back({problem, std::move(selection)});
+  }
+  const report::Format format = report::parse_format(arguments.format);
+  report::picks_table(ranked, format).print(format);
+  fmt::print(format == report::Format::table ? stdout : stderr, "{}", explanations);
+}
+
+void select_native(const SelectArguments& arguments) {
+  arguments.selector.check_native();
   if (arguments.explain && arguments.precompiled)
     reject("--explain is about the free choice; drop it or --precompiled");
   const std::vector<Problem> problems = arguments.problems.problems();
@@ -62,10 +95,20 @@ void select_kernels(const SelectArguments& arguments) {
   }
 }
 
+void select_kernels(const SelectArguments& arguments) {
+  if (arguments.top < 1) reject("--top is {}; expected 1 or more", arguments.top);
+  const std::string_view usual = arguments.selector.lists_candidates() ? "cutlass" : "native";
+  const bool cutlass = (arguments.family.empty() ? usual : arguments.family) == "cutlass";
+  (cutlass ? select_cutlass : select_native)(arguments);
+}
+
 void declare_select(Command& command) {
   const auto arguments = std::make_shared<SelectArguments>();
   arguments->problems.declare(command);
   arguments->device.declare(command);
+  command.choice("--family", &arguments->family, {"native", "cutlass"},
+                 "Whose kernels: Tilewise's own (the default), or CUTLASS's");
+  arguments->selector.declare(command);
   command.option("--top N", &arguments->top, "How many picks to list for each problem")
       .flag("--explain", &arguments->explain,
             "Say what bounds each pick, and why the runners-up lose")
@@ -73,6 +116,7 @@ void declare_select(Command& command) {
       .choice("--format", &arguments->format, report::format_names(), "How to print the picks")
       .example("tilewise select 4096x14336x4096 --explain")
       .example("tilewise select --problems bench/shapes.csv --device h200 --top 3 --format csv")
+      .example("tilewise select 16x4096x4096 --family cutlass --candidates compiled.csv")
       .action([arguments] { select_kernels(*arguments); });
 }
 

@@ -21,6 +21,12 @@ void add_cells(std::vector<Cell>& row, const std::string& cells) {
   }
 }
 
+/// A number only if that spells the name exactly: "007" stays text.
+Cell name_cell(const std::string& name) {
+  const std::optional<std::int64_t> number = to_integer(name);
+  return number && std::to_string(*number) == name ? Cell(*number) : Cell(name);
+}
+
 /// A table about kernels for problems: the problem, `before`, the kernel, and `after`.
 class KernelTable {
  public:
@@ -82,6 +88,25 @@ ResultTable picks_table(std::span<const RankedPicks> ranked, Format format) {
     for (std::size_t i = 0; i < picks.size(); ++i) {
       table.add(problem, {i + 1}, picks[i].config,
                 {picks[i].predicted_us, picks[i].tuned ? "tuned" : "analytical"});
+    }
+  }
+  return table.take();
+}
+
+ResultTable picks_table(std::span<const CutlassPicks> ranked, Format format) {
+  const bool named = !ranked.empty() && !ranked.front().selection.picks.front().name.empty();
+  std::vector<Column> before{{"rank"}};
+  if (named) before.push_back({"candidate"});
+  KernelTable table(format, before,
+                    {{"scheduler"}, {"predicted_us", 2, "predicted µs"}, {"selector"}});
+  for (const auto& [problem, selection] : ranked) {
+    std::size_t rank = 0;
+    for (const auto& [rated, name] : selection.picks) {
+      std::vector<Cell> cells{++rank};
+      if (named) cells.push_back(name_cell(name));
+      table.add(problem, cells, rated.candidate.config,
+                {gemm::cutlass::scheduler_name(rated.candidate.scheduler()), rated.microseconds(),
+                 selection.selector});
     }
   }
   return table.take();

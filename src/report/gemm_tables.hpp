@@ -4,6 +4,7 @@
 
 #include "blas/benchmark.hpp"
 #include "report/table.hpp"
+#include "select/cutlass/selector.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise::report {
@@ -15,6 +16,14 @@ struct RankedPicks {
 
 /// A row a pick. People get fewer columns than programs.
 ResultTable picks_table(std::span<const RankedPicks> ranked, Format format);
+
+struct CutlassPicks {
+  Problem problem;
+  selection::cutlass::Selection selection;
+};
+
+/// As above, with CUTLASS's `scheduler`, and for picks from a list their `candidate`.
+ResultTable picks_table(std::span<const CutlassPicks> ranked, Format format);
 
 struct BenchResult {
   Problem problem;

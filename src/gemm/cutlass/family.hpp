@@ -8,8 +8,8 @@
 
 namespace tilewise::gemm::cutlass {
 
+/// The deepest ring that is offered. A listed kernel may have a deeper one.
 constexpr int max_stages = 16;
-constexpr int max_split_k = 16;
 
 enum class Scheduler : unsigned char { none, persistent, stream_k };
 

@@ -1,0 +1,94 @@
+#include "gemm/cutlass/emit.hpp"
+
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/log.hpp"
+#include "blas/device_state.hpp"
+#include "cli/gemm_options.hpp"
+#include "cli/selector_options.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+struct EmitArguments {
+  ProblemOptions problems;
+  DeviceOptions device;
+  SelectorOptions selector;
+  std::string family = "cutlass";
+  std::string form = "source";
+  std::string name = "tilewise_gemm";
+  std::int64_t rank = 1;
+  std::optional<std::string> output;
+};
+
+void note_library_differences(const gemm::cutlass::Candidate& candidate) {
+  if (const char* reason = gemm::cutlass::library_objection(candidate)) {
+    note("{}; --stock picks among the kinds that it has", reason);
+  }
+  if (candidate.stream_k && candidate.config.split_k == 1) {
+    note("the pick forces stream-K, but cutlass_profiler leaves that to CUTLASS's heuristic");
+  }
+}
+
+std::string emitted_text(const EmitArguments& arguments, const gemm::Workload& workload,
+                         const gemm::cutlass::Candidate& candidate) {
+  if (arguments.form == "source") return source_file(workload, candidate, arguments.name);
+  const std::string line = arguments.form == "name" ? library_name(workload.problem, candidate)
+                                                    : profiler_command(workload.problem, candidate);
+  note_library_differences(candidate);
+  return line + "\n";
+}
+
+void emit_picks(const EmitArguments& arguments) {
+  const auto rank = static_cast<std::size_t>(arguments.rank);
+  if (arguments.rank < 1 || rank > selection::cutlass::most_picks) {
+    reject("--rank is {}; expected 1 to {}", arguments.rank, selection::cutlass::most_picks);
+  }
+  const std::vector<Problem> problems = arguments.problems.problems();
+  if (arguments.form == "source" && problems.size() > 1) {
+    reject(
+        "a source file holds one kernel, but {} problems are given; emit each with its own --name",
+        problems.size());
+  }
+  const selection::cutlass::Selector selector = arguments.selector.cutlass_selector();
+  const Device device = arguments.device.device();
+  std::string text;
+  for (const Problem& problem : problems) {
+    const auto workload = gemm::Workload::packed(problem, arguments.problems.constraints());
+    const auto selection = selector.select(workload, device.state().description, rank);
+    warn_if_doubtful(problem, selection);
+    if (selection.picks.size() < rank) {
+      reject("--rank is {}, but only {} kernels are legal", rank, selection.picks.size());
+    }
+    text += emitted_text(arguments, workload, selection.picks.back().rated.candidate);
+  }
+  if (arguments.output) {
+    write_file(*arguments.output, text);
+  } else {
+    fmt::print("{}", text);
+  }
+}
+
+void declare_emit(Command& command) {
+  const auto arguments = std::make_shared<EmitArguments>();
+  arguments->problems.declare(command);
+  arguments->device.declare(command);
+  command.choice("--family", &arguments->family, {"cutlass"}, "Whose kernels");
+  arguments->selector.declare(command);
+  command
+      .choice("--as", &arguments->form, {"source", "profiler", "name"},
+              "A CUDA C++ file, a cutlass_profiler command, or the kernel's name in its library")
+      .option("--name NAME", &arguments->name, "The source file's extern \"C\" function")
+      .option("--rank N", &arguments->rank, "Which pick, as 'tilewise select --top' numbers them")
+      .option("--output FILE", &arguments->output, "Where to write it (default: stdout)")
+      .example("tilewise emit 4096x14336x4096 --epilogue bias_gelu --name up --output up.cu")
+      .example("tilewise emit --problems problems.json --stock --as profiler")
+      .action([arguments] { emit_picks(*arguments); });
+}
+
+const Registration emit_command("emit", "Write the CUTLASS kernel picked for a GEMM", declare_emit);
+
+}  // namespace
+}  // namespace tilewise::cli

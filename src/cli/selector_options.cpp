@@ -1,0 +1,68 @@
+#include "cli/selector_options.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "gemm/names.hpp"
+
+namespace tilewise::cli {
+
+using selection::Ranker;
+using selection::RankerKind;
+
+void SelectorOptions::declare(Command& command) {
+  command
+      .choice("--selector", &selector_, {"auto", "analytical", "gbdt", "mlp"},
+              "What ranks CUTLASS kernels; auto is a learned model within what it was trained on")
+      .option("--model FILE", &model_, "A model from 'tilewise train', for CUTLASS kernels")
+      .option("--candidates FILE", &candidates_, "Rank only the CUTLASS kernels in this table")
+      .flag("--stock", &stock_,
+            "Only the CUTLASS kernels of a kind that cutlass_profiler can have");
+}
+
+std::optional<Ranker> SelectorOptions::ranker() const {
+  if (selector_ == "analytical") {
+    if (model_) reject("the analytical selector reads no model; drop --model or --selector");
+    return std::nullopt;
+  }
+  const RankerKind kind = selector_ == "gbdt" ? RankerKind::gbdt : RankerKind::mlp;
+  if (model_) {
+    Ranker loaded = Ranker::load(*model_, "cutlass");
+    if (selector_ != "auto" && loaded.kind() != kind) {
+      reject("{} holds a model of kind {}, but --selector is {}; drop --selector", *model_,
+             kind_name(loaded.kind()), selector_);
+    }
+    return loaded;
+  }
+  const Ranker* built_in =
+      selector_ == "auto" ? Ranker::preferred("cutlass") : Ranker::embedded("cutlass", kind);
+  if (built_in != nullptr) return *built_in;
+  if (selector_ != "auto") reject("this build has no {} model; give one with --model", selector_);
+  return std::nullopt;
+}
+
+selection::cutlass::Selector SelectorOptions::cutlass_selector() const {
+  selection::cutlass::Selector selector{
+      .ranker = ranker(), .falls_back = selector_ == "auto", .stock_only = stock_};
+  if (candidates_) {
+    selector.listed = gemm::cutlass::read_candidates(*candidates_);
+    selector.list_origin = *candidates_;
+  }
+  return selector;
+}
+
+void SelectorOptions::check_native() const {
+  if (model_ || (selector_ != "auto" && selector_ != "analytical")) {
+    reject("only the analytical model ranks native kernels; drop {}, or add --family cutlass",
+           model_ ? "--model" : "--selector " + selector_);
+  }
+  if (candidates_ || stock_) {
+    reject("{} is about CUTLASS kernels; use it with --family cutlass",
+           candidates_ ? "--candidates" : "--stock");
+  }
+}
+
+void warn_if_doubtful(const Problem& problem, const selection::cutlass::Selection& selection) {
+  if (selection.is_doubtful) warn("{}: {}", gemm::describe(problem), selection.account);
+}
+
+}  // namespace tilewise::cli

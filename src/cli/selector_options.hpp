@@ -1,0 +1,32 @@
+#pragma once
+
+// The options of `select` and `emit` that say what ranks which kernels.
+
+#include "cli/command.hpp"
+#include "select/cutlass/selector.hpp"
+
+namespace tilewise::cli {
+
+class SelectorOptions {
+ public:
+  void declare(Command& command);
+
+  bool lists_candidates() const { return candidates_.has_value(); }
+
+  /// Reads the model and the list of candidates.
+  selection::cutlass::Selector cutlass_selector() const;
+  /// Throws InputError for what only the CUTLASS family has.
+  void check_native() const;
+
+ private:
+  std::optional<selection::Ranker> ranker() const;
+
+  std::string selector_ = "auto";
+  std::optional<std::string> model_;
+  std::optional<std::string> candidates_;
+  bool stock_ = false;
+};
+
+void warn_if_doubtful(const Problem& problem, const selection::cutlass::Selection& selection);
+
+}  // namespace tilewise::cli

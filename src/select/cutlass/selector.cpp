@@ -1,0 +1,117 @@
+#include "select/cutlass/selector.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "gemm/cutlass/emit.hpp"
+#include "gemm/names.hpp"
+
+namespace tilewise::selection::cutlass {
+namespace {
+
+Ranking ranking_by(const Ranker* ranker, const gemm::Workload& workload,
+                   const DeviceDescription& device) {
+  if (ranker == nullptr) return by_predicted_time;
+  return [ranker, &workload, &device](std::span<const Rated> candidates) {
+    std::vector<RankerInput> inputs;
+    inputs.reserve(candidates.size());
+    for (const Rated& rated : candidates) inputs.emplace_back(rated.candidate, rated.estimate);
+    std::vector<std::size_t> order;
+    for (const Ranked& ranked : ranker->rank(workload, device, inputs)) {
+      order.push_back(ranked.index);
+    }
+    return order;
+  };
+}
+
+const char* stock_objection(const Selector& selector, const Candidate& candidate) {
+  return selector.stock_only ? gemm::cutlass::library_objection(candidate) : nullptr;
+}
+
+std::vector<Choice> from_list(const Selector& selector, const Ranking& ranking,
+                              const gemm::Workload& workload, const DeviceDescription& device,
+                              std::size_t count) {
+  std::vector<Rated> legal;
+  std::vector<std::string_view> names;
+  std::string trouble = "none is for its types, layouts and epilogue";
+  for (const gemm::cutlass::Listed& row : selector.listed) {
+    if (!row.serves(workload.problem)) continue;
+    const char* reason = gemm::cutlass::objection(workload, row.candidate, device);
+    if (reason == nullptr) reason = stock_objection(selector, row.candidate);
+    if (reason != nullptr) {
+      trouble = fmt::format("for candidate {}, {}", row.name, reason);
+      continue;
+    }
+    legal.push_back(rate(workload, row.candidate, device));
+    names.emplace_back(row.name);
+  }
+  if (legal.empty()) {
+    reject("no kernel in {} can run {}: {}", selector.list_origin, gemm::describe(workload.problem),
+           trouble);
+  }
+  std::vector<Choice> picks;
+  for (const std::size_t index : ranking(legal)) {
+    if (picks.size() < count) picks.push_back({legal[index], std::string(names[index])});
+  }
+  return picks;
+}
+
+/// With a ranker `guard`, only kernels like those that it was trained on. May be empty.
+std::vector<Choice> from_space(const Selector& selector, const Ranker* guard,
+                               const gemm::Workload& workload, const DeviceDescription& device,
+                               std::size_t count) {
+  const Filter admits = [&](const Rated& rated) {
+    return stock_objection(selector, rated.candidate) == nullptr &&
+           (guard == nullptr || guard->is_familiar(workload, {rated.candidate, rated.estimate}));
+  };
+  std::vector<Choice> picks;
+  for (const Rated& rated :
+       rank(workload, device, count, ranking_by(guard, workload, device), admits)) {
+    picks.push_back({rated, ""});
+  }
+  return picks;
+}
+
+}  // namespace
+
+Selection Selector::select(const gemm::Workload& workload, const DeviceDescription& device,
+                           std::size_t count) const {
+  if (const char* reason = gemm::cutlass::objection(workload, device)) {
+    reject("the CUTLASS family can't run {} on {}: {}; try the native family",
+           gemm::describe(workload.problem), device.name, reason);
+  }
+  std::string doubt = ranker ? ranker->objection(workload, device) : "";
+  const Ranker* judge = ranker && (doubt.empty() || !falls_back) ? &*ranker : nullptr;
+  Selection selection;
+  if (!listed.empty()) {
+    selection.picks =
+        from_list(*this, ranking_by(judge, workload, device), workload, device, count);
+  } else {
+    selection.picks = from_space(*this, judge, workload, device, count);
+    if (selection.picks.empty() && judge != nullptr) {
+      judge = nullptr;
+      doubt = "it was trained on no kernel like the legal ones";
+      selection.picks = from_space(*this, nullptr, workload, device, count);
+    }
+  }
+  if (selection.picks.empty()) {
+    reject(
+        "no CUTLASS tile for {} is a multiple of {} along m and {} along n; one side is a multiple "
+        "of 64 and the other of 16, up to 256, so relax the block multiples",
+        gemm::describe(workload.problem), workload.constraints.block_multiple_m,
+        workload.constraints.block_multiple_n);
+  }
+  selection.selector = judge != nullptr ? kind_name(judge->kind()) : "analytical";
+  selection.account =
+      fmt::format("{} ranked {}", judge != nullptr ? judge->origin() : "the analytical model",
+                  listed.empty() ? "a shortlist of the whole space" : list_origin);
+  if (!doubt.empty()) {
+    selection.account += judge != nullptr
+                             ? fmt::format(", although {}", doubt)
+                             : fmt::format(", as a fallback from {}: {}", ranker->origin(), doubt);
+    selection.is_doubtful = judge != nullptr;
+  }
+  return selection;
+}
+
+}  // namespace tilewise::selection::cutlass
