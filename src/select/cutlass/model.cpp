@@ -61,8 +61,8 @@ class Timeline {
     double received = 0;
     double requested = 0;
     double empty = 0;
-    /// L2's time for one of its lines, over that for a whole and aligned one.
-    double l2_weight = 1;
+    /// What all of its rows or columns cost L2.
+    double l2_lines = 0;
   };
 
   bool streams() const { return stream_k_ && config_.split_k == 1 && work_.shared_tiles > 0; }
@@ -84,9 +84,8 @@ class Timeline {
     const double straddling = (side.straddles_lines ? costs_.line_straddle_penalty : 0) +
                               (side.straddles_sectors ? costs_.sector_straddle_penalty : 0);
     const double lines = std::min<double>(tile, static_cast<double>(side.extent));
-    const double weight = 1 + costs_.narrow_line_penalty * narrowness +
-                          costs_.straddled_feed_share * straddling +
-                          (k_major ? 0 : costs_.transposed_line_penalty);
+    const double weight =
+        1 + costs_.narrow_line_penalty * narrowness + costs_.straddled_feed_share * straddling;
     return {lines * weight,
             lines * weight * (sharers > 1 ? 1.0 / sharers + costs_.multicast_request_share : 1),
             (tile - lines) * (1 + narrowness),
@@ -98,9 +97,8 @@ class Timeline {
     const int width = estimate_.resources.wgmma_n;
     const double instructions = 4.0 * config_.tile_m / 64 * config_.tile_n / width;
     // The instructions read shared memory while TMA writes it.
-    const double fetching =
-        instructions * (costs_.wgmma_fetch_cycles + costs_.wgmma_column_cycles * width) +
-        costs_.shared_write_cycles * (config_.tile_m + config_.tile_n);
+    const double fetching = instructions * costs_.wgmma_fetch_cycles +
+                            costs_.shared_write_cycles * (config_.tile_m + config_.tile_n);
     const double busy =
         step_slabs_ * soft_max(instructions * width / 2, fetching, costs_.fetch_overlap_loss);
     double own =
@@ -123,13 +121,30 @@ class Timeline {
                     costs_.memory_overlap_loss);
   }
 
+  /// The shares of the rows' and the columns' loads that reach L2. Blocks that are launched
+  /// together sit close, and their requests for one line are merged on the way.
+  std::pair<double, double> unmerged_shares() const {
+    const bool along_rows = estimate_.kernel.config.raster == Raster::m;
+    const auto along = static_cast<double>((along_rows ? common_.rows : common_.columns).teams);
+    const auto across = static_cast<double>((along_rows ? common_.columns : common_.rows).teams);
+    const double near =
+        std::clamp(costs_.merging_blocks / common_.cluster_size, 1.0, along * across);
+    const double width = std::min({std::max<double>(work_.swizzle, near / along), across, near});
+    // Streams reach the same k at different times.
+    const double skewed = streams() ? work_.shared_tiles / work_.tiles : 0;
+    const auto share = [&](double merged) {
+      return costs_.merged_load_share + 1 / merged +
+             costs_.stream_skew_penalty * skewed * (1 - 1 / merged);
+    };
+    if (along_rows) return {share(width), share(near / width)};
+    return {share(near / width), share(width)};
+  }
+
   double l2_time() const {
-    const double lines = rows_.l2_weight * static_cast<double>(common_.columns.teams) +
-                         columns_.l2_weight * static_cast<double>(common_.rows.teams);
-    // Streams reach the same k at different times, so they share less.
-    const double skew =
-        streams() ? costs_.stream_skew_penalty * work_.shared_tiles / work_.tiles : 0;
-    const double bytes = common_.matrices * common_.real_slabs * line_bytes * lines * (1 + skew) +
+    const auto [row_share, column_share] = unmerged_shares();
+    const double lines = row_share * rows_.l2_lines * static_cast<double>(common_.columns.teams) +
+                         column_share * columns_.l2_lines * static_cast<double>(common_.rows.teams);
+    const double bytes = common_.matrices * common_.real_slabs * line_bytes * lines +
                          costs_.workspace_l2_weight * work_.reduction_bytes;
     return 1e-3 * bytes / (device_.rates.l2_gb_per_s * costs_.l2_share);
   }
@@ -157,11 +172,7 @@ class Timeline {
 
   /// The clock falls as the chip draws more current, which adds time in proportion to the work.
   double droop() const {
-    const double tensor = 0.5e-6 * gemm::operations(problem_) * kernel::size_of(problem_.dtype) /
-                          device_.rates.tensor_tflops;
-    const double shared = common_.shared_read_bytes * cycle_ / (line_bytes * device_.sms);
-    return costs_.tensor_droop * tensor + costs_.shared_droop * shared + costs_.l2_droop * l2_ +
-           costs_.dram_droop * dram_;
+    return costs_.shared_droop * common_.shared_read_bytes * cycle_ / (line_bytes * device_.sms);
   }
 
   /// Finishing and storing one tile.
@@ -172,7 +183,7 @@ class Timeline {
     double issue = 0;
     if (config_.store == StoreMethod::tma) {
       issue =
-          costs_.tma_store_cycles + costs_.tma_store_cycles_per_sum * results / 128 +
+          costs_.tma_store_cycles_per_sum * results / 128 +
           costs_.store_tile_cycles * results / (resources.store_tile_m * resources.store_tile_n);
     } else {
       const double real = bytes / (results * kernel::size_of(gemm::output_type(problem_)));
@@ -193,10 +204,7 @@ class Timeline {
 
   /// How long a stage takes to go round: loaded, multiplied and released.
   double lap() const {
-    const Rates& rates = device_.rates;
-    const double miss_rate = 1 - common_.l2_hit_rate();
-    return 1e-3 * rates.dram_latency_ns *
-               (costs_.hit_latencies + costs_.miss_latencies * miss_rate) +
+    return 1e-3 * device_.rates.dram_latency_ns * costs_.load_latencies +
            (clustered() ? cycle_ * costs_.multicast_latency_cycles : 0) +
            costs_.held_feeds * feed_step_ + costs_.held_steps * tensor_step_;
   }
@@ -205,15 +213,10 @@ class Timeline {
   void add_waves(double count, double clusters, double steps, Prediction& prediction) const {
     const double share = streams() ? 1 / count : clusters / work_.units;
     const double blocks_per_sm = std::ceil(clusters / common_.spread_clusters);
-    const double crowding =
-        blocks_per_sm *
-        (blocks_per_sm < occupancy() || blocks_per_sm > 1 ? 1 + costs_.crowding_penalty : 1);
-    const double idle = std::max(0.0, 1 - clusters * common_.cluster_size / device_.sms);
     const bool flows = config_.persistent && work_.waves > 1;
     const double laps = std::max(0.0, steps - (flows ? 0 : config_.stages / 2.0)) / config_.stages;
-    const Bounds wave{crowding * steps * tensor_step_ + share * droop_,
-                      crowding * steps * feed_step_, laps * lap(),
-                      share * l2_ * (1 + costs_.idle_sm_l2_penalty * idle), share * dram_};
+    const Bounds wave{blocks_per_sm * steps * tensor_step_ + share * droop_,
+                      blocks_per_sm * steps * feed_step_, laps * lap(), share * l2_, share * dram_};
     const double memory = soft_max(soft_max(wave.feed, wave.l2, costs_.memory_overlap_loss),
                                    soft_max(wave.latency, wave.dram, costs_.latency_overlap_loss),
                                    costs_.memory_overlap_loss);
@@ -243,7 +246,7 @@ class Timeline {
       pause += cycle_ *
                (costs_.block_turnover_cycles + (clustered() ? costs_.cluster_turnover_cycles : 0));
       if (occupancy() == 1) return pause;
-      pause *= costs_.paired_turnover_share;
+      pause *= costs_.paired_turnover_weight;
     }
     // Loads go on meanwhile: into the ring, or for the SM's other blocks.
     return std::max(tensor + pause - loop, costs_.unprefetched_share * pause);
@@ -257,9 +260,7 @@ class Timeline {
     if (config_.schedule == Schedule::pingpong) cycles += costs_.pingpong_start_cycles;
     if (config_.schedule == Schedule::cooperative) cycles += costs_.cooperative_start_cycles;
     if (stream_k_) cycles += costs_.stream_k_start_cycles;
-    if (clustered()) {
-      cycles += costs_.cluster_start_cycles + costs_.cluster_block_cycles * common_.cluster_size;
-    }
+    if (clustered()) cycles += costs_.cluster_start_cycles;
     return costs_.launch_share * device_.rates.launch_us + cycle_ * cycles;
   }
 
