@@ -8,6 +8,7 @@
 
 #include "gemm/names.hpp"
 #include "gemm/tables.hpp"
+#include "select/cutlass/funnel.hpp"
 #include "select/scoring.hpp"
 #include "space/random.hpp"
 
@@ -53,6 +54,10 @@ std::vector<std::size_t> places_below(std::size_t count) {
 }
 
 double predicted_microseconds(const TimedProblem& timed, const Timing& timing) {
+  if (timed.family == Family::cutlass) {
+    return selection::cutlass::rate(timed.workload, {timing.config, timing.stream_k}, timed.device)
+        .microseconds();
+  }
   return selection::score(timed.workload, timing.config, timed.device).microseconds();
 }
 

@@ -1,0 +1,204 @@
+#include "gemm/cutlass/family.hpp"
+
+#include <rapidcheck.h>
+
+#include <set>
+
+#include "gemm/cutlass/listing.hpp"
+#include "gemm/cutlass/problem_list.hpp"
+#include "gemm/cutlass/space.hpp"
+#include "gemm/tables.hpp"
+#include "select/cutlass/selector.hpp"
+#include "support/support.hpp"
+
+namespace tilewise::test {
+namespace {
+
+namespace family = gemm::cutlass;
+namespace ranking = selection::cutlass;
+using family::Candidate;
+using gemm::Workload;
+
+const std::filesystem::path cutlass_data = "models/data/cutlass";
+
+const DeviceDescription& hopper() {
+  static const DeviceDescription device = find_device("h100");
+  return device;
+}
+
+const std::vector<family::Listed>& measured_kernels() {
+  static const auto rows = family::read_candidates(cutlass_data / "candidates.csv");
+  return rows;
+}
+
+Candidate cooperative_kernel(bool stream_k, int split_k = 1) {
+  return {{.tile_m = 128,
+           .tile_n = 128,
+           .tile_k = 64,
+           .stages = 4,
+           .schedule = Schedule::cooperative,
+           .split_k = split_k,
+           .persistent = true},
+          stream_k};
+}
+
+TEST(CutlassResources, MatchWhatTheCompilerGave) {
+  const Table compiled = Table::read(cutlass_data / "resources.csv");
+  const std::vector<double> shared = compiled.reals(compiled.column("smem_bytes"));
+  const std::vector<double> local = compiled.reals(compiled.column("local_bytes"));
+  ASSERT_EQ(compiled.rows(), measured_kernels().size());
+  for (std::size_t row = 0; row < compiled.rows(); ++row) {
+    const family::Listed& listed = measured_kernels()[row];
+    ASSERT_EQ(compiled.text(row, compiled.column("candidate")), listed.name);
+    const family::Resources estimate = family::resources_of(listed.kind, listed.candidate.config);
+    ASSERT_EQ(estimate.shared_bytes, shared[row]) << listed.name;
+    // Within two registers of the limit, the compiler sometimes finds room.
+    if (local[row] > 0 || estimate.spilled_registers > 2) {
+      ASSERT_EQ(estimate.spilled_registers > 0, local[row] > 0) << listed.name;
+    }
+  }
+}
+
+TEST(CutlassSpace, HoldsEveryMeasuredKernelAndNothingTooLarge) {
+  const Workload workload = Workload::packed({4096, 4096, 4096, DType::e4m3});
+  std::set<std::string> missing;
+  std::set<std::tuple<int, int, int, int>> rings;
+  for (auto [name, kind, candidate] : measured_kernels()) {
+    Config& config = candidate.config;
+    if (kind.dtype != DType::e4m3) continue;
+    if (!config.persistent) config.raster = Raster::m;
+    missing.insert(csv_cells(candidate));
+    rings.emplace(config.tile_m, config.tile_n, config.tile_k, config.stages);
+  }
+  ASSERT_GT(missing.size(), 400);
+  int largest = 0;
+  family::each_candidate(workload, hopper(), [&](const Candidate& candidate) {
+    const Config& config = candidate.config;
+    largest = std::max(largest, family::resources_of(workload.problem, config).shared_bytes);
+    if (rings.contains({config.tile_m, config.tile_n, config.tile_k, config.stages})) {
+      missing.erase(csv_cells(candidate));
+    }
+  });
+  EXPECT_THAT(missing, testing::IsEmpty());
+  EXPECT_LE(largest, 227 * 1024);
+}
+
+TEST(CutlassEstimate, DealsOutWorkAsTheSchedulersDo) {
+  const auto work = [](const Problem& problem, const Candidate& candidate) {
+    return ranking::estimate(Workload::packed(problem), candidate, hopper()).work;
+  };
+  // 144 tiles of 64 steps, on 132 SMs.
+  const Problem problem{1536, 1536, 4096};
+  EXPECT_EQ(work(problem, cooperative_kernel(false)).steps, 128);
+  EXPECT_EQ(work(problem, cooperative_kernel(true)).steps, 70);
+  EXPECT_EQ(work(problem, cooperative_kernel(true, 4)).steps, 5 * 16);
+  EXPECT_EQ(work(problem, cooperative_kernel(true, 4)).workspace_bytes, 4.0 * 1536 * 1536);
+  EXPECT_EQ(work({1536, 1408, 4096}, cooperative_kernel(true)).shared_tiles, 0);
+
+  Candidate banded = cooperative_kernel(false);
+  banded.config.swizzle = 8;
+  EXPECT_EQ(work(problem, banded).tiles, 16 * 16);
+  EXPECT_EQ(work({256, 1536, 4096}, banded).swizzle, 2);
+}
+
+TEST(CutlassFunnel, GivesDistinctLegalPicksForAnyProblem) {
+  EXPECT_TRUE(rc::check([] {
+    const auto size = [] {
+      return (*rc::gen::inRange<std::int64_t>(1, 40) * 16) << *rc::gen::inRange(0, 9);
+    };
+    Problem problem{size(), size(), size(),
+                    *rc::gen::element(DType::bf16, DType::f16, DType::e5m2, DType::tf32)};
+    if (problem.dtype == DType::f16) problem.a_layout = Layout::col;
+    problem.epilogue.bias = *rc::gen::arbitrary<bool>();
+    problem.batch = *rc::gen::element(1, 1, 7);
+    const Constraints constraints{.block_multiple_m = *rc::gen::element(1, 32, 80, 256),
+                                  .block_multiple_n = *rc::gen::element(1, 64, 256),
+                                  .sms = *rc::gen::element(0, 0, 1, 100)};
+    const Workload workload = Workload::packed(problem, constraints);
+    std::set<std::string> seen;
+    for (const ranking::Rated& rated : ranking::shortlist(workload, hopper())) {
+      RC_ASSERT(family::objection(workload, rated.candidate, hopper()) == nullptr);
+      RC_ASSERT(rated.microseconds() > 1e-9 * gemm::operations(problem) / 2.5);
+      RC_ASSERT(rated.microseconds() < HUGE_VAL);
+      RC_ASSERT(seen.insert(csv_cells(rated.candidate)).second);
+    }
+    RC_ASSERT(!seen.empty());
+  }));
+}
+
+TEST(CutlassFunnel, ComesCloseToScoringEverything) {
+  for (const Problem& problem : {Problem{24, 5120, 2048}, Problem{3000, 2304, 1536}}) {
+    const Workload workload = Workload::packed(problem);
+    EXPECT_LT(ranking::rank(workload, hopper(), 1).front().microseconds(),
+              1.02 * ranking::scan(workload, hopper(), 1).front().microseconds());
+  }
+}
+
+TEST(CutlassFunnel, TakesAnyRankingAndFilter) {
+  const Workload workload = Workload::packed({512, 4096, 1024});
+  const auto slowest_first = [](std::span<const ranking::Rated> candidates) {
+    std::vector<std::size_t> order = ranking::by_predicted_time(candidates);
+    std::ranges::reverse(order);
+    return order;
+  };
+  const auto streams = [](const ranking::Rated& rated) { return rated.candidate.stream_k; };
+  const auto picks = ranking::rank(workload, hopper(), 20, slowest_first, streams);
+  ASSERT_EQ(picks.size(), 20);
+  EXPECT_TRUE(std::ranges::all_of(picks, streams));
+  EXPECT_GT(picks.front().microseconds(), picks.back().microseconds());
+}
+
+TEST(CutlassModel, PicksWellAmongMeasuredKernels) {
+  const Table times = Table::read(cutlass_data / "validation_times.csv.gz");
+  std::map<std::array<std::int64_t, 3>, std::map<std::string, double>> by_size;
+  for (std::size_t row = 0; row < times.rows(); ++row) {
+    by_size[{times.integer(row, 0), times.integer(row, 1), times.integer(row, 2)}].emplace(
+        times.text(row, 3), times.real(row, 4));
+  }
+  const ranking::Selector selector{.listed = measured_kernels()};
+  const auto problems = gemm::problems_in(Table::read(cutlass_data / "validation_problems.csv"));
+  double regret = 0;
+  for (const Problem& problem : problems) {
+    const auto& measured = by_size.at({problem.m, problem.n, problem.k});
+    const auto selection = selector.select(Workload::packed(problem), hopper(), 1);
+    double best = HUGE_VAL;
+    for (const auto& [name, time] : measured) best = std::min(best, time);
+    regret += measured.at(selection.picks.front().name) / best - 1;
+  }
+  EXPECT_LT(regret / static_cast<double>(problems.size()), 0.10);
+}
+
+TEST(CutlassListing, RefusesWhatCannotBeBuilt) {
+  const auto read = [](const std::string& rows) {
+    return family::candidates_in(Table::parse(
+        "candidate,swap_ab,tile_m,tile_n,tile_k,stages,schedule,scheduler\n" + rows, "k.csv"));
+  };
+  EXPECT_EQ(read("a,0,128,128,64,4,cooperative,stream_k\n").front().candidate,
+            cooperative_kernel(true));
+  EXPECT_REJECTED(read("a,0,64,128,64,4,pingpong,stream_k\n"), "k.csv: line 2");
+  EXPECT_REJECTED(read("a,0,64,128,64,4,cooperative,\n"), "128 or 256 rows");
+  EXPECT_REJECTED(read("a,0,64,128,2000000000,4,pingpong,\n"), "tile_k");
+  EXPECT_REJECTED(read("a,0,64,64,64,4,pingpong,\na,0,64,32,64,4,pingpong,\n"), "no other row");
+}
+
+TEST(CutlassProblemList, ReadsTheHeuristicsFormat) {
+  const auto read = [](const std::string& members) {
+    return family::parse_problem_list(R"([{"m": 64, "n": 128, "k": 256, )" + members + "}]",
+                                      "p.json")
+        .front();
+  };
+  const std::string halves = R"("dtype_a": "f16", "dtype_b": "f16", "dtype_d": "f16", )";
+  EXPECT_EQ(read(halves + R"("layout": "ttt", "batch_count": 3)"),
+            (Problem{64, 128, 256, DType::f16, Layout::row, Layout::row, {}, {}, {}, false, 3}));
+  EXPECT_EQ(read(halves + R"("layout": "ttn")"),
+            (Problem{128, 64, 256, DType::f16, Layout::col, Layout::col}));
+  EXPECT_TRUE(read(R"("dtype_a": "e4m3", "dtype_b": "e4m3", "dtype_d": "bf16", "layout": "tnn")")
+                  .fast_accumulation);
+  EXPECT_REJECTED(read(halves + R"("layout": "tn")"), "layout");
+  EXPECT_REJECTED(read(halves + R"("layout": "tnn", "batch": 2)"), "batch");
+  EXPECT_REJECTED(read(halves + R"("layout": "tnn", "alignment_a": 2)"), "at least 8");
+  EXPECT_FALSE(family::is_problem_list("[draft] shapes\nm,n,k\n1,2,3\n"));
+}
+
+}  // namespace
+}  // namespace tilewise::test
