@@ -3,6 +3,7 @@ project(tilewise VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Picks the fastest GPU matrix-multiply kernel without running any")
 
 option(TILEWISE_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWISE_BUILD_PYTHON "Build the Python package" OFF)
 option(TILEWISE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -21,6 +22,10 @@ foreach(layer base space store device cuda measure gemm select blas tune learn d
 endforeach()
 
 include(cmake/Install.cmake)
+
+if(TILEWISE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(TILEWISE_BUILD_TESTS)
   enable_testing()

@@ -34,10 +34,11 @@ CompileBatch::Range CompileBatch::add_range(Problem problem, const Constraints& 
   return {cover.configs.size(), cover.mean_loss, cover.worst_loss};
 }
 
-void CompileBatch::compile(int threads, bool show_progress) const {
+void CompileBatch::compile(int threads, bool show_progress, const std::atomic<bool>* cancel) const {
   std::optional<Progress> progress;
   if (show_progress) progress.emplace("compiling", std::ssize(jobs_));
   const auto compile_one = [&](std::size_t i) {
+    if (cancel != nullptr && *cancel) return;
     compile_config(jobs_[i].first, jobs_[i].second, device_);
     if (progress) progress->advance();
   };

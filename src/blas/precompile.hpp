@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <set>
 #include <string>
 #include <vector>
@@ -26,8 +27,9 @@ class CompileBatch {
 
   std::size_t size() const { return jobs_.size(); }
 
-  /// On so many threads, or all cores for 0.
-  void compile(int threads = 0, bool show_progress = false) const;
+  /// On so many threads, or all cores for 0. Once `cancel` is true, no more compiles start.
+  void compile(int threads = 0, bool show_progress = false,
+               const std::atomic<bool>* cancel = nullptr) const;
 
  private:
   const DeviceDescription& device_;

@@ -1,0 +1,30 @@
+#include "module.hpp"
+
+#include "tilewise/error.hpp"
+
+namespace tilewise::python {
+namespace {
+
+void bind_errors(nb::module_& module) {
+  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  const nb::exception<InputError> input_error(module, "InputError",
+                                              nb::make_tuple(error, nb::handle(PyExc_ValueError)));
+  error.attr("__doc__") = "Anything that Tilewise could not do.";
+  input_error.attr("__doc__") = "An argument or a file is at fault.";
+  error.attr("__module__") = "tilewise";
+  input_error.attr("__module__") = "tilewise";
+}
+
+}  // namespace
+}  // namespace tilewise::python
+
+NB_MODULE(_core, module) {  // NOLINT(readability-identifier-naming,performance-*)
+  namespace python = tilewise::python;
+  // Daemon threads and PyTorch's operator tables hold our objects until the process ends.
+  nanobind::set_leak_warnings(false);
+  module.attr("version") = TILEWISE_VERSION;
+  python::bind_errors(module);
+  python::bind_select(module);
+  python::bind_tune(module);
+  python::bind_gemm(module);
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+// The parts of tilewise._core. Python's side of each is declared in _core.pyi.
+
+#include <nanobind/nanobind.h>
+
+namespace tilewise::python {
+
+namespace nb = nanobind;
+
+void bind_select(nb::module_& module);
+void bind_tune(nb::module_& module);
+void bind_gemm(nb::module_& module);
+
+}  // namespace tilewise::python
