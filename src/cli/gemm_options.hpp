@@ -10,7 +10,8 @@ namespace tilewise::cli {
 /// What a problem is, apart from its sizes, and what limits its kernel.
 class GemmOptions {
  public:
-  void declare(Command& command);
+  virtual ~GemmOptions() = default;
+  virtual void declare(Command& command);
 
   Problem problem(const std::string& sizes) const;
   Constraints constraints() const;
@@ -39,7 +40,7 @@ class GemmOptions {
 /// As above, with the problems given as arguments or in a file.
 class ProblemOptions : public GemmOptions {
  public:
-  void declare(Command& command);
+  void declare(Command& command) override;
 
   /// With `any_m`, a file needs no column m.
   std::vector<Problem> problems(bool any_m = false) const;
