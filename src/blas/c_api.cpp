@@ -48,14 +48,13 @@ void check_leading_dimension(const char* name, int given, int rows) {
 }
 
 }  // namespace
-
-// With C linkage, these are the functions that the header declares outside the namespace.
-extern "C" {
+}  // namespace tilewise
 
 int tilewise_gemm_ex(CUstream_st* stream, int transpose_a, int transpose_b, int m, int n, int k,
                      const void* alpha, const void* a, int a_type, int lda, const void* b,
                      int b_type, int ldb, const void* beta, void* c, int c_type, int ldc,
                      int compute_type, int /*algorithm*/) try {
+  using namespace tilewise;
   const std::optional<DType> input = input_dtype(a_type, compute_type);
   const std::optional<DType> output = output_dtype(c_type);
   if (!input || !output || b_type != a_type ||
@@ -90,13 +89,10 @@ int tilewise_gemm_ex(CUstream_st* stream, int transpose_a, int transpose_b, int 
           .ldc = ldc},
          stream);
   return 0;
-} catch (const InputError& error) {
-  return failure(lt::Status::invalid_value, error.what());
+} catch (const tilewise::InputError& error) {
+  return tilewise::failure(tilewise::lt::Status::invalid_value, error.what());
 } catch (const std::exception& error) {
-  return failure(lt::Status::execution_failed, error.what());
+  return tilewise::failure(tilewise::lt::Status::execution_failed, error.what());
 }
 
-const char* tilewise_last_error() { return last_c_error.c_str(); }
-
-}  // extern "C"
-}  // namespace tilewise
+const char* tilewise_last_error() { return tilewise::last_c_error.c_str(); }
