@@ -1,5 +1,8 @@
 """Picks the fastest GPU matrix-multiply kernel without running any, and tunes any other."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from tilewise import _core
 from tilewise._core import Error, InputError
 from tilewise._kernel import Kernel
@@ -25,3 +28,39 @@ __all__ = [
     "select",
     "tune",
 ]
+
+# These import PyTorch when they are first used, so `import *` leaves them out.
+_NEED_TORCH = (
+    "Linear",
+    "configure",
+    "grouped_matmul",
+    "linear",
+    "matmul",
+    "pad_groups",
+    "scaled_matmul",
+    "swap_linear",
+)
+
+if TYPE_CHECKING:
+    from tilewise._torch import Linear as Linear
+    from tilewise._torch import configure as configure
+    from tilewise._torch import grouped_matmul as grouped_matmul
+    from tilewise._torch import linear as linear
+    from tilewise._torch import matmul as matmul
+    from tilewise._torch import pad_groups as pad_groups
+    from tilewise._torch import scaled_matmul as scaled_matmul
+    from tilewise._torch import swap_linear as swap_linear
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _NEED_TORCH:
+            raise AttributeError(f"module 'tilewise' has no attribute {name!r}")
+        try:
+            module = importlib.import_module("tilewise._torch")
+        except ModuleNotFoundError as error:
+            if error.name != "torch":
+                raise
+            message = f"tilewise.{name} needs PyTorch; run 'pip install torch'"
+            raise ModuleNotFoundError(message, name="torch") from None
+        globals().update({each: getattr(module, each) for each in _NEED_TORCH})
+        return globals()[name]

@@ -1,4 +1,3 @@
-import importlib.util
 import os
 import shutil
 import tempfile
@@ -9,18 +8,6 @@ import pytest
 _own_cache = None
 if "TILEWISE_CACHE_DIR" not in os.environ:
     _own_cache = os.environ["TILEWISE_CACHE_DIR"] = tempfile.mkdtemp(prefix="tilewise-tests-")
-
-if importlib.util.find_spec("hypothesis"):
-    from hypothesis import HealthCheck, settings
-
-    settings.register_profile(
-        "seeded",
-        derandomize=True,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    settings.load_profile("seeded")
 
 
 def pytest_unconfigure():
@@ -33,3 +20,24 @@ def pytest_runtest_setup(item):
         torch = pytest.importorskip("torch")
         if not torch.cuda.is_available():
             pytest.skip("there is no GPU")
+
+
+@pytest.fixture
+def emulated(monkeypatch):
+    """Makes the PyTorch functions take CPU tensors. Gives the list of the GEMMs that have run."""
+    torch = pytest.importorskip("torch")
+    import emulator
+
+    torch.manual_seed(0)
+    return emulator.install(monkeypatch)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    """Runs a test on the emulator, and again on a GPU, as PyTorch's default device."""
+    torch = pytest.importorskip("torch")
+    if request.param == "cpu":
+        request.getfixturevalue("emulated")
+    torch.manual_seed(0)
+    with torch.device(request.param):
+        yield request.param

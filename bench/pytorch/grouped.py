@@ -1,22 +1,19 @@
 """Checks and times the contiguous grouped BF16 GEMM beside PyTorch's, which gets the rows unpadded.
 
-    compare.py build/libtilewise.so [ALIGNMENT]
+    python bench/pytorch/grouped.py [ALIGNMENT]
 
 Both run from CUDA graphs, in turn, after L2 has been emptied.
 """
 
-import ctypes
 import itertools
 import statistics
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 
-HERE = Path(__file__).resolve().parent
+import tilewise
+
 # The experts on one GPU, the experts that a token goes to, and the (n, k) of both projections.
 MODELS = {
     "mixtral-8x7b": (8, 2, [(28672, 4096), (4096, 14336)]),
@@ -26,18 +23,6 @@ MODELS = {
 }
 TOKENS = (256, 4096)
 ROUNDS = 7
-
-
-def load_entry(library: Path) -> Callable[..., int]:
-    with tempfile.TemporaryDirectory() as folder:
-        entry = Path(folder) / "entry.so"
-        flags = ["-std=c++20", "-O1", "-shared", "-fPIC", f"-I{HERE.parents[1] / 'include'}"]
-        files = [str(HERE / "entry.cpp"), str(library), "-o", str(entry)]
-        subprocess.run(["c++", *flags, *files], check=True)
-        ctypes.CDLL(str(library))
-        function = ctypes.CDLL(str(entry)).grouped_matmul
-    function.argtypes = [ctypes.c_void_p] * 4 + [ctypes.c_int] * 5 + [ctypes.c_void_p]
-    return function
 
 
 def route(rows: int, experts: int, skewed: bool) -> torch.Tensor:
@@ -68,10 +53,8 @@ def race(runs: list[Callable[[], object]]) -> list[float]:
     return [statistics.median(series) for series in times]
 
 
-def compare(
-    entry: Callable[..., int], weights: torch.Tensor, owners: torch.Tensor, alignment: int
-) -> list[float]:
-    experts, n, k = weights.shape
+def compare(weights: torch.Tensor, owners: torch.Tensor, alignment: int) -> list[float]:
+    experts, _, k = weights.shape
     counts = owners.bincount(minlength=experts)
     padding = -counts % alignment
     places = torch.arange(len(owners), device="cuda") + (padding.cumsum(0) - padding)[owners]
@@ -81,25 +64,20 @@ def compare(
     padded[places] = rows
     group_rows = torch.full((m,), -1, dtype=torch.int32, device="cuda")
     group_rows[places] = owners.int()
-    result = weights.new_full((m, n), float("nan"))
     ends = counts.cumsum(0).int()
 
-    def ours() -> None:
-        pointers = [tensor.data_ptr() for tensor in (padded, weights, result, group_rows)]
-        stream = torch.cuda.current_stream().cuda_stream
-        if entry(*pointers, m, n, k, experts, alignment, stream) != 0:
-            raise RuntimeError("the grouped GEMM failed")
+    def ours() -> torch.Tensor:
+        return tilewise.grouped_matmul(padded, weights.mT, group_rows, alignment=alignment)
 
     def theirs() -> torch.Tensor:
         return torch._grouped_mm(rows, weights.transpose(1, 2), offs=ends)
 
-    ours()
-    torch.testing.assert_close(result[places], theirs(), rtol=0.02, atol=0.05)
+    torch.testing.assert_close(ours()[places], theirs(), rtol=0.02, atol=0.05)
     return race([ours, theirs])
 
 
-def main(library: str, alignment: str = "128") -> None:
-    entry = load_entry(Path(library).resolve())
+def main(alignment: str = "128") -> None:
+    tilewise.configure(use_tuned=False)
     torch.manual_seed(1)
     print("model,n,k,tokens,routing,us,pytorch_us,speedup")
     speedups = []
@@ -108,7 +86,7 @@ def main(library: str, alignment: str = "128") -> None:
             weights = torch.randn(experts, n, k, dtype=torch.bfloat16, device="cuda")
             for tokens, routing in itertools.product(TOKENS, ("even", "skewed")):
                 owners = route(tokens * chosen, experts, routing == "skewed")
-                ours, theirs = compare(entry, weights, owners, int(alignment))
+                ours, theirs = compare(weights, owners, int(alignment))
                 speedups.append(theirs / ours)
                 times = f"{ours:.1f},{theirs:.1f},{theirs / ours:.3f}"
                 print(f"{model},{n},{k},{tokens},{routing},{times}", flush=True)

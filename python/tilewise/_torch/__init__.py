@@ -1,0 +1,25 @@
+"""GEMMs on PyTorch's tensors. Each module uses only those above it.
+
+runtime    what is asked of PyTorch's CUDA side
+call       what a call consists of, and whether it is valid
+layout     its views and broadcasts, as the C++ library's problem and strides
+launch     running it, and repeating it quickly
+operators  the registered operators and their gradients
+functions  the public functions, which choose between those two
+modules    nn.Linear
+"""
+
+from tilewise._torch.functions import grouped_matmul, linear, matmul, pad_groups, scaled_matmul
+from tilewise._torch.launch import configure
+from tilewise._torch.modules import Linear, swap_linear
+
+__all__ = [
+    "Linear",
+    "configure",
+    "grouped_matmul",
+    "linear",
+    "matmul",
+    "pad_groups",
+    "scaled_matmul",
+    "swap_linear",
+]

@@ -1,0 +1,239 @@
+"""What a GEMM call consists of, and its checks, which hold for fake tensors too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
+
+import torch
+from torch import Tensor
+
+from tilewise._core import InputError
+from tilewise._torch import runtime
+
+SCALE_BLOCK = 128
+FP8_TYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
+PLAIN_TYPES = (torch.bfloat16, torch.float16, torch.float32)
+ACTIVATIONS = ("relu", "gelu", "silu", "swiglu")
+
+
+class Form(NamedTuple):
+    """All that is not a tensor."""
+
+    name: str
+    # Whether the operand and its scales are given with their last two dimensions exchanged.
+    a_transposed: bool = False
+    b_transposed: bool = False
+    out_dtype: torch.dtype | None = None
+    activation: str | None = None
+    alpha: float = 1.0
+    fast_accumulation: bool = False
+    block_scales_only: bool = False
+    constant_b: bool = False
+    expected_m: int = 0
+    # Members of the C++ library's Constraints, with their values.
+    constraints: tuple[tuple[str, int], ...] = ()
+
+
+class Extras(NamedTuple):
+    """The optional tensors, in the order that `Gemm.run` takes them."""
+
+    bias: Tensor | None = None
+    residual: Tensor | None = None
+    a_scales: Tensor | None = None
+    b_scales: Tensor | None = None
+    group_rows: Tensor | None = None
+
+
+class Call(NamedTuple):
+    """A valid call. `a` is (..., m, k) and `b` is (..., n, k), and their scales lie likewise."""
+
+    form: Form
+    a: Tensor
+    b: Tensor
+    extras: Extras
+    scaling: str
+    grouping: str
+    # The result's.
+    batch: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    def new_result(self) -> Tensor:
+        return self.a.new_empty(self.shape, dtype=self.dtype)
+
+
+def checked_call(
+    form: Form, a: Tensor, b: Tensor, extras: Extras | None = None, out: Tensor | None = None
+) -> Call:
+    """Raises InputError, which is the RuntimeError that PyTorch's own operators raise."""
+    extras = extras or Extras()
+    try:
+        _check_devices({"a": a, "b": b, "out": out, **extras._asdict()})
+        call = _normalised(form, a, b, extras, _result_type(form, a, b, extras))
+        _check_additions(call, out)
+    except InputError as error:
+        raise InputError(f"{form.name}: {error}") from None
+    return call
+
+
+def require_tf32(form: Form) -> None:
+    if not runtime.allows_tf32():
+        _refuse(
+            f"{form.name}: float32 is multiplied as TF32 only, which PyTorch is set not to allow; "
+            "call torch.set_float32_matmul_precision('high'), or use bfloat16 or float16"
+        )
+
+
+def _refuse(message: str) -> NoReturn:
+    raise InputError(message)
+
+
+def _size(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape)) or "a scalar"
+
+
+def _check_devices(tensors: dict[str, Tensor | None]) -> None:
+    given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
+    device = given["a"].device
+    for name, tensor in given.items():
+        if tensor.device != device:
+            _refuse(
+                "Expected all tensors to be on the same device, but found at least two devices, "
+                f"{device} and {tensor.device}; {name} is on the second"
+            )
+        if tensor.layout != torch.strided or tensor.is_nested:
+            _refuse(f"{name} is sparse or nested; expected a dense tensor")
+    if device.type not in (runtime.DEVICE_TYPE, "meta"):
+        _refuse(f"expected CUDA tensors, but they are on {device}; move them with .cuda()")
+
+
+def _result_type(form: Form, a: Tensor, b: Tensor, extras: Extras) -> torch.dtype:
+    if a.dtype != b.dtype:
+        _refuse(f"expected both operands to have the same dtype, but got: {a.dtype} != {b.dtype}")
+    is_scaled = extras.a_scales is not None or extras.b_scales is not None
+    if a.dtype in FP8_TYPES and not is_scaled:
+        _refuse(f"{a.dtype} operands need scales; see tilewise.scaled_matmul")
+    types = FP8_TYPES if is_scaled else PLAIN_TYPES
+    if a.dtype not in types:
+        _refuse(f"the operands are {a.dtype}; expected {' or '.join(map(str, types))}")
+    dtype = form.out_dtype or (torch.bfloat16 if is_scaled else a.dtype)
+    if dtype not in PLAIN_TYPES:
+        _refuse(f"the result's dtype is {dtype}; expected {' or '.join(map(str, PLAIN_TYPES))}")
+    return dtype
+
+
+def _normalised(form: Form, a: Tensor, b: Tensor, extras: Extras, dtype: torch.dtype) -> Call:
+    least = 1 if extras.a_scales is None and extras.group_rows is None else 2
+    if min(a.dim(), b.dim()) < least:
+        _refuse(f"both operands need to be at least {least}D, but are {a.dim()}D and {b.dim()}D")
+    if form.b_transposed and extras.group_rows is None and b.dim() != 2:
+        _refuse(f"the weight is {_size(b.shape)}; expected a matrix")
+    left = a[None] if a.dim() == 1 else a.mT if form.a_transposed else a
+    right = b[None] if b.dim() == 1 else b if form.b_transposed else b.mT
+    if left.shape[-1] != right.shape[-1]:
+        _refuse(f"shapes cannot be multiplied ({_size(left.shape)} and {_size(right.mT.shape)})")
+
+    m, n = left.shape[-2], right.shape[-2]
+    if form.activation not in (None, *ACTIVATIONS):
+        _refuse(f"the activation is {form.activation!r}; expected one of {ACTIVATIONS} or None")
+    if form.activation == "swiglu":
+        if n % 16 != 0:
+            _refuse(f"swiglu needs [gate | up], each a multiple of 8 features, but there are {n}")
+        n //= 2
+    grouping = _grouping(left, right, extras.group_rows)
+    batch = () if grouping == "contiguous" else _broadcast(left.shape[:-2], right.shape[:-2])
+    shape = batch + (m,) * (a.dim() > 1) + (n,) * (b.dim() > 1)
+    call = Call(form, left, right, extras, "none", grouping, batch, shape, dtype)
+    return _with_scales(call) if a.dtype in FP8_TYPES else call
+
+
+def _broadcast(left: Sequence[int], right: Sequence[int]) -> tuple[int, ...]:
+    rank = max(len(left), len(right))
+    pairs = list(zip(*[(1,) * (rank - len(s)) + tuple(s) for s in (left, right)], strict=True))
+    for dimension, (one, other) in enumerate(pairs):
+        if one != 1 and other != 1 and one != other:
+            _refuse(
+                f"The size of tensor a ({one}) must match the size of tensor b ({other}) at "
+                f"non-singleton dimension {dimension}"
+            )
+    return tuple(other if one == 1 else one for one, other in pairs)
+
+
+def _expands(shape: Sequence[int], target: Sequence[int]) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size == 1 or size == to for size, to in pairs)
+
+
+def _grouping(a: Tensor, b: Tensor, group_rows: Tensor | None) -> str:
+    if group_rows is None:
+        return "none"
+    if (
+        b.dim() != 3
+        or b.shape[0] == 0
+        or a.dim() > 3
+        or (a.dim() == 3 and a.shape[0] != b.shape[0])
+    ):
+        _refuse(
+            f"the operands are {_size(a.shape)} and {_size(b.mT.shape)}; expected (m, k) or "
+            "(groups, m, k), and (groups, k, n)"
+        )
+    if group_rows.dtype != torch.int32 or group_rows.shape != a.shape[:1]:
+        meaning = "the group of each row" if a.dim() == 2 else "the count of each group's rows"
+        _refuse(
+            f"{meaning} is given as {group_rows.dtype} of shape {tuple(group_rows.shape)}; "
+            f"expected torch.int32 of shape ({a.shape[0]},)"
+        )
+    return "contiguous" if a.dim() == 2 else "masked"
+
+
+def _with_scales(call: Call) -> Call:
+    """Tells the kind of scaling from the scales' shapes."""
+    form, given = call.form, call.extras
+    if given.a_scales is None or given.b_scales is None:
+        _refuse("expected scales for both operands")
+    if given.a_scales.dtype != torch.float32 or given.b_scales.dtype != torch.float32:
+        _refuse(f"the scales are {given.a_scales.dtype} and {given.b_scales.dtype}, not float32")
+    a_scales, b_scales = (
+        scales.reshape(-1, 1) if scales.dim() < 2 else scales.mT if turn else scales
+        for scales, turn in (
+            (given.a_scales, form.a_transposed),
+            (given.b_scales, not form.b_transposed),
+        )
+    )
+    (m, k), n = call.a.shape[-2:], call.b.shape[-2]
+    k_blocks, n_blocks = ((size + SCALE_BLOCK - 1) // SCALE_BLOCK for size in (k, n))
+    a_shape, b_shape = a_scales.shape[-2:], b_scales.shape[-2:]
+
+    scaling = None
+    if not form.block_scales_only and _expands(a_shape, (m, 1)) and _expands(b_shape, (n, 1)):
+        scaling = "tensor" if a_shape == b_shape == (1, 1) else "row"
+    elif a_shape == (m, k_blocks) and b_shape == (n_blocks, k_blocks):
+        scaling = "block"
+    b_batch = call.b.shape[:-2] if call.grouping == "contiguous" else call.batch
+    if scaling is None or not (
+        _expands(a_scales.shape[:-2], call.batch) and _expands(b_scales.shape[:-2], b_batch)
+    ):
+        a_blocks = (k_blocks, m) if form.a_transposed else (m, k_blocks)
+        b_blocks = (n_blocks, k_blocks) if form.b_transposed else (k_blocks, n_blocks)
+        others = "" if form.block_scales_only else f", {m}x1 and 1x{n} for rows, or single values"
+        _refuse(
+            f"the scales are {_size(given.a_scales.shape)} and {_size(given.b_scales.shape)}; "
+            f"for each matrix, expected {_size(a_blocks)} and {_size(b_blocks)} for blocks{others}"
+        )
+    extras = given._replace(a_scales=a_scales, b_scales=b_scales)
+    return call._replace(extras=extras, scaling=scaling)
+
+
+def _check_additions(call: Call, out: Tensor | None) -> None:
+    bias, residual = call.extras.bias, call.extras.residual
+    for name, tensor in (("the bias", bias), ("the residual", residual), ("the output", out)):
+        if tensor is not None and tensor.dtype != call.dtype:
+            _refuse(f"expected {name} to have the same dtype, {call.dtype}, not {tensor.dtype}")
+    n = call.b.shape[-2]
+    if bias is not None and (bias.dim() > 1 or not _expands(bias.shape, (n,))):
+        _refuse(f"the bias is {_size(bias.shape)}; expected a vector of {n}")
+    if residual is not None and not _expands(residual.shape, call.shape):
+        _refuse(f"the residual is {_size(residual.shape)}; expected {_size(call.shape)}")
+    if out is not None and out.shape != call.shape:
+        _refuse(f"the output is {_size(out.shape)}; expected {_size(call.shape)}")

@@ -1,0 +1,198 @@
+"""The public functions. Each skips the dispatcher unless something there has to see the call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_any_autocast_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
+from torch.compiler import is_dynamo_compiling
+from torch.nn import functional
+
+from tilewise import _core
+from tilewise._torch import runtime
+from tilewise._torch.call import checked_call
+from tilewise._torch.launch import run
+from tilewise._torch.operators import MATMUL, grouped_call, linear_call, ops, scaled_call
+
+Activation = Literal["relu", "gelu", "silu", "swiglu"]
+
+_ORDINARY = (Tensor, torch.nn.Parameter)
+
+
+def is_unobserved(a: Tensor, b: Tensor, *optional: Tensor | None) -> bool:
+    """Whether no compiler, mode, transform, subclass or gradient takes part in a call."""
+    if is_dynamo_compiling():
+        return False
+    if type(a) not in _ORDINARY or type(b) not in _ORDINARY:
+        require_tensors(a, b)
+        return False
+    needs_gradient = a.requires_grad or b.requires_grad
+    for tensor in optional:
+        if tensor is not None:
+            if type(tensor) not in _ORDINARY:
+                require_tensors(tensor)
+                return False
+            needs_gradient = needs_gradient or tensor.requires_grad
+    return not (
+        (needs_gradient and torch.is_grad_enabled())
+        or _len_torch_dispatch_stack()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+    )
+
+
+def require_tensors(*values: object) -> None:
+    for value in values:
+        # torch.fx traces with objects that only act as tensors.
+        if not hasattr(type(value), "__torch_function__"):
+            raise TypeError(f"expected a torch.Tensor, not {type(value).__name__}")
+
+
+def _needs_gradient(*tensors: Tensor | None) -> bool:
+    return bool(torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors))
+
+
+def _autocast(*tensors: Any) -> Sequence[Any]:
+    if not torch.is_autocast_enabled(runtime.DEVICE_TYPE):
+        return tensors
+    dtype = torch.get_autocast_dtype(runtime.DEVICE_TYPE)
+    eligible = (torch.float32, torch.bfloat16, torch.float16)
+    return [t.to(dtype) if isinstance(t, Tensor) and t.dtype in eligible else t for t in tensors]
+
+
+def matmul(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """As `torch.matmul`, with its vectors, batches and broadcasting."""
+    if out is not None:
+        return _matmul_into(a, b, out)
+    if _is_any_autocast_enabled():
+        a, b = _autocast(a, b)
+    return run(MATMUL, a, b) if is_unobserved(a, b) else ops.matmul(a, b)
+
+
+def _matmul_into(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
+    if is_unobserved(a, b, out):
+        memory = out.untyped_storage()
+        if memory is not a.untyped_storage() and memory is not b.untyped_storage():
+            run(MATMUL, a, b, out=out)
+            torch.autograd.graph.increment_version(out)
+            return out
+    if _needs_gradient(a, b, out):
+        raise _core.InputError(
+            "tilewise.matmul: out= doesn't support automatic differentiation, but one of the "
+            "arguments requires grad"
+        )
+    if not is_dynamo_compiling():
+        checked_call(MATMUL, a, b, out=out)
+    return out.copy_(ops.matmul(a, b))
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: Activation | None = None,
+    residual: Tensor | None = None,
+    constant_weight: bool = False,
+) -> Tensor:
+    """`activation(x @ weight.T + bias) + residual`, in one kernel.
+
+    Args:
+        activation: "gelu" is the tanh form. "swiglu" takes the gate's weights followed by the up
+            projection's, and gives half as many features.
+        constant_weight: Promises that no work that is still queued or running writes `weight`.
+            The kernel then starts to load it before the previous kernel has ended.
+    """
+    if _is_any_autocast_enabled():
+        given = weight
+        x, weight, bias = _autocast(x, weight, bias)
+        constant_weight = constant_weight and weight is given
+        if isinstance(residual, Tensor) and residual.dtype != x.dtype:
+            return residual + linear(x, weight, bias, activation=activation)
+    if is_unobserved(x, weight, bias, residual):
+        return run(*linear_call(x, weight, bias, residual, activation, constant_weight))
+    if activation in _ACTIVATIONS and _needs_gradient(x, weight, bias, residual):
+        result = _ACTIVATIONS[activation](ops.linear(x, weight, bias, None, None, constant_weight))
+        return result if residual is None else result + residual
+    return ops.linear(x, weight, bias, residual, activation, constant_weight)
+
+
+def _swiglu(both: Tensor) -> Tensor:
+    gate, up = both.chunk(2, dim=-1)
+    return functional.silu(gate) * up
+
+
+_ACTIVATIONS: dict[str | None, Any] = {
+    "relu": functional.relu,
+    "gelu": lambda x: functional.gelu(x, approximate="tanh"),
+    "silu": functional.silu,
+    "swiglu": _swiglu,
+}
+
+
+def scaled_matmul(
+    a: Tensor,
+    b: Tensor,
+    a_scales: Tensor,
+    b_scales: Tensor,
+    *,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    fast_accumulation: bool = False,
+) -> Tensor:
+    """Multiplies FP8 `a` (..., m, k) and `b` (..., k, n), each times its float32 scales.
+
+    The scales are single values; or (m, 1) and (1, n); or, for blocks, (m, ⌈k/128⌉) and
+    (⌈k/128⌉, ⌈n/128⌉). `b` is copied unless k is its contiguous dimension, as in `weight.T`. The
+    result is bfloat16 by default.
+    """
+    arguments = (a, b, a_scales, b_scales, bias, out_dtype, fast_accumulation)
+    if is_unobserved(a, b, a_scales, b_scales, bias):
+        return run(*scaled_call(*arguments))
+    return ops.scaled_matmul(*arguments)
+
+
+def grouped_matmul(
+    a: Tensor,
+    b: Tensor,
+    group_rows: Tensor,
+    *,
+    a_scales: Tensor | None = None,
+    b_scales: Tensor | None = None,
+    alignment: int = 128,
+    expected_m: int = 0,
+) -> Tensor:
+    """Multiplies each row of `a` by its own group's matrix in `b` (groups, k, n).
+
+    If `a` is (m, k), `group_rows` holds each row's group, or -1 for padding, and each group starts
+    at a multiple of `alignment`: see `pad_groups`. If `a` is (groups, m, k), it holds each group's
+    count of real rows, and `expected_m` may say what is usual. It is int32, and on the GPU.
+
+    Rows of the result that aren't real are undefined. FP8 takes scales as in `scaled_matmul`.
+    """
+    if not isinstance(group_rows, Tensor):
+        require_tensors(group_rows)
+    if _is_any_autocast_enabled():
+        a, b = _autocast(a, b)
+    arguments = (a, b, group_rows, a_scales, b_scales, alignment, expected_m)
+    if is_unobserved(a, b, group_rows, a_scales, b_scales):
+        return run(*grouped_call(*arguments))
+    return ops.grouped_matmul(*arguments)
+
+
+def pad_groups(rows: Sequence[int] | Tensor, alignment: int = 128) -> tuple[list[int], Tensor]:
+    """Lays out groups with these counts of real rows for `grouped_matmul`.
+
+    Returns each group's first row, and `group_rows` on the CPU, whose length is m.
+    """
+    counts = rows.tolist() if isinstance(rows, Tensor) else list(rows)
+    first_rows, group_rows = _core.pad_groups(counts, alignment)
+    return first_rows, torch.tensor(group_rows, dtype=torch.int32, device="cpu")

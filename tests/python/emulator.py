@@ -1,0 +1,115 @@
+"""Does on the CPU what the C++ matmul does with addresses and strides, and refuses what it refuses.
+
+It follows include/tilewise/operands.hpp, and sees nothing of the tensors behind the addresses.
+"""
+
+import ctypes
+from types import SimpleNamespace
+
+import torch
+from torch.nn import functional
+
+from tilewise import _core
+from tilewise._torch import launch, runtime
+
+ACTIVATIONS = {
+    "relu": functional.relu,
+    "gelu": lambda x: functional.gelu(x, approximate="tanh"),
+    "silu": functional.silu,
+    "swiglu": lambda x: functional.silu(x.chunk(2, -1)[0]) * x.chunk(2, -1)[1],
+}
+
+
+def install(monkeypatch):
+    runs = []
+    real = _core.Gemm
+
+    class Gemm:
+        def __init__(self, **arguments):
+            real(**arguments)
+            self.call = SimpleNamespace(**{"beta": 0, **arguments})
+
+        def run(self, stream, *addresses):
+            runs.append(self.call)
+            multiply(self.call, *addresses)
+
+    def empty(shape, strides, dtype):
+        return torch.empty_strided(shape, strides, dtype=dtype)
+
+    monkeypatch.setattr(_core, "Gemm", Gemm)
+    monkeypatch.setattr(launch, "_plans", {})
+    monkeypatch.setattr(runtime, "DEVICE_TYPE", "cpu")
+    monkeypatch.setattr(runtime, "current_gpu", lambda: -1)
+    monkeypatch.setattr(runtime, "current_stream", lambda gpu: 0)
+    monkeypatch.setattr(runtime, "is_hopper", lambda gpu: True)
+    monkeypatch.setattr(runtime, "empty_on_current_gpu", empty)
+    return runs
+
+
+def view(address, dtype, shape, strides):
+    if 0 in shape:
+        return torch.empty(shape, dtype=dtype)
+    assert address != 0
+    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(address)
+    return torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
+
+
+def matrices(address, dtype, shape, layout, ld, batch_stride):
+    length = shape[2] if layout == "row" else shape[1]
+    assert ld == 0 or ld >= length
+    steps = (ld or length, 1) if layout == "row" else (1, ld or length)
+    return view(address, dtype, shape, (batch_stride, *steps))
+
+
+def scale_per_element(call, address, layout, count, extent, block_rows):
+    rows, columns, row_stride, column_stride, batch_stride = layout
+    shapes = {
+        "tensor": (1, 1),
+        "row": (extent, 1),
+        "block": (-(-extent // block_rows), -(-call.k // 128)),
+    }
+    assert (rows, columns) == shapes[call.scaling]
+    strides = (batch_stride, row_stride, column_stride)
+    scales = view(address, torch.float32, (count, rows, columns), strides).double()
+    if call.scaling == "block":
+        scales = scales.repeat_interleave(block_rows, 1).repeat_interleave(128, 2)
+        return scales[:, :extent, : call.k]
+    return scales
+
+
+def multiply(call, d, a, b, bias, c, a_scales, b_scales, group_rows, workspace):
+    m, n, k, batch = call.m, call.n, call.k, call.batch
+    steps = call.epilogue.split("_")
+    assert ("bias" in steps) == bool(bias)
+    assert ("residual" in steps) == bool(call.beta)
+    assert (call.grouping != "none") == bool(group_rows)
+    assert (call.workspace_bytes > 0) == bool(workspace)
+    dtype = torch.float32 if call.dtype == "tf32" else call.dtype
+    out_dtype = call.out_dtype or (torch.bfloat16 if dtype.itemsize == 1 else dtype)
+    count = 1 if call.grouping == "contiguous" else batch
+
+    left = matrices(a, dtype, (count, m, k), call.a_layout, call.lda, call.a_batch_stride).double()
+    right = matrices(b, dtype, (batch, k, n), call.b_layout, call.ldb, call.b_batch_stride).double()
+    if call.scaling != "none":
+        left = left * scale_per_element(call, a_scales, call.a_scales, count, m, 1)
+        right = right * scale_per_element(call, b_scales, call.b_scales, batch, n, 128).mT
+    result = call.alpha * (left @ right)
+    if call.grouping == "contiguous":
+        groups = view(group_rows, torch.int32, (m,), (1,))
+        blocks = groups.view(-1, call.group_alignment)
+        assert ((blocks == blocks[:, :1]) | (blocks == -1)).all()
+        result = result[groups, torch.arange(m)].where(groups[:, None] >= 0, torch.nan)[None]
+    elif call.grouping == "masked":
+        counts = view(group_rows, torch.int32, (batch, 1, 1), (1, 1, 1))
+        result = result.where(torch.arange(m)[:, None] < counts, torch.nan)
+
+    if bias:
+        result += view(bias, out_dtype, (n,), (1,))
+    for name in set(steps) & set(ACTIVATIONS):
+        result = ACTIVATIONS[name](result)
+    if call.beta:
+        added = matrices(c, out_dtype, result.shape, "row", call.ldc, call.c_batch_stride)
+        result += call.beta * added
+    assert count == 1 or call.d_batch_stride >= result.shape[2]
+    matrices(d, out_dtype, result.shape, "row", call.ldd, call.d_batch_stride).copy_(result)

@@ -1,0 +1,263 @@
+"""Results of the PyTorch functions, on the emulator and on a GPU."""
+
+import random
+
+import pytest
+
+import tilewise
+
+torch = pytest.importorskip("torch")
+
+from emulator import ACTIVATIONS
+from tensors import E4M3, assert_close, dequantised, randn, random_view, scales
+
+
+def random_shapes(rng):
+    m, n, k = (rng.choice([0, 1, 1, 3, 8, 8, 8, 24, 24, 24, 40, 40]) for _ in range(3))
+    batch = [rng.choice([1, 2, 3]) for _ in range(rng.randrange(4))]
+
+    def own_batch():
+        return [rng.choice([size, size, 1]) for size in batch[rng.choice([0, 0, 1, 3]) :]]
+
+    a = [k] if rng.random() < 0.15 else [*own_batch(), m, k]
+    b = [k] if rng.random() < 0.15 else [*own_batch(), k, n]
+    return a, b
+
+
+def seeds(device, count):
+    """A GPU compiles a kernel for most cases, so it gets fewer."""
+    return range(count if device == "cpu" else count // 20)
+
+
+def test_views_and_broadcasts_multiply_as_in_torch(device):
+    for seed in seeds(device, 600):
+        # The second call has other values in the same layout, and follows the first's plan.
+        for _ in range(2):
+            rng = random.Random(seed)
+            a, b = (random_view(rng, shape) for shape in random_shapes(rng))
+            result = tilewise.matmul(a, b)
+            assert result.is_contiguous()
+            assert_close(result, a.double() @ b.double())
+
+
+def test_any_view_takes_the_result(device):
+    for seed in seeds(device, 200):
+        for _ in range(2):
+            rng = random.Random(seed)
+            a, b = (randn(*shape) for shape in random_shapes(rng))
+            exact = a.double() @ b.double()
+            out = random_view(rng, exact.shape)
+            if 0 not in out.stride():
+                assert tilewise.matmul(a, b, out=out) is out
+                assert_close(out, exact)
+
+
+def test_the_result_may_overwrite_an_operand(device):
+    a, b = randn(256, 256), randn(256, 256)
+    exact = a.double() @ b.double()
+    assert_close(tilewise.matmul(a, b, out=a), exact)
+    assert a._version == 1
+
+
+def test_gradients_are_those_of_torch(device):
+    for seed in seeds(device, 150):
+        rng = random.Random(seed)
+        ours = [random_view(rng, shape).requires_grad_() for shape in random_shapes(rng)]
+        exact = [x.detach().double().requires_grad_() for x in ours]
+        result = tilewise.matmul(*ours)
+        grad = random_view(rng, result.shape)
+        result.backward(grad)
+        torch.matmul(*exact).backward(grad.double())
+        for x, reference in zip(ours, exact, strict=True):
+            assert_close(x.grad, reference.grad, tolerance=0.03)
+
+
+def test_usual_views_are_not_copied(emulated):
+    weight, x = randn(48, 32), randn(4, 6, 96)
+    for _ in range(2):
+        tilewise.matmul(x[..., 32:64], weight.T)
+        tilewise.matmul(x[:, -1:, :48], weight)
+        tilewise.matmul(x[0, :, :8].T, x[..., :16])
+    seen = [(run.m, run.batch, run.a_layout, run.lda, run.b_layout, run.ldb) for run in emulated]
+    assert seen[:3] == [
+        (24, 1, "row", 96, "col", 32),
+        (4, 1, "row", 576, "row", 32),
+        (8, 4, "col", 96, "row", 96),
+    ]
+    assert all(first is second for first, second in zip(emulated[:3], emulated[3:], strict=True))
+
+
+def test_float16_and_tf32(device):
+    a, b = randn(40, 64, dtype=torch.float32), randn(64, 24, dtype=torch.float32)
+    assert_close(tilewise.matmul(a.half(), b.half()), a @ b, torch.float16)
+    torch.set_float32_matmul_precision("high")
+    try:
+        for operand in (b, b.T.contiguous().T):
+            assert_close(tilewise.matmul(a, operand), a.double() @ b.double(), torch.float32, 0.002)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    with pytest.raises(RuntimeError, match="set_float32_matmul_precision"):
+        tilewise.matmul(a, operand)
+
+
+@pytest.mark.parametrize("activation", [None, *ACTIVATIONS])
+def test_linear_with_its_epilogue(device, activation):
+    def exact(x, weight, bias, residual):
+        return ACTIVATIONS.get(activation, lambda y: y)(x @ weight.T + bias) + residual
+
+    width = 32 if activation == "swiglu" else 64
+    for seed in seeds(device, 20):
+        rng = random.Random(seed)
+        batch = rng.choice([(), (5,), (2, 5)])
+        shapes = [(*batch, 48), (64, 48), (64,), (*batch[rng.randrange(2) :], width)]
+        tensors = [random_view(rng, shape) for shape in shapes]
+        doubles = [x.double().requires_grad_() for x in tensors]
+        for needs_gradient in (False, False, True):
+            x, weight, bias, residual = (x.requires_grad_(needs_gradient) for x in tensors)
+            result = tilewise.linear(x, weight, bias, activation=activation, residual=residual)
+            assert_close(result, exact(*doubles), tolerance=0.02)
+        result.sum().backward()
+        exact(*doubles).sum().backward()
+        for x, reference in zip(tensors, doubles, strict=True):
+            assert_close(x.grad, reference.grad, tolerance=0.03)
+
+
+def test_only_the_weight_itself_is_constant(emulated):
+    x, weight = randn(4, 16), randn(8, 32)
+    tilewise.linear(x, weight[:, :16], constant_weight=True)
+    tilewise.linear(x, weight[:, :16])
+    tilewise.linear(x, weight[:, ::2], constant_weight=True)
+    with torch.autocast("cpu"):
+        tilewise.linear(x, weight[:, :16].float(), constant_weight=True)
+    assert [run.constant_b for run in emulated] == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("a_batch", "b_batch", "a_scale_shape", "b_scale_shape"),
+    [
+        ((), (), (), (1,)),
+        ((), (), (24, 1), (1, 144)),
+        ((), (), (), (144,)),
+        ((2,), (), (1, 1), ()),
+        ((2,), (), (2, 1, 1), ()),
+        ((2,), (), (2, 24, 1), (1, 144)),
+        ((2,), (), (24, 1), (2, 1, 144)),
+        ((2, 1), (3,), (2, 1, 24, 1), (3, 1, 1)),
+    ],
+)
+def test_tensor_and_row_scales(device, a_batch, b_batch, a_scale_shape, b_scale_shape):
+    for _ in range(2):
+        a, b = randn(*a_batch, 24, 64, dtype=E4M3), randn(*b_batch, 144, 64, dtype=E4M3).mT
+        a_scales, b_scales, bias = scales(*a_scale_shape), scales(*b_scale_shape), randn(144)
+        exact = (a.double() * a_scales) @ (b.double() * b_scales) + bias
+        assert_close(tilewise.scaled_matmul(a, b, a_scales, b_scales, bias=bias), exact)
+
+
+def test_block_scales_in_any_layout(device):
+    for seed in seeds(device, 100):
+        rng = random.Random(seed)
+        m, n, k = rng.choice([1, 24]), rng.choice([64, 272]), rng.choice([128, 272])
+        a_batch, b_batch = rng.choice([(), (2,)]), rng.choice([(), (2,)])
+        a, b = random_view(rng, (*a_batch, m, k), E4M3), random_view(rng, (*b_batch, n, k), E4M3)
+        a_scales = random_view(rng, (*a_batch, m, -(-k // 128)), torch.float32)
+        b_scales = random_view(rng, (*b_batch, -(-n // 128), -(-k // 128)), torch.float32)
+        result = tilewise.scaled_matmul(a, b.mT, a_scales, b_scales.mT, out_dtype=torch.float32)
+        exact = dequantised(a, a_scales, 1) @ dequantised(b, b_scales, 128).mT
+        assert_close(result, exact, torch.float32)
+
+
+def grouped_case(kind):
+    """The shape of a, the keyword arguments, which rows are real, and their groups."""
+    counts = torch.tensor([5, 0, 40, 32], dtype=torch.int32)
+    if kind == "masked":
+        real = torch.arange(48) < counts[:, None]
+        return (4, 48), {"group_rows": counts, "expected_m": 20}, real, real.nonzero()[:, 0]
+    first_rows, group_rows = tilewise.pad_groups(counts, 32)
+    assert first_rows == [0, 32, 32, 96]
+    group_rows = group_rows.to(counts.device)
+    real = group_rows >= 0
+    return (128,), {"group_rows": group_rows, "alignment": 32}, real, group_rows[real]
+
+
+@pytest.mark.parametrize("kind", ["contiguous", "masked"])
+def test_groups_and_their_gradients(device, kind):
+    rows, arguments, real, groups = grouped_case(kind)
+    a = randn(*rows, 64).where(real[..., None], torch.nan).requires_grad_()
+    b = randn(4, 24, 64).mT.requires_grad_()
+    doubles = [x.detach().double().requires_grad_() for x in (a, b)]
+    exact = (doubles[0][real][:, None] @ doubles[1][groups])[:, 0]
+    result = tilewise.grouped_matmul(a, b, **arguments)
+    assert_close(result[real], exact)
+    grad = randn(*rows, 24).where(real[..., None], torch.nan)
+    result.backward(grad)
+    exact.backward(grad[real].double())
+    assert_close(a.grad, doubles[0].grad)
+    assert_close(b.grad, doubles[1].grad)
+
+
+@pytest.mark.parametrize("kind", ["contiguous", "masked"])
+def test_groups_with_row_scales(device, kind):
+    rows, arguments, real, groups = grouped_case(kind)
+    a, b = randn(*rows, 64, dtype=E4M3), randn(4, 32, 64, dtype=E4M3).mT
+    a_scales, b_scales = scales(*rows, 1), scales(4, 1, 32)
+    result = tilewise.grouped_matmul(a, b, a_scales=a_scales, b_scales=b_scales, **arguments)
+    exact = (a.double() * a_scales)[real][:, None] @ (b.double() * b_scales)[groups]
+    assert_close(result[real], exact[:, 0])
+
+
+def test_settings_reach_repeated_calls(emulated):
+    a, b = randn(4, 16), randn(16, 8)
+    tilewise.matmul(a, b)
+    previous = tilewise.configure(batch_invariant=True, sms=100, compile="background")
+    try:
+        for _ in range(2):
+            tilewise.matmul(a, b)
+        with pytest.raises(ValueError, match="compile is 'later'"):
+            tilewise.configure(compile="later")
+    finally:
+        tilewise.configure(**previous)
+    tilewise.matmul(a, b)
+    seen = [(run.batch_invariant, run.sms, run.compile) for run in emulated]
+    assert seen == [(False, 0, "wait"), *[(True, 100, "background")] * 2, (False, 0, "wait")]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda a: tilewise.matmul(a, a), r"shapes cannot be multiplied \(4x16 and 4x16\)"),
+        (lambda a: tilewise.matmul(a, a.T.half()), "same dtype"),
+        (lambda a: tilewise.matmul(a, a.T.to("meta")), "same device"),
+        (lambda a: tilewise.matmul(a[0, 0], a), "at least 1D"),
+        (lambda a: tilewise.matmul(a.expand(2, 4, 16), a.T.expand(3, 16, 4)), "must match"),
+        (lambda a: tilewise.matmul(a.double(), a.T.double()), "are torch.float64; expected"),
+        (lambda a: tilewise.matmul(a.to(E4M3), a.T.to(E4M3)), "see tilewise.scaled_matmul"),
+        (lambda a: tilewise.matmul(a.to_sparse(), a.T), "expected a dense tensor"),
+        (lambda a: tilewise.matmul(a, a.T, out=a.clone()), "the output is 4x16; expected 4x4"),
+        (lambda a: tilewise.matmul(a.requires_grad_(), a.T, out=a[:, :4]), "differentiation"),
+        (lambda a: tilewise.linear(a, a, a[0]), "the bias is 16; expected a vector of 4"),
+        (lambda a: tilewise.linear(a, a, a[:, 0].float()), "the bias to have the same dtype"),
+        (lambda a: tilewise.linear(a, a[None]), "the weight is 1x4x16; expected a matrix"),
+        (lambda a: tilewise.linear(a, a, residual=a), "the residual is 4x16; expected 4x4"),
+        (lambda a: tilewise.linear(a, a, activation="tanh"), "the activation is 'tanh'"),
+        (lambda a: tilewise.linear(a, a, activation="swiglu"), "multiple of 8"),
+        (
+            lambda a: tilewise.scaled_matmul(a.to(E4M3), a.T.to(E4M3), scales(3, 1), scales()),
+            "the scales are 3x1 and a scalar; for each matrix, expected 4x1 and 1x1 for blocks",
+        ),
+        (lambda a: tilewise.grouped_matmul(a, a.T[None], torch.zeros(4)), "expected torch.int32"),
+        (lambda a: tilewise.grouped_matmul(a, a.T[None], torch.zeros(4).int()), "pad_groups"),
+    ],
+)
+def test_refuses_as_torch_does(device, call, message):
+    with pytest.raises(RuntimeError, match=message):
+        call(randn(4, 16))
+
+
+def test_refuses_what_is_not_a_cuda_tensor():
+    a = randn(4, 4)
+    for operand in (a, a.clone().requires_grad_()):
+        with pytest.raises(RuntimeError, match="expected CUDA tensors, but they are on cpu"):
+            tilewise.matmul(operand, a)
+    with pytest.raises(TypeError, match=r"expected a torch\.Tensor, not list"):
+        tilewise.matmul(a, [[1.0]])
+    assert tilewise.matmul(a.to("meta"), a[0].to("meta")).shape == (4,)
