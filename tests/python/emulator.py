@@ -9,7 +9,9 @@ from types import SimpleNamespace
 import torch
 from torch.nn import functional
 
+import tilewise
 from tilewise import _core
+from tilewise._select import GemmOptions
 from tilewise._torch import launch, runtime
 
 ACTIVATIONS = {
@@ -27,6 +29,9 @@ def install(monkeypatch):
     class Gemm:
         def __init__(self, **arguments):
             real(**arguments)
+            if "m" in arguments:
+                known = {"m", "n", "k", *GemmOptions.__annotations__} & set(arguments)
+                tilewise.select(**{name: arguments[name] for name in known}, device="h100")
             self.call = SimpleNamespace(**{"beta": 0, **arguments})
 
         def run(self, stream, *addresses):

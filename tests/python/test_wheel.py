@@ -45,6 +45,11 @@ def test_installs_the_command(run):
     assert "predicted_us" in run("tilewise", "select", "64x64x64", "--format", "csv")
 
 
+def test_says_what_needs_pytorch(run):
+    program = "import tilewise\ntry: tilewise.matmul\nexcept ImportError as error: print(error)"
+    assert run("python", "-c", program).startswith("tilewise.matmul needs PyTorch")
+
+
 def test_selects_and_finds_its_workers(run):
     program = (
         "import json, tilewise\n"
