@@ -48,6 +48,15 @@ int operand_sets(const Problem& problem) {
 
 Comparison Benchmark::compare(const Problem& problem, const Constraints& constraints,
                               const Config& config, bool constant_b) {
+  const auto prepare = [&](const gemm::Workload& workload) -> Launch {
+    return gpu_.prepare(workload, config);
+  };
+  return compare(problem, constraints, prepare, constant_b);
+}
+
+Comparison Benchmark::compare(const Problem& problem, const Constraints& constraints,
+                              const std::function<Launch(const gemm::Workload&)>& prepare,
+                              bool constant_b) {
   const std::vector<Operands> sets = testbed_.lay_out(
       problem, operand_sets(problem), {.group_alignment = constraints.group_alignment});
   std::vector<Call> calls;
@@ -65,7 +74,7 @@ Comparison Benchmark::compare(const Problem& problem, const Constraints& constra
   const auto fault_of = [&](const measure::Launcher& launch) {
     return testbed_.check(problem, sets[0], stream, [&] { launch(stream, 0); }).fault;
   };
-  const Launcher launcher = gpu_.prepare(calls[0].workload, config);
+  const Launch launcher = prepare(calls[0].workload);
   std::vector<measure::Launcher> finalists{
       [&](cuda::StreamHandle on, int i) { launcher(calls[i % calls.size()], on); }};
   Comparison comparison{fault_of(finalists[0])};

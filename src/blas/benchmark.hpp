@@ -31,6 +31,11 @@ class Benchmark {
   Comparison compare(const Problem& problem, const Constraints& constraints, const Config& config,
                      bool constant_b);
 
+  /// As above, for any kernel: `prepare` gives what launches it on such a workload.
+  using Launch = std::function<void(const Call&, cuda::StreamHandle)>;
+  Comparison compare(const Problem& problem, const Constraints& constraints,
+                     const std::function<Launch(const gemm::Workload&)>& prepare, bool constant_b);
+
  private:
   Gpu& gpu_ = Gpu::current();
   Testbed testbed_;

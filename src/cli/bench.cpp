@@ -4,8 +4,11 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/progress.hpp"
+#include "blas/cutlass_kernels.hpp"
 #include "blas/precompile.hpp"
 #include "cli/gemm_options.hpp"
+#include "cli/interrupt.hpp"
+#include "cli/selector_options.hpp"
 #include "gemm/names.hpp"
 #include "report/gemm_tables.hpp"
 
@@ -14,72 +17,144 @@ namespace {
 
 struct BenchArguments {
   ProblemOptions problems;
+  SelectorOptions selector;
+  std::string family;
+  std::optional<std::string> cutlass;
   int gpu = 0;
   bool constant_b = false;
   std::string format = "table";
 };
 
-std::vector<report::BenchResult> run_bench(const BenchArguments& arguments) {
-  const std::vector<Problem> problems = arguments.problems.problems();
-  Constraints constraints = arguments.problems.constraints();
-  constraints.use_tuned = false;
-  cuda::use_device(arguments.gpu);
-  const blas::Gpu& gpu = blas::Gpu::current();
-  note("on {}, beside cuBLASLt {}", gpu.device().product, cuda::lt::version());
-  if (gpu.device().compute_capability != 90)
-    note("this is not a Hopper GPU, so ours is the portable kernel");
+using BenchResults = std::vector<report::BenchResult>;
 
-  std::vector<report::BenchResult> results;
-  blas::CompileBatch batch(gpu.device());
+/// The problems that `pick` finds a kernel for, not yet timed.
+BenchResults pick_each(const std::vector<Problem>& problems,
+                       const std::function<report::BenchResult(const Problem&)>& pick) {
+  BenchResults results;
   for (const Problem& problem : problems) {
     if (gemm::is_empty(problem)) {
       note("{} is empty, and left out", gemm::describe(problem));
       continue;
     }
     try {
-      results.push_back({problem, select(problem, gpu.handle(), constraints)});
+      results.push_back(pick(problem));
     } catch (const InputError& error) {
       // A list of shapes is often run with a type that a few of them don't suit.
       if (problems.size() == 1) throw;
       warn("left out: {}", error.what());
-      continue;
     }
-    batch.add(gemm::Workload::packed(problem, constraints), results.back().pick.config);
   }
   if (results.empty()) reject("none of the problems can be run");
+  return results;
+}
+
+void compare_each(BenchResults& results,
+                  const std::function<blas::Comparison(std::size_t)>& compare) {
+  Progress progress("timing", std::ssize(results));
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    results[i].comparison = compare(i);
+    if (!results[i].comparison.fault.empty())
+      warn("{}: {}", gemm::describe(results[i].problem), results[i].comparison.fault);
+    progress.advance();
+  }
+}
+
+const blas::Gpu& open_bench_gpu(int index) {
+  cuda::use_device(index);
+  const blas::Gpu& gpu = blas::Gpu::current();
+  note("on {}, beside cuBLASLt {}", gpu.device().product, cuda::lt::version());
+  return gpu;
+}
+
+BenchResults bench_native(const BenchArguments& arguments) {
+  arguments.selector.check_native();
+  if (arguments.cutlass) reject("--cutlass is about CUTLASS kernels; use it with --family cutlass");
+  const std::vector<Problem> problems = arguments.problems.problems();
+  Constraints constraints = arguments.problems.constraints();
+  constraints.use_tuned = false;
+  const blas::Gpu& gpu = open_bench_gpu(arguments.gpu);
+  if (gpu.device().compute_capability != 90)
+    note("this is not a Hopper GPU, so ours is the portable kernel");
+
+  BenchResults results = pick_each(problems, [&](const Problem& problem) {
+    return report::BenchResult{problem, select(problem, gpu.handle(), constraints)};
+  });
+  blas::CompileBatch batch(gpu.device());
+  for (const report::BenchResult& result : results) {
+    batch.add(gemm::Workload::packed(result.problem, constraints), result.pick.config);
+  }
   batch.compile(0, true);
 
   blas::Benchmark benchmark;
-  Progress progress("timing", std::ssize(results));
-  for (report::BenchResult& result : results) {
-    result.comparison =
-        benchmark.compare(result.problem, constraints, result.pick.config, arguments.constant_b);
-    if (!result.comparison.fault.empty())
-      warn("{}: {}", gemm::describe(result.problem), result.comparison.fault);
-    progress.advance();
-  }
+  compare_each(results, [&](std::size_t i) {
+    return benchmark.compare(results[i].problem, constraints, results[i].pick.config,
+                             arguments.constant_b);
+  });
+  return results;
+}
+
+BenchResults bench_cutlass(const BenchArguments& arguments) {
+  if (arguments.constant_b) reject("CUTLASS's kernels make no use of --constant-b; drop it");
+  const std::vector<Problem> problems = arguments.problems.problems();
+  const Constraints constraints = arguments.problems.constraints();
+  const selection::cutlass::Selector selector = arguments.selector.cutlass_selector();
+  const blas::CutlassCompiler compiler(blas::CutlassToolchain::find(arguments.cutlass));
+  const blas::Gpu& gpu = open_bench_gpu(arguments.gpu);
+  note("compiling with {}", compiler.toolchain().versions);
+
+  std::vector<blas::CutlassKernel> kernels;
+  BenchResults results = pick_each(problems, [&](const Problem& problem) {
+    const auto selection =
+        selector.select(gemm::Workload::packed(problem, constraints), gpu.device(), 1);
+    warn_if_doubtful(problem, selection);
+    const selection::cutlass::Rated& pick = selection.picks.front().rated;
+    kernels.push_back({problem, pick.candidate});
+    return report::BenchResult{.problem = problem,
+                               .pick = {pick.candidate.config, pick.microseconds()},
+                               .scheduler = pick.candidate.scheduler()};
+  });
+  const std::vector<std::string> faults =
+      compiler.compile(kernels, {.show_progress = true, .cancel = catch_interrupts()});
+  end_if_interrupted();
+
+  blas::Benchmark benchmark;
+  compare_each(results, [&](std::size_t i) {
+    end_if_interrupted();
+    if (!faults[i].empty()) return blas::Comparison{faults[i]};
+    const auto prepare = [&](const gemm::Workload& workload) -> blas::Benchmark::Launch {
+      return compiler.prepare(workload, kernels[i].candidate);
+    };
+    return benchmark.compare(results[i].problem, constraints, prepare, false);
+  });
   return results;
 }
 
 void bench(const BenchArguments& arguments) {
-  const std::vector<report::BenchResult> results = run_bench(arguments);
+  const bool cutlass = arguments.family.empty() ? arguments.selector.lists_candidates()
+                                                : arguments.family == "cutlass";
+  const BenchResults results = (cutlass ? bench_cutlass : bench_native)(arguments);
   const report::Format format = report::parse_format(arguments.format);
   report::bench_table(results, format).print(format);
   fmt::print(format == report::Format::table ? stdout : stderr, "\n{}",
              report::bench_summary(results).render(report::Format::table));
   const auto wrong = std::ranges::count_if(
       results, [](const report::BenchResult& result) { return !result.comparison.fault.empty(); });
-  if (wrong > 0) fail("{} of {} results were wrong", wrong, results.size());
+  if (wrong > 0) fail("{} of {} results were wrong or missing", wrong, results.size());
 }
 
 void declare_bench(Command& command) {
   const auto arguments = std::make_shared<BenchArguments>();
   arguments->problems.declare(command);
-  command.option("--device N", &arguments->gpu, "Which GPU to run on (default 0)")
+  command.choice("--family", &arguments->family, {"native", "cutlass"},
+                 "Whose kernels: Tilewise's own (the default), or CUTLASS's");
+  arguments->selector.declare(command);
+  command.option("--cutlass FOLDER", &arguments->cutlass, "Where CUTLASS's headers are")
+      .option("--device N", &arguments->gpu, "Which GPU to run on (default 0)")
       .flag("--constant-b", &arguments->constant_b, "Declare B constant, as a model's weights are")
       .choice("--format", &arguments->format, report::format_names(), "How to print the timings")
       .example("tilewise bench --problems bench/shapes.csv")
       .example("tilewise bench 64x7168x2048 --dtype e4m3 --scaling block")
+      .example("tilewise bench 512x4096x4096 --family cutlass --epilogue bias_gelu")
       .action([arguments] { bench(*arguments); });
 }
 

@@ -16,15 +16,6 @@ using Paths = std::vector<std::filesystem::path>;
 
 constexpr int cuda_majors[] = {13, 12};
 
-Paths paths_in_variable(const char* variable) {
-  const std::string value = environment_variable(variable).value_or("");
-  Paths paths;
-  for (const std::string_view piece : split(value, ':')) {
-    if (!piece.empty()) paths.emplace_back(piece);
-  }
-  return paths;
-}
-
 /// The folder of the executable or shared library that holds this code.
 std::filesystem::path own_folder() {
   Dl_info info{};
@@ -48,20 +39,6 @@ Paths python_prefixes() {
   if (const auto home = environment_variable("HOME")) prefixes.emplace_back(*home + "/.local");
   prefixes.emplace_back("/usr/local");
   return prefixes;
-}
-
-Paths python_package_folders() {
-  Paths folders = paths_in_variable("PYTHONPATH");
-  folders.push_back(own_folder().parent_path());  // We may be in a Python package ourselves.
-  for (const auto& prefix : python_prefixes()) {
-    std::error_code ignored;
-    for (const auto& entry : std::filesystem::directory_iterator(prefix / "lib", ignored)) {
-      if (!entry.path().filename().native().starts_with("python3")) continue;
-      folders.push_back(entry.path() / "site-packages");
-      folders.push_back(entry.path() / "dist-packages");
-    }
-  }
-  return folders;
 }
 
 std::string library_file(const ToolkitLibrary& library, int major) {
@@ -122,12 +99,40 @@ bool driver_supports(int cuda_major) {
   return !version || cuda_major <= *version / 1000;
 }
 
-Paths toolkit_folders(const ToolkitLibrary& library) {
+Paths paths_in_variable(const char* variable) {
+  const std::string value = environment_variable(variable).value_or("");
+  Paths paths;
+  for (const std::string_view piece : split(value, ':')) {
+    if (!piece.empty()) paths.emplace_back(piece);
+  }
+  return paths;
+}
+
+Paths python_package_folders() {
+  Paths folders = paths_in_variable("PYTHONPATH");
+  folders.push_back(own_folder().parent_path());  // We may be in a Python package ourselves.
+  for (const auto& prefix : python_prefixes()) {
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(prefix / "lib", ignored)) {
+      if (!entry.path().filename().native().starts_with("python3")) continue;
+      folders.push_back(entry.path() / "site-packages");
+      folders.push_back(entry.path() / "dist-packages");
+    }
+  }
+  return folders;
+}
+
+Paths toolkit_roots() {
   Paths roots;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) {
     if (const auto root = environment_variable(variable)) roots.emplace_back(*root);
   }
   roots.emplace_back("/usr/local/cuda");
+  return roots;
+}
+
+Paths toolkit_folders(const ToolkitLibrary& library) {
+  Paths roots = toolkit_roots();
   for (const auto& packages : python_package_folders()) {
     roots.push_back(packages / "nvidia/cu13");
     roots.push_back(packages / "nvidia" / library.wheel_folder);

@@ -24,6 +24,15 @@ struct ToolkitLibrary {
   bool (*is_usable)(const SharedLibrary&) = nullptr;
 };
 
+/// Where a CUDA toolkit may be installed, in the order of preference.
+std::vector<std::filesystem::path> toolkit_roots();
+
+/// The folders that a PATH-like variable lists.
+std::vector<std::filesystem::path> paths_in_variable(const char* variable);
+
+/// Where the wheels of the Python environments in reach are unpacked.
+std::vector<std::filesystem::path> python_package_folders();
+
 /// Where the library may be, beyond the loader's own path, in the order of preference.
 std::vector<std::filesystem::path> toolkit_folders(const ToolkitLibrary& library);
 

@@ -114,6 +114,13 @@ ResultTable picks_table(std::span<const CutlassPicks> ranked, Format format) {
 
 ResultTable bench_table(std::span<const BenchResult> results, Format format) {
   const bool detailed = format != Format::table;
+  std::vector<Column> after;
+  if (!results.empty() && results.front().scheduler) after.push_back({"scheduler"});
+  if (detailed) {
+    add_columns(after,
+                "predicted_us,cublaslt_best_us,spaced_us,spaced_cublaslt_first_us,"
+                "spaced_cublaslt_best_us,spaced_speedup_best,fault");
+  }
   KernelTable table(format,
                     {{"us", 2, "µs"},
                      {"tflops", 0, "TFLOP/s"},
@@ -121,30 +128,26 @@ ResultTable bench_table(std::span<const BenchResult> results, Format format) {
                      {"speedup", 3},
                      {"speedup_best", 3, "over its best"},
                      {"spaced_speedup", 3, "spaced"}},
-                    !detailed ? std::vector<Column>()
-                              : std::vector<Column>{{"predicted_us"},
-                                                    {"cublaslt_best_us"},
-                                                    {"spaced_us"},
-                                                    {"spaced_cublaslt_first_us"},
-                                                    {"spaced_cublaslt_best_us"},
-                                                    {"spaced_speedup_best"},
-                                                    {"fault"}});
+                    after);
   for (const BenchResult& result : results) {
     const blas::Comparison& comparison = result.comparison;
     const auto ours = [&](double value) { return comparison.fault.empty() ? Cell(value) : Cell(); };
+    std::vector<Cell> cells;
+    if (result.scheduler) cells.emplace_back(gemm::cutlass::scheduler_name(*result.scheduler));
+    if (detailed) {
+      cells.insert(cells.end(),
+                   {result.pick.predicted_us, peer_time(result, best_pick, back_to_back),
+                    ours(comparison.ours.spaced), peer_time(result, first_pick, spaced),
+                    peer_time(result, best_pick, spaced), speedup(result, best_pick, spaced),
+                    comparison.fault});
+    }
     table.add(
         result.problem,
         {ours(comparison.ours.back_to_back),
          ours(1e-6 * gemm::operations(result.problem) / comparison.ours.back_to_back),
          peer_time(result, first_pick, back_to_back), speedup(result, first_pick, back_to_back),
          speedup(result, best_pick, back_to_back), speedup(result, first_pick, spaced)},
-        result.pick.config,
-        !detailed ? std::vector<Cell>()
-                  : std::vector<Cell>{
-                        result.pick.predicted_us, peer_time(result, best_pick, back_to_back),
-                        ours(comparison.ours.spaced), peer_time(result, first_pick, spaced),
-                        peer_time(result, best_pick, spaced), speedup(result, best_pick, spaced),
-                        comparison.fault});
+        result.pick.config, cells);
   }
   return table.take();
 }

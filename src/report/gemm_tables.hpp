@@ -29,6 +29,8 @@ struct BenchResult {
   Problem problem;
   Pick pick;
   blas::Comparison comparison;
+  /// Only for a CUTLASS kernel. The table then has a column for it.
+  std::optional<gemm::cutlass::Scheduler> scheduler;
 };
 
 ResultTable bench_table(std::span<const BenchResult> results, Format format);

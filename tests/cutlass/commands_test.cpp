@@ -59,7 +59,7 @@ TEST_F(CutlassCommand, RanksOnlyTheListedKernelsOfAProblemsKind) {
 }
 
 TEST_F(CutlassCommand, PicksCanBeReadBackAsCandidates) {
-  const std::string select = "select 200x1024x8192 --family cutlass --top 6";
+  const std::string select = "select 200x1024x8192 --family cutlass --selector analytical --top 6";
   folder.write("picks.csv", output(select + " --format csv"));
   EXPECT_EQ(column(select + " --candidates picks.csv", "predicted_us"),
             column(select, "predicted_us"));
@@ -79,6 +79,26 @@ TEST_F(CutlassCommand, ExplainsThePick) {
                     HasSubstr("runners-up")));
 }
 
+TEST_F(CutlassCommand, FallsBackOutsideWhatTheRankerWasTrainedOn) {
+  const std::string select = "select 256x4096x4096 --family cutlass";
+  EXPECT_NE(column(select, "selector").at(0), "analytical");
+  EXPECT_EQ(column(select + " --selector gbdt", "selector").at(0), "gbdt");
+  for (const auto& [change, reason] :
+       {std::pair{" --device h200", "not NVIDIA H200"}, {" --dtype tf32", "32-bit inputs"}}) {
+    EXPECT_THAT(output(select + change + " --explain"),
+                AllOf(HasSubstr("the analytical model ranked"), HasSubstr(reason)));
+    EXPECT_THAT(attempt(select + change + " --selector mlp").err,
+                AllOf(HasSubstr("although"), HasSubstr(reason)));
+  }
+}
+
+TEST_F(CutlassCommand, RanksWithAModelFile) {
+  folder.write("my.model", read_bytes("models/cutlass-gbdt.model"));
+  const std::string select = "select 256x4096x4096 --family cutlass --top 4";
+  EXPECT_EQ(output(select + " --model my.model"), output(select + " --selector gbdt"));
+  EXPECT_THAT(refusal(select + " --model my.model --selector mlp"), HasSubstr("kind gbdt"));
+}
+
 TEST_F(CutlassCommand, SaysWhatItCannotDo) {
   EXPECT_THAT(refusal("select 64x64x60 --family cutlass"), HasSubstr("16 bytes"));
   EXPECT_THAT(refusal("select 64x64x64 --family cutlass --device a100"), HasSubstr("Hopper"));
@@ -86,6 +106,8 @@ TEST_F(CutlassCommand, SaysWhatItCannotDo) {
   EXPECT_THAT(refusal("select 64x64x64 --selector gbdt"), HasSubstr("--family cutlass"));
   EXPECT_THAT(refusal("select 64x64x64 --family cutlass --model kernels.csv"),
               HasSubstr("kernels.csv"));
+  EXPECT_THAT(attempt("bench 64x64x64 --family cutlass --cutlass nowhere --device 0").err,
+              HasSubstr("--cutlass is nowhere"));
   EXPECT_THAT(refusal("emit 64x64x64 --name a;b"), HasSubstr("letters, digits"));
   EXPECT_THAT(refusal("emit 64x64x64 --epilogue relu --as profiler"), HasSubstr("source file"));
   EXPECT_THAT(refusal("emit 64x64x64 --candidates kernels.csv --rank 3"), HasSubstr("only 2"));
@@ -95,9 +117,9 @@ TEST_F(CutlassCommand, EmitsSource) {
   EXPECT_THAT(
       output("emit 64x256x512 --epilogue bias_gelu --candidates kernels.csv --name up"),
       AllOf(HasSubstr("extern \"C\" int up("), HasSubstr("PerRowBias"), HasSubstr("StageCount<6>"),
-            HasSubstr("arguments_for(n, m, k, batch)"), Not(HasSubstr("splits"))));
+            HasSubstr("m = launch.n, n = launch.m"), Not(HasSubstr("StreamK"))));
   EXPECT_THAT(output("emit 64x256x4096 --dtype e4m3 --candidates kernels.csv"),
-              AllOf(HasSubstr("mma_promotion_interval = 8"), HasSubstr("splits = 3")));
+              AllOf(HasSubstr("mma_promotion_interval = 8"), HasSubstr("/*splits=*/3")));
 }
 
 TEST_F(CutlassCommand, EmitsProfilerCommandsForAProblemList) {

@@ -9,6 +9,7 @@
 #include "gemm/cutlass/space.hpp"
 #include "gemm/tables.hpp"
 #include "select/cutlass/selector.hpp"
+#include "select/learned/ranker_model.hpp"
 #include "support/support.hpp"
 
 namespace tilewise::test {
@@ -146,6 +147,23 @@ TEST(CutlassFunnel, TakesAnyRankingAndFilter) {
   ASSERT_EQ(picks.size(), 20);
   EXPECT_TRUE(std::ranges::all_of(picks, streams));
   EXPECT_GT(picks.front().microseconds(), picks.back().microseconds());
+}
+
+TEST(CutlassSelector, PicksOnlyKindsOfKernelThatWereMeasured) {
+  const Workload workload = Workload::packed({4096, 4096, 4096});
+  selection::RankerModel model = selection::Ranker::preferred("cutlass")->model();
+  model.kernels = {};
+  for (const auto& [name, kind, candidate] : measured_kernels()) {
+    if (candidate.config.tile_m != 64 || kind.dtype != DType::bf16) continue;
+    model.kernels.add(kind, {candidate, ranking::estimate(workload, candidate, hopper())});
+  }
+  ranking::Selector selector{.ranker = selection::Ranker(model, "a narrow model")};
+  const auto rows = [&] {
+    return selector.select(workload, hopper(), 1).picks.front().rated.candidate.config.tile_m;
+  };
+  EXPECT_EQ(rows(), 64);
+  selector.guarded = false;
+  EXPECT_GT(rows(), 64);
 }
 
 TEST(CutlassModel, PicksWellAmongMeasuredKernels) {

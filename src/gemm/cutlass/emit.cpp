@@ -13,13 +13,7 @@
 namespace tilewise::gemm::cutlass {
 namespace {
 
-constexpr std::string_view file_template = R"(// Picked by Tilewise for {problem}:
-// {kernel}
-//
-//   nvcc -std=c++17 -O3 -DNDEBUG -gencode arch=compute_90a,code=sm_90a --expt-relaxed-constexpr \
-//        -I CUTLASS/include -shared -Xcompiler -fPIC {name}.cu -o lib{name}.so -lcuda
-
-#include <cuda_runtime.h>
+constexpr std::string_view includes = R"(#include <cuda_runtime.h>
 
 #include <cute/tensor.hpp>
 // CUTLASS's headers need CuTe's first.
@@ -28,7 +22,9 @@ constexpr std::string_view file_template = R"(// Picked by Tilewise for {problem
 #include <cutlass/gemm/collective/collective_builder.hpp>
 #include <cutlass/gemm/device/gemm_universal_adapter.h>
 #include <cutlass/gemm/kernel/gemm_universal.hpp>
+)";
 
+constexpr std::string_view kernel_template = R"(
 namespace {name}_detail {{
 
 using Input = {input};
@@ -69,45 +65,116 @@ Stride packed(int64_t rows, int64_t columns) {{
   return stride;
 }}
 
-// The kernel's own problem{swap_note}.
-Gemm::Arguments arguments_for(int m, int n, int k, int batch) {{
+// All that can change without compiling again.
+struct Launch {{
+  const void* a;
+  const void* b;
+  const void* bias;
+  void* d;
+  int64_t bias_batch_stride;
+  int m, n, k, batch;
+  float alpha;
+  // For a persistent kernel. An `sms` of 0 takes them all.
+  int sms, along_n, swizzle, splits;
+}};
+
+Gemm::Arguments arguments_for(const Launch& launch) {{
+  const int m = launch.{m}, n = launch.{n}, k = launch.k;{swap_note}
   Gemm::Arguments arguments{{}};
   arguments.mode = cutlass::gemm::GemmUniversalMode::kGemm;
-  arguments.problem_shape = cute::make_shape(m, n, k, batch);
+  arguments.problem_shape = cute::make_shape(m, n, k, launch.batch);
+  arguments.mainloop.ptr_A = static_cast<const Input*>(launch.{left});
+  arguments.mainloop.ptr_B = static_cast<const Input*>(launch.{right});
   arguments.mainloop.dA = packed<Kernel::StrideA>(m, k);
   arguments.mainloop.dB = packed<Kernel::StrideB>(n, k);
+  arguments.epilogue.ptr_D = static_cast<Output*>(launch.d);
   arguments.epilogue.dC = packed<Kernel::StrideC>(m, n);
   arguments.epilogue.dD = packed<Kernel::StrideD>(m, n);
+  arguments.epilogue.thread.alpha = launch.alpha;
   auto& gpu = arguments.hw_info;
   cudaGetDevice(&gpu.device_id);
   gpu.sm_count = cutlass::KernelHardwareInfo::query_device_multiprocessor_count(gpu.device_id);
 {settings}  return arguments;
 }}
 
-}}  // namespace {name}_detail
+size_t workspace_bytes(const Launch& launch) {{
+  return Gemm::get_workspace_size(arguments_for(launch));
+}}
 
+int run(const Launch& launch, void* workspace, cudaStream_t stream) {{
+  const Gemm::Arguments arguments = arguments_for(launch);
+  cutlass::Status status = Gemm::can_implement(arguments);
+  if (status == cutlass::Status::kSuccess) status = Gemm().run(arguments, workspace, stream);
+  return static_cast<int>(status);
+}}
+
+}}  // namespace {name}_detail
+)";
+
+constexpr std::string_view bias_settings =
+    R"(  arguments.epilogue.thread.bias_ptr = static_cast<const Output*>(launch.bias);
+  cute::get<2>(arguments.epilogue.thread.dBias) = launch.bias_batch_stride;
+)";
+
+constexpr std::string_view persistent_settings =
+    R"(  if (launch.sms > 0 && launch.sms < gpu.sm_count) gpu.sm_count = launch.sms;
+  using Raster = decltype(arguments.scheduler.raster_order);
+  arguments.scheduler.raster_order = launch.along_n ? Raster::AlongN : Raster::AlongM;
+  arguments.scheduler.max_swizzle_size = launch.swizzle;
+)";
+
+constexpr std::string_view cluster_settings =
+    R"(  // Left to itself, CUTLASS guesses too few clusters of 4 or 8.
+  thread_local int asked_device = -1, resident_clusters = 0;
+  if (std::exchange(asked_device, gpu.device_id) != gpu.device_id) {
+    resident_clusters = cutlass::KernelHardwareInfo::query_device_max_active_clusters<Kernel>();
+  }
+  gpu.max_active_clusters = std::min<int>(resident_clusters, gpu.sm_count / cute::size(Cluster{}));
+)";
+
+constexpr std::string_view stream_k_settings =
+    R"(  using Mode = decltype(arguments.scheduler.decomposition_mode);
+  arguments.scheduler.decomposition_mode = launch.splits > 1 ? Mode::SplitK : Mode::StreamK;
+  arguments.scheduler.splits = launch.splits;
+)";
+
+constexpr std::string_view file_template = R"(// Picked by Tilewise for {problem}:
+// {description}
+//
+//   nvcc -std=c++17 -O3 -DNDEBUG -gencode arch=compute_90a,code=sm_90a --expt-relaxed-constexpr \
+//        -I CUTLASS/include -shared -Xcompiler -fPIC {name}.cu -o lib{name}.so -lcuda
+
+{includes}{kernel}
 // The bytes of device memory that a launch needs as `workspace`. May be 0.
 extern "C" size_t {name}_workspace_bytes(int m, int n, int k, int batch) {{
-  using namespace {name}_detail;
-  return Gemm::get_workspace_size(arguments_for({sizes}, k, batch));
+  return {name}_detail::workspace_bytes(
+      {{nullptr, nullptr, nullptr, nullptr, 0, m, n, k, batch, 1,
+       {picked}}});
 }}
 
 // Row-major d[m,n] = {formula}, for each matrix of a batch.
 // a is {a_layout}-major and b {b_layout}-major, without padding. All pointers are to the current
 // device's memory, and aligned to 16 bytes. {bias_note}
 // Returns a cutlass::Status: 0 once the kernel is launched.
-extern "C" int {name}(const void* a, const void* b, [[maybe_unused]] const void* bias, void* d,
+extern "C" int {name}(const void* a, const void* b, const void* bias, void* d,
     int m, int n, int k, int batch, float alpha, void* workspace, cudaStream_t stream) {{
-  using namespace {name}_detail;
-  Gemm::Arguments arguments = arguments_for({sizes}, k, batch);
-  arguments.mainloop.ptr_A = static_cast<const Input*>({left});
-  arguments.mainloop.ptr_B = static_cast<const Input*>({right});
-  arguments.epilogue.ptr_D = static_cast<Output*>(d);
-  arguments.epilogue.thread.alpha = alpha;
-{bias}  cutlass::Status status = Gemm::can_implement(arguments);
-  if (status == cutlass::Status::kSuccess) status = Gemm().run(arguments, workspace, stream);
-  return static_cast<int>(status);
+  return {name}_detail::run(
+      {{a, b, bias, d, 0, m, n, k, batch, alpha,
+       {picked}}},
+      workspace, stream);
 }}
+)";
+
+constexpr std::string_view loadable_template = R"({kernel}
+static_assert(sizeof({name}_detail::Launch) == {launch_bytes});
+#pragma GCC visibility push(default)
+extern "C" size_t {name}_workspace_bytes(const void* launch) {{
+  return {name}_detail::workspace_bytes(*static_cast<const {name}_detail::Launch*>(launch));
+}}
+extern "C" int {name}(const void* launch, void* workspace, cudaStream_t stream) {{
+  return {name}_detail::run(*static_cast<const {name}_detail::Launch*>(launch), workspace, stream);
+}}
+#pragma GCC visibility pop
 )";
 
 std::string_view element_type(DType type) {
@@ -166,30 +233,19 @@ std::string formula(const Epilogue& epilogue) {
   return fmt::format("{}({})", name_of(epilogue.activation), sum);
 }
 
-/// The statements that set what isn't compiled in.
-std::string run_time_settings(const Workload& workload, const Candidate& candidate) {
+/// The statements for the arguments that only some kernels have.
+std::string optional_settings(const Problem& problem, const Candidate& candidate) {
   const Config& config = candidate.config;
   std::string lines;
-  const auto set = [&](std::string_view member, const auto& value) {
-    lines += fmt::format("  arguments.{} = {};\n", member, value);
-  };
-  const auto set_enum = [&](std::string_view member, std::string_view value) {
-    set(member, fmt::format("decltype(arguments.{})::{}", member, value));
-  };
+  if (problem.epilogue.bias) lines += bias_settings;
   // The interval must be a multiple of a step's instructions, each of which takes 32 of k.
-  if (traits_of(workload.problem, candidate).promotes) {
-    set("mainloop.mma_promotion_interval", std::max(4, config.tile_k / 32));
+  if (traits_of(problem, candidate).promotes) {
+    lines += fmt::format("  arguments.mainloop.mma_promotion_interval = {};\n",
+                         std::max(4, config.tile_k / 32));
   }
-  if (!config.persistent) return lines;
-  if (workload.constraints.sms != 0) {
-    set("hw_info.sm_count", fmt::format("cute::min(gpu.sm_count, {})", workload.constraints.sms));
-  }
-  set_enum("scheduler.raster_order", config.raster == Raster::m ? "AlongM" : "AlongN");
-  set("scheduler.max_swizzle_size", config.swizzle);
-  if (candidate.stream_k) {
-    set("scheduler.splits", config.split_k);
-    set_enum("scheduler.decomposition_mode", config.split_k > 1 ? "SplitK" : "StreamK");
-  }
+  if (config.persistent) lines += persistent_settings;
+  if (config.persistent && config.cluster_m * config.cluster_n > 1) lines += cluster_settings;
+  if (candidate.stream_k) lines += stream_k_settings;
   return lines;
 }
 
@@ -204,20 +260,15 @@ void check_identifier(std::string_view name) {
   }
 }
 
-}  // namespace
-
-std::string source_file(const Workload& workload, const Candidate& candidate,
-                        std::string_view name) {
+std::string kernel_definition(const Problem& problem, const Candidate& candidate,
+                              std::string_view name) {
   using fmt::arg;
   check_identifier(name);
-  const Problem& problem = workload.problem;
   const Config& config = candidate.config;
   const RowMajors row_major(problem, config);
   const bool swap = config.swap_ab;
-  const bool bias = problem.epilogue.bias;
   return fmt::format(
-      fmt::runtime(file_template), arg("name", name), arg("problem", gemm::describe(problem)),
-      arg("kernel", describe(candidate)), arg("input", element_type(problem.dtype)),
+      fmt::runtime(kernel_template), arg("name", name), arg("input", element_type(problem.dtype)),
       arg("output", element_type(output_type(problem))), arg("tile_m", config.tile_m),
       arg("tile_n", config.tile_n), arg("tile_k", config.tile_k),
       arg("cluster_m", config.cluster_m), arg("cluster_n", config.cluster_n),
@@ -228,16 +279,51 @@ std::string source_file(const Workload& workload, const Candidate& candidate,
       arg("schedule", fmt::format("{}{}", schedule_suffix(config.schedule),
                                   problem.fast_accumulation ? "FP8FastAccum" : "")),
       arg("scheduler", candidate.stream_k ? "cutlass::gemm::StreamKScheduler" : "void"),
-      arg("settings", run_time_settings(workload, candidate)),
-      arg("swap_note", swap ? ", which is the caller's transposed" : ""),
-      arg("sizes", swap ? "n, m" : "m, n"), arg("left", swap ? "b" : "a"),
-      arg("right", swap ? "a" : "b"), arg("formula", formula(problem.epilogue)),
+      arg("settings", optional_settings(problem, candidate)),
+      arg("swap_note", swap ? "  // The caller's problem, transposed." : ""),
+      arg("m", swap ? "n" : "m"), arg("n", swap ? "m" : "n"), arg("left", swap ? "b" : "a"),
+      arg("right", swap ? "a" : "b"));
+}
+
+}  // namespace
+
+std::string source_file(const Workload& workload, const Candidate& candidate,
+                        std::string_view name) {
+  using fmt::arg;
+  const Problem& problem = workload.problem;
+  const Launch launch = launch_of(workload, candidate);
+  const std::string picked =
+      fmt::format("/*sms=*/{}, /*along_n=*/{}, /*swizzle=*/{}, /*splits=*/{}", launch.sms,
+                  launch.along_n, launch.swizzle, launch.splits);
+  return fmt::format(
+      fmt::runtime(file_template), arg("name", name), arg("problem", gemm::describe(problem)),
+      arg("description", describe(candidate)), arg("includes", includes),
+      arg("kernel", kernel_definition(problem, candidate, name)), arg("picked", picked),
+      arg("formula", formula(problem.epilogue)),
       arg("a_layout", problem.a_layout == Layout::row ? "row" : "column"),
       arg("b_layout", problem.b_layout == Layout::row ? "row" : "column"),
-      arg("bias_note", bias ? "The bias has d's type." : "`bias` is not read."),
-      arg("bias", bias
-                      ? "  arguments.epilogue.thread.bias_ptr = static_cast<const Output*>(bias);\n"
-                      : ""));
+      arg("bias_note", problem.epilogue.bias ? "The bias has d's type." : "`bias` is not read."));
+}
+
+Launch launch_of(const Workload& workload, const Candidate& candidate) {
+  const Problem& problem = workload.problem;
+  return {.m = static_cast<int>(problem.m),
+          .n = static_cast<int>(problem.n),
+          .k = static_cast<int>(problem.k),
+          .batch = static_cast<int>(problem.batch),
+          .sms = workload.constraints.sms,
+          .along_n = candidate.config.raster == Raster::n ? 1 : 0,
+          .swizzle = candidate.config.swizzle,
+          .splits = candidate.config.split_k};
+}
+
+std::string_view source_includes() { return includes; }
+
+std::string loadable_kernel(const Problem& problem, const Candidate& candidate,
+                            std::string_view name) {
+  return fmt::format(fmt::runtime(loadable_template), fmt::arg("name", name),
+                     fmt::arg("kernel", kernel_definition(problem, candidate, name)),
+                     fmt::arg("launch_bytes", sizeof(Launch)));
 }
 
 std::string library_name(const Problem& problem, const Candidate& candidate) {

@@ -2,6 +2,7 @@
 
 // A candidate in the forms that CUTLASS's users build and run.
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,39 @@ namespace tilewise::gemm::cutlass {
 /// `name`_workspace_bytes. Throws InputError if `name` is no C identifier.
 std::string source_file(const Workload& workload, const Candidate& candidate,
                         std::string_view name);
+
+/// All that a compiled kernel is told. Its source declares the same struct.
+struct Launch {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  const void* bias = nullptr;
+  void* d = nullptr;
+  std::int64_t bias_batch_stride = 0;
+  int m = 0;
+  int n = 0;
+  int k = 0;
+  int batch = 1;
+  float alpha = 1;
+  int sms = 0;
+  int along_n = 0;
+  int swizzle = 1;
+  int splits = 1;
+};
+
+/// With null pointers.
+Launch launch_of(const Workload& workload, const Candidate& candidate);
+
+/// Returns a cutlass::Status.
+using LaunchFunction = int(const Launch* launch, void* workspace, void* stream);
+using WorkspaceFunction = std::size_t(const Launch* launch);
+
+/// What a file of `loadable_kernel`s starts with.
+std::string_view source_includes();
+
+/// The kernel of `source_file`, with a LaunchFunction `name` and a WorkspaceFunction
+/// `name`_workspace_bytes. Nothing that a Launch holds is compiled in.
+std::string loadable_kernel(const Problem& problem, const Candidate& candidate,
+                            std::string_view name);
 
 /// What CUTLASS's library calls the kernel. Throws InputError for a fused epilogue: it has none.
 std::string library_name(const Problem& problem, const Candidate& candidate);

@@ -91,9 +91,6 @@ const char* cluster_fault(const Config& config) {
       config.cluster_m * config.cluster_n > DeviceDescription::largest_cluster) {
     return "cluster extents must be 1, 2, 4 or 8, with at most 8 blocks in all";
   }
-  if (config.tile_n % (8 * config.cluster_m) != 0) {
-    return "each block of a cluster must load a multiple of 8 of the tile's columns";
-  }
   return nullptr;
 }
 

@@ -67,6 +67,7 @@ void each_candidate(const Workload& workload, const DeviceDescription& device,
                     const Visitor& visit) {
   each_tiling(workload, device, [&](Candidate candidate) {
     for (const auto& [rows, columns] : cluster_shapes) {
+      if (!shares_evenly(candidate.config.tile_n, rows)) continue;
       candidate.config.cluster_m = rows;
       candidate.config.cluster_n = columns;
       each_pipeline(workload, device, candidate, visit);

@@ -15,6 +15,10 @@ constexpr std::array<int, 4> step_bytes = {64, 128, 256, 512};
 constexpr std::array<int, 7> splits = {1, 2, 3, 4, 6, 8, 16};
 constexpr std::array<int, 4> swizzles = {1, 2, 4, 8};
 
+/// Whether each block of a cluster loads whole swizzle patterns of the tile's columns. Other
+/// kernels may be listed, but the space leaves them out.
+inline bool shares_evenly(int tile_n, int cluster_m) { return tile_n % (8 * cluster_m) == 0; }
+
 using Visitor = std::function<void(const Candidate&)>;
 
 /// Every operand order, tile_m and tile_n, in each schedule and with each scheduler, with all other

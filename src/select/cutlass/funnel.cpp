@@ -150,6 +150,7 @@ class Neighbourhood {
 
   void vary_cluster() {
     for (const auto& shape : family::cluster_shapes) {
+      if (!family::shares_evenly(best_.candidate.config.tile_n, shape.first)) continue;
       vary([&](Config& config) { std::tie(config.cluster_m, config.cluster_n) = shape; });
     }
   }

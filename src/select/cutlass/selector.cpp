@@ -1,6 +1,7 @@
 #include "select/cutlass/selector.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.hpp"
 #include "gemm/cutlass/emit.hpp"
@@ -9,17 +10,30 @@
 namespace tilewise::selection::cutlass {
 namespace {
 
+/// Of a million kernels, the one with the highest score tends to be one that the ranker overrates.
+/// The analytical model errs elsewhere, so it gets this share of the verdict. It was chosen on
+/// kernels and problems that were both left out of training.
+constexpr double analytical_share = 0.3;
+
+/// With no ranker, the analytical model's.
 Ranking ranking_by(const Ranker* ranker, const gemm::Workload& workload,
-                   const DeviceDescription& device) {
+                   const DeviceDescription& device, std::optional<double> share = std::nullopt) {
   if (ranker == nullptr) return by_predicted_time;
-  return [ranker, &workload, &device](std::span<const Rated> candidates) {
+  return [ranker, share, &workload, &device](std::span<const Rated> candidates) {
     std::vector<RankerInput> inputs;
     inputs.reserve(candidates.size());
     for (const Rated& rated : candidates) inputs.emplace_back(rated.candidate, rated.estimate);
-    std::vector<std::size_t> order;
-    for (const Ranked& ranked : ranker->rank(workload, device, inputs)) {
-      order.push_back(ranked.index);
+    std::vector<Ranked> ranked = ranker->rank(workload, device, inputs);
+    if (share) {
+      // Near the leaders, a score falls as the logarithm of the time rises.
+      for (Ranked& one : ranked) {
+        const double analytical = -std::log(candidates[one.index].microseconds());
+        one.score = static_cast<float>(std::lerp(one.score, analytical, *share));
+      }
+      std::ranges::stable_sort(ranked, std::greater{}, &Ranked::score);
     }
+    std::vector<std::size_t> order(ranked.size());
+    std::ranges::transform(ranked, order.begin(), &Ranked::index);
     return order;
   };
 }
@@ -56,17 +70,19 @@ std::vector<Choice> from_list(const Selector& selector, const Ranking& ranking,
   return picks;
 }
 
-/// With a ranker `guard`, only kernels like those that it was trained on. May be empty.
-std::vector<Choice> from_space(const Selector& selector, const Ranker* guard,
+/// May be empty.
+std::vector<Choice> from_space(const Selector& selector, const Ranker* judge,
                                const gemm::Workload& workload, const DeviceDescription& device,
                                std::size_t count) {
+  const Ranker* guard = selector.guarded ? judge : nullptr;
   const Filter admits = [&](const Rated& rated) {
     return stock_objection(selector, rated.candidate) == nullptr &&
            (guard == nullptr || guard->is_familiar(workload, {rated.candidate, rated.estimate}));
   };
   std::vector<Choice> picks;
   for (const Rated& rated :
-       rank(workload, device, count, ranking_by(guard, workload, device), admits)) {
+       rank(workload, device, count,
+            ranking_by(judge, workload, device, selector.guarded ? analytical_share : 0), admits)) {
     picks.push_back({rated, ""});
   }
   return picks;

@@ -36,6 +36,9 @@ struct Selector {
   std::optional<Ranker> ranker;
   /// Whether the analytical model takes over outside what the ranker was trained on.
   bool falls_back = true;
+  /// In the whole space: whether only kernels like those that the ranker was trained on are
+  /// considered, and the analytical model has a say in their order.
+  bool guarded = true;
   /// The only kernels to consider, and the file that lists them. Empty for the whole space.
   std::vector<gemm::cutlass::Listed> listed;
   std::string list_origin;

@@ -1,0 +1,298 @@
+// Races selectors' CUTLASS picks on a GPU. bench/cutlass_heuristics.py runs these steps.
+//
+//     cutlass_race_bench plan HEURISTICS.csv TIMES.csv   prints a plan; needs no GPU
+//     cutlass_race_bench compile PLAN.csv [THREADS [KERNELS_PER_FILE]]   needs no GPU
+//     cutlass_race_bench time PLAN.csv                   prints the plan with times
+//
+// A plan has a problem, a candidate and its role on each row, with the most needed first. `compile`
+// may be stopped by a signal and run again, and `time` leaves out what is not compiled.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <map>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "blas/benchmark.hpp"
+#include "blas/cutlass_kernels.hpp"
+#include "gemm/names.hpp"
+#include "gemm/tables.hpp"
+#include "learn/timings.hpp"
+#include "select/cutlass/selector.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace family = gemm::cutlass;
+using family::Candidate;
+using gemm::Workload;
+using selection::cutlass::Selector;
+
+struct Entrant {
+  blas::CutlassKernel kernel;
+  std::string role;
+  /// Lower is compiled sooner.
+  int tier = 0;
+
+  std::string cells() const {
+    return fmt::format("{},{},{}", gemm::csv_cells(kernel.problem), csv_cells(kernel.candidate),
+                       role);
+  }
+};
+
+std::string plan_columns() {
+  return fmt::format("{},{},role", gemm::problem_columns, family::candidate_columns);
+}
+
+std::vector<Entrant> read_plan(const std::string& path) {
+  const Table table = Table::read(path);
+  const std::vector<Problem> problems = gemm::problems_in(table);
+  const std::vector<family::Listed> listed = family::candidates_in(table);
+  const std::optional<std::size_t> role = table.find("role");
+  std::vector<Entrant> plan;
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    plan.push_back(
+        {{problems[row], listed[row].candidate}, std::string(role ? table.text(row, *role) : "")});
+  }
+  return plan;
+}
+
+class Planner {
+ public:
+  /// The heuristic names a tile, a cluster and an order. It gets each schedule, scheduler and
+  /// store that can run those, with as many stages as fit, as CUTLASS's generator gives it.
+  void add_heuristic(const Problem& problem, const Config& named) {
+    std::vector<selection::cutlass::Rated> ways;
+    for (const Schedule schedule :
+         {Schedule::warp_specialized, Schedule::pingpong, Schedule::cooperative}) {
+      for (const StoreMethod store : {StoreMethod::tma, StoreMethod::direct}) {
+        for (const bool stream_k : {false, true}) {
+          Candidate way{named, stream_k};
+          way.config.schedule = schedule;
+          way.config.persistent = schedule != Schedule::warp_specialized;
+          way.config.store = store;
+          way.config.stages = family::most_stages(problem, way.config, device_);
+          if (objection({problem}, way, device_) != nullptr) continue;
+          if (family::resources_of(problem, way.config).spilled_registers > 0) continue;
+          ways.push_back(selection::cutlass::rate({problem}, way, device_));
+        }
+      }
+    }
+    if (ways.empty()) reject("no schedule can run the pick for {}", gemm::describe(problem));
+    std::vector<selection::RankerInput> inputs;
+    for (const auto& way : ways) inputs.emplace_back(way.candidate, way.estimate);
+    const std::size_t favourite = ranker_.rank({problem}, device_, inputs).front().index;
+    const double least = ways[by_predicted_time(ways).front()].microseconds();
+    for (std::size_t i = 0; i < ways.size(); ++i) {
+      const double ratio = ways[i].microseconds() / least;
+      const int tier = i == favourite || ratio == 1 ? 1 : ratio < 1.03 ? 3 : ratio < 1.1 ? 6 : 8;
+      plan_.push_back({{problem, ways[i].candidate},
+                       named.swap_ab ? "heuristics_transposed" : "heuristics",
+                       tier + (named.swap_ab ? 6 : 0)});
+    }
+  }
+
+  void add_ours(const Problem& problem) {
+    add_picks(problem, {.ranker = ranker_}, 1, "default", 2);
+    add_picks(problem, {.ranker = ranker_, .guarded = false}, 1, "unguarded", 4);
+    add_picks(problem, {}, 1, "analytical", 5);
+  }
+
+  void add_fastest_measured(const learn::TimedProblem& timed) {
+    const learn::Timing& fastest = timed.timings.front();
+    plan_.push_back({{timed.workload.problem, {fastest.config, fastest.stream_k}}, "measured", 1});
+  }
+
+  /// More rivals for the best time, from the kernels that are compiled anyway.
+  void add_rivals(std::span<const learn::TimedProblem> measured) {
+    constexpr std::size_t rivals = 16;
+    Selector pool{.ranker = ranker_};
+    std::set<std::string> binaries;
+    std::set<std::string> pooled;
+    for (const auto& [kernel, role, tier] : plan_) {
+      if (tier > 5) continue;
+      binaries.insert(kernel.binary_name());
+      if (pooled.insert(csv_cells(kernel.candidate)).second) {
+        pool.listed.push_back({"", kernel.problem, kernel.candidate});
+      }
+    }
+    for (const learn::TimedProblem& timed : measured) {
+      const Problem& problem = timed.workload.problem;
+      add_picks(problem, pool, rivals, "rival", 20);
+      for (std::size_t i = 1; i < std::min(rivals, timed.timings.size()); ++i) {
+        const blas::CutlassKernel kernel{problem,
+                                         {timed.timings[i].config, timed.timings[i].stream_k}};
+        if (binaries.contains(kernel.binary_name())) plan_.push_back({kernel, "rival", 20});
+      }
+    }
+  }
+
+  void print() {
+    // Kernels with the same tile share much of the compiler's work, if they share a file.
+    std::ranges::stable_sort(plan_, {}, [](const Entrant& entrant) {
+      const Config& config = entrant.kernel.candidate.config;
+      return std::tuple(entrant.tier, config.tile_m, config.tile_n, config.tile_k, config.swap_ab,
+                        config.cluster_m, config.cluster_n);
+    });
+    fmt::print("{}\n", plan_columns());
+    std::set<std::string> binaries;
+    std::map<int, std::size_t> needed;
+    for (const Entrant& entrant : plan_) {
+      fmt::print("{}\n", entrant.cells());
+      binaries.insert(entrant.kernel.binary_name());
+      needed[entrant.tier] = binaries.size();
+    }
+    for (const auto& [tier, count] : needed) note("{} binaries up to tier {}", count, tier);
+  }
+
+  const DeviceDescription& device() const { return device_; }
+
+ private:
+  void add_picks(const Problem& problem, const Selector& selector, std::size_t count,
+                 const char* role, int tier) {
+    for (const auto& pick : selector.select(Workload::packed(problem), device_, count).picks) {
+      plan_.push_back({{problem, pick.rated.candidate}, role, tier});
+    }
+  }
+
+  DeviceDescription device_ = find_device("h100");
+  selection::Ranker ranker_ = *selection::Ranker::preferred("cutlass");
+  std::vector<Entrant> plan_;
+};
+
+void print_plan(const std::string& heuristics, const std::string& times) {
+  const Table table = Table::read(heuristics);
+  const std::vector<Problem> problems = gemm::problems_in(table);
+  const std::vector<Config> named = gemm::configs_in(table);
+  Planner planner;
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    planner.add_heuristic(problems[row], named[row]);
+  }
+  std::vector<learn::TimedProblem> measured =
+      learn::read_timings({&times, 1}, {planner.device()}).problems;
+  std::erase_if(measured, [&](const learn::TimedProblem& timed) {
+    return std::ranges::none_of(problems, [&](const Problem& problem) {
+      return gemm::csv_cells(problem) == gemm::csv_cells(timed.workload.problem);
+    });
+  });
+  for (const learn::TimedProblem& timed : measured) {
+    planner.add_ours(timed.workload.problem);
+    planner.add_fastest_measured(timed);
+  }
+  planner.add_rivals(measured);
+  planner.print();
+}
+
+std::atomic<bool> stopped = false;
+
+void compile_plan(const std::vector<Entrant>& plan, blas::CutlassCompileOptions options) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP})
+    std::signal(number, [](int) { stopped = true; });
+  options.cancel = &stopped;
+  const blas::CutlassCompiler compiler;
+  std::vector<blas::CutlassKernel> kernels;
+  for (const Entrant& entrant : plan) kernels.push_back(entrant.kernel);
+  const std::vector<std::string> faults = compiler.compile(kernels, options);
+  std::map<std::string, std::set<std::string>> binaries;
+  for (std::size_t i = 0; i < plan.size(); ++i)
+    binaries[faults[i]].insert(kernels[i].binary_name());
+  for (const auto& [fault, names] : binaries) {
+    note("{} binaries: {}", names.size(), fault.empty() ? "compiled" : fault);
+  }
+}
+
+struct Racetrack {
+  blas::CutlassCompiler compiler;
+  blas::Testbed testbed;
+  measure::GpuTimer timer;
+
+  /// Of one problem. Each distinct candidate is checked, then all are timed in turns.
+  void race(const std::vector<Entrant>& entrants) {
+    constexpr int rounds = 15;
+    const Problem& problem = entrants.front().kernel.problem;
+    const std::vector<Operands> sets = testbed.lay_out(problem, blas::operand_sets(problem));
+    std::vector<blas::Call> calls;
+    for (const Operands& set : sets) calls.push_back(blas::make_call(problem, set));
+    const cuda::StreamHandle stream = timer.stream().get();
+
+    std::map<std::string, std::string> outcomes;
+    std::vector<std::string> runners;
+    std::vector<measure::Launcher> launchers;
+    double alone = HUGE_VAL;
+    for (const auto& [kernel, role, tier] : entrants) {
+      const auto [outcome, is_new] = outcomes.emplace(csv_cells(kernel.candidate), ",not compiled");
+      if (!is_new || !compiler.has(kernel)) continue;
+      try {
+        const measure::Launcher launch =
+            [&calls, launcher = compiler.prepare(calls[0].workload, kernel.candidate)](
+                cuda::StreamHandle on, int i) { launcher(calls[i % calls.size()], on); };
+        const blas::Verdict verdict =
+            testbed.check(problem, sets[0], stream, [&] { launch(stream, 0); }, 0x1p25);
+        if (!verdict.fault.empty()) fail("{}", verdict.fault);
+        alone = std::min(alone, timer.capture(launch).median(3));
+        launchers.push_back(launch);
+        runners.push_back(outcome->first);
+      } catch (const std::exception& error) {
+        warn("{} by {}: {}", gemm::describe(problem), describe(kernel.candidate), error.what());
+        outcome->second = ",failed";
+      }
+    }
+    std::vector<measure::Burst> bursts;
+    for (const measure::Launcher& launch : launchers) {
+      // A lone launch's time includes about 3 µs of the events' own.
+      bursts.push_back(timer.capture(launch, {.launches = measure::burst_launches(alone - 3)}));
+    }
+    const std::vector<double> times = measure::interleaved_medians(bursts, rounds);
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      outcomes[runners[i]] = fmt::format("{:.3f},", times[i]);
+    }
+    for (const Entrant& entrant : entrants) {
+      fmt::print("{},{}\n", entrant.cells(), outcomes[csv_cells(entrant.kernel.candidate)]);
+    }
+    std::fflush(stdout);
+  }
+};
+
+void time_plan(const std::vector<Entrant>& plan) {
+  std::map<std::string, std::vector<Entrant>> by_problem;
+  for (const Entrant& entrant : plan) {
+    by_problem[gemm::csv_cells(entrant.kernel.problem)].push_back(entrant);
+  }
+  cuda::use_device(0);
+  Racetrack track;
+  note("on {}, with {}", blas::Gpu::current().device().product,
+       track.compiler.toolchain().versions);
+  fmt::print("{},us,fault\n", plan_columns());
+  for (const auto& [name, entrants] : by_problem) track.race(entrants);
+}
+
+}  // namespace
+}  // namespace tilewise
+
+int main(int argc, char** argv) try {
+  using namespace tilewise;
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() == 3 && words[0] == "plan") {
+    print_plan(words[1], words[2]);
+  } else if (words.size() >= 2 && words[0] == "compile") {
+    blas::CutlassCompileOptions options{.show_progress = true};
+    if (words.size() > 2) options.threads = static_cast<int>(parse_integer(words[2], "THREADS"));
+    if (words.size() > 3) {
+      options.most_per_file = static_cast<int>(parse_integer(words[3], "KERNELS_PER_FILE"));
+    }
+    compile_plan(read_plan(words[1]), options);
+  } else if (words.size() == 2 && words[0] == "time") {
+    time_plan(read_plan(words[1]));
+  } else {
+    reject("usage: cutlass_race_bench plan HEURISTICS TIMES | compile PLAN [THREADS] | time PLAN");
+  }
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
+}

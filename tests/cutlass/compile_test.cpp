@@ -1,0 +1,129 @@
+#include "blas/cutlass_kernels.hpp"
+#include "blas/testbed.hpp"
+#include "cuda/stream.hpp"
+#include "gemm/cutlass/listing.hpp"
+#include "gemm/names.hpp"
+#include "gemm/tables.hpp"
+#include "support/gpu.hpp"
+#include "support/support.hpp"
+
+namespace tilewise::test {
+namespace {
+
+using blas::CutlassKernel;
+using blas::CutlassToolchain;
+
+/// Between them, they take every branch of the emitter.
+std::vector<CutlassKernel> branch_kernels() {
+  const Table table = Table::read("tests/cutlass/branches.csv");
+  const std::vector<Problem> problems = gemm::problems_in(table);
+  std::vector<CutlassKernel> kernels;
+  for (const auto& listed : gemm::cutlass::candidates_in(table)) {
+    kernels.push_back({problems[kernels.size()], listed.candidate});
+  }
+  return kernels;
+}
+
+#define SKIP_WITHOUT_CUTLASS()    \
+  try {                           \
+    CutlassToolchain::find();     \
+  } catch (const Error& error) {  \
+    GTEST_SKIP() << error.what(); \
+  }
+
+/// With an nvcc that copies its source, counts its runs, and refuses TF32.
+class CutlassCache : public testing::Test {
+ protected:
+  blas::CutlassCompiler compiler(int patch = 5) const {
+    folder.write("cutlass/include/cutlass/version.h",
+                 fmt::format("#define CUTLASS_MAJOR 4\n#define CUTLASS_MINOR 3\n"
+                             "#define CUTLASS_PATCH {}\n",
+                             patch));
+    return blas::CutlassCompiler(CutlassToolchain::find(folder / "cutlass"), folder / "cache");
+  }
+  std::size_t runs() const { return read_bytes(folder / "nvcc.runs").size(); }
+
+  TempDir folder;
+  ScopedVariable nvcc{"TILEWISE_NVCC", folder.write("nvcc", R"(#!/bin/sh
+[ "$1" = --version ] && echo 'Cuda compilation tools, release 13.0, V13.0.88' && exit
+printf x >>"$0.runs"
+grep -q tfloat32 "$1" && echo 'kernels.cu(9): error: no TF32' >&2 && exit 1
+cp "$1" "$3"
+)",
+                                                    {.executable = true, .durable = false})};
+  std::vector<CutlassKernel> kernels = branch_kernels();
+};
+
+TEST_F(CutlassCache, CompilesEachBinaryOnceAndABadOneCostsOnlyItself) {
+  EXPECT_EQ(kernels[0].binary_name(), kernels[1].binary_name());
+  EXPECT_THAT(compiler().compile(kernels, {.threads = 1, .most_per_file = 3}),
+              testing::ElementsAre("", "", testing::HasSubstr("no TF32"), "", "", ""));
+  EXPECT_EQ(runs(), 1 + 3 + 1);
+  kernels.erase(kernels.begin() + 2);
+  kernels.back().problem.m *= 2;
+  compiler().compile(kernels);
+  EXPECT_EQ(runs(), 5);
+}
+
+TEST_F(CutlassCache, ForgetsDamagedLibrariesAndThoseOfOtherVersions) {
+  compiler().compile({kernels.data(), 1});
+  EXPECT_EQ(compiler().toolchain().versions, "CUTLASS 4.3.5, nvcc 13.0");
+  EXPECT_TRUE(compiler().has(kernels[0]));
+  EXPECT_FALSE(compiler(6).has(kernels[0]));
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder / "cache")) {
+    if (entry.path().extension() == ".so") std::filesystem::resize_file(entry.path(), 100);
+  }
+  EXPECT_FALSE(compiler().has(kernels[0]));
+  compiler().compile({kernels.data(), 1});
+  EXPECT_TRUE(compiler().has(kernels[0]));
+}
+
+TEST_F(CutlassCache, RefusesOldHeaders) {
+  folder.write("old/cutlass/version.h", "#define CUTLASS_MAJOR 3\n");
+  EXPECT_REJECTED(CutlassToolchain::find(folder / "old"), "CUTLASS 4 or later");
+}
+
+// The only test without a GPU that runs the real nvcc, for about half a minute.
+TEST(CutlassSource, CompilesAndHasTheEstimatedSharedMemory) {
+  SKIP_WITHOUT_CUTLASS();
+  const CutlassToolchain toolchain = CutlassToolchain::find();
+  const auto [problem, candidate] = branch_kernels().front();
+  const TempDir folder;
+  folder.write(
+      "up.cu",
+      source_file(gemm::Workload::packed(problem), candidate, "up") +
+          fmt::format("static_assert(up_detail::Kernel::SharedStorageSize == {});\n",
+                      gemm::cutlass::resources_of(problem, candidate.config).shared_bytes));
+  const RunResult result =
+      run_process({{toolchain.nvcc, "-std=c++17", "-DNDEBUG", "-arch=sm_90a", "-cubin",
+                    "--expt-relaxed-constexpr", "-I", toolchain.headers, "up.cu"},
+                   {},
+                   folder.path()});
+  ASSERT_TRUE(result.succeeded()) << result.err.substr(0, 2000);
+  EXPECT_THAT(read_bytes(folder / "up.cubin"), testing::HasSubstr("device_kernel"));
+}
+
+TEST(GpuCutlass, EveryBranchOfTheEmitterIsRight) {
+  SKIP_WITHOUT_HOPPER();
+  SKIP_WITHOUT_CUTLASS();
+  const std::vector<CutlassKernel> kernels = branch_kernels();
+  const blas::CutlassCompiler compiler;
+  ASSERT_THAT(compiler.compile(kernels), testing::Each(""));
+  blas::Testbed testbed;
+  const cuda::Stream stream;
+  for (const CutlassKernel& kernel : kernels) {
+    const Problem& problem = kernel.problem;
+    Operands operands = testbed.lay_out(problem).front();
+    operands.alpha = 0.5;
+    const blas::Call call = blas::make_call(problem, operands);
+    const blas::CutlassLauncher launcher = compiler.prepare(call.workload, kernel.candidate);
+    const auto run = [&] { launcher(call, stream.get()); };
+    EXPECT_EQ(testbed.check(problem, operands, stream.get(), run).fault, "")
+        << gemm::describe(problem);
+    operands.ldd += 8;
+    EXPECT_REJECTED(launcher(blas::make_call(problem, operands), stream.get()), "without padding");
+  }
+}
+
+}  // namespace
+}  // namespace tilewise::test
