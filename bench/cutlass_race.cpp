@@ -2,6 +2,7 @@
 //
 //     cutlass_race_bench plan HEURISTICS.csv TIMES.csv   prints a plan; needs no GPU
 //     cutlass_race_bench compile PLAN.csv [THREADS [KERNELS_PER_FILE]]   needs no GPU
+//     cutlass_race_bench missing PLAN.csv                prints a row for each uncompiled binary
 //     cutlass_race_bench time PLAN.csv                   prints the plan with times
 //
 // A plan has a problem, a candidate and its role on each row, with the most needed first. `compile`
@@ -206,6 +207,17 @@ void compile_plan(const std::vector<Entrant>& plan, blas::CutlassCompileOptions 
   }
 }
 
+void print_missing(const std::vector<Entrant>& plan) {
+  const blas::CutlassCompiler compiler;
+  std::set<std::string> binaries;
+  fmt::print("{}\n", plan_columns());
+  for (const Entrant& entrant : plan) {
+    if (binaries.insert(entrant.kernel.binary_name()).second && !compiler.has(entrant.kernel)) {
+      fmt::print("{}\n", entrant.cells());
+    }
+  }
+}
+
 struct Racetrack {
   blas::CutlassCompiler compiler;
   blas::Testbed testbed;
@@ -286,10 +298,14 @@ int main(int argc, char** argv) try {
       options.most_per_file = static_cast<int>(parse_integer(words[3], "KERNELS_PER_FILE"));
     }
     compile_plan(read_plan(words[1]), options);
+  } else if (words.size() == 2 && words[0] == "missing") {
+    print_missing(read_plan(words[1]));
   } else if (words.size() == 2 && words[0] == "time") {
     time_plan(read_plan(words[1]));
   } else {
-    reject("usage: cutlass_race_bench plan HEURISTICS TIMES | compile PLAN [THREADS] | time PLAN");
+    reject(
+        "usage: cutlass_race_bench plan HEURISTICS TIMES | compile PLAN | missing PLAN | time "
+        "PLAN");
   }
   return 0;
 } catch (const std::exception& error) {

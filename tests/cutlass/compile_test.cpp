@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "blas/cutlass_kernels.hpp"
 #include "blas/testbed.hpp"
 #include "cuda/stream.hpp"

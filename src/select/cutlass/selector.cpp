@@ -71,18 +71,17 @@ std::vector<Choice> from_list(const Selector& selector, const Ranking& ranking,
 }
 
 /// May be empty.
-std::vector<Choice> from_space(const Selector& selector, const Ranker* judge,
+std::vector<Choice> from_space(const Selector& selector, const Ranker* judge, bool guarded,
                                const gemm::Workload& workload, const DeviceDescription& device,
                                std::size_t count) {
-  const Ranker* guard = selector.guarded ? judge : nullptr;
+  const Ranker* guard = guarded ? judge : nullptr;
   const Filter admits = [&](const Rated& rated) {
     return stock_objection(selector, rated.candidate) == nullptr &&
            (guard == nullptr || guard->is_familiar(workload, {rated.candidate, rated.estimate}));
   };
+  const Ranking ranking = ranking_by(judge, workload, device, guarded ? analytical_share : 0);
   std::vector<Choice> picks;
-  for (const Rated& rated :
-       rank(workload, device, count,
-            ranking_by(judge, workload, device, selector.guarded ? analytical_share : 0), admits)) {
+  for (const Rated& rated : rank(workload, device, count, ranking, admits)) {
     picks.push_back({rated, ""});
   }
   return picks;
@@ -103,11 +102,11 @@ Selection Selector::select(const gemm::Workload& workload, const DeviceDescripti
     selection.picks =
         from_list(*this, ranking_by(judge, workload, device), workload, device, count);
   } else {
-    selection.picks = from_space(*this, judge, workload, device, count);
+    selection.picks = from_space(*this, judge, guarded, workload, device, count);
     if (selection.picks.empty() && judge != nullptr) {
-      judge = nullptr;
-      doubt = "it was trained on no kernel like the legal ones";
-      selection.picks = from_space(*this, nullptr, workload, device, count);
+      if (falls_back) judge = nullptr;
+      if (doubt.empty()) doubt = "it was trained on no kernel like the legal ones";
+      selection.picks = from_space(*this, judge, false, workload, device, count);
     }
   }
   if (selection.picks.empty()) {
