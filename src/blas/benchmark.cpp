@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "base/stopwatch.hpp"
 #include "gemm/names.hpp"
 
 namespace tilewise::blas {
@@ -33,6 +34,36 @@ std::vector<double> race(const measure::GpuTimer& timer,
   return measure::interleaved_medians(bursts, rounds);
 }
 
+double sustained_time(const measure::GpuTimer& timer, const measure::Launcher& launch,
+                      double burst_us) {
+  // Long enough that the GPU hardly rests between replays.
+  constexpr double replay_us = 20e3;
+  const measure::Burst burst = timer.capture(
+      launch, {.launches = std::max(static_cast<int>(replay_us / burst_us), 2), .cold_l2 = false});
+  const Stopwatch stopwatch;
+  while (stopwatch.seconds() < 0.5) burst.replay();
+  double total = 0;
+  int replays = 0;
+  for (; replays == 0 || stopwatch.seconds() < 1; ++replays) total += burst.replay();
+  return total / replays;
+}
+
+/// The longer of moving each matrix once and of multiplying, after a launch and a first load.
+double floor_time(const Problem& problem, const Rates& rates) {
+  constexpr double start_us = 1.5;
+  const auto bytes = [](std::int64_t elements, DType type) {
+    return static_cast<double>(elements) * kernel::size_of(type);
+  };
+  const std::int64_t rows =
+      (problem.expected_m != 0 ? problem.expected_m : problem.m) * gemm::row_batches(problem);
+  const double moved = bytes(problem.k * (rows + problem.n * problem.batch), problem.dtype) +
+                       bytes(rows * gemm::output_n(problem), gemm::output_type(problem)) *
+                           (problem.epilogue.residual ? 2 : 1);
+  const double tflops = rates.tensor_tflops * 2 / kernel::size_of(problem.dtype);
+  return start_us +
+         std::max(1e-3 * moved / rates.dram_gb_per_s, 1e-6 * gemm::operations(problem) / tflops);
+}
+
 }  // namespace
 
 int operand_sets(const Problem& problem) {
@@ -47,16 +78,15 @@ int operand_sets(const Problem& problem) {
 }
 
 Comparison Benchmark::compare(const Problem& problem, const Constraints& constraints,
-                              const Config& config, bool constant_b) {
+                              const Config& config) {
   const auto prepare = [&](const gemm::Workload& workload) -> Launch {
     return gpu_.prepare(workload, config);
   };
-  return compare(problem, constraints, prepare, constant_b);
+  return compare(problem, constraints, prepare);
 }
 
 Comparison Benchmark::compare(const Problem& problem, const Constraints& constraints,
-                              const std::function<Launch(const gemm::Workload&)>& prepare,
-                              bool constant_b) {
+                              const std::function<Launch(const gemm::Workload&)>& prepare) {
   const std::vector<Operands> sets = testbed_.lay_out(
       problem, operand_sets(problem), {.group_alignment = constraints.group_alignment});
   std::vector<Call> calls;
@@ -65,7 +95,7 @@ Comparison Benchmark::compare(const Problem& problem, const Constraints& constra
     operands.bias = sets[0].bias;
     operands.a_scales = sets[0].a_scales;
     operands.b_scales = sets[0].b_scales;
-    operands.constant_b = constant_b;
+    operands.constant_b = options_.constant_b;
     operands.workspace = workspace_.data();
     operands.workspace_bytes = workspace_.size();
     calls.push_back(make_call(problem, operands, constraints));
@@ -102,9 +132,16 @@ Comparison Benchmark::compare(const Problem& problem, const Constraints& constra
   options.spaced = true;
   const std::vector<double> spaced = race(timer_, finalists, options, final_rounds);
   comparison.ours = {close[0], spaced[0]};
-  if (peer) {
-    comparison.cublaslt_first = {close[1], spaced[1]};
-    comparison.cublaslt_best = {std::min(close[1], close[2]), std::min(spaced[1], spaced[2])};
+  comparison.floor_us = floor_time(problem, gpu_.device().rates);
+  if (!peer) return comparison;
+  comparison.cublaslt_first = {close[1], spaced[1]};
+  comparison.cublaslt_best = {std::min(close[1], close[2]), std::min(spaced[1], spaced[2])};
+  if (options_.sustained && close[1] > long_problem_us) {
+    for (const bool is_ours : {ours_first_, !ours_first_}) {
+      (is_ours ? comparison.ours : *comparison.cublaslt_first).sustained =
+          sustained_time(timer_, finalists[is_ours ? 0 : 1], close[1]);
+    }
+    ours_first_ = !ours_first_;
   }
   return comparison;
 }

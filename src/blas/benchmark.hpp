@@ -13,6 +13,8 @@ struct Timing {
   double back_to_back = 0;
   /// With a small ordinary kernel after each launch. Its time is included.
   double spaced = 0;
+  /// In the second half of a second of launches, when the clock has fallen. 0 if it wasn't timed.
+  double sustained = 0;
 };
 
 struct Comparison {
@@ -22,21 +24,36 @@ struct Comparison {
   /// Absent where cuBLASLt has no kernel for the problem.
   std::optional<Timing> cublaslt_first;
   std::optional<Timing> cublaslt_best;
+  /// Roughly the least that any kernel could take on this GPU.
+  double floor_us = 0;
+};
+
+/// Problems that take cuBLASLt longer than this are bound by the chip's power.
+constexpr double long_problem_us = 100;
+
+struct BenchmarkOptions {
+  bool constant_b = false;
+  /// Whether to time long problems under sustained load too, which takes two seconds each.
+  bool sustained = false;
 };
 
 /// Times our kernels beside cuBLASLt on the current GPU, as docs/benchmarks.md describes.
 class Benchmark {
  public:
+  explicit Benchmark(const BenchmarkOptions& options = {}) : options_(options) {}
+
   /// Always runs our own kernel, whatever `matmul` would do on this GPU.
-  Comparison compare(const Problem& problem, const Constraints& constraints, const Config& config,
-                     bool constant_b);
+  Comparison compare(const Problem& problem, const Constraints& constraints, const Config& config);
 
   /// As above, for any kernel: `prepare` gives what launches it on such a workload.
   using Launch = std::function<void(const Call&, cuda::StreamHandle)>;
   Comparison compare(const Problem& problem, const Constraints& constraints,
-                     const std::function<Launch(const gemm::Workload&)>& prepare, bool constant_b);
+                     const std::function<Launch(const gemm::Workload&)>& prepare);
 
  private:
+  BenchmarkOptions options_;
+  /// Who goes first under sustained load alternates, since the second meets a warmer chip.
+  bool ours_first_ = true;
   Gpu& gpu_ = Gpu::current();
   Testbed testbed_;
   measure::GpuTimer timer_;

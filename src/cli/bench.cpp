@@ -21,7 +21,7 @@ struct BenchArguments {
   std::string family;
   std::optional<std::string> cutlass;
   int gpu = 0;
-  bool constant_b = false;
+  blas::BenchmarkOptions options;
   std::string format = "table";
 };
 
@@ -85,16 +85,16 @@ BenchResults bench_native(const BenchArguments& arguments) {
   }
   batch.compile(0, true);
 
-  blas::Benchmark benchmark;
+  blas::Benchmark benchmark(arguments.options);
   compare_each(results, [&](std::size_t i) {
-    return benchmark.compare(results[i].problem, constraints, results[i].pick.config,
-                             arguments.constant_b);
+    return benchmark.compare(results[i].problem, constraints, results[i].pick.config);
   });
   return results;
 }
 
 BenchResults bench_cutlass(const BenchArguments& arguments) {
-  if (arguments.constant_b) reject("CUTLASS's kernels make no use of --constant-b; drop it");
+  if (arguments.options.constant_b)
+    reject("CUTLASS's kernels make no use of --constant-b; drop it");
   const std::vector<Problem> problems = arguments.problems.problems();
   const Constraints constraints = arguments.problems.constraints();
   const selection::cutlass::Selector selector = arguments.selector.cutlass_selector();
@@ -117,14 +117,14 @@ BenchResults bench_cutlass(const BenchArguments& arguments) {
       compiler.compile(kernels, {.show_progress = true, .cancel = catch_interrupts()});
   end_if_interrupted();
 
-  blas::Benchmark benchmark;
+  blas::Benchmark benchmark(arguments.options);
   compare_each(results, [&](std::size_t i) {
     end_if_interrupted();
     if (!faults[i].empty()) return blas::Comparison{faults[i]};
     const auto prepare = [&](const gemm::Workload& workload) -> blas::Benchmark::Launch {
       return compiler.prepare(workload, kernels[i].candidate);
     };
-    return benchmark.compare(results[i].problem, constraints, prepare, false);
+    return benchmark.compare(results[i].problem, constraints, prepare);
   });
   return results;
 }
@@ -150,7 +150,10 @@ void declare_bench(Command& command) {
   arguments->selector.declare(command);
   command.option("--cutlass FOLDER", &arguments->cutlass, "Where CUTLASS's headers are")
       .option("--device N", &arguments->gpu, "Which GPU to run on (default 0)")
-      .flag("--constant-b", &arguments->constant_b, "Declare B constant, as a model's weights are")
+      .flag("--constant-b", &arguments->options.constant_b,
+            "Declare B constant, as a model's weights are")
+      .flag("--sustained", &arguments->options.sustained,
+            "Also time problems over 100 µs under a second of load")
       .choice("--format", &arguments->format, report::format_names(), "How to print the timings")
       .example("tilewise bench --problems bench/shapes.csv")
       .example("tilewise bench 64x7168x2048 --dtype e4m3 --scaling block")

@@ -69,10 +69,11 @@ constexpr Peer first_pick = &blas::Comparison::cublaslt_first;
 constexpr Peer best_pick = &blas::Comparison::cublaslt_best;
 constexpr Mode back_to_back = &blas::Timing::back_to_back;
 constexpr Mode spaced = &blas::Timing::spaced;
+constexpr Mode sustained = &blas::Timing::sustained;
 
 std::optional<double> peer_time(const BenchResult& result, Peer peer, Mode mode) {
   const std::optional<blas::Timing>& timing = result.comparison.*peer;
-  return timing ? std::optional(*timing.*mode) : std::nullopt;
+  return timing && *timing.*mode != 0 ? std::optional(*timing.*mode) : std::nullopt;
 }
 
 std::optional<double> speedup(const BenchResult& result, Peer peer, Mode mode) {
@@ -119,7 +120,8 @@ ResultTable bench_table(std::span<const BenchResult> results, Format format) {
   if (detailed) {
     add_columns(after,
                 "predicted_us,cublaslt_best_us,spaced_us,spaced_cublaslt_first_us,"
-                "spaced_cublaslt_best_us,spaced_speedup_best,fault");
+                "spaced_cublaslt_best_us,spaced_speedup_best,sustained_speedup,floor_us,"
+                "over_floor,fault");
   }
   KernelTable table(format,
                     {{"us", 2, "µs"},
@@ -139,7 +141,8 @@ ResultTable bench_table(std::span<const BenchResult> results, Format format) {
                    {result.pick.predicted_us, peer_time(result, best_pick, back_to_back),
                     ours(comparison.ours.spaced), peer_time(result, first_pick, spaced),
                     peer_time(result, best_pick, spaced), speedup(result, best_pick, spaced),
-                    comparison.fault});
+                    speedup(result, first_pick, sustained), ours(comparison.floor_us),
+                    ours(comparison.ours.back_to_back / comparison.floor_us), comparison.fault});
     }
     table.add(
         result.problem,
@@ -160,29 +163,36 @@ ResultTable bench_summary(std::span<const BenchResult> results) {
                      {"spaced_speedup", 3, "spaced, first"},
                      {"spaced_speedup_best", 3, "spaced, best"},
                      {"worst", 3}});
-  const auto add = [&](const char* title, const std::function<bool(const BenchResult&)>& counts) {
+  const auto add = [&](const char* title, Mode mode,
+                       const std::function<bool(const BenchResult&)>& counts) {
     std::vector<const BenchResult*> rows;
     double worst = HUGE_VAL;
     for (const BenchResult& result : results) {
-      const std::optional<double> ratio = speedup(result, first_pick, back_to_back);
+      const std::optional<double> ratio = speedup(result, first_pick, mode);
       if (!ratio || !counts(result)) continue;
       rows.push_back(&result);
       worst = std::min(worst, *ratio);
     }
-    const auto mean = [&](Peer peer, Mode mode) {
+    const auto mean = [&](Peer peer, Mode timed) {
       double logs = 0;
-      for (const BenchResult* row : rows) logs += std::log(speedup(*row, peer, mode).value_or(1));
-      return std::exp(logs / static_cast<double>(rows.size()));
+      for (const BenchResult* row : rows) logs += std::log(speedup(*row, peer, timed).value_or(1));
+      return Cell(std::exp(logs / static_cast<double>(rows.size())));
+    };
+    const auto in_bursts = [&](Peer peer, Mode timed) {
+      return mode == sustained ? Cell() : mean(peer, timed);
     };
     if (rows.empty()) return;
-    table.add_row({title, rows.size(), mean(first_pick, back_to_back),
-                   mean(best_pick, back_to_back), mean(first_pick, spaced), mean(best_pick, spaced),
-                   worst});
+    table.add_row({title, rows.size(), mean(first_pick, mode), in_bursts(best_pick, back_to_back),
+                   in_bursts(first_pick, spaced), in_bursts(best_pick, spaced), worst});
   };
-  add("all, geometric mean", [](const BenchResult&) { return true; });
-  add("m up to 256", [](const BenchResult& result) { return result.problem.m <= 256; });
-  add("over 100 µs",
-      [](const BenchResult& result) { return peer_time(result, first_pick, back_to_back) > 100; });
+  const auto is_long = [](const BenchResult& result) {
+    return peer_time(result, first_pick, back_to_back) > blas::long_problem_us;
+  };
+  add("all, geometric mean", back_to_back, [](const BenchResult&) { return true; });
+  add("m up to 256", back_to_back,
+      [](const BenchResult& result) { return result.problem.m <= 256; });
+  add("over 100 µs", back_to_back, is_long);
+  add("over 100 µs, sustained", sustained, is_long);
   return table;
 }
 
