@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
@@ -81,10 +83,10 @@ def rank(
     **options: Unpack[GemmOptions],
 ) -> list[Pick]:
     """The first `count` picks, or as many as there are."""
-    if count < 0:
+    if operator.index(count) < 0:
         raise _core.InputError(f"count is {count}; expected 0 or more")
     arguments = {**_sizes((m, n, k)), "device": _name_of(device), **options}
-    return [Pick(*fields) for fields in _core.rank(arguments, count)]
+    return [Pick(*fields) for fields in _core.rank(arguments, min(count, sys.maxsize))]
 
 
 def explain(
@@ -106,6 +108,8 @@ def precompile(
     A problem is `(m, n, k)`, or a mapping of those and any options of its own. With `m_range`, a
     few kernels a problem serve every m from its first number to its second, and m may be left out.
     """
+    if m_range is not None and not (isinstance(m_range, tuple | list) and len(m_range) == 2):
+        raise TypeError(f"m_range is {m_range!r}; expected (low, high), both included")
     arguments = []
     for problem in problems:
         own = dict(problem) if isinstance(problem, Mapping) else _sizes(problem)
@@ -122,4 +126,6 @@ def _sizes(problem: Sequence[int]) -> dict[str, Any]:
 
 
 def _name_of(device: DeviceName) -> str | None:
-    return os.fspath(device) if isinstance(device, os.PathLike) else device
+    if not isinstance(device, str | os.PathLike | None):
+        raise TypeError(f"device is {device!r}; expected a name such as 'h100', or a file")
+    return None if device is None else os.fspath(device)

@@ -100,7 +100,7 @@ def tune(
         fields = _tune_kernel(subject, t1_space(space, constraints), _plain_options(options))
     elif callable(subject):
         section = t1_space(space, constraints)
-        fields = _core.tune_function(_guarded(subject), section, _plain_options(options))
+        fields = _core.tune_function(_guarded(subject), section, _function_options(options))
     elif space is None and not constraints and isinstance(subject, str | os.PathLike):
         fields = _core.tune_file(os.fspath(subject), _plain_options(options))
     else:
@@ -125,7 +125,7 @@ class Tuner:
     def __init__(
         self, space: Space, constraints: str | Iterable[str] = (), **options: Unpack[SearchOptions]
     ) -> None:
-        self._tuner = _core.Tuner(t1_space(space, constraints), _plain_options(options))
+        self._tuner = _core.Tuner(t1_space(space, constraints), _function_options(options))
         self._lock = threading.Lock()
 
     def ask(self) -> dict[str, Any] | None:
@@ -193,6 +193,12 @@ def _plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(plain.get("objectives"), str):
         plain["objectives"] = [plain["objectives"]]
     return plain
+
+
+def _function_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    if options.get("store") and not options.get("name"):
+        raise _core.InputError("store= needs name=, which keeps these results from others'")
+    return _plain_options(options)
 
 
 def _result_of(fields: tuple[Any, ...]) -> Result:

@@ -96,6 +96,7 @@ def test_asks_and_is_told():
         ((cost, SPACE, [lambda: True]), {}, TypeError, "expected a string"),
         ((cost, SPACE), {"budget": -1}, TypeError, "budget is -1"),
         ((cost, SPACE), {"strategy": "luck"}, ValueError, "luck"),
+        ((cost, SPACE), {"store": "results.db"}, ValueError, "store= needs name="),
         ((lambda **_: None, SPACE), {}, TypeError, "a measurement is None"),
         (("missing.json",), {}, ValueError, "missing.json"),
     ],
