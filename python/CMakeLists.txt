@@ -18,8 +18,7 @@ target_link_options(tilewise_python PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/binding/exports.map)
 set_target_properties(tilewise_python PROPERTIES
                       OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
-set_source_files_properties(binding/module.cpp PROPERTIES
-                            COMPILE_DEFINITIONS TILEWISE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(tilewise_python PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
 add_dependencies(tilewise_python tilewise_cli)
 
 # Links, so that an edit to a Python file needs no build.
