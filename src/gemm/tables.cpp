@@ -12,7 +12,7 @@ namespace {
 template <typename T>
 T cell_value(const Table& table, std::size_t row, std::size_t column) {
   if constexpr (std::is_same_v<T, bool>) {
-    constexpr std::string_view flags[] = {"0", "1", "false", "true", "no", "yes"};
+    constexpr std::string_view flags[] = {"0", "1", "false", "true", "no", "yes", "0.0", "1.0"};
     return table.keyword(row, column, flags) % 2 == 1;
   } else if constexpr (std::is_integral_v<T>) {
     const std::int64_t value = table.integer(row, column);

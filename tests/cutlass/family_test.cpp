@@ -212,6 +212,10 @@ TEST(CutlassProblemList, ReadsTheHeuristicsFormat) {
             (Problem{128, 64, 256, DType::f16, Layout::col, Layout::col}));
   EXPECT_TRUE(read(R"("dtype_a": "e4m3", "dtype_b": "e4m3", "dtype_d": "bf16", "layout": "tnn")")
                   .fast_accumulation);
+  EXPECT_EQ(read(R"("dtype_d": "e5m2"}, {"m": 8, "n": 8, "k": 8, "layout": "tnt", )" + halves +
+                 R"("beta": 0)")
+                .m,
+            8);
   EXPECT_REJECTED(read(halves + R"("layout": "tn")"), "layout");
   EXPECT_REJECTED(read(halves + R"("layout": "tnn", "batch": 2)"), "batch");
   EXPECT_REJECTED(read(halves + R"("layout": "tnn", "alignment_a": 2)"), "at least 8");

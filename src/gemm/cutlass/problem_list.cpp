@@ -85,11 +85,17 @@ std::vector<Problem> parse_problem_list(std::string_view text, const std::string
     entry.allow_keys({"m", "n", "k", "batch_count", "layout", "dtype_a", "dtype_b", "dtype_c",
                       "dtype_d", "dtype_acc", "alignment_a", "alignment_b", "alpha", "beta",
                       "use_fast_acc", "operation", "configs"});
+    const JsonView result = entry.at("dtype_d");
+    if (is_fp8(parse_name<DType>(result.text(), result.place()))) {
+      warn("{} is left out: its result is FP8, and Tilewise's are bf16, f16 or f32", entry.place());
+      continue;
+    }
     const std::string letters = layout_letters(entry);
     problems.push_back(problem_from(entry, letters));
     transposed += letters[2] == 'n' ? 1 : 0;
   }
-  if (problems.empty()) reject("{} is an empty list; expected at least one problem", origin);
+  if (problems.empty())
+    reject("{} lists no problem that Tilewise can take; expected at least one", origin);
   if (transposed > 0) {
     note(
         "{}: each column-major result ({} of {}) is taken as its transpose, so m and n trade "
