@@ -89,7 +89,7 @@ TEST_F(CutlassCache, RefusesOldHeaders) {
 TEST(CutlassSource, CompilesAndHasTheEstimatedSharedMemory) {
   SKIP_WITHOUT_CUTLASS();
   const CutlassToolchain toolchain = CutlassToolchain::find();
-  const auto [problem, candidate] = branch_kernels().front();
+  const auto [problem, candidate] = branch_kernels().at(4);
   const TempDir folder;
   folder.write(
       "up.cu",
