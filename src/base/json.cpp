@@ -175,6 +175,9 @@ Json read_json(const std::filesystem::path& path, const ReadOptions& options) {
 }
 
 std::string json_string(std::string_view text) {
+  // Stores write millions of short names, and the general way takes ten times as long.
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(text, is_plain)) return std::string(1, '"').append(text).append(1, '"');
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -12,22 +12,25 @@ namespace {
 struct RunArguments : DesignArguments {
   RunnerSettings runner;
   std::string store;
+  std::optional<std::string> shard;
   bool dry_run = false;
   std::string format = "table";
 };
 
 void run_study(const RunArguments& arguments) {
+  std::optional<Shard> shard;
+  if (arguments.shard) shard = Shard::parse(*arguments.shard);
   const doe::Study study = arguments.read_study();
   const doe::ResultsFolder folder(study);
   const doe::Design design = folder.plan(arguments.seed);
   for (const std::string& remark : design.notes) note("{}", remark);
   if (arguments.dry_run) {
-    const std::vector<std::string> lines = doe::rehearse(study, design);
+    const std::vector<std::string> lines = doe::rehearse(study, design, shard);
     for (const std::string& line : lines) fmt::print("{}\n", line);
     return note("{} of {} runs are left to make", lines.size(), design.runs.size());
   }
   const doe::ExecuteSummary summary =
-      doe::execute(study, design, {arguments.runner, arguments.store, catch_interrupts()});
+      doe::execute(study, design, {arguments.runner, arguments.store, catch_interrupts(), shard});
   arguments.write_csv(study, design, true);
   if (summary.cancelled) note("interrupted; the same command resumes");
   end_if_interrupted();
@@ -50,6 +53,7 @@ void declare_doe_run(Command& command) {
               "Time a kernel N times in each run, instead of until stable")
       .option("--store FILE", &arguments->store,
               "Add a kernel's measurements to this results store too")
+      .option("--shard I/N", &arguments->shard, "Make only the I-th of N fixed slices of the runs")
       .choice("--format", &arguments->format, report::format_names(), "How to print the results")
       .example("tilewise doe run --config examples/doe/opencl/study.json")
       .example("tilewise doe run --config config.json --seed 42 --csv runs.csv")

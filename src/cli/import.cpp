@@ -1,5 +1,7 @@
 #include <memory>
+#include <set>
 
+#include "base/log.hpp"
 #include "cli/command.hpp"
 #include "cli/timing_options.hpp"
 #include "report/table.hpp"
@@ -14,6 +16,24 @@ struct ImportArguments {
   std::string format = "table";
 };
 
+/// Of the jobs that these files are shards of. Earlier merges may have brought other shards.
+void report_gaps(Store& store, const std::vector<std::string>& files) {
+  std::set<std::pair<std::string, int>> jobs;
+  for (const std::string& file : files) {
+    if (!Store::is_store(file)) continue;
+    for (const ShardProgress& one : Store::open_existing(file).shards()) {
+      jobs.emplace(one.job, one.shard.count);
+    }
+  }
+  if (jobs.empty()) return;
+  std::vector<ShardProgress> shards = store.shards();
+  std::erase_if(shards,
+                [&](const auto& one) { return !jobs.contains({one.job, one.shard.count}); });
+  const std::vector<std::string> gaps = gaps_in(shards);
+  for (const std::string& gap : gaps) warn("{}", gap);
+  if (gaps.empty()) note("every shard is here, and complete");
+}
+
 void import_files(const ImportArguments& arguments) {
   const learn::ReadingOptions reading = arguments.tables.reading();
   Store store = Store::open(arguments.store);
@@ -23,6 +43,7 @@ void import_files(const ImportArguments& arguments) {
     table.add_row({file, tally.offered, tally.added});
   }
   table.print(report::parse_format(arguments.format));
+  report_gaps(store, arguments.files);
 }
 
 void declare_common(Command& command, const std::shared_ptr<ImportArguments>& arguments) {
@@ -47,7 +68,8 @@ void declare_import(Command& command) {
 void declare_merge(Command& command) {
   const auto arguments = std::make_shared<ImportArguments>();
   command.required("STORES", &arguments->files, "The stores to copy from")
-      .example("tilewise merge node1.db node2.db --store all.db");
+      .example("tilewise merge node1.db node2.db --store all.db")
+      .example("tilewise merge all.shard-*.db --store all.db");
   declare_common(command, arguments);
 }
 

@@ -8,6 +8,7 @@
 #include "cli/command.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
+#include "cli/scale_options.hpp"
 #include "measure/replay_runner.hpp"
 #include "report/result_tables.hpp"
 #include "report/search_report.hpp"
@@ -42,23 +43,13 @@ struct TuneArguments {
   int retime = SearchOptions{}.retime_rounds;
   std::optional<std::string> store;
   bool fresh = false;
+  ScaleOptions scale;
 
   std::optional<std::string> output;
   std::optional<std::string> report;
   std::optional<std::string> winner;
   std::string format = "table";
 };
-
-/// "90", "90s", "1.5m" or "2h".
-double parse_seconds(std::string_view text, std::string_view option) {
-  for (const auto& [unit, seconds] :
-       {std::pair("ms", 1e-3), {"s", 1}, {"min", 60}, {"m", 60}, {"h", 3600}, {"", 1}}) {
-    if (!text.ends_with(unit)) continue;
-    if (const auto count = to_real(text.substr(0, text.size() - std::string_view(unit).size())))
-      return *count * seconds;
-  }
-  reject("{}: {} is not a duration such as 90, 90s, 5m or 2h", option, in_quotes(text));
-}
 
 /// Lays the command line over what a specification asks for.
 SearchOptions search_options(const TuneArguments& arguments, SearchOptions options) {
@@ -86,7 +77,12 @@ SearchOptions search_options(const TuneArguments& arguments, SearchOptions optio
     options.jobs =
         static_cast<int>(std::clamp<std::int64_t>(*arguments.jobs, INT32_MIN, INT32_MAX));
   options.retime_rounds = arguments.retime;
-  if (!arguments.replay) options.store = arguments.store.value_or(Store::default_path());
+  if (!arguments.replay) options.store = arguments.scale.store(arguments.store);
+  options.shard = arguments.scale.shard();
+  options.crew = arguments.scale.crew();
+  if (options.crew.ray && arguments.runner.device) {
+    reject("Ray gives each worker its GPU; drop --device");
+  }
   options.resume = !arguments.fresh;
   options.show_progress = true;
   options.cancel = catch_interrupts();
@@ -124,7 +120,8 @@ void conclude(const TuneArguments& arguments, const SearchOutcome& outcome) {
   if (outcome.stop == StopReason::cancelled && !arguments.replay)
     note("interrupted; the same command resumes");
   end_if_interrupted();
-  if (!outcome.finalists.empty()) return;
+  // Only the merged results can tell that nothing works.
+  if (!outcome.finalists.empty() || arguments.scale.shard()) return;
   const std::vector<Record>& records = outcome.results.records;
   const auto failed =
       std::ranges::find_if(records, [](const Record& record) { return !record.measurement.ok(); });
@@ -137,7 +134,7 @@ void conclude(const TuneArguments& arguments, const SearchOutcome& outcome) {
 void refuse_to_overwrite_inputs(const TuneArguments& arguments) {
   for (const auto& output : {arguments.output, arguments.report, arguments.winner}) {
     for (const auto& input : {arguments.spec, arguments.replay,
-                              std::optional(arguments.store.value_or(Store::default_path()))}) {
+                              std::optional(arguments.scale.store(arguments.store).string())}) {
       std::error_code absent;
       if (output && input &&
           (*output == *input || std::filesystem::equivalent(*output, *input, absent))) {
@@ -150,6 +147,12 @@ void refuse_to_overwrite_inputs(const TuneArguments& arguments) {
 void tune_replay(const TuneArguments& arguments, const std::string& file,
                  const std::optional<TuningSpec>& spec) {
   if (arguments.store) reject("a replay measures nothing, so it stores nothing; drop --store");
+  if (const CrewOptions crew = arguments.scale.crew();
+      crew.ray || crew.workers || arguments.scale.shard()) {
+    reject(
+        "a replay measures nothing, so there is no work to share; drop --ray, --workers and "
+        "--shard");
+  }
   ReplayRunner runner(read_results(file));
   const Space& space = spec ? spec->space() : runner.space();
   if (arguments.count) return print_count(space, arguments.format);
@@ -167,8 +170,8 @@ void tune_gemm(const TuneArguments& arguments, const std::string& sizes) {
   const auto workload = gemm::Workload::packed(gemm.problem(sizes), gemm.constraints());
   if (arguments.count)
     return print_count(gemm_space(workload, Device::local().state().description), arguments.format);
-  conclude(arguments, search_gemm(workload, static_cast<int>(arguments.runner.device.value_or(0)),
-                                  search_options(arguments, {})));
+  conclude(arguments,
+           search_gemm(workload, arguments.runner.device, search_options(arguments, {})));
 }
 
 void tune(const TuneArguments& arguments) {
@@ -201,7 +204,8 @@ void declare_search_options(Command& command, TuneArguments& into) {
 }
 
 void declare_measuring_options(Command& command, TuneArguments& into) {
-  command.option("--device N", &into.runner.device, "The CUDA or OpenCL device")
+  command
+      .option("--device N", &into.runner.device, "The CUDA or OpenCL device (default: every GPU)")
       .option("--platform N", &into.runner.platform, "The OpenCL platform")
       .choice("--cache", &into.cache, {"hot", "cold"}, "Whether L2 is emptied before each launch")
       .option("--repeats N", &into.runner.repeats, "Time exactly N runs, instead of until stable")
@@ -222,6 +226,7 @@ void declare_tune(Command& command) {
       .flag("--count", &arguments->count, "Print the number of valid configurations, and stop");
   declare_search_options(command, *arguments);
   declare_measuring_options(command, *arguments);
+  arguments->scale.declare(command);
   arguments->gemm_options.declare(command);
   command
       .option("--output FILE", &arguments->output,

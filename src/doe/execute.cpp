@@ -4,19 +4,27 @@
 #include <sys/file.h>
 
 #include "base/descriptor.hpp"
+#include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/progress.hpp"
 #include "doe/run_maker.hpp"
+#include "store/store.hpp"
 
 namespace tilewise::doe {
 namespace {
 
-std::vector<Run> runs_left(const ResultsFolder& folder, const Design& design) {
-  std::vector<Run> left;
-  for (const Run& run : design.runs) {
-    if (!folder.has_result(run.number)) left.push_back(run);
-  }
-  return left;
+/// A whole plot stays on one machine.
+std::vector<Run> runs_of(const Design& design, Shard shard) {
+  std::vector<Run> runs = design.runs;
+  std::erase_if(runs, [&](const Run& run) {
+    return !shard.takes((run.whole_plot > 0 ? run.whole_plot : run.number) - 1);
+  });
+  return runs;
+}
+
+std::vector<Run> runs_left(const ResultsFolder& folder, std::vector<Run> runs) {
+  std::erase_if(runs, [&](const Run& run) { return folder.has_result(run.number); });
+  return runs;
 }
 
 std::unique_ptr<RunMaker> run_maker_for(const Study& study, std::span<const Run> runs,
@@ -29,28 +37,64 @@ std::unique_ptr<RunMaker> run_maker_for(const Study& study, std::span<const Run>
 }
 
 /// Held until the descriptor closes or the process dies. Some network file systems have no locks.
-Descriptor lock_folder(const std::filesystem::path& path) {
+Descriptor lock_path(const std::filesystem::path& path, int flags, int kind) {
+  Descriptor file(::open(path.c_str(), flags | O_CLOEXEC, 0666));
+  if (::flock(file.get(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    reject("another 'tilewise doe run' holds {}; let it finish", path.string());
+  }
+  return file;
+}
+
+/// A whole study has the folder to itself. Shards share it, each with a lock of its own.
+std::pair<Descriptor, Descriptor> lock_folder(const std::filesystem::path& path,
+                                              std::optional<Shard> shard) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (error) reject("cannot make the folder {}: {}", path.string(), error.message());
-  Descriptor folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (::flock(folder.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    reject("another 'tilewise doe run' is writing to {}; let it finish", path.string());
+  if (!shard) return {lock_path(path, O_RDONLY | O_DIRECTORY, LOCK_EX), Descriptor()};
+  return {lock_path(path, O_RDONLY | O_DIRECTORY, LOCK_SH),
+          lock_path(shard->file_for(path / ".lock"), O_RDWR | O_CREAT, LOCK_EX)};
+}
+
+/// Shards that began at once with other seeds would put other settings under the same numbers.
+void save_order(const ResultsFolder& folder, const Design& design, bool shares_folder) {
+  if (shares_folder) {
+    if (const auto saved = folder.read_order(); saved && saved->design.seed != design.seed) {
+      reject("{} has {}; give every shard the same --seed, or name another --results-dir",
+             folder.order_file().string(), order_origin(saved->design));
+    }
   }
-  return folder;
+  write_file(folder.order_file(), folder.order_text(design));
 }
 
 }  // namespace
 
+std::filesystem::path store_for(const Study& study, const ExecuteOptions& options) {
+  if (!options.shard) return options.store;
+  return options.shard->file_for(options.store.empty() ? ResultsFolder(study).path() / "runs.db"
+                                                       : options.store);
+}
+
 ExecuteSummary execute(const Study& study, const Design& design, const ExecuteOptions& options) {
   const ResultsFolder folder(study);
-  const Descriptor lock = lock_folder(folder.path());
-  const std::vector<Run> left = runs_left(folder, design);
+  const auto locks = lock_folder(folder.path(), options.shard);
+  const std::vector<Run> runs = runs_of(design, options.shard.value_or(Shard{}));
+  const std::vector<Run> left = runs_left(folder, runs);
   const std::unique_ptr<RunMaker> maker = run_maker_for(study, left, options);
   if (!left.empty()) maker->start();
-  write_file(folder.order_file(), folder.order_text(design));
+  save_order(folder, design, options.shard.has_value());
 
-  ExecuteSummary summary{.skipped = static_cast<int>(design.runs.size() - left.size())};
+  ExecuteSummary summary{.skipped = static_cast<int>(runs.size() - left.size())};
+  const std::string job = options.shard ? digest(folder.order_text(design)) : "";
+  const auto save_progress = [&] {
+    if (!options.shard) return;
+    Store::open(store_for(study, options))
+        .add({},
+             ShardProgress{job, fmt::format("doe run {} (runs)", study.file.filename().string()),
+                           *options.shard, left.empty() ? "" : maker->device(), std::ssize(runs),
+                           summary.skipped + summary.made});
+  };
+  save_progress();
   Progress progress("running", std::ssize(left));
   try {
     for (const Run& run : left) {
@@ -60,6 +104,7 @@ ExecuteSummary execute(const Study& study, const Design& design, const ExecuteOp
         summary.failed.push_back(run.number);
       } else {
         ++summary.made;
+        save_progress();
       }
       progress.advance();
     }
@@ -69,8 +114,10 @@ ExecuteSummary execute(const Study& study, const Design& design, const ExecuteOp
   return summary;
 }
 
-std::vector<std::string> rehearse(const Study& study, const Design& design) {
-  const std::vector<Run> left = runs_left(ResultsFolder(study), design);
+std::vector<std::string> rehearse(const Study& study, const Design& design,
+                                  std::optional<Shard> shard) {
+  const std::vector<Run> left =
+      runs_left(ResultsFolder(study), runs_of(design, shard.value_or(Shard{})));
   const ExecuteOptions options;
   const std::unique_ptr<RunMaker> maker = run_maker_for(study, left, options);
   std::vector<std::string> lines;

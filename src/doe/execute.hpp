@@ -9,6 +9,7 @@
 
 #include "doe/results_folder.hpp"
 #include "measure/tuning_spec.hpp"
+#include "store/shards.hpp"
 
 namespace tilewise::doe {
 
@@ -19,7 +20,13 @@ struct ExecuteOptions {
   std::filesystem::path store;
   /// Once this is true, the run under way is abandoned.
   const std::atomic<bool>* cancel = nullptr;
+  /// Only this slice of the runs. Shards share the folder, and each has a store beside `store`, or
+  /// else in the folder, that tells `tilewise merge` how far it has come.
+  std::optional<Shard> shard;
 };
+
+/// The store that gets the measurements. Empty for none.
+std::filesystem::path store_for(const Study& study, const ExecuteOptions& options);
 
 struct ExecuteSummary {
   int made = 0;
@@ -35,6 +42,7 @@ ExecuteSummary execute(const Study& study, const Design& design,
                        const ExecuteOptions& options = {});
 
 /// What `execute` would do, a line for each run. It checks all that it can without running.
-std::vector<std::string> rehearse(const Study& study, const Design& design);
+std::vector<std::string> rehearse(const Study& study, const Design& design,
+                                  std::optional<Shard> shard = {});
 
 }  // namespace tilewise::doe

@@ -17,6 +17,8 @@ class RunMaker {
   virtual std::string describe(const Run& run) const = 0;
   /// Called once, before the first run.
   virtual void start() {}
+  /// What the runs are made on, once started. Empty if there is no telling.
+  virtual std::string device() const { return {}; }
   /// What went wrong, if anything. Throws Cancelled, or any error that would stop every run alike.
   virtual std::optional<std::string> make(const Run& run) = 0;
 };

@@ -58,7 +58,8 @@ class SpecificationRunMaker final : public RunMaker {
         spec_(study.execution.specification),
         search_(read_search_options(spec_)),
         settings_(options.runner),
-        cancel_(options.cancel) {
+        cancel_(options.cancel),
+        shares_folder_(options.shard.has_value()) {
     check_parameter_names(study, spec_.space());
     for (const Run& run : runs) {
       Variables configuration = configuration_of(study, spec_.space(), run);
@@ -71,7 +72,7 @@ class SpecificationRunMaker final : public RunMaker {
       search_.objectives.push_back({response.name, response.goal == Response::Goal::maximize});
     }
     search_.strategy = "exhaustive";
-    search_.store = options.store;
+    search_.store = store_for(study, options);
     search_.resume = false;
     search_.timeout_seconds = study.execution.timeout_seconds.value_or(search_.timeout_seconds);
     settings_.energy = check_metrics(spec_, search_);
@@ -91,6 +92,8 @@ class SpecificationRunMaker final : public RunMaker {
     session_.emplace(spec_.space(), experiment, search_);
     note("running {} on {}", experiment.kernel, experiment.device);
   }
+
+  std::string device() const override { return pipeline_->traits().experiment.device; }
 
   std::optional<std::string> make(const Run& run) override {
     const Variables configuration = configuration_of(study_, spec_.space(), run);
@@ -137,7 +140,7 @@ class SpecificationRunMaker final : public RunMaker {
                         {"versions", experiment.versions},
                         {"method", experiment.method},
                         {"source", experiment.source}};
-    if (folder_.last_result() == 0 || !std::filesystem::exists(file)) {
+    if ((folder_.last_result() == 0 && !shares_folder_) || !std::filesystem::exists(file)) {
       return write_file(file, encode_variables(now) + "\n");
     }
     const JsonDocument then(file);
@@ -164,6 +167,7 @@ class SpecificationRunMaker final : public RunMaker {
   SearchOptions search_;
   RunnerSettings settings_;
   const std::atomic<bool>* cancel_;
+  bool shares_folder_;
   std::deque<Variables> to_build_;
   std::map<std::string, SharedBuild> builds_;
   std::unique_ptr<Runner> runner_;

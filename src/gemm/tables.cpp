@@ -1,6 +1,7 @@
 #include "gemm/tables.hpp"
 
 #include <limits>
+#include <unordered_map>
 
 #include "base/error.hpp"
 #include "gemm/names.hpp"
@@ -32,10 +33,14 @@ void read_column(const Table& table, std::string_view name, T Record::* member,
                  std::vector<Record>& records, bool required = false) {
   const std::optional<std::size_t> column = required ? table.column(name) : table.find(name);
   if (!column) return;
+  // Tables of timings have millions of rows, and few values in a column.
+  std::unordered_map<std::string_view, T> known;
   for (std::size_t row = 0; row < records.size(); ++row) {
-    if (required || !table.text(row, *column).empty()) {
-      records[row].*member = cell_value<T>(table, row, *column);
-    }
+    const std::string_view cell = table.text(row, *column);
+    if (!required && cell.empty()) continue;
+    const auto [value, is_new] = known.try_emplace(cell);
+    if (is_new) value->second = cell_value<T>(table, row, *column);
+    records[row].*member = value->second;
   }
 }
 

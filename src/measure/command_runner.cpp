@@ -61,7 +61,8 @@ class CommandRunner final : public Runner {
                            "command, " + repetition_.text(), source},
             .compiles = spec_.build.mentions("dir") || spec_.run.mentions("dir"),
             .runs_on_cpu = true,
-            .writes_sources = true};
+            .writes_sources = true,
+            .builds_in_place = !spec_.build.words.empty() && !spec_.build.mentions("dir")};
   }
 
   Build build(const Trial& trial) override {

@@ -56,7 +56,8 @@ class CudaBackend final : public KernelBackend {
     return {.name = cuda::device_name(spec_.device),
             .versions = fmt::format("CUDA driver {}.{}, NVRTC {}", driver / 1000,
                                     driver % 1000 / 10, cuda::nvrtc_version().text()),
-            .pci_address = address.data()};
+            .pci_address = address.data(),
+            .count = cuda::device_count()};
   }
 
   Build compile(const KernelProgram& program, const std::string& source,

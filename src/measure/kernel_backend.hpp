@@ -31,6 +31,8 @@ class KernelBackend {
     bool is_cpu = false;
     /// Empty unless NVML may know the device.
     std::string pci_address;
+    /// The devices that its number chooses among.
+    int count = 1;
   };
 
   virtual ~KernelBackend() = default;

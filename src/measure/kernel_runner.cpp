@@ -52,7 +52,8 @@ class KernelRunner final : public Runner {
     return {.experiment = {spec_.program.name, spec_.constants, device.name, device.versions,
                            method, source.hex()},
             .compiles = true,
-            .runs_on_cpu = device.is_cpu};
+            .runs_on_cpu = device.is_cpu,
+            .gpus = device.is_cpu ? 0 : device.count};
   }
 
   Build build(const Trial& trial) override { return compile(spec_.program, trial.configuration); }

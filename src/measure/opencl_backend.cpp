@@ -40,7 +40,8 @@ class OpenClBackend final : public KernelBackend {
         .name = opencl::device_text(device_, CL_DEVICE_NAME),
         .versions = fmt::format("{}, driver {}", opencl::device_text(device_, CL_DEVICE_VERSION),
                                 opencl::device_text(device_, CL_DRIVER_VERSION)),
-        .is_cpu = (device_number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0};
+        .is_cpu = (device_number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0,
+        .count = devices_on_platform()};
   }
 
   Build compile(const KernelProgram& program, const std::string& source,
@@ -106,6 +107,14 @@ class OpenClBackend final : public KernelBackend {
   }
 
  private:
+  int devices_on_platform() const {
+    std::array<cl_platform_id, 1> platform{};
+    cl_.clGetDeviceInfo(device_, CL_DEVICE_PLATFORM, sizeof platform, platform.data(), nullptr);
+    cl_uint count = 1;
+    cl_.clGetDeviceIDs(platform.front(), CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+    return static_cast<int>(count);
+  }
+
   cl_ulong device_number(cl_device_info what) const {
     cl_ulong number = 0;
     cl_.clGetDeviceInfo(device_, what, sizeof number, &number, nullptr);

@@ -22,6 +22,10 @@ struct RunnerTraits {
   bool noisy = true;
   /// Whether running it may itself change the files behind `experiment.source`.
   bool writes_sources = false;
+  /// Whether each build overwrites the last, so that two such runners can't work at once.
+  bool builds_in_place = false;
+  /// How many GPUs there are to choose among. None, for work that doesn't run on one.
+  int gpus = 0;
 };
 
 /// One configuration to build and run.
@@ -56,6 +60,12 @@ struct Build {
 class Cancelled : public Error {
  public:
   Cancelled() : Error("cancelled") {}
+};
+
+/// The runner's machine has gone, through no fault of the configuration. Another may take over.
+class WorkerLost : public Error {
+ public:
+  using Error::Error;
 };
 
 /// Turns a configuration into a measurement, or into a named kind of failure. An exception means

@@ -74,21 +74,41 @@ TuningSpec::TuningSpec(std::string text, std::filesystem::path path)
 }
 
 std::unique_ptr<Runner> TuningSpec::make_runner(const RunnerSettings& settings) const {
+  check(settings);
+  return make_worker_runner(job(settings));
+}
+
+Crew TuningSpec::make_crew(const RunnerSettings& settings, const CrewOptions& options) const {
+  check(settings);
+  const auto device = is_command() ? std::nullopt : root().at("KernelSpecification").find("Device");
+  const bool names_device = settings.device || (device && device->find("DeviceId"));
+  const auto job_on = [&](std::optional<int> gpu) {
+    RunnerSettings its = settings;
+    if (gpu && !names_device) its.device = *gpu;
+    return job(its);
+  };
+  return {job_on, options};
+}
+
+void TuningSpec::check(const RunnerSettings& settings) const {
   read_runner(settings);
   if (!is_command() && items_of(root().at("KernelSpecification"), "ReferenceArguments").empty() &&
       !root().at("KernelSpecification").find("ReferenceKernel")) {
     warn("{} has no ReferenceKernel or ReferenceArguments, so a wrong answer can win",
          path_.string());
   }
-  return make_worker_runner({worker_kind, encode_variables({
-                                              {"text", text_},
-                                              {"path", (folder() / path_.filename()).string()},
-                                              {"platform", value_or_none(settings.platform)},
-                                              {"device", value_or_none(settings.device)},
-                                              {"cold_cache", value_or_none(settings.cold_cache)},
-                                              {"repeats", value_or_none(settings.repeats)},
-                                              {"energy", settings.energy},
-                                          })});
+}
+
+WorkerJob TuningSpec::job(const RunnerSettings& settings) const {
+  return {worker_kind, encode_variables({
+                           {"text", text_},
+                           {"path", (folder() / path_.filename()).string()},
+                           {"platform", value_or_none(settings.platform)},
+                           {"device", value_or_none(settings.device)},
+                           {"cold_cache", value_or_none(settings.cold_cache)},
+                           {"repeats", value_or_none(settings.repeats)},
+                           {"energy", settings.energy},
+                       })};
 }
 
 std::unique_ptr<Runner> TuningSpec::make_runner_in_worker(const std::string& options) {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/json.hpp"
-#include "measure/runner.hpp"
+#include "measure/crew.hpp"
 #include "space/space.hpp"
 
 namespace tilewise {
@@ -35,6 +35,8 @@ class TuningSpec {
 
   /// Checks all that can be checked without running, then starts a worker.
   std::unique_ptr<Runner> make_runner(const RunnerSettings& settings = {}) const;
+  /// The same, on every GPU unless the settings or the file name one.
+  Crew make_crew(const RunnerSettings& settings, const CrewOptions& options) const;
 
   /// The kind of WorkerJob that `make_runner` sends, and the factory that a worker needs for it.
   static constexpr const char* worker_kind = "spec";
@@ -42,6 +44,8 @@ class TuningSpec {
 
  private:
   std::filesystem::path folder() const;
+  void check(const RunnerSettings& settings) const;
+  WorkerJob job(const RunnerSettings& settings) const;
   /// Reads the section that says what to run. The result makes a runner in the calling process.
   std::function<std::unique_ptr<Runner>()> read_runner(const RunnerSettings& settings) const;
 

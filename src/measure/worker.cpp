@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 
 #include <cerrno>
 #include <mutex>
@@ -12,10 +11,8 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/stopwatch.hpp"
-#include "base/subprocess.hpp"
 #include "base/text.hpp"
 #include "measure/source_files.hpp"
-#include "measure/worker_protocol.hpp"
 
 namespace tilewise {
 namespace {
@@ -27,21 +24,20 @@ constexpr off_t last_words_length = 2000;
 /// A worker's answer, or how it came to give none.
 struct WorkerReply {
   Status status = Status::ok;
-  std::string text;
+  std::string fault;
+  protocol::Message answer;
 };
 
 class WorkerProcess {
  public:
-  WorkerProcess() : output_(::memfd_create("tilewise-worker-output", MFD_CLOEXEC)) {
-    int ends[2];
-    if (!output_ || ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-      fail("cannot start a worker: {}", system_message(errno));
-    }
-    socket_ = Descriptor(ends[0]);
-    const Descriptor theirs(ends[1]);
+  explicit WorkerProcess(std::vector<std::string> command)
+      : output_(::memfd_create("tilewise-worker-output", MFD_CLOEXEC)) {
+    if (!output_) fail("cannot start a worker: {}", system_message(errno));
+    if (command.empty()) command = {worker_executable().string(), "worker"};
+    const Descriptor theirs = channel_.open_pair();
     ::fcntl(output_.get(), F_SETFL, O_APPEND);
     const int output = debug_enabled() ? STDERR_FILENO : output_.get();
-    process_.emplace(Invocation{{worker_executable().string(), "worker"}},
+    process_.emplace(Invocation{std::move(command)},
                      std::map<int, int>{{STDOUT_FILENO, output},
                                         {STDERR_FILENO, output},
                                         {protocol::worker_descriptor, theirs.get()}});
@@ -50,30 +46,30 @@ class WorkerProcess {
   /// Throws what the worker's runner threw.
   WorkerReply call(const protocol::Message& request, double timeout_seconds,
                    const std::atomic<bool>* cancel) {
-    std::ignore = ::ftruncate(output_.get(), 0);
-    protocol::send(socket_.get(), request);
+    // What a worker prints as it starts may be why it never answers.
+    if (std::exchange(was_called_, true)) std::ignore = ::ftruncate(output_.get(), 0);
+    channel_.send(request);
     while (true) {
       const Stopwatch silence;
       bool late = false;
-      auto reply = protocol::receive(socket_.get(), [&] {
+      auto reply = channel_.receive([&] {
         late = silence.seconds() > timeout_seconds;
         return !late && (cancel == nullptr || !*cancel);
       });
       if (cancel != nullptr && *cancel) throw Cancelled();
       if (late) return {Status::timeout, timeout_message(timeout_seconds)};
-      if (!reply || reply->empty()) return {Status::crash, obituary()};
-      if (reply->front() == "done") return {Status::ok, std::move(reply->back())};
-      if (reply->front() == "rejected") throw InputError(reply->back());
-      if (reply->front() == "failed") throw Error(reply->back());
-      timeout_seconds = to_real(reply->back()).value_or(0);
+      if (!reply) return {Status::crash, obituary()};
+      protocol::throw_if_refused(*reply);
+      if (reply->text("reply") != "allow") return {.answer = *std::move(reply)};
+      timeout_seconds = reply->number("seconds").value_or(0);
     }
   }
 
   /// For a step without which nothing can be measured.
-  std::string require(const protocol::Message& request, const std::atomic<bool>* cancel) {
+  protocol::Message require(const protocol::Message& request, const std::atomic<bool>* cancel) {
     WorkerReply reply = call(request, setup_timeout_seconds, cancel);
-    if (reply.status != Status::ok) fail("a worker could not get ready: {}", reply.text);
-    return std::move(reply.text);
+    if (reply.status != Status::ok) fail("a worker could not get ready: {}", reply.fault);
+    return std::move(reply.answer);
   }
 
  private:
@@ -87,8 +83,9 @@ class WorkerProcess {
   }
 
   Descriptor output_;
-  Descriptor socket_;
+  protocol::Channel channel_;
   std::optional<Process> process_;
+  bool was_called_ = false;
 };
 
 /// A batch scheduler ends a job by signalling all its processes, in any order. A worker that got
@@ -101,7 +98,7 @@ void rule_out_shutdown(const Trial& trial) {
 class WorkerRunner final : public Runner {
  public:
   explicit WorkerRunner(WorkerJob job) : job_(std::move(job)) {
-    idle_.push_back(std::make_unique<WorkerProcess>());
+    idle_.push_back(std::make_unique<WorkerProcess>(job_.command));
     traits_ = open(*idle_.back(), nullptr);
   }
 
@@ -110,11 +107,12 @@ class WorkerRunner final : public Runner {
   Build build(const Trial& trial) override {
     std::unique_ptr<WorkerProcess> worker = hire(trial);
     const WorkerReply reply =
-        worker->call({"build", protocol::pack(trial)}, trial.build_timeout_seconds, trial.cancel);
-    if (reply.status != Status::ok) return {reply.status, reply.text};
+        worker->call(protocol::build_request(trial), trial.build_timeout_seconds, trial.cancel);
+    if (reply.status == Status::crash) rule_out_shutdown(trial);
+    if (reply.status != Status::ok) return {reply.status, reply.fault};
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(worker));
-    return protocol::unpacked<Build>(reply.text);
+    return protocol::build_in(reply.answer);
   }
 
   Measurement run(const Trial& trial, const Build& build) override {
@@ -122,12 +120,12 @@ class WorkerRunner final : public Runner {
     std::unique_ptr<WorkerProcess> worker = std::move(measurer_);
     if (!worker) {
       worker = hire(trial);
-      worker->require({"start"}, trial.cancel);
+      worker->require({{{"verb", "start"}}}, trial.cancel);
     }
-    const WorkerReply reply = worker->call({"run", protocol::pack(trial), protocol::pack(build)},
-                                           trial.timeout_seconds, trial.cancel);
-    auto measurement = reply.status == Status::ok ? protocol::unpacked<Measurement>(reply.text)
-                                                  : Measurement::failure(reply.status, reply.text);
+    const WorkerReply reply =
+        worker->call(protocol::run_request(trial, build), trial.timeout_seconds, trial.cancel);
+    auto measurement = reply.status == Status::ok ? protocol::measurement_in(reply.answer)
+                                                  : Measurement::failure(reply.status, reply.fault);
     if (measurement.status == Status::crash) rule_out_shutdown(trial);
     if (measurement.ok() || measurement.status == Status::invalid) measurer_ = std::move(worker);
     return measurement;
@@ -135,8 +133,7 @@ class WorkerRunner final : public Runner {
 
  private:
   RunnerTraits open(WorkerProcess& worker, const std::atomic<bool>* cancel) const {
-    return protocol::unpacked<RunnerTraits>(
-        worker.require({"open", std::string(protocol::version), job_.kind, job_.options}, cancel));
+    return protocol::traits_in(worker.require(job_.opening(), cancel));
   }
 
   std::unique_ptr<WorkerProcess> hire(const Trial& trial) {
@@ -145,7 +142,7 @@ class WorkerRunner final : public Runner {
       idle_.pop_back();
       return worker;
     }
-    auto worker = std::make_unique<WorkerProcess>();
+    auto worker = std::make_unique<WorkerProcess>(job_.command);
     Experiment now = open(*worker, trial.cancel).experiment;
     if (traits_.writes_sources) now.source = traits_.experiment.source;
     if (now != traits_.experiment) {
@@ -163,6 +160,18 @@ class WorkerRunner final : public Runner {
 };
 
 }  // namespace
+
+protocol::Message WorkerJob::opening() const {
+  return {{{"verb", "open"},
+           {"version", protocol::version},
+           {"kind", kind},
+           {"options", options},
+           {"command", Value(Value::List(command.begin(), command.end()))}}};
+}
+
+Invocation python_invocation(const std::string& module) {
+  return {{environment_variable("TILEWISE_PYTHON").value_or("python3"), "-m", module}};
+}
 
 std::unique_ptr<Runner> make_worker_runner(WorkerJob job) {
   return std::make_unique<WorkerRunner>(std::move(job));

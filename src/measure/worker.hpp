@@ -6,7 +6,8 @@
 #include <memory>
 #include <string>
 
-#include "measure/runner.hpp"
+#include "base/subprocess.hpp"
+#include "measure/worker_protocol.hpp"
 
 namespace tilewise {
 
@@ -16,7 +17,16 @@ struct WorkerJob {
   std::string kind;
   /// For that kind's factory, which alone gives it meaning.
   std::string options;
+  /// A program that speaks the protocol. Empty for `tilewise worker`.
+  std::vector<std::string> command;
+
+  /// The first request that a worker gets.
+  protocol::Message opening() const;
+  bool operator==(const WorkerJob&) const = default;
 };
+
+/// A job whose worker only stands over the workers of `job`, as `make_worker_runner` does here.
+WorkerJob supervised(const WorkerJob& job);
 
 /// A runner whose builds and runs happen in `tilewise worker` processes: one that measures, and
 /// one for each concurrent build. A crash or a hang becomes a failed measurement. After any
@@ -32,5 +42,8 @@ void serve_worker(const std::map<std::string, RunnerFactory>& kinds);
 /// The `tilewise` executable: TILEWISE_WORKER, or else the one beside this program or library,
 /// or else the one on the PATH.
 std::filesystem::path worker_executable();
+
+/// Runs a module in TILEWISE_PYTHON, or else in python3.
+Invocation python_invocation(const std::string& module);
 
 }  // namespace tilewise

@@ -3,10 +3,12 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <cerrno>
-#include <cstring>
-#include <type_traits>
+#include <charconv>
 
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "store/encoding.hpp"
 #include "store/json_cursor.hpp"
 
@@ -14,126 +16,106 @@ namespace tilewise::protocol {
 namespace {
 
 // A kernel that overwrites its worker's memory can make it send anything.
-constexpr std::uint64_t longest_message = std::uint64_t{1} << 30U;
+constexpr std::size_t longest_message = std::size_t{1} << 30U;
 
-class Packer {
- public:
-  template <typename... Fields>
-  void operator()(const Fields&... fields) {
-    (put(fields), ...);
-  }
-  std::string bytes;
-
- private:
-  template <typename T>
-    requires std::is_trivially_copyable_v<T>
-  void put(const T& plain) {
-    bytes.append(reinterpret_cast<const char*>(&plain), sizeof plain);
-  }
-  void put(const std::string& text) {
-    put(std::uint64_t{text.size()});
-    bytes += text;
-  }
-  template <typename T>
-  void put(const std::vector<T>& items) {
-    put(std::uint64_t{items.size()});
-    for (const T& item : items) put(item);
-  }
-  void put(const std::filesystem::path& path) { put(path.string()); }
-  void put(const Variables& variables) { put(encode_variables(variables)); }
-  void put(const Metrics& metrics) { put(encode_metrics(metrics)); }
-};
-
-class Unpacker {
- public:
-  explicit Unpacker(std::string_view bytes) : bytes_(bytes) {}
-
-  template <typename... Fields>
-  void operator()(Fields&... fields) {
-    (get(fields), ...);
-  }
-
- private:
-  std::string_view take(std::size_t count) {
-    if (count > bytes_.size()) fail("a worker's message is damaged");
-    const std::string_view taken = bytes_.substr(0, count);
-    bytes_.remove_prefix(count);
-    return taken;
-  }
-  std::uint64_t take_length() {
-    std::uint64_t length = 0;
-    get(length);
-    return length;
-  }
-  template <typename T>
-    requires std::is_trivially_copyable_v<T>
-  void get(T& plain) {
-    std::memcpy(&plain, take(sizeof plain).data(), sizeof plain);
-  }
-  void get(std::string& text) { text = take(take_length()); }
-  template <typename T>
-  void get(std::vector<T>& items) {
-    for (std::uint64_t left = take_length(); left > 0; --left) get(items.emplace_back());
-  }
-  void get(std::filesystem::path& path) { path = take(take_length()); }
-  void get(Variables& variables) { variables = json().variables(); }
-  void get(Metrics& metrics) { metrics = json().metrics(); }
-  JsonCursor json() { return {take(take_length()), "a worker's message"}; }
-
-  std::string_view bytes_;
-};
-
-/// Lists each type's fields once, for both directions.
-template <typename Archive, typename T>
-void transfer(Archive&& archive, T& it) {
-  using Plain = std::remove_const_t<T>;
-  if constexpr (std::is_same_v<Plain, RunnerTraits>) {
-    auto& experiment = it.experiment;
-    archive(experiment.kernel, experiment.problem, experiment.device, experiment.versions,
-            experiment.method, experiment.source, it.compiles, it.runs_on_cpu, it.noisy,
-            it.writes_sources);
-  } else if constexpr (std::is_same_v<Plain, Trial>) {
-    archive(it.configuration, it.metric, it.cutoff_ms, it.timeout_seconds, it.build_timeout_seconds,
-            it.folder);
-  } else if constexpr (std::is_same_v<Plain, Build>) {
-    archive(it.status, it.message, it.binary, it.entry);
-  } else if constexpr (std::is_same_v<Plain, Measurement>) {
-    archive(it.status, it.metrics, it.samples, it.message, it.compile_ms);
-  } else {
-    archive(it);
-  }
+std::string to_hex(std::string_view bytes) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string hex;
+  for (const unsigned char byte : bytes) hex += {digits[byte / 16], digits[byte % 16]};
+  return hex;
 }
 
-template <typename T>
-std::string packed(const T& value) {
-  Packer packer;
-  transfer(packer, value);
-  return std::move(packer.bytes);
+std::string from_hex(std::string_view hex) {
+  std::string bytes(hex.size() / 2, '\0');
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    unsigned byte = 0;
+    std::from_chars(hex.data() + 2 * i, hex.data() + 2 * i + 2, byte, 16);
+    bytes[i] = static_cast<char>(byte);
+  }
+  return bytes;
 }
 
-bool read_exactly(int socket, char* bytes, std::size_t count,
-                  const std::function<bool()>& keep_waiting) {
-  while (count > 0) {
-    pollfd readable{.fd = socket, .events = POLLIN};
-    if (::poll(&readable, 1, 20) <= 0) {
-      if (!keep_waiting()) return false;
-      continue;
-    }
-    const ssize_t got = ::recv(socket, bytes, count, 0);
-    if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) return false;
-    bytes += got;
-    count -= got;
-  }
-  return true;
+Status status_in(const Message& message) {
+  const std::string name = message.text("status");
+  const std::optional<Status> status = name.empty() ? Status::ok : status_named(name);
+  if (!status) fail("a worker reported the unknown status {}", in_quotes(name));
+  return *status;
+}
+
+Variables fields_of(const Build& build) {
+  return {{"status", std::string(status_name(build.status))},
+          {"message", build.message},
+          {"binary", to_hex(build.binary)},
+          {"entry", build.entry}};
+}
+
+Message done_with(Message message) {
+  message.fields["reply"] = "done";
+  return message;
 }
 
 }  // namespace
 
-bool send(int socket, const Message& message) {
-  const std::string frame = packed(packed(message));
-  for (std::string_view rest = frame; !rest.empty();) {
-    const ssize_t sent = ::send(socket, rest.data(), rest.size(), MSG_NOSIGNAL);
+std::string Message::text(std::string_view key) const {
+  const auto found = fields.find(key);
+  return found != fields.end() && found->second.is_string() ? found->second.as_string() : "";
+}
+
+std::optional<double> Message::number(std::string_view key) const {
+  const auto found = fields.find(key);
+  if (found == fields.end() || !found->second.is_number()) return std::nullopt;
+  return found->second.as_real();
+}
+
+Value::List Message::list(std::string_view key) const {
+  const auto found = fields.find(key);
+  return found != fields.end() && found->second.is_list() ? found->second.as_list() : Value::List{};
+}
+
+std::string Message::json() const {
+  std::string line = encode_variables(fields);
+  const auto add = [&](std::string_view key, const std::string& object) {
+    if (object == "{}") return;
+    line.pop_back();
+    line += fmt::format(R"({}"{}":{}}})", line.size() > 1 ? "," : "", key, object);
+  };
+  add("configuration", encode_variables(configuration));
+  add("problem", encode_variables(problem));
+  add("metrics", encode_metrics(metrics));
+  return line;
+}
+
+Message Message::parse(std::string_view json) {
+  Message message;
+  JsonCursor cursor(json, "a worker's message");
+  cursor.members([&](const std::string& key) {
+    if (key == "configuration") {
+      message.configuration = cursor.variables();
+    } else if (key == "problem") {
+      message.problem = cursor.variables();
+    } else if (key == "metrics") {
+      message.metrics = cursor.metrics();
+    } else {
+      message.fields[key] = cursor.value();
+    }
+  });
+  cursor.finish();
+  return message;
+}
+
+Descriptor Channel::open_pair() {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    fail("cannot make a socket for a worker: {}", system_message(errno));
+  }
+  socket_ = Descriptor(ends[0]);
+  return Descriptor(ends[1]);
+}
+
+bool Channel::send(const Message& message) const {
+  const std::string line = message.json() + '\n';
+  for (std::string_view rest = line; !rest.empty();) {
+    const ssize_t sent = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno == EINTR) continue;
     if (sent < 0) return false;
     rest.remove_prefix(sent);
@@ -141,29 +123,119 @@ bool send(int socket, const Message& message) {
   return true;
 }
 
-std::optional<Message> receive(int socket, const std::function<bool()>& keep_waiting) {
-  std::uint64_t length = 0;
-  if (!read_exactly(socket, reinterpret_cast<char*>(&length), sizeof length, keep_waiting) ||
-      length > longest_message) {
+std::optional<Message> Channel::receive(const std::function<bool()>& keep_waiting) {
+  std::size_t end = unread_.find('\n');
+  while (end == std::string::npos) {
+    pollfd readable{.fd = socket_.get(), .events = POLLIN};
+    if (::poll(&readable, 1, 20) <= 0) {
+      if (!keep_waiting()) return std::nullopt;
+      continue;
+    }
+    std::array<char, 65536> chunk;
+    const ssize_t got = ::recv(socket_.get(), chunk.data(), chunk.size(), 0);
+    if (got < 0 && errno == EINTR) continue;
+    if (got <= 0 || unread_.size() > longest_message) return std::nullopt;
+    unread_.append(chunk.data(), got);
+    end = unread_.find('\n', unread_.size() - got);
+  }
+  const std::string line = unread_.substr(0, end);
+  unread_.erase(0, end + 1);
+  try {
+    return Message::parse(line);
+  } catch (const InputError& damage) {
+    debug("{}", damage.what());
     return std::nullopt;
   }
-  std::string body(length, '\0');
-  if (!read_exactly(socket, body.data(), length, keep_waiting)) return std::nullopt;
-  Message message;
-  transfer(Unpacker(body), message);
-  return message;
 }
 
-std::string pack(const RunnerTraits& traits) { return packed(traits); }
-std::string pack(const Trial& trial) { return packed(trial); }
-std::string pack(const Build& build) { return packed(build); }
-std::string pack(const Measurement& measurement) { return packed(measurement); }
+void throw_if_refused(const Message& reply) {
+  const std::string kind = reply.text("reply");
+  if (kind == "rejected") throw InputError(reply.text("message"));
+  if (kind == "failed") throw Error(reply.text("message"));
+}
 
-void unpack(std::string_view bytes, RunnerTraits& traits) { transfer(Unpacker(bytes), traits); }
-void unpack(std::string_view bytes, Trial& trial) { transfer(Unpacker(bytes), trial); }
-void unpack(std::string_view bytes, Build& build) { transfer(Unpacker(bytes), build); }
-void unpack(std::string_view bytes, Measurement& measurement) {
-  transfer(Unpacker(bytes), measurement);
+Message build_request(const Trial& trial) {
+  return {.fields = {{"verb", "build"},
+                     {"metric", trial.metric},
+                     {"cutoff_ms", trial.cutoff_ms ? Value(*trial.cutoff_ms) : Value()},
+                     {"timeout", trial.timeout_seconds},
+                     {"build_timeout", trial.build_timeout_seconds},
+                     {"folder", trial.folder.string()}},
+          .configuration = trial.configuration};
+}
+
+Message run_request(const Trial& trial, const Build& build) {
+  Message request = build_request(trial);
+  request.fields["verb"] = "run";
+  request.fields.merge(fields_of(build));
+  return request;
+}
+
+Message reply_with(const RunnerTraits& traits) {
+  const Experiment& experiment = traits.experiment;
+  return done_with({.fields = {{"kernel", experiment.kernel},
+                               {"device", experiment.device},
+                               {"versions", experiment.versions},
+                               {"method", experiment.method},
+                               {"source", experiment.source},
+                               {"compiles", traits.compiles},
+                               {"runs_on_cpu", traits.runs_on_cpu},
+                               {"noisy", traits.noisy},
+                               {"writes_sources", traits.writes_sources},
+                               {"builds_in_place", traits.builds_in_place},
+                               {"gpus", traits.gpus}},
+                    .problem = experiment.problem});
+}
+
+Message reply_with(const Build& build) { return done_with({fields_of(build)}); }
+
+Message reply_with(const Measurement& measurement) {
+  const std::vector<double>& samples = measurement.samples;
+  return done_with({.fields = {{"status", std::string(status_name(measurement.status))},
+                               {"message", measurement.message},
+                               {"samples", Value(Value::List(samples.begin(), samples.end()))},
+                               {"compile_ms", measurement.compile_ms}},
+                    .metrics = measurement.metrics});
+}
+
+RunnerTraits traits_in(const Message& message) {
+  const auto flag = [&](std::string_view key) { return message.number(key).value_or(0) != 0; };
+  return {.experiment = {message.text("kernel"), message.problem, message.text("device"),
+                         message.text("versions"), message.text("method"), message.text("source")},
+          .compiles = flag("compiles"),
+          .runs_on_cpu = flag("runs_on_cpu"),
+          .noisy = message.number("noisy") != 0,
+          .writes_sources = flag("writes_sources"),
+          .builds_in_place = flag("builds_in_place"),
+          .gpus = static_cast<int>(message.number("gpus").value_or(0))};
+}
+
+Trial trial_in(const Message& message) {
+  Trial trial{.configuration = message.configuration,
+              .metric = message.text("metric"),
+              .cutoff_ms = message.number("cutoff_ms"),
+              .folder = message.text("folder")};
+  trial.timeout_seconds = message.number("timeout").value_or(trial.timeout_seconds);
+  trial.build_timeout_seconds =
+      message.number("build_timeout").value_or(trial.build_timeout_seconds);
+  return trial;
+}
+
+Build build_in(const Message& message) {
+  return {status_in(message), message.text("message"), from_hex(message.text("binary")),
+          message.text("entry")};
+}
+
+Measurement measurement_in(const Message& message) {
+  const Status status = status_in(message);
+  Measurement measurement = status == Status::ok
+                                ? Measurement::of(message.metrics)
+                                : Measurement::failure(status, message.text("message"));
+  for (const Value& sample : message.list("samples")) {
+    if (sample.is_number()) measurement.samples.push_back(sample.as_real());
+  }
+  measurement.compile_ms = message.number("compile_ms").value_or(0);
+  return measurement;
 }
 
 }  // namespace tilewise::protocol

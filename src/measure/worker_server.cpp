@@ -9,12 +9,13 @@
 
 #include "base/files.hpp"
 #include "measure/worker.hpp"
-#include "measure/worker_protocol.hpp"
 
 namespace tilewise {
 namespace {
 
 using protocol::worker_descriptor;
+
+constexpr const char* supervisor_kind = "supervisor";
 
 std::atomic<bool> parent_has_gone = false;
 
@@ -32,60 +33,78 @@ void die_with_parent() {
   }).detach();
 }
 
+std::unique_ptr<Runner> make_supervisor(const std::string& options) {
+  const protocol::Message opening = protocol::Message::parse(options);
+  WorkerJob job{opening.text("kind"), opening.text("options")};
+  for (const Value& word : opening.list("command")) job.command.push_back(word.as_string());
+  return make_worker_runner(std::move(job));
+}
+
 class WorkerServer {
  public:
-  explicit WorkerServer(const std::map<std::string, RunnerFactory>& kinds) : kinds_(&kinds) {}
+  explicit WorkerServer(std::map<std::string, RunnerFactory> kinds) : kinds_(std::move(kinds)) {
+    kinds_.emplace(supervisor_kind, make_supervisor);
+  }
 
-  protocol::Message reply_to(const protocol::Message& request) {
-    try {
-      return {"done", carry_out(request)};
-    } catch (const InputError& error) {
-      return {"rejected", error.what()};
-    } catch (const std::exception& error) {
-      return {"failed", error.what()};
+  void serve() {
+    while (const auto request = channel_.receive([] { return true; })) {
+      if (!channel_.send(reply_to(*request))) return;
     }
   }
 
  private:
-  std::string carry_out(const protocol::Message& request) {
-    const std::string& verb = request.at(0);
-    if (verb == "open") return open(request.at(1), request.at(2), request.at(3));
-    if (verb == "build") return protocol::pack(runner_->build(trial(request.at(1))));
-    if (verb == "run") {
-      return protocol::pack(
-          runner_->run(trial(request.at(1)), protocol::unpacked<Build>(request.at(2))));
+  protocol::Message reply_to(const protocol::Message& request) {
+    try {
+      return carry_out(request);
+    } catch (const InputError& error) {
+      return {{{"reply", "rejected"}, {"message", error.what()}}};
+    } catch (const std::exception& error) {
+      return {{{"reply", "failed"}, {"message", error.what()}}};
     }
-    runner_->start();
-    return {};
   }
 
-  std::string open(const std::string& version, const std::string& kind,
-                   const std::string& options) {
-    const auto factory = kinds_->find(kind);
-    if (version != protocol::version || factory == kinds_->end()) {
+  protocol::Message carry_out(const protocol::Message& request) {
+    const std::string verb = request.text("verb");
+    if (verb == "open") open(request);
+    if (!runner_) fail("a worker must be opened before it can {}", verb);
+    if (verb == "build") return protocol::reply_with(runner_->build(trial(request)));
+    if (verb == "run") {
+      return protocol::reply_with(runner_->run(trial(request), protocol::build_in(request)));
+    }
+    if (verb != "start") return protocol::reply_with(runner_->describe());
+    runner_->start();
+    return {{{"reply", "done"}}};
+  }
+
+  void open(const protocol::Message& request) {
+    const auto factory = kinds_.find(request.text("kind"));
+    if (request.number("version") != protocol::version || factory == kinds_.end()) {
       fail(
           "the worker {} is from another release; set TILEWISE_WORKER to this release's "
           "'tilewise' executable",
           executable_path().string());
     }
-    runner_ = factory->second(options);
-    return protocol::pack(runner_->describe());
+    runner_ = factory->second(request.text("options"));
   }
 
-  static Trial trial(std::string_view bytes) {
-    auto trial = protocol::unpacked<Trial>(bytes);
+  Trial trial(const protocol::Message& request) const {
+    Trial trial = protocol::trial_in(request);
     trial.cancel = &parent_has_gone;
-    trial.allow = [](double seconds) {
-      protocol::send(worker_descriptor, {"allow", fmt::format("{}", seconds)});
+    trial.allow = [this](double seconds) {
+      channel_.send({{{"reply", "allow"}, {"seconds", seconds}}});
     };
     return trial;
   }
 
-  const std::map<std::string, RunnerFactory>* kinds_;
+  /// A copy, since `die_with_parent` watches the descriptor until the process ends.
+  protocol::Channel channel_{Descriptor(::fcntl(worker_descriptor, F_DUPFD_CLOEXEC, 0))};
+  std::map<std::string, RunnerFactory> kinds_;
   std::unique_ptr<Runner> runner_;
 };
 
 }  // namespace
+
+WorkerJob supervised(const WorkerJob& job) { return {supervisor_kind, job.opening().json()}; }
 
 void serve_worker(const std::map<std::string, RunnerFactory>& kinds) {
   struct stat channel{};
@@ -97,10 +116,7 @@ void serve_worker(const std::map<std::string, RunnerFactory>& kinds) {
   ::setrlimit(RLIMIT_CORE, &no_core_dumps);
   die_with_parent();
 
-  WorkerServer server(kinds);
-  while (const auto request = protocol::receive(worker_descriptor, [] { return true; })) {
-    if (!protocol::send(worker_descriptor, server.reply_to(*request))) return;
-  }
+  WorkerServer(kinds).serve();
 }
 
 }  // namespace tilewise

@@ -25,9 +25,12 @@ std::string encode_strings(const std::vector<std::string>& strings) {
 
 std::string encode_variables(const Variables& variables, const std::vector<std::string>& names) {
   std::vector<const Variables::value_type*> members;
+  members.reserve(variables.size());
   for (const auto& member : variables) members.push_back(&member);
-  std::ranges::stable_sort(
-      members, {}, [&](const auto* member) { return std::ranges::find(names, member->first); });
+  if (!names.empty()) {
+    std::ranges::stable_sort(
+        members, {}, [&](const auto* member) { return std::ranges::find(names, member->first); });
+  }
   return encode_each("{}", members, [](const auto* member) {
     return json_string(member->first) + ':' + encode_value(member->second);
   });

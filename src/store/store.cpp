@@ -2,7 +2,7 @@
 
 #include <array>
 #include <fstream>
-#include <unordered_map>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::int64_t store_application_id = 0x54494c45;  // "TILE"
 constexpr std::size_t records_a_merge_batch = 100'000;
+constexpr std::size_t most_remembered_ids = 500'000;
 
 // The journal stays in SQLite's default mode. A write-ahead log would be faster, but it is unsafe
 // on the network file systems that hold most clusters' home folders.
@@ -49,6 +50,19 @@ CREATE TABLE measurements (
   UNIQUE (experiment, configuration, digest));
 )";
 
+// Only a store that has met a shard has this table.
+constexpr const char* shards_schema = R"(
+CREATE TABLE IF NOT EXISTS shards (
+  job TEXT NOT NULL,
+  title TEXT NOT NULL,
+  shard INTEGER NOT NULL,  -- from 1
+  shards INTEGER NOT NULL,
+  device TEXT NOT NULL,
+  planned INTEGER NOT NULL,
+  done INTEGER NOT NULL,
+  UNIQUE (job, shards, shard, device));
+)";
+
 constexpr std::string_view experiment_key =
     "kernel = ?1 AND problem = ?2 AND device = ?3 AND versions = ?4 AND method = ?5 AND "
     "source = ?6";
@@ -75,8 +89,11 @@ void create_tables(sqlite::Database& database) {
 /// Writes records within one transaction.
 class RecordWriter {
  public:
-  explicit RecordWriter(sqlite::Database& database)
+  using Ids = std::unordered_map<std::string, std::int64_t>;
+
+  RecordWriter(sqlite::Database& database, Ids& ids)
       : database_(&database),
+        ids_(&ids),
         add_settings_(database, "INSERT OR IGNORE INTO configurations (settings) VALUES (?)"),
         find_settings_(database, "SELECT id FROM configurations WHERE settings = ?"),
         add_measurement_(database,
@@ -101,7 +118,7 @@ class RecordWriter {
 
  private:
   std::int64_t configuration_id(const Variables& configuration) {
-    const auto [known, fresh] = ids_.try_emplace(encode_variables(configuration));
+    const auto [known, fresh] = ids_->try_emplace(encode_variables(configuration));
     if (fresh) {
       add_settings_.with(known->first).step();
       find_settings_.with(known->first).step();
@@ -112,10 +129,10 @@ class RecordWriter {
   }
 
   sqlite::Database* database_;
+  Ids* ids_;
   sqlite::Statement add_settings_;
   sqlite::Statement find_settings_;
   sqlite::Statement add_measurement_;
-  std::unordered_map<std::string, std::int64_t> ids_;
 };
 
 Record record_in(const sqlite::Statement& row, const std::string& store) {
@@ -172,19 +189,26 @@ Store::Store(const std::filesystem::path& path, bool create) : database_(path, c
   }
 }
 
-std::size_t Store::add(std::span<const Results> batch) {
+std::size_t Store::add(std::span<const Results> batch,
+                       const std::optional<ShardProgress>& progress) {
   sqlite::Transaction transaction(database_);
-  RecordWriter writer(database_);
+  // If this is rolled back, the ids go with it.
+  RecordWriter::Ids ids = std::exchange(configuration_ids_, {});
+  RecordWriter writer(database_, ids);
   std::size_t added = 0;
   for (const Results& results : batch) {
     const std::int64_t experiment = enter(results);
     for (const Record& record : results.records) added += writer.write(experiment, record) ? 1 : 0;
   }
+  if (progress) enter(*progress);
   transaction.commit();
+  if (ids.size() <= most_remembered_ids) configuration_ids_ = std::move(ids);
   return added;
 }
 
 std::size_t Store::merge(Store& other) {
+  // Read first and written last, so that it never counts records that weren't copied.
+  const std::vector<ShardProgress> shards = other.shards();
   std::size_t added = 0;
   std::size_t held = 0;
   std::vector<Results> batch;
@@ -197,7 +221,9 @@ std::size_t Store::merge(Store& other) {
       held = 0;
     }
   }
-  return added + add(batch);
+  added += add(batch);
+  for (const ShardProgress& progress : shards) add({}, progress);
+  return added;
 }
 
 std::vector<Store::Entry> Store::list() {
@@ -236,6 +262,29 @@ Results Store::load(const Entry& entry) {
   Results results = entry.results;
   results.records = records(results.experiment);
   return results;
+}
+
+std::vector<ShardProgress> Store::shards() {
+  std::vector<ShardProgress> all;
+  if (database_.integer("SELECT count(*) FROM sqlite_master WHERE name = 'shards'") == 0)
+    return all;
+  sqlite::Statement row(database_, "SELECT * FROM shards ORDER BY job, shards, shard");
+  const auto text = [&](int column) { return std::string(row.text(column)); };
+  while (row.step()) {
+    const Shard shard{static_cast<int>(row.integer(2)), static_cast<int>(row.integer(3))};
+    all.push_back({text(0), text(1), shard, text(4), row.integer(5), row.integer(6)});
+  }
+  return all;
+}
+
+void Store::enter(const ShardProgress& progress) {
+  database_.execute(shards_schema);
+  sqlite::Statement(database_, R"(
+      INSERT INTO shards VALUES (?, ?, ?, ?, ?, ?, ?7)
+      ON CONFLICT (job, shards, shard, device) DO UPDATE SET done = max(done, ?7))")
+      .with(progress.job, progress.title, std::int64_t{progress.shard.index},
+            std::int64_t{progress.shard.count}, progress.device, progress.planned, progress.done)
+      .step();
 }
 
 std::int64_t Store::enter(const Results& results) {

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "store/results.hpp"
+#include "store/shards.hpp"
 #include "store/sqlite.hpp"
 
 namespace tilewise {
@@ -26,7 +28,9 @@ class Store {
 
   /// Adds the records that are not there already, and returns how many those were. A call costs a
   /// flush to disk, so bulk loads should pass many records or experiments at once.
-  std::size_t add(std::span<const Results> batch);
+  /// A shard's progress is written with the records that it counts.
+  std::size_t add(std::span<const Results> batch,
+                  const std::optional<ShardProgress>& progress = {});
   std::size_t add(const Results& results) { return add({&results, 1}); }
 
   /// Adds all that `other` has and this lacks.
@@ -46,12 +50,18 @@ class Store {
   std::vector<Record> records(const Experiment& experiment);
   Results load(const Entry& entry);
 
+  /// Of the shards that wrote to this store, or were merged into it.
+  std::vector<ShardProgress> shards();
+
  private:
   Store(const std::filesystem::path& path, bool create);
 
   std::int64_t enter(const Results& results);
+  void enter(const ShardProgress& progress);
 
   sqlite::Database database_;
+  /// Of the configurations that have been committed, by their settings.
+  std::unordered_map<std::string, std::int64_t> configuration_ids_;
 };
 
 }  // namespace tilewise

@@ -64,7 +64,7 @@ class GemmRunner : public Runner {
     for (const std::string& name : column_names(gemm::problem_columns))
       experiment.problem[name] = values[column++];
     if (workload_.constraints.sms != 0) experiment.problem["sms"] = workload_.constraints.sms;
-    return {.experiment = experiment, .compiles = true};
+    return {.experiment = experiment, .compiles = true, .gpus = cuda::device_count()};
   }
 
   /// The binary reaches the measuring process through the cache.
@@ -84,8 +84,13 @@ class GemmRunner : public Runner {
 
   Measurement run(const Trial& trial, const Build& /*build*/) override try {
     const std::vector<Operands>& sets = rig_->sets;
-    const blas::Launcher launcher =
-        blas::Gpu::current().prepare(workload_, config_from(trial.configuration));
+    const Config config = config_from(trial.configuration);
+    blas::Gpu& gpu = blas::Gpu::current();
+    // The space may have been made for another card, which holds other clusters.
+    if (const char* reason = gemm::native::objection(workload_, config, gpu.device())) {
+      return Measurement::failure(Status::invalid, reason);
+    }
+    const blas::Launcher launcher = gpu.prepare(workload_, config);
     const auto launch = [&](cuda::StreamHandle stream, int index) {
       launcher(blas::make_call(workload_.problem, sets[index % sets.size()], workload_.constraints),
                stream);
@@ -146,16 +151,36 @@ Space gemm_space(const gemm::Workload& workload, const DeviceDescription& device
   return Space::from_list(column_names(gemm::config_columns), ranking);
 }
 
-SearchOutcome search_gemm(const gemm::Workload& workload, int ordinal, SearchOptions options) {
-  cuda::use_device(ordinal);
-  const DeviceDescription device = blas::probe_device();
+DeviceDescription description_of(const std::string& product) {
+  for (const DeviceDescription& known : known_devices()) {
+    if (known.product == product) return known;
+  }
+  for (int ordinal = 0; cuda::has_gpu() && ordinal < cuda::device_count(); ++ordinal) {
+    if (cuda::device_name(ordinal) != product) continue;
+    cuda::use_device(ordinal);
+    return blas::probe_device();
+  }
+  reject("there is no description of {}; run the command on a machine that has one",
+         in_quotes(product));
+}
+
+SearchOutcome search_gemm(const gemm::Workload& workload, std::optional<int> ordinal,
+                          SearchOptions options) {
+  const auto job_on = [&](std::optional<int> gpu) {
+    return WorkerJob{gemm_worker_kind, worker_options(workload, ordinal.value_or(gpu.value_or(0)))};
+  };
+  const Crew crew(job_on, options.crew);
+  const bool is_this_card = !options.crew.ray && !options.shard;
+  if (is_this_card) cuda::use_device(ordinal.value_or(0));
+  const DeviceDescription device =
+      is_this_card ? blas::probe_device() : description_of(crew.experiment().device);
   const Space space = gemm_space(workload, device);
   for (std::uint64_t i = 0; i < space.size(); ++i) options.ranking.push_back(space.at(i));
   const bool by_time = options.objectives.front() == Objective{};
-  SearchOutcome outcome = run_search(
-      space, *make_worker_runner({gemm_worker_kind, worker_options(workload, ordinal)}), options);
+  SearchOutcome outcome = run_search(space, crew.runners(), options);
   // A winner among fewer SMs, or by another measure, would slow other callers down.
   if (outcome.finalists.empty() || outcome.stop == StopReason::cancelled || !by_time ||
+      options.shard ||
       workload.constraints !=
           Constraints{.group_alignment = workload.constraints.group_alignment}) {
     return outcome;

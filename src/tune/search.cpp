@@ -1,6 +1,8 @@
 #include "tune/search.hpp"
 
 #include <algorithm>
+#include <condition_variable>
+#include <mutex>
 #include <set>
 
 #include "base/log.hpp"
@@ -17,19 +19,31 @@ constexpr int most_retime_rounds = 1000;
 // A configuration this much slower than the best is timed only roughly.
 constexpr double clear_loss = 1.5;
 
+/// A runner, and the configurations that it has in hand, oldest first.
+struct SearchLane {
+  SearchLane(Runner& runner, const PipelineOptions& options) : pipeline(runner, options) {}
+
+  Pipeline pipeline;
+  std::deque<Variables> in_hand;
+  bool lost = false;
+};
+
 class SearchLoop {
  public:
-  SearchLoop(const Space& space, Runner& runner, const SearchOptions& options)
+  SearchLoop(const Space& space, std::span<Runner* const> runners, const SearchOptions& options)
       : options_(options),
-        pipeline_(runner,
-                  {.jobs = options.jobs.value_or(std::min(available_cores(), most_default_jobs)),
-                   .timeout_seconds = options.timeout_seconds,
-                   .build_timeout_seconds = options.build_timeout_seconds,
-                   .cancel = options.cancel}),
-        session_(space, pipeline_.traits().experiment, options),
+        traits_(runners.front()->describe()),
+        session_(space, traits_.experiment, options),
         outcome_{.resumed = session_.resumed(),
                  .strategy = options.strategy,
-                 .space_size = space.count()} {}
+                 .space_size = space.count()} {
+    const PipelineOptions pipeline{
+        .jobs = options.jobs.value_or(std::min(available_cores(), most_default_jobs)),
+        .timeout_seconds = options.timeout_seconds,
+        .build_timeout_seconds = options.build_timeout_seconds,
+        .cancel = options.cancel};
+    for (Runner* runner : runners) lanes_.emplace_back(*runner, pipeline);
+  }
 
   SearchOutcome run() {
     if (options_.show_progress && session_.resumed() > 0) {
@@ -39,12 +53,10 @@ class SearchLoop {
     try {
       evaluate_all();
       outcome_.stop = session_.limit_reached().value_or(StopReason::exhausted);
-      pipeline_.clear();
-      const int rounds = pipeline_.traits().noisy ? options_.retime_rounds : 0;
-      outcome_.finalists = choose_finalists(session_, pipeline_, rounds, options_.show_progress);
+      outcome_.finalists = time_leaders();
     } catch (const Cancelled&) {
       outcome_.stop = StopReason::cancelled;
-      outcome_.finalists = choose_finalists(session_, pipeline_, 0, false);
+      outcome_.finalists = choose_finalists(session_, lanes_.front().pipeline, 0, false);
     }
     outcome_.results = session_.results();
     outcome_.seconds = session_.seconds();
@@ -55,27 +67,93 @@ class SearchLoop {
   void evaluate_all() {
     std::optional<Progress> progress;
     if (options_.show_progress) progress.emplace("tuning", evaluations_left());
-    while (!session_.limit_reached()) {
-      for (std::size_t room = pipeline_.room(); room > 0; --room) {
-        std::optional<Variables> next = session_.ask();
-        if (!next) break;
-        pipeline_.push(std::move(*next));
+    const auto work = [&](std::size_t index) {
+      SearchLane& lane = lanes_[index];
+      try {
+        while (refill(lane)) evaluate_next(lane, progress);
+      } catch (const WorkerLost& loss) {
+        retire(lane, loss);
+      } catch (...) {
+        const std::scoped_lock lock(mutex_);
+        has_failed_ = true;
+        changed_.notify_all();
+        throw;
       }
-      if (pipeline_.size() == 0) return;
+      lane.pipeline.clear();
+    };
+    parallel_for(lanes_.size(), work, static_cast<int>(lanes_.size()));
+  }
 
-      Pipeline::Built built = pipeline_.pop();
-      built.trial.metric = options_.objectives.front().metric;
-      built.trial.cutoff_ms = cutoff();
-      const Record& record = session_.tell(built.trial.configuration, pipeline_.run(built));
-      if (progress) show(record, *progress);
+  /// False once the search is over. An idle lane waits for the others, since one may yet be lost.
+  bool refill(SearchLane& lane) {
+    std::unique_lock lock(mutex_);
+    while (!has_failed_ && !session_.limit_reached()) {
+      for (std::size_t room = lane.pipeline.room(); room > 0; --room) {
+        std::optional<Variables> next = next_configuration();
+        if (!next) break;
+        lane.in_hand.push_back(*next);
+        lane.pipeline.push(std::move(*next));
+      }
+      if (!lane.in_hand.empty()) return true;
+      if (std::ranges::all_of(lanes_, [](const auto& one) { return one.in_hand.empty(); })) break;
+      changed_.wait(lock);
+    }
+    changed_.notify_all();
+    return false;
+  }
+
+  std::optional<Variables> next_configuration() {
+    if (orphans_.empty()) return session_.ask();
+    Variables orphan = std::move(orphans_.back());
+    orphans_.pop_back();
+    return orphan;
+  }
+
+  void evaluate_next(SearchLane& lane, std::optional<Progress>& progress) {
+    Pipeline::Built built = lane.pipeline.pop();
+    built.trial.metric = options_.objectives.front().metric;
+    std::unique_lock lock(mutex_);
+    built.trial.cutoff_ms = cutoff();
+    lock.unlock();
+    Measurement measurement = lane.pipeline.run(built);
+    lock.lock();
+    const Record& record = session_.tell(built.trial.configuration, std::move(measurement));
+    lane.in_hand.pop_front();
+    if (progress) show(record, *progress);
+  }
+
+  void retire(SearchLane& lane, const WorkerLost& loss) {
+    const std::scoped_lock lock(mutex_);
+    lane.lost = true;
+    orphans_.insert(orphans_.end(), lane.in_hand.begin(), lane.in_hand.end());
+    lane.in_hand.clear();
+    changed_.notify_all();
+    if (std::ranges::all_of(lanes_, &SearchLane::lost)) {
+      fail("{}, and it was the last; the same command resumes", loss.what());
+    }
+    warn("{}; the others take over", loss.what());
+  }
+
+  /// A shard's leaders may not be the whole space's, so they wait for the search after the merge.
+  std::vector<Finalist> time_leaders() {
+    const int rounds = traits_.noisy && !options_.shard ? options_.retime_rounds : 0;
+    while (true) {
+      SearchLane& lane = *std::ranges::find(lanes_, false, &SearchLane::lost);
+      try {
+        return choose_finalists(session_, lane.pipeline, rounds, options_.show_progress);
+      } catch (const WorkerLost& loss) {
+        retire(lane, loss);
+      }
     }
   }
 
   /// Zero if there is no telling.
   std::int64_t evaluations_left() const {
     const std::size_t unknown = std::numeric_limits<std::int64_t>::max();
-    const std::size_t total =
-        std::min(options_.budget.value_or(unknown), outcome_.space_size.exact.value_or(unknown));
+    std::size_t size = outcome_.space_size.exact.value_or(unknown);
+    if (const auto& shard = options_.shard)
+      size = (size + shard->count - shard->index) / shard->count;
+    const std::size_t total = std::min(options_.budget.value_or(unknown), size);
     if (total == unknown || (options_.time_limit_seconds && !options_.budget)) return 0;
     return static_cast<std::int64_t>(total - std::min(total, session_.resumed()));
   }
@@ -89,8 +167,7 @@ class SearchLoop {
 
   void show(const Record& record, Progress& progress) {
     const Measurement& measured = record.measurement;
-    if (!measured.ok() && pipeline_.traits().noisy &&
-        failures_shown_.insert(measured.status).second) {
+    if (!measured.ok() && traits_.noisy && failures_shown_.insert(measured.status).second) {
       note("first {}, at {}: {}", status_name(measured.status),
            settings_text(record.configuration, session_.results().parameters),
            gist(measured.message));
@@ -103,15 +180,27 @@ class SearchLoop {
   }
 
   const SearchOptions& options_;
-  Pipeline pipeline_;
+  RunnerTraits traits_;
   Session session_;
   SearchOutcome outcome_;
+  std::deque<SearchLane> lanes_;
+  /// Guards the session, what the lanes have in hand, and all below.
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  /// What lost lanes had in hand.
+  std::vector<Variables> orphans_;
+  bool has_failed_ = false;
   std::set<Status> failures_shown_;
 };
 
 }  // namespace
 
 SearchOutcome run_search(const Space& space, Runner& runner, SearchOptions options) {
+  return run_search(space, std::vector{&runner}, std::move(options));
+}
+
+SearchOutcome run_search(const Space& space, std::span<Runner* const> runners,
+                         SearchOptions options) {
   if (options.jobs && (*options.jobs < 1 || *options.jobs > most_jobs)) {
     reject("the number of jobs is {}; give one from 1 to {}", *options.jobs, most_jobs);
   }
@@ -123,7 +212,7 @@ SearchOutcome run_search(const Space& space, Runner& runner, SearchOptions optio
       options.strategy != "exhaustive") {
     options.budget = default_budget;
   }
-  return SearchLoop(space, runner, options).run();
+  return SearchLoop(space, runners, options).run();
 }
 
 }  // namespace tilewise

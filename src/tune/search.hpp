@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "measure/runner.hpp"
+#include "measure/crew.hpp"
 #include "tune/finalists.hpp"
 #include "tune/session.hpp"
 
@@ -24,6 +24,8 @@ struct SearchOptions : SessionOptions {
   const std::atomic<bool>* cancel = nullptr;
   /// Whether to show a progress bar, and notes, on stderr.
   bool show_progress = false;
+  /// Where to measure, for the searches that make their own runners.
+  CrewOptions crew;
 };
 
 struct SearchOutcome {
@@ -41,5 +43,10 @@ struct SearchOutcome {
 
 /// Lets a strategy choose from `space` and `runner` measure, until a limit is reached.
 SearchOutcome run_search(const Space& space, Runner& runner, SearchOptions options);
+
+/// The same with several runners of one experiment, each on a thread. What a lost one had in hand
+/// goes to the others, and one of them times all the leaders again.
+SearchOutcome run_search(const Space& space, std::span<Runner* const> runners,
+                         SearchOptions options);
 
 }  // namespace tilewise

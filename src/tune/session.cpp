@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <unordered_set>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
 #include "base/text.hpp"
 #include "measure/runner.hpp"
 #include "store/timestamp.hpp"
@@ -14,6 +16,7 @@ namespace {
 
 // So many results without an objective, and none with it, mean that its name is wrong.
 constexpr int patience_for_objectives = 3;
+constexpr std::uint64_t most_in_a_shard = 10'000'000;
 
 std::vector<PriorResult> matching_results(const Results& prior, const Space& space,
                                           const Objective& wanted) {
@@ -91,12 +94,53 @@ Session::Session(Space space, Experiment experiment, SessionOptions options)
                              .prior = choose_prior(options_, space_, results_.experiment),
                              .ranking = std::move(options_.ranking)});
   for (Record& record : stored) learn(std::move(record));
+  if (options_.shard) plan_shard();
+}
+
+void Session::plan_shard() {
+  const Shard& shard = *options_.shard;
+  if (options_.strategy != "exhaustive") {
+    reject("--shard splits only an exhaustive search; add --strategy exhaustive, or use --ray");
+  }
+  if (!space_.listed() || space_.size() / shard.count > most_in_a_shard) {
+    reject("the space has {} configurations, and a shard takes at most {}; narrow it",
+           space_.count().text(), most_in_a_shard);
+  }
+  // Shards belong together if they number the same configurations in the same way.
+  const Experiment& experiment = results_.experiment;
+  Hasher job;
+  job.add(experiment.kernel).add(settings_text(experiment.problem)).add(experiment.method);
+  job.add(space_.count().text());
+  constexpr std::uint64_t probes = 64;
+  for (std::uint64_t i = 0; i < space_.size(); i += 1 + space_.size() / probes) {
+    job.add(space_.text(space_.at(i)));
+  }
+  shard_ = {job.hex(), fmt::format("tune {} (configurations)", experiment.kernel), shard,
+            experiment.device};
+
+  std::unordered_set<std::string> stored;
+  for (const Record& record : results_.records) {
+    stored.insert(configuration_text(record.configuration));
+  }
+  for (std::uint64_t i = shard.index - 1; i < space_.size(); i += shard.count) {
+    ++shard_->planned;
+    if (stored.empty() || !stored.contains(space_.text(space_.at(i)))) shard_left_.push_back(i);
+  }
+  shard_->done = shard_->planned - std::ssize(shard_left_);
+  if (store_) store_->add({}, shard_);
+}
+
+std::optional<Configuration> Session::next_in_shard() {
+  if (shard_left_.empty()) return std::nullopt;
+  const std::uint64_t number = shard_left_.front();
+  shard_left_.pop_front();
+  return space_.at(number);
 }
 
 std::optional<Variables> Session::ask() {
   const bool handed_out = options_.budget && results_.records.size() + pending_ >= *options_.budget;
   if (handed_out || limit_reached()) return std::nullopt;
-  const std::optional<Configuration> configuration = strategy_->ask();
+  const std::optional<Configuration> configuration = shard_ ? next_in_shard() : strategy_->ask();
   if (!configuration) return std::nullopt;
   ++pending_;
   return space_.variables(*configuration);
@@ -106,6 +150,7 @@ const Record& Session::tell(const Variables& configuration, Measurement measurem
   const std::optional<Configuration> matched = space_.match(configuration);
   if (!matched) reject("{} is not in the space being searched", settings_text(configuration));
   pending_ -= std::min<std::size_t>(pending_, 1);
+  if (shard_) ++shard_->done;
   learn(save({space_.variables(*matched), std::move(measurement)}));
   return results_.records.back();
 }
@@ -209,7 +254,8 @@ Record Session::save(Record record) {
   derive_metrics(record);
   if (!store_) return record;  // and without a timestamp, so that a replay repeats to the byte
   record.timestamp = timestamp_now();
-  store_->add({results_.experiment, results_.parameters, results_.objectives, {record}});
+  const Results addition{results_.experiment, results_.parameters, results_.objectives, {record}};
+  store_->add({&addition, 1}, shard_);
   return record;
 }
 

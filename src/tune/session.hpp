@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -40,6 +41,8 @@ struct SessionOptions {
 
   /// Where each result is saved at once. Empty for nowhere.
   std::filesystem::path store;
+  /// Only this slice of an exhaustive search. `store` should be the shard's own.
+  std::optional<Shard> shard;
   /// Whether to start from the store's results for the same experiment.
   bool resume = true;
   /// The limits on a launch and on a build. A stored timeout holds only under the same limit.
@@ -75,6 +78,8 @@ class Session {
 
  private:
   std::vector<Record> read_store();
+  void plan_shard();
+  std::optional<Configuration> next_in_shard();
   bool still_holds(const Record& record) const;
   void derive_metrics(Record& record) const;
   void require_objectives(Measurement& measurement);
@@ -87,6 +92,9 @@ class Session {
   std::vector<Record> stored_repeats_;
   std::unique_ptr<Strategy> strategy_;
   std::optional<Store> store_;
+  std::optional<ShardProgress> shard_;
+  /// The numbers of the shard's configurations that are yet to be handed out.
+  std::deque<std::uint64_t> shard_left_;
   std::optional<std::size_t> best_;
   std::size_t resumed_ = 0;
   std::size_t pending_ = 0;

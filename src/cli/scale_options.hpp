@@ -1,0 +1,30 @@
+#pragma once
+
+// The options of the commands that measure at length.
+
+#include "cli/command.hpp"
+#include "measure/crew.hpp"
+#include "store/shards.hpp"
+
+namespace tilewise::cli {
+
+/// How the work is shared among GPUs and machines.
+class ScaleOptions {
+ public:
+  void declare(Command& command);
+
+  /// From now on an interrupt only sets the options' flag.
+  CrewOptions crew() const;
+  std::optional<Shard> shard() const;
+  /// The store that was named or the user's own, or else the shard's file beside it.
+  std::filesystem::path store(const std::optional<std::string>& named) const;
+
+ private:
+  CrewOptions crew_;
+  std::optional<std::string> shard_;
+};
+
+/// "90", "90s", "1.5m" or "2h".
+double parse_seconds(std::string_view text, std::string_view option);
+
+}  // namespace tilewise::cli

@@ -1,0 +1,109 @@
+#include "measure/ray_cluster.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/text.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr const char* bridge_socket_name = "bridge";
+constexpr double bridge_shutdown_seconds = 20;
+
+protocol::Channel connect_to_bridge(const std::string& path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  while (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) !=
+         0) {
+    if (errno != EINTR) fail("cannot reach the bridge to Ray: {}", system_message(errno));
+  }
+  return protocol::Channel(std::move(socket));
+}
+
+/// The worker on the node keeps the time limits and replaces what crashes, so waiting in Ray's
+/// queues is never taken for a hang.
+class RayRunner final : public Runner {
+ public:
+  RayRunner(std::string bridge, std::size_t seat, const WorkerJob& job,
+            const std::atomic<bool>* cancel)
+      : bridge_(std::move(bridge)), seat_(seat), opening_(supervised(job).opening()) {
+    traits_ = protocol::traits_in(call({{{"verb", "describe"}}}, cancel));
+  }
+
+  RunnerTraits describe() override { return traits_; }
+
+  Build build(const Trial& trial) override {
+    return protocol::build_in(call(protocol::build_request(trial), trial.cancel));
+  }
+
+  Measurement run(const Trial& trial, const Build& build) override {
+    return protocol::measurement_in(call(protocol::run_request(trial, build), trial.cancel));
+  }
+
+ private:
+  /// Each call has a connection, and closing it withdraws the request.
+  protocol::Message call(protocol::Message request, const std::atomic<bool>* cancel) const {
+    const auto is_wanted = [&] { return cancel == nullptr || !*cancel; };
+    if (!is_wanted()) throw Cancelled();
+    request.fields["seat"] = seat_;
+    protocol::Channel channel = connect_to_bridge(bridge_);
+    channel.send(opening_);
+    channel.send(request);
+    const std::optional<protocol::Message> reply = channel.receive(is_wanted);
+    if (!is_wanted()) throw Cancelled();
+    if (!reply) fail("the bridge to Ray has ended; the same command resumes");
+    if (reply->text("reply") == "lost") throw WorkerLost(reply->text("message"));
+    protocol::throw_if_refused(*reply);
+    return *reply;
+  }
+
+  std::string bridge_;
+  std::size_t seat_;
+  protocol::Message opening_;
+  RunnerTraits traits_;
+};
+
+}  // namespace
+
+RayCluster::RayCluster(const std::string& address, std::optional<int> workers,
+                       const std::atomic<bool>* cancel)
+    : cancel_(cancel) {
+  if (trim(address).empty()) reject("--ray is empty; give a cluster's address, auto or local");
+  constexpr std::string_view advice =
+      "--ray needs the Python package: pip install 'tilewise[ray]', and name its interpreter in "
+      "TILEWISE_PYTHON unless that is python3";
+  try {
+    const Descriptor theirs = lifeline_.open_pair();
+    bridge_.emplace(python_invocation("tilewise.ray_bridge"),
+                    std::map<int, int>{{STDOUT_FILENO, STDERR_FILENO},
+                                       {protocol::worker_descriptor, theirs.get()}});
+  } catch (const InputError& error) {
+    fail("{}; {}", error.what(), advice);
+  }
+  lifeline_.send({{{"version", protocol::version},
+                   {"address", address},
+                   {"workers", workers ? Value(*workers) : Value()},
+                   {"socket", (folder_ / bridge_socket_name).string()},
+                   {"executable", executable_path().string()}}});
+  const auto reply = lifeline_.receive([&] { return cancel == nullptr || !*cancel; });
+  if (cancel != nullptr && *cancel) throw Cancelled();
+  if (!reply) fail("the bridge to Ray did not start; {}", advice);
+  protocol::throw_if_refused(*reply);
+  for (const Value& seat : reply->list("seats")) {
+    const Value::List& pair = seat.as_list();
+    seats_.push_back({pair.at(0).as_string(), static_cast<int>(pair.at(1).as_integer())});
+  }
+}
+
+RayCluster::~RayCluster() {
+  lifeline_ = {};
+  bridge_->wait_for(bridge_shutdown_seconds);
+}
+
+std::unique_ptr<Runner> RayCluster::runner(std::size_t seat, const WorkerJob& job) const {
+  return std::make_unique<RayRunner>(folder_ / bridge_socket_name, seat, job, cancel_);
+}
+
+}  // namespace tilewise
