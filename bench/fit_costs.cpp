@@ -1,7 +1,9 @@
-// Fits the analytical model's costs to timings from collect_timings, and prints them as the lines
-// of src/device/costs.hpp. Every fifth problem is left out of the fit, and reported apart.
+// Fits the analytical model's costs to native timings, and prints them as the lines of
+// src/device/costs.hpp. Every fifth problem is left out of the fit, and reported apart.
 //
-//     fit_costs DEVICE TIMINGS.csv [DEVICE TIMINGS.csv ...]
+//     fit_costs DEVICE TIMINGS [DEVICE TIMINGS ...]
+//
+// TIMINGS is a store that `tilewise collect` wrote, or a table that was measured on DEVICE.
 
 #include <fmt/core.h>
 
@@ -9,11 +11,9 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
-#include <map>
 
-#include "base/text.hpp"
 #include "gemm/native/family.hpp"
-#include "gemm/tables.hpp"
+#include "learn/timings.hpp"
 #include "select/scoring.hpp"
 #include "tilewise/error.hpp"
 
@@ -27,26 +27,20 @@ using Eigen::VectorXd;
 struct Group {
   DeviceDescription device;
   gemm::Workload workload;
-  bool held_out = false;
   std::vector<gemm::KernelTraits> kernels;
   std::vector<double> log_times;
 };
 
-void read_groups(const char* device_name, const char* path, std::map<std::string, Group>& groups) {
-  const DeviceDescription device = find_device(device_name);
-  const Table table = Table::read(path);
-  const std::vector<Problem> problems = gemm::problems_in(table);
-  const std::vector<Config> configs = gemm::configs_in(table);
-  const std::vector<double> times = table.reals(table.column("us"));
-  for (std::size_t row = 0; row < table.rows(); ++row) {
-    const gemm::Workload workload = gemm::Workload::packed(problems[row]);
-    if (gemm::native::objection(workload, configs[row], device) != nullptr) continue;
-    const Group fresh{device, workload, workload.hash() % 5 == 0};
-    Group& group =
-        groups.try_emplace(device.name + gemm::csv_cells(problems[row]), fresh).first->second;
-    group.kernels.push_back(gemm::native::traits_of(workload, configs[row], device));
-    group.log_times.push_back(std::log(times[row]));
+Group group_of(const learn::TimedProblem& timed) {
+  Group group{timed.device, timed.workload};
+  for (const learn::Timing& timing : timed.timings) {
+    group.kernels.push_back(gemm::native::traits_of(timed.workload, timing.config, timed.device));
+    group.log_times.push_back(std::log(timing.microseconds));
   }
+  // They come fastest first, which would break every tie in the model's favour.
+  std::ranges::reverse(group.kernels);
+  std::ranges::reverse(group.log_times);
+  return group;
 }
 
 /// The fit is over the logarithms of the costs' ratios to their present values.
@@ -155,12 +149,16 @@ void report(const char* title, const std::vector<Group>& groups, const Costs& co
 
 int main(int argc, char** argv) try {
   using namespace tilewise;
-  if (argc < 3 || argc % 2 == 0) throw InputError("usage: fit_costs DEVICE TIMINGS.csv ...");
-  std::map<std::string, Group> groups;
-  for (int i = 1; i < argc; i += 2) read_groups(argv[i], argv[i + 1], groups);
+  if (argc < 3 || argc % 2 == 0) throw InputError("usage: fit_costs DEVICE TIMINGS ...");
   std::vector<Group> fitted;
   std::vector<Group> held_out;
-  for (const auto& [key, group] : groups) (group.held_out ? held_out : fitted).push_back(group);
+  for (int i = 1; i < argc; i += 2) {
+    const learn::Timings timings =
+        learn::read_timings({{argv[i + 1]}}, {find_device(argv[i]), learn::Family::native});
+    for (const learn::TimedProblem& timed : timings.problems) {
+      (timed.workload.hash() % 5 == 0 ? held_out : fitted).push_back(group_of(timed));
+    }
+  }
 
   VectorXd point = VectorXd::Zero(std::ssize(cost_fields()));
   double damping = 1e-2;

@@ -33,13 +33,6 @@ constexpr std::string_view nvcc_flags =
     "-std=c++17 -DNDEBUG -gencode arch=compute_90a,code=sm_90a --expt-relaxed-constexpr -w -shared "
     "-Xcompiler -fPIC,-fvisibility=hidden -Xlinker -s -lcuda";
 
-/// nvcc takes about 1.5 GiB, and as much again for each kernel of a file.
-int affordable_compilers(int per_file) {
-  const double memory = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-  const double each = 0x1.8p30 * (std::max(per_file, 1) + 1);
-  return std::clamp(static_cast<int>(0.75 * memory / each), 1, available_cores());
-}
-
 /// A template's error comes with pages of context, in lines of many kilobytes.
 std::string first_compile_error(const RunResult& result) {
   constexpr std::size_t longest = 400;
@@ -71,6 +64,13 @@ bool has_packed_operands(const Call& call) {
 }
 
 }  // namespace
+
+int affordable_compilers(int per_file) {
+  // nvcc takes about 1.5 GiB, and as much again for each kernel of a file.
+  const double memory = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  const double each = 0x1.8p30 * (std::max(per_file, 1) + 1);
+  return std::clamp(static_cast<int>(0.75 * memory / each), 1, available_cores());
+}
 
 std::string CutlassKernel::binary_name() const {
   return "gemm_" + digest(loadable_kernel(problem, candidate, "gemm")).substr(0, 16);

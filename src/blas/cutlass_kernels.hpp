@@ -56,6 +56,9 @@ struct CutlassCompileOptions {
   const std::atomic<bool>* cancel = nullptr;
 };
 
+/// How many nvcc runs, of so many kernels each, this machine's cores and memory allow at once.
+int affordable_compilers(int per_file);
+
 /// Any number of threads and processes may share the cache.
 class CutlassCompiler {
  public:

@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "cli/command.hpp"
+#include "learn/stored_timings.hpp"
 #include "report/result_tables.hpp"
 #include "store/write_results.hpp"
 
@@ -43,6 +44,7 @@ std::string exported(const ExportArguments& arguments) {
   const std::vector<Store::Entry> entries = chosen_experiments(store, arguments);
   if (arguments.list)
     return report::experiments_table(entries).render(report::parse_format(format));
+  if (format == "timings") return learn::timings_csv(store, entries);
   if (format == "t4" && entries.size() > 1) {
     reject(
         "a T4 file holds one experiment, and there are {}; choose with --experiment, from what "
@@ -62,8 +64,8 @@ void declare_export(Command& command) {
       .option("--experiment N", &arguments->experiment, "Only this one, by its number in the list")
       .option("--kernel NAME", &arguments->kernel, "Only this kernel's")
       .option("--device TEXT", &arguments->device, "Only those whose device's name has this in it")
-      .choice("--format", &arguments->format, {"auto", "t4", "csv", "json", "table"},
-              "auto is t4 for a .json file, and else csv")
+      .choice("--format", &arguments->format, {"auto", "t4", "csv", "json", "table", "timings"},
+              "auto is t4 for a .json file, and else csv; timings is the table that train reads")
       .option("--output FILE", &arguments->output, "Write here instead of to stdout")
       .example("tilewise export --list")
       .example("tilewise export --experiment 3 --output results.json")

@@ -42,6 +42,7 @@ class ProblemOptions : public GemmOptions {
  public:
   void declare(Command& command) override;
 
+  bool is_given() const { return !sizes_.empty() || file_; }
   /// With `any_m`, a file needs no column m.
   std::vector<Problem> problems(bool any_m = false) const;
 

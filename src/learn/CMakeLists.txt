@@ -1,4 +1,4 @@
-tilewise_layer(learn USES tilewise_select tilewise_store Eigen3::Eigen)
+tilewise_layer(learn USES tilewise_blas Eigen3::Eigen)
 
 # These let its loops vectorise, and give the same weights whichever vectors the CPU has.
 set_source_files_properties(backpropagation.cpp PROPERTIES

@@ -8,8 +8,6 @@
 
 #include "gemm/names.hpp"
 #include "gemm/tables.hpp"
-#include "select/cutlass/funnel.hpp"
-#include "select/scoring.hpp"
 #include "space/random.hpp"
 
 namespace tilewise::learn {
@@ -53,14 +51,6 @@ std::vector<std::size_t> places_below(std::size_t count) {
   return places;
 }
 
-double predicted_microseconds(const TimedProblem& timed, const Timing& timing) {
-  if (timed.family == Family::cutlass) {
-    return selection::cutlass::rate(timed.workload, {timing.config, timing.stream_k}, timed.device)
-        .microseconds();
-  }
-  return selection::score(timed.workload, timing.config, timed.device).microseconds();
-}
-
 }  // namespace
 
 Ordering ranker_ordering(selection::Ranker ranker) {
@@ -77,7 +67,7 @@ Ordering analytical_ordering() {
   return [](const TimedProblem& timed) {
     std::vector<double> times;
     for (const Timing& timing : timed.timings) {
-      times.push_back(predicted_microseconds(timed, timing));
+      times.push_back(timed.predicted_microseconds(timing));
     }
     std::vector<std::size_t> order = places_below(times.size());
     std::ranges::stable_sort(order, {}, [&](std::size_t place) { return times[place]; });

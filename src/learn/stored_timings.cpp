@@ -1,10 +1,12 @@
 #include "learn/stored_timings.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/csv.hpp"
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "gemm/cutlass/listing.hpp"
 #include "gemm/tables.hpp"
@@ -16,8 +18,11 @@ std::string_view stored_kernel(Family family) {
   return family == Family::native ? "tilewise native GEMM" : "CUTLASS GEMM";
 }
 
-std::string_view stored_columns(Family family) {
-  return family == Family::native ? gemm::config_columns : gemm::cutlass::candidate_columns;
+std::optional<Family> family_of(const Experiment& experiment) {
+  for (const Family family : {Family::native, Family::cutlass}) {
+    if (experiment.kernel == stored_kernel(family)) return family;
+  }
+  return std::nullopt;
 }
 
 Variables variables_from(std::span<const std::string_view> names, const std::string& cells) {
@@ -42,18 +47,10 @@ std::string cells_from(std::span<const std::string_view> names, const Variables&
 }
 
 Results results_from(const TimedProblem& timed) {
-  const std::vector<std::string_view> names = split(stored_columns(timed.family), ',');
-  Results results{.experiment = {.kernel = std::string(stored_kernel(timed.family)),
-                                 .problem = variables_from(split(gemm::problem_columns, ','),
-                                                           gemm::csv_cells(timed.workload.problem)),
-                                 .device = timed.device.product,
-                                 .method = timed.method},
-                  .parameters = {names.begin(), names.end()}};
+  Results results = results_for(timed.family, timed.workload.problem,
+                                {.device = timed.device.product, .method = timed.method});
   for (const Timing& timing : timed.timings) {
-    const std::string cells = timed.family == Family::native
-                                  ? gemm::csv_cells(timing.config)
-                                  : gemm::cutlass::csv_cells({timing.config, timing.stream_k});
-    results.records.push_back({variables_from(names, cells),
+    results.records.push_back({kernel_variables(timed.family, timing),
                                Measurement::of({{time_metric, timing.microseconds / 1e3}})});
   }
   return results;
@@ -66,38 +63,70 @@ const DeviceDescription* device_called(const std::string& product, const Reading
   return found == known.end() ? nullptr : &*found;
 }
 
-gemm::Workload workload_from(const Experiment& experiment, const std::string& origin) {
-  const std::string cells = cells_from(split(gemm::problem_columns, ','), experiment.problem);
-  const std::vector<Problem> problems =
-      gemm::problems_in(Table::parse(fmt::format("{}\n{}", gemm::problem_columns, cells), origin));
-  if (problems.empty()) reject("{} has no problem; expected m, n and k", origin);
-  const auto sms = experiment.problem.find("sms");
-  return gemm::Workload::packed(
-      problems.front(),
-      {.sms = sms == experiment.problem.end() ? 0 : static_cast<int>(sms->second.as_integer())});
+/// Their times are left at 0.
+std::vector<Timing> kernels_from(Family family, std::span<const Record> records,
+                                 const std::string& origin) {
+  const std::vector<std::string_view> names = split(kernel_columns(family), ',');
+  std::string text = std::string(kernel_columns(family)) + '\n';
+  for (const Record& record : records) text += cells_from(names, record.configuration);
+  std::vector<Timing> kernels = kernels_in(Table::parse(text, origin));
+  if (kernels.size() != records.size()) reject("{} has a record with no configuration", origin);
+  return kernels;
 }
 
-void sort_records(std::vector<Record> records, Family family, const std::string& origin,
-                  TimingSorter& sorter) {
+std::vector<Record> timed_records(Store& store, const Experiment& experiment) {
+  std::vector<Record> records = store.records(experiment);
   std::erase_if(records, [](const Record& one) { return !one.measurement.metric(time_metric); });
-  const std::vector<std::string_view> names = split(stored_columns(family), ',');
-  std::string text = std::string(stored_columns(family)) + '\n';
-  for (const Record& record : records) text += cells_from(names, record.configuration);
-  const std::vector<Config> configs = gemm::configs_in(Table::parse(text, origin));
-  if (configs.size() != records.size()) reject("{} has a record with no configuration", origin);
+  return records;
+}
 
+void sort_records(std::span<const Record> records, Family family, const std::string& origin,
+                  TimingSorter& sorter) {
+  std::vector<Timing> timings = kernels_from(family, records, origin);
   for (std::size_t i = 0; i < records.size(); ++i) {
-    Timing timing{configs[i], false, 1e3 * *records[i].measurement.metric(time_metric)};
-    const Variables& settings = records[i].configuration;
-    if (const auto scheduler = settings.find("scheduler"); scheduler != settings.end()) {
-      timing.config.persistent = scheduler->second.text() != "none";
-      timing.stream_k = scheduler->second.text() == "stream_k";
-    }
-    sorter.add(timing, [&] { return fmt::format("{}, {}", origin, settings_text(settings)); });
+    timings[i].microseconds = 1e3 * *records[i].measurement.metric(time_metric);
+    sorter.add(timings[i], [&] {
+      return fmt::format("{}, {}", origin, settings_text(records[i].configuration));
+    });
   }
 }
 
 }  // namespace
+
+std::string_view kernel_columns(Family family) {
+  return family == Family::native ? gemm::config_columns : gemm::cutlass::candidate_columns;
+}
+
+std::string kernel_cells(Family family, const Timing& kernel) {
+  return family == Family::native ? gemm::csv_cells(kernel.config)
+                                  : gemm::cutlass::csv_cells({kernel.config, kernel.stream_k});
+}
+
+Variables kernel_variables(Family family, const Timing& kernel) {
+  return variables_from(split(kernel_columns(family), ','), kernel_cells(family, kernel));
+}
+
+Timing kernel_from(Family family, const Variables& configuration, const std::string& origin) {
+  return kernels_from(family, {{Record{configuration}}}, origin).front();
+}
+
+gemm::Workload workload_from(const Variables& problem, const std::string& origin) {
+  const std::string cells = cells_from(split(gemm::problem_columns, ','), problem);
+  const std::vector<Problem> problems =
+      gemm::problems_in(Table::parse(fmt::format("{}\n{}", gemm::problem_columns, cells), origin));
+  if (problems.empty()) reject("{} has no problem; expected m, n and k", origin);
+  const auto sms = problem.find("sms");
+  return gemm::Workload::packed(
+      problems.front(),
+      {.sms = sms == problem.end() ? 0 : static_cast<int>(sms->second.as_integer())});
+}
+
+Results results_for(Family family, const Problem& problem, Experiment conditions) {
+  conditions.kernel = stored_kernel(family);
+  conditions.problem = variables_from(split(gemm::problem_columns, ','), gemm::csv_cells(problem));
+  const std::vector<std::string_view> names = split(kernel_columns(family), ',');
+  return {.experiment = std::move(conditions), .parameters = {names.begin(), names.end()}};
+}
 
 std::size_t store_timings(Store& store, std::span<const TimedProblem> problems) {
   constexpr std::size_t records_at_once = 50'000;
@@ -120,11 +149,8 @@ void sort_store(const std::filesystem::path& path, const ReadingOptions& options
   Store store = Store::open_existing(path);
   for (const Store::Entry& entry : store.list()) {
     const Experiment& experiment = entry.results.experiment;
-    const Family family =
-        experiment.kernel == stored_kernel(Family::native) ? Family::native : Family::cutlass;
-    if (experiment.kernel != stored_kernel(family) || options.family.value_or(family) != family) {
-      continue;
-    }
+    const std::optional<Family> family = family_of(experiment);
+    if (!family || options.family.value_or(*family) != family) continue;
     const std::string origin = fmt::format("{}: experiment {}", path.string(), entry.id);
     const DeviceDescription* device = device_called(experiment.device, options);
     if (device == nullptr) {
@@ -134,9 +160,47 @@ void sort_store(const std::filesystem::path& path, const ReadingOptions& options
       continue;
     }
     const std::string method = experiment.method + experiment.versions + experiment.source;
-    sorter.open({family, workload_from(experiment, origin), *device, method});
-    sort_records(store.records(experiment), family, origin, sorter);
+    sorter.open({*family, workload_from(experiment.problem, origin), *device, method});
+    sort_records(timed_records(store, experiment), *family, origin, sorter);
   }
+}
+
+std::string timings_csv(Store& store, std::span<const Store::Entry> entries) {
+  std::set<std::string> kinds;
+  // A table can't tell two experiments on one problem apart, so it takes the later.
+  std::map<std::string, const Experiment*> latest;
+  std::vector<std::string> problems;
+  for (const Store::Entry& entry : entries) {
+    const Experiment& experiment = entry.results.experiment;
+    if (!family_of(experiment) || experiment.problem.contains("sms")) continue;
+    kinds.insert(fmt::format("{} on {}", in_quotes(experiment.kernel), experiment.device));
+    problems.push_back(gemm::csv_cells(workload_from(experiment.problem, "the store").problem));
+    if (!latest.insert_or_assign(problems.back(), &experiment).second) {
+      warn("experiment {} takes the place of an earlier one on its problem", entry.id);
+      problems.pop_back();
+    }
+  }
+  if (kinds.empty()) reject("there are no GEMM timings; 'tilewise collect' makes some");
+  if (kinds.size() > 1) {
+    reject("there are timings of {}; choose with --kernel and --device",
+           join(std::vector(kinds.begin(), kinds.end()), " and "));
+  }
+  const Family family = family_of(*latest.begin()->second).value();
+  std::string text =
+      fmt::format("{},{},us,spaced_us\n", gemm::problem_columns, kernel_columns(family));
+  for (const std::string& problem : problems) {
+    const std::vector<Record> records = timed_records(store, *latest.at(problem));
+    const std::vector<Timing> kernels = kernels_from(family, records, "the store");
+    for (std::size_t i = 0; i < records.size(); ++i) {
+      const auto microseconds = [&](const char* metric) {
+        const std::optional<double> time = records[i].measurement.metric(metric);
+        return time ? fmt::format("{:.3f}", 1e3 * *time) : "";
+      };
+      text += fmt::format("{},{},{},{}\n", problem, kernel_cells(family, kernels[i]),
+                          microseconds(time_metric), microseconds(spaced_time_metric));
+    }
+  }
+  return text;
 }
 
 }  // namespace tilewise::learn

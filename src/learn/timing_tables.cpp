@@ -79,23 +79,30 @@ void sort_named_rows(const Table& table, const ReadingOptions& options, TimingSo
 
 /// Each row has its configuration. Only CUTLASS's have a `scheduler`.
 void sort_full_rows(const Table& table, const ReadingOptions& options, TimingSorter& sorter) {
-  constexpr std::string_view schedulers[] = {"none", "persistent", "stream_k"};
-  const std::optional<std::size_t> scheduler_column = table.find("scheduler");
-  const std::vector<Config> configs = gemm::configs_in(table);
-  const auto describe = [&](std::size_t row, Problem&) {
-    Timing timing{configs[row]};
-    if (scheduler_column) {
-      const std::size_t scheduler = table.keyword(row, *scheduler_column, schedulers);
-      timing.config.persistent = scheduler != 0;
-      timing.stream_k = scheduler == 2;
-    }
-    return timing;
-  };
-  const Family family = scheduler_column ? Family::cutlass : Family::native;
-  sort_rows(table, {family, {}, options.device, table_method}, sorter, describe);
+  const std::vector<Timing> kernels = kernels_in(table);
+  const Family family = table.find("scheduler") ? Family::cutlass : Family::native;
+  sort_rows(table, {family, {}, options.device, table_method}, sorter,
+            [&](std::size_t row, Problem&) { return kernels[row]; });
 }
 
 }  // namespace
+
+std::vector<Timing> kernels_in(const Table& table) {
+  constexpr std::string_view schedulers[] = {"none", "persistent", "stream_k"};
+  const std::optional<std::size_t> scheduler_column = table.find("scheduler");
+  std::vector<Timing> kernels;
+  kernels.reserve(table.rows());
+  for (const Config& config : gemm::configs_in(table)) {
+    Timing timing{config};
+    if (scheduler_column) {
+      const std::size_t scheduler = table.keyword(kernels.size(), *scheduler_column, schedulers);
+      timing.config.persistent = scheduler != 0;
+      timing.stream_k = scheduler == 2;
+    }
+    kernels.push_back(timing);
+  }
+  return kernels;
+}
 
 void TimingSorter::open(const TimedProblem& like) {
   const std::string key = fmt::format(

@@ -10,6 +10,8 @@
 #include "gemm/native/family.hpp"
 #include "gemm/tables.hpp"
 #include "learn/stored_timings.hpp"
+#include "select/cutlass/funnel.hpp"
+#include "select/scoring.hpp"
 
 namespace tilewise::learn {
 namespace {
@@ -43,8 +45,8 @@ void merge_repeats(std::vector<Timing>& timings) {
   timings = std::move(merged);
 }
 
-Table timing_table(std::string_view text, const std::filesystem::path& path) {
-  return Table::parse(text, path.string(), {"m", "n", "k"});
+Table timing_table(const std::filesystem::path& path) {
+  return Table::parse(read_text(path, {.limit = 1024 * mebibyte}), path.string(), {"m", "n", "k"});
 }
 
 }  // namespace
@@ -63,6 +65,14 @@ const char* TimedProblem::objection(const Timing& timing) const {
   if (gemm::is_empty(workload.problem) || workload.problem.k == 0) return "the problem is empty";
   if (family == Family::native) return gemm::native::objection(workload, timing.config, device);
   return gemm::cutlass::objection(workload, {timing.config, timing.stream_k}, device);
+}
+
+double TimedProblem::predicted_microseconds(const Timing& timing) const {
+  if (family == Family::cutlass) {
+    return selection::cutlass::rate(workload, {timing.config, timing.stream_k}, device)
+        .microseconds();
+  }
+  return selection::score(workload, timing.config, device).microseconds();
 }
 
 std::vector<selection::RankerInput> TimedProblem::inputs() const {
@@ -108,7 +118,7 @@ Timings read_timings(std::span<const std::string> files, const ReadingOptions& o
     if (Store::is_store(path)) {
       sort_store(path, options, sorter);
     } else {
-      sort_table(timing_table(read_text(path), path), options, sorter);
+      sort_table(timing_table(path), options, sorter);
     }
   }
   timings.problems = sorter.finish();
@@ -137,7 +147,7 @@ ImportTally import_file(Store& store, const std::filesystem::path& path,
   };
   if (!is_named(".csv") && !is_named(".tsv")) return import_results(store, path);
   TimingSorter sorter;
-  const Table table = timing_table(read_text(path), path);
+  const Table table = timing_table(path);
   sort_table(table, options, sorter);
   return {.offered = table.rows(), .added = store_timings(store, sorter.finish())};
 }

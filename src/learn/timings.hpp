@@ -35,6 +35,8 @@ struct TimedProblem {
 
   /// Why this release can't run the kernel, or null if it can.
   const char* objection(const Timing& timing) const;
+  /// By the analytical model, of a legal kernel.
+  double predicted_microseconds(const Timing& timing) const;
   /// One for each timing. All must be legal.
   std::vector<selection::RankerInput> inputs() const;
 };

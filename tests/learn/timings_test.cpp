@@ -23,7 +23,7 @@ class TimingFiles : public testing::Test {
     return read_timings({{folder.write("times.csv", text).string()}}, options);
   }
 
-  /// As bench/collect_timings.cpp writes them: three kernels, the last of them fastest.
+  /// As `export --format timings` writes them: three kernels, the last of them fastest.
   std::string native_table() const {
     const Problem problem{.m = 512, .n = 1024, .k = 2048};
     std::string text =

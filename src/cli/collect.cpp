@@ -1,0 +1,212 @@
+#include <algorithm>
+#include <memory>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "blas/device_state.hpp"
+#include "cli/gemm_options.hpp"
+#include "cli/interrupt.hpp"
+#include "cli/scale_options.hpp"
+#include "gemm/tables.hpp"
+#include "learn/collect/collection.hpp"
+#include "learn/collect/problems.hpp"
+#include "learn/collect/timing_worker.hpp"
+#include "learn/stored_timings.hpp"
+#include "learn/training.hpp"
+#include "report/table.hpp"
+#include "tune/gemm_search.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+constexpr std::int64_t most_drawn_problems = 1'000'000;
+
+struct CollectArguments {
+  ProblemOptions problems;
+  std::optional<std::int64_t> draw;
+  std::vector<std::string> layers;
+  std::vector<std::string> exclude;
+  std::vector<std::string> missed;
+
+  std::string family = "native";
+  std::optional<std::string> device;
+  std::optional<std::string> model;
+  std::optional<std::string> candidates;
+  std::int64_t kernels = static_cast<std::int64_t>(learn::PlanOptions{}.kernels);
+  double spread = learn::PlanOptions{}.spread;
+  std::int64_t seed = 1;
+
+  bool dry_run = false;
+  bool compile_only = false;
+  bool retry = false;
+  std::optional<std::string> store;
+  std::optional<std::string> time_limit;
+  std::optional<std::string> timeout;
+  std::optional<std::int64_t> jobs;
+  ScaleOptions scale;
+  std::string format = "table";
+};
+
+void check_collect_arguments(const CollectArguments& arguments) {
+  if (arguments.problems.constraints() != Constraints{}) {
+    reject(
+        "collect times kernels without constraints; drop --sms, --block-multiple, "
+        "--group-alignment and --batch-invariant");
+  }
+  if (!arguments.draw && !arguments.problems.is_given()) {
+    reject("no problem is given; use --draw N, write one as MxNxK, or use --problems FILE");
+  }
+  if (arguments.draw && (*arguments.draw < 1 || *arguments.draw > most_drawn_problems)) {
+    reject("--draw is {}; give a number from 1 to {}", *arguments.draw, most_drawn_problems);
+  }
+  if (!arguments.draw && (!arguments.layers.empty() || !arguments.missed.empty())) {
+    reject("--layers and --missed say where to draw problems; add --draw N");
+  }
+  if (!arguments.missed.empty() && !arguments.model) {
+    reject("--missed needs the model that missed; add --model");
+  }
+  for (const std::string& file : arguments.missed) {
+    std::error_code absent;
+    if (!std::filesystem::equivalent(file, arguments.scale.store(arguments.store), absent))
+      continue;
+    reject("--missed {} would change as it is collected into; name another --store", file);
+  }
+  if (arguments.compile_only && arguments.scale.crew().ray) {
+    reject("--compile-only fills this machine's cache; drop --ray, or split it with --shard");
+  }
+}
+
+std::vector<Problem> problems_to_collect(const CollectArguments& arguments,
+                                         const learn::PlanOptions& plan) {
+  const learn::DrawingOptions drawing{
+      arguments.problems.problem("0x0x0"), static_cast<std::size_t>(arguments.draw.value_or(0)),
+      plan.seed, learn::read_layers(arguments.layers), learn::read_layers(arguments.exclude)};
+  std::vector<Problem> problems;
+  if (arguments.problems.is_given()) problems = arguments.problems.problems();
+  const std::size_t dropped = std::erase_if(problems, [&](const Problem& problem) {
+    return drawing.excluded.contains({problem.n, problem.k});
+  });
+  if (dropped > 0) note("--exclude leaves out {} of the given problems", dropped);
+  const std::vector<Problem> drawn =
+      arguments.missed.empty()
+          ? learn::draw_problems(drawing)
+          : learn::draw_near_misses(
+                drawing, learn::read_timings(arguments.missed, {plan.device, plan.family}),
+                learn::ranker_ordering(plan.model.value()));
+  problems.insert(problems.end(), drawn.begin(), drawn.end());
+  return problems;
+}
+
+learn::CollectOptions collect_options(const CollectArguments& arguments) {
+  learn::CollectOptions options;
+  options.shard = arguments.scale.shard();
+  options.store = arguments.scale.store(arguments.store);
+  options.retry = arguments.retry;
+  learn::PlanOptions& plan = options.plan;
+  plan.family = learn::parse_family(arguments.family);
+  plan.device = find_device(arguments.device.value_or("h100"));
+  plan.kernels = arguments.kernels;
+  plan.spread = arguments.spread;
+  plan.seed = arguments.seed;
+  if (arguments.model) plan.model = learn::find_ranker(*arguments.model, plan.family);
+  if (arguments.candidates) plan.candidates = gemm::cutlass::read_candidates(*arguments.candidates);
+  if (arguments.jobs)
+    options.jobs = std::clamp<std::int64_t>(*arguments.jobs, INT32_MIN, INT32_MAX);
+  if (arguments.timeout) options.timeout_seconds = parse_seconds(*arguments.timeout, "--timeout");
+  if (arguments.time_limit) {
+    options.time_limit_seconds = parse_seconds(*arguments.time_limit, "--time-limit");
+  }
+  options.problems = problems_to_collect(arguments, plan);
+  options.check();
+  return options;
+}
+
+void print_plan(const learn::CollectOptions& options) {
+  const learn::Family family = options.plan.family;
+  learn::Planner planner(options.plan);
+  fmt::print("{},{}\n", gemm::problem_columns, learn::kernel_columns(family));
+  for (const Problem& problem : options.own_problems()) {
+    for (const learn::Timing& kernel : planner.plan(problem).timings) {
+      fmt::print("{},{}\n", gemm::csv_cells(problem), learn::kernel_cells(family, kernel));
+    }
+  }
+}
+
+learn::CollectSummary collect_on_gpus(const CollectArguments& arguments,
+                                      learn::CollectOptions& options) {
+  const auto job_on = [&](std::optional<int> gpu) {
+    return learn::measuring_job(options.plan.family, gpu.value_or(0));
+  };
+  const Crew crew(job_on, arguments.scale.crew());
+  const std::string product = crew.experiment().device;
+  if (!arguments.device) options.plan.device = description_of(product);
+  note("collecting on {} × {}, into {}", crew.members().size(), product, options.store.string());
+  return learn::collect(crew, options);
+}
+
+void collect_timings(const CollectArguments& arguments) {
+  check_collect_arguments(arguments);
+  learn::CollectOptions options = collect_options(arguments);
+  if (!arguments.device && (arguments.dry_run || arguments.compile_only)) {
+    options.plan.device = description_of(Device::local().state().description.product);
+  }
+  if (arguments.dry_run) return print_plan(options);
+  options.cancel = catch_interrupts();
+  const learn::CollectSummary summary =
+      arguments.compile_only ? learn::compile_plan(options) : collect_on_gpus(arguments, options);
+
+  report::ResultTable table(
+      {{"problems"}, {"finished"}, {"timed"}, {"failed"}, {"kept"}, {"binaries"}, {"seconds", 1}});
+  table.add_row({summary.problems, summary.finished_problems, summary.timed, summary.failed,
+                 summary.kept, summary.binaries, summary.seconds});
+  table.print(report::parse_format(arguments.format));
+  if (summary.finished_problems < summary.problems) note("stopped early; the same command resumes");
+  end_if_interrupted();
+  if (summary.failed > 0 &&
+      (arguments.compile_only ? summary.binaries : summary.timed + summary.kept) == 0) {
+    fail("no kernel worked; once the cause is mended, --retry tries them again");
+  }
+}
+
+void declare_plan_options(Command& command, CollectArguments& into) {
+  command.option("--draw N", &into.draw, "Draw N problems of random sizes")
+      .option("--layers FILE", &into.layers, "Draw half of them from this table's n and k")
+      .option("--exclude FILE", &into.exclude,
+              "Take no problem with an n and k of this table; may be repeated")
+      .option("--family NAME", &into.family, "Whose kernels (default: native)")
+      .option("--kernels N", &into.kernels, "For each problem (default 100)")
+      .option("--spread X", &into.spread,
+              "How far from the predicted best they are drawn (default 0.15)")
+      .option("--candidates FILE", &into.candidates, "Only this table's CUTLASS kernels")
+      .option("--model MODEL", &into.model,
+              "Time the kernels that this ranker favours or doesn't know: a file, mlp or gbdt")
+      .option("--missed FILE", &into.missed,
+              "Draw problems near those of these timings on which --model picks badly")
+      .option("--device NAME|FILE", &into.device, "The GPU to plan for (default: the one in use)")
+      .option("--seed N", &into.seed, "The same seed gives the same plan (default 1)");
+}
+
+void declare_collect(Command& command) {
+  const auto arguments = std::make_shared<CollectArguments>();
+  declare_plan_options(command, *arguments);
+  arguments->problems.declare(command);
+  command.flag("--dry-run", &arguments->dry_run, "Print the plan as CSV, and stop")
+      .flag("--compile-only", &arguments->compile_only, "Only fill the cache; needs no GPU")
+      .option("--store FILE", &arguments->store,
+              "Keep timings here, and resume from it (default: your own)")
+      .flag("--retry", &arguments->retry, "Try again the kernels that failed before")
+      .option("--time-limit TIME", &arguments->time_limit, "Stop after this, such as 90s or 2h")
+      .option("--timeout TIME", &arguments->timeout, "Give up on a kernel after this (default 10s)")
+      .option("--jobs N", &arguments->jobs, "Compile N at once (default: every spare core)");
+  arguments->scale.declare(command);
+  command.choice("--format", &arguments->format, report::format_names(), "How to print the counts")
+      .example("tilewise collect --draw 500 --exclude bench/shapes.csv --store timings.db")
+      .example("tilewise collect --problems layers.csv --model my.model --time-limit 10m")
+      .action([arguments] { collect_timings(*arguments); });
+}
+
+const Registration collect_command("collect", "Time GEMM kernels, to train and evaluate rankers on",
+                                   declare_collect);
+
+}  // namespace
+}  // namespace tilewise::cli

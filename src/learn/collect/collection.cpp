@@ -1,0 +1,371 @@
+#include "learn/collect/collection.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/hash.hpp"
+#include "base/log.hpp"
+#include "base/parallel.hpp"
+#include "base/progress.hpp"
+#include "gemm/names.hpp"
+#include "gemm/tables.hpp"
+#include "learn/collect/compile_farm.hpp"
+#include "learn/collect/timing_worker.hpp"
+#include "learn/stored_timings.hpp"
+#include "store/encoding.hpp"
+#include "store/timestamp.hpp"
+
+namespace tilewise::learn {
+namespace {
+
+/// How far the plan, and so the compilers, may run ahead of each GPU.
+constexpr std::size_t problems_ahead = 64;
+constexpr std::chrono::milliseconds saving_interval{100};
+constexpr int most_compile_jobs = 1024;
+
+bool is_over(const CollectOptions& options, const Stopwatch& stopwatch) {
+  return (options.cancel != nullptr && *options.cancel) ||
+         stopwatch.seconds() >= options.time_limit_seconds.value_or(HUGE_VAL);
+}
+
+CompileFarm::Options farm_options(const CollectOptions& options, int spare_cores) {
+  const CollectedFamily& family = collected(options.plan.family);
+  if (family.most_compilers != nullptr) {
+    spare_cores = std::min(spare_cores, family.most_compilers(family.most_per_compile));
+  }
+  return {options.jobs.value_or(std::max(spare_cores, 1)), family.most_per_compile};
+}
+
+/// What a worker is told of a kernel.
+Variables with_problem(Variables kernel, const Variables& problem) {
+  kernel.insert(problem.begin(), problem.end());
+  return kernel;
+}
+
+ShardProgress shard_progress(const CollectOptions& options, const std::string& device) {
+  const PlanOptions& plan = options.plan;
+  Hasher job;
+  job.add(fmt::format("{} {} {} {} {}", family_name(plan.family), plan.kernels, plan.spread,
+                      plan.seed, plan.candidates.size()));
+  for (const Problem& problem : options.problems) job.add(gemm::csv_cells(problem));
+  return {job.hex(), fmt::format("collect {} (problems)", family_name(plan.family)),
+          options.shard.value_or(Shard{}), device};
+}
+
+/// One thread plans and deals problems out, one for each GPU times them, and one saves.
+class Collection {
+ public:
+  Collection(const Crew& crew, const CollectOptions& options)
+      : options_(options),
+        problems_(options.own_problems()),
+        conditions_(crew.experiment()),
+        planner_(options.plan),
+        store_(Store::open(options.store)),
+        shard_(shard_progress(options, conditions_.device)),
+        summary_{.problems = problems_.size()} {
+    for (const Crew::Member& member : crew.members()) {
+      const auto neighbours = std::ranges::count(crew.members(), member.host, &Crew::Member::host);
+      auto farm = farms_.find(member.host);
+      if (farm == farms_.end()) {
+        const WorkerJob job = compiling_job(options.plan.family, options.plan.device);
+        farm = farms_
+                   .try_emplace(member.host, member.hire_beside(job),
+                                farm_options(options, member.cores - static_cast<int>(neighbours)))
+                   .first;
+      }
+      lanes_.push_back({member.runner.get(), &farm->second});
+    }
+  }
+
+  CollectSummary run() {
+    const auto play = [&](std::size_t role) {
+      try {
+        if (role == 0) keep_saving();
+        if (role == 1) deal_all();
+        if (role > 1) work(lanes_[role - 2]);
+      } catch (const Cancelled&) {
+        stop();
+      } catch (...) {
+        stop();
+        throw;
+      }
+    };
+    try {
+      parallel_for(lanes_.size() + 2, play, static_cast<int>(lanes_.size()) + 2);
+    } catch (...) {
+      save();
+      throw;
+    }
+    save();
+    summary_.seconds = stopwatch_.seconds();
+    for (const auto& [host, farm] : farms_) summary_.binaries += farm.compiled();
+    return summary_;
+  }
+
+ private:
+  struct Kernel {
+    Variables settings;
+    std::string binary;
+    std::shared_future<Build> build;
+  };
+
+  /// A problem, and its kernels that have no result yet.
+  struct Task {
+    Results results;
+    std::deque<Kernel> left;
+  };
+
+  struct Lane {
+    Runner* runner;
+    CompileFarm* farm;
+    /// The first is being timed.
+    std::deque<Task> tasks;
+    bool lost = false;
+  };
+
+  void stop() {
+    const std::scoped_lock lock(mutex_);
+    stopped_ = true;
+    changed_.notify_all();
+  }
+
+  void deal_all() {
+    Store store = Store::open(options_.store);
+    for (const Problem& problem : problems_) {
+      if (stopped_) return;
+      Task task = task_for(problem, store);
+      std::unique_lock lock(mutex_);
+      if (task.left.empty()) {
+        ++summary_.finished_problems;
+        continue;
+      }
+      changed_.wait(lock, [&] { return stopped_ || idlest().tasks.size() < problems_ahead; });
+      deal(std::move(task));
+    }
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return stopped_ || summary_.finished_problems == problems_.size(); });
+    lock.unlock();
+    stop();
+  }
+
+  Task task_for(const Problem& problem, Store& store) {
+    const TimedProblem planned = planner_.plan(problem);
+    if (planned.timings.empty() && !std::exchange(has_met_empty_plan_, true)) {
+      warn("no {} kernel can run {}; such problems are passed over", family_name(planned.family),
+           gemm::describe(problem));
+    }
+    Task task{results_for(planned.family, problem, conditions_)};
+    std::set<std::string> stored;
+    for (const Record& record : store.records(task.results.experiment)) {
+      if (record.measurement.ok() || !options_.retry) {
+        stored.insert(encode_variables(record.configuration));
+      }
+    }
+    for (const Timing& kernel : planned.timings) {
+      Variables settings = kernel_variables(planned.family, kernel);
+      if (stored.contains(encode_variables(settings))) continue;
+      task.left.push_back(
+          {std::move(settings), collected(planned.family).binary(planned.workload, kernel)});
+    }
+    const std::scoped_lock lock(mutex_);
+    summary_.kept += planned.timings.size() - task.left.size();
+    return task;
+  }
+
+  // These two need the lock.
+
+  Lane& idlest() {
+    return *std::ranges::min_element(
+        lanes_, {}, [](const Lane& lane) { return std::pair(lane.lost, lane.tasks.size()); });
+  }
+
+  void deal(Task task) {
+    Lane& lane = idlest();
+    for (Kernel& kernel : task.left) {
+      kernel.build = lane.farm->request(
+          kernel.binary, with_problem(kernel.settings, task.results.experiment.problem));
+    }
+    lane.tasks.push_back(std::move(task));
+    changed_.notify_all();
+  }
+
+  void work(Lane& lane) try {
+    while (true) {
+      std::unique_lock lock(mutex_);
+      changed_.wait(lock, [&] { return stopped_ || !lane.tasks.empty(); });
+      if (stopped_) return;
+      Task& task = lane.tasks.front();
+      lock.unlock();
+      Measurement measurement = measure(lane, task);
+      lock.lock();
+      record(task, std::move(measurement));
+      if (!task.left.empty()) continue;
+      lane.tasks.pop_front();
+      ++summary_.finished_problems;
+      changed_.notify_all();
+    }
+  } catch (const WorkerLost& loss) {
+    const std::scoped_lock lock(mutex_);
+    lane.lost = true;
+    if (idlest().lost) fail("{}, and it was the last; the same command resumes", loss.what());
+    warn("{}; the others take over", loss.what());
+    for (Task& task : std::exchange(lane.tasks, {})) deal(std::move(task));
+  }
+
+  Measurement measure(const Lane& lane, const Task& task) const {
+    const Kernel& kernel = task.left.front();
+    const Build& build = await(kernel.build, [&] { return stopped_.load(); });
+    if (build.status != Status::ok) return Measurement::failure(build.status, build.message);
+    return lane.runner->run(
+        {.configuration = with_problem(kernel.settings, task.results.experiment.problem),
+         .timeout_seconds = options_.timeout_seconds,
+         .cancel = &stopped_},
+        build);
+  }
+
+  /// Needs the lock.
+  void record(Task& task, Measurement measurement) {
+    // A scheduler that ends the job kills workers too, which is not their kernels' doing.
+    if (!measurement.ok() && options_.cancel != nullptr && *options_.cancel) throw Cancelled();
+    const Experiment& experiment = task.results.experiment;
+    Variables& settings = task.left.front().settings;
+    ++(measurement.ok() ? summary_.timed : summary_.failed);
+    if (!measurement.ok() && failures_shown_.insert(measurement.status).second) {
+      note("first {}, at {}: {}", status_name(measurement.status),
+           settings_text(with_problem(settings, experiment.problem), {"m", "n", "k"}),
+           gist(measurement.message));
+    }
+    auto results = std::ranges::find(unsaved_, experiment, &Results::experiment);
+    if (results == unsaved_.end()) results = unsaved_.insert(results, task.results);
+    results->records.push_back({std::move(settings), std::move(measurement), 0, timestamp_now()});
+    task.left.pop_front();
+  }
+
+  void keep_saving() {
+    Progress progress("collecting", std::ssize(problems_));
+    for (std::size_t shown = 0; !stopped_;) {
+      std::unique_lock lock(mutex_);
+      changed_.wait_for(lock, saving_interval, [&] { return stopped_.load(); });
+      const CollectSummary now = summary_;
+      lock.unlock();
+      if (is_over(options_, stopwatch_)) stop();
+      save();
+      progress.advance(now.finished_problems - std::exchange(shown, now.finished_problems),
+                       fmt::format("{} timed, {} failed", now.timed, now.failed));
+    }
+  }
+
+  void save() {
+    std::unique_lock lock(mutex_);
+    const std::vector<Results> batch = std::exchange(unsaved_, {});
+    const auto done = static_cast<std::int64_t>(summary_.finished_problems);
+    lock.unlock();
+    if (has_failed_to_save_ || (batch.empty() && done == saved_problems_)) return;
+    saved_problems_ = shard_.done = done;
+    shard_.planned = std::ssize(problems_);
+    // After a batch is lost, the count of finished problems would claim too much.
+    has_failed_to_save_ = true;
+    store_.add(batch, options_.shard ? std::optional(shard_) : std::nullopt);
+    has_failed_to_save_ = false;
+  }
+
+  const CollectOptions& options_;
+  const Stopwatch stopwatch_;
+  const std::vector<Problem> problems_;
+  const Experiment conditions_;
+  std::map<std::string, CompileFarm> farms_;
+
+  // The dealer's.
+  Planner planner_;
+  bool has_met_empty_plan_ = false;
+
+  // The saver's.
+  Store store_;
+  ShardProgress shard_;
+  std::int64_t saved_problems_ = -1;
+  bool has_failed_to_save_ = false;
+
+  /// Guards all below.
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<bool> stopped_ = false;
+  std::vector<Lane> lanes_;
+  std::vector<Results> unsaved_;
+  CollectSummary summary_;
+  std::set<Status> failures_shown_;
+};
+
+}  // namespace
+
+void CollectOptions::check() const {
+  plan.check();
+  if (jobs && (*jobs < 1 || *jobs > most_compile_jobs)) {
+    reject("--jobs is {}; give a number from 1 to {}", *jobs, most_compile_jobs);
+  }
+  if (timeout_seconds <= 0 || time_limit_seconds.value_or(1) <= 0) {
+    reject("--timeout and --time-limit must be above 0");
+  }
+}
+
+std::vector<Problem> CollectOptions::own_problems() const {
+  std::vector<Problem> own;
+  std::set<std::string> seen;
+  for (const Problem& problem : problems) {
+    const bool is_new = seen.insert(gemm::csv_cells(problem)).second;
+    if (is_new && shard.value_or(Shard{}).takes(seen.size() - 1)) own.push_back(problem);
+  }
+  return own;
+}
+
+CollectSummary collect(const Crew& crew, const CollectOptions& options) {
+  options.check();
+  return Collection(crew, options).run();
+}
+
+CollectSummary compile_plan(const CollectOptions& options) {
+  options.check();
+  const Stopwatch stopwatch;
+  const auto stop = [&] { return is_over(options, stopwatch); };
+  const Family family = options.plan.family;
+  Planner planner(options.plan);
+  CompileFarm farm(make_worker_runner(compiling_job(family, options.plan.device)),
+                   farm_options(options, available_cores()));
+  const std::vector<Problem> problems = options.own_problems();
+  CollectSummary summary{.problems = problems.size()};
+
+  // For each problem, the builds that it is the first to need.
+  std::vector<std::vector<std::shared_future<Build>>> builds;
+  std::set<std::string> binaries;
+  while (builds.size() < problems.size() && !stop()) {
+    const TimedProblem planned = planner.plan(problems[builds.size()]);
+    const Variables problem = results_for(family, planned.workload.problem, {}).experiment.problem;
+    builds.emplace_back();
+    for (const Timing& kernel : planned.timings) {
+      const std::string binary = collected(family).binary(planned.workload, kernel);
+      if (!binaries.insert(binary).second) continue;
+      builds.back().push_back(
+          farm.request(binary, with_problem(kernel_variables(family, kernel), problem)));
+    }
+  }
+  if (collected(family).loader != nullptr) compile_timing_support(options.plan.device);
+  try {
+    Progress progress("compiling", std::ssize(binaries));
+    for (const auto& needed : builds) {
+      for (const std::shared_future<Build>& pending : needed) {
+        const Build& build = await(pending, stop);
+        if (build.status != Status::ok && summary.failed++ == 0) {
+          note("first {}: {}", status_name(build.status), gist(build.message));
+        }
+        progress.advance();
+      }
+      ++summary.finished_problems;
+    }
+  } catch (const Cancelled&) {
+    debug("compiling was stopped");
+  }
+  summary.binaries = farm.compiled();
+  summary.seconds = stopwatch.seconds();
+  return summary;
+}
+
+}  // namespace tilewise::learn

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <mutex>
+#include <thread>
+#include <unordered_map>
+
+#include "measure/runner.hpp"
+
+namespace tilewise::learn {
+
+/// One machine's compilers. Each binary is built once, in the order of the requests.
+class CompileFarm {
+ public:
+  struct Options {
+    int jobs = 1;
+    int most_per_compile = 1;
+    double timeout_seconds = 900;
+  };
+
+  CompileFarm(std::unique_ptr<Runner> runner, const Options& options);
+  CompileFarm(const CompileFarm&) = delete;
+  CompileFarm& operator=(const CompileFarm&) = delete;
+  /// Abandons what is under way.
+  ~CompileFarm();
+
+  /// The result holds what the runner threw, if it did.
+  std::shared_future<Build> request(const std::string& binary, const Variables& configuration);
+
+  std::size_t compiled() const { return compiled_; }
+
+ private:
+  struct Order {
+    Variables configuration;
+    std::promise<Build> result;
+  };
+
+  std::vector<Order> take_orders();
+  void fill(std::vector<Order> orders);
+
+  std::unique_ptr<Runner> runner_;
+  Options options_;
+  std::atomic<bool> closed_ = false;
+  std::atomic<std::size_t> compiled_ = 0;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Order> orders_;
+  std::unordered_map<std::string, std::shared_future<Build>> builds_;
+  std::vector<std::jthread> compilers_;
+};
+
+/// Waits for a build. Throws Cancelled once `stop` is true.
+const Build& await(const std::shared_future<Build>& build, const std::function<bool()>& stop);
+
+}  // namespace tilewise::learn

@@ -1,0 +1,53 @@
+#pragma once
+
+// Choosing which kernels to time on a problem.
+
+#include <optional>
+#include <unordered_set>
+
+#include "gemm/cutlass/listing.hpp"
+#include "learn/collect/families.hpp"
+#include "select/learned/ranker.hpp"
+
+namespace tilewise::learn {
+
+struct PlanOptions {
+  Family family = Family::native;
+  DeviceDescription device;
+  /// For each problem.
+  std::size_t kernels = 100;
+  /// By the last draw, a kernel that is predicted to be this much slower is e times less likely.
+  double spread = 0.15;
+  std::uint64_t seed = 1;
+  /// Its favourites, and the promising kernels that it has seen nothing like, come first.
+  std::optional<selection::Ranker> model;
+  /// If there are any, only these CUTLASS kernels.
+  std::vector<gemm::cutlass::Listed> candidates;
+
+  void check() const;
+};
+
+/// Takes the kernels that the analytical model ranks first, and a sample of others that thins out
+/// with their predicted time. A compile takes a hundred times as long as a timing, so it favours
+/// the binaries that it has planned before. The same options and calls give the same plan.
+class Planner {
+ public:
+  explicit Planner(PlanOptions options);
+
+  /// Distinct legal kernels, with their predicted times. None, if the family can't run the problem.
+  TimedProblem plan(const Problem& problem);
+
+ private:
+  struct Prospect;
+
+  std::vector<Prospect> prospects_for(const TimedProblem& problem, Random& random) const;
+  Prospect& draw(std::span<Prospect> prospects, std::size_t turn) const;
+
+  PlanOptions options_;
+  const CollectedFamily* family_;
+  std::unordered_set<std::string> binaries_;
+  /// The first kernel of each binary, where those are carried to later problems.
+  std::vector<gemm::cutlass::Listed> carried_;
+};
+
+}  // namespace tilewise::learn
