@@ -63,27 +63,34 @@ std::vector<Entrant> read_plan(const std::string& path) {
   return plan;
 }
 
-class Planner {
- public:
-  /// The heuristic names a tile, a cluster and an order. It gets each schedule, scheduler and
-  /// store that can run those, with as many stages as fit, as CUTLASS's generator gives it.
-  void add_heuristic(const Problem& problem, const Config& named) {
-    std::vector<selection::cutlass::Rated> ways;
-    for (const Schedule schedule :
-         {Schedule::warp_specialized, Schedule::pingpong, Schedule::cooperative}) {
-      for (const StoreMethod store : {StoreMethod::tma, StoreMethod::direct}) {
-        for (const bool stream_k : {false, true}) {
-          Candidate way{named, stream_k};
-          way.config.schedule = schedule;
-          way.config.persistent = schedule != Schedule::warp_specialized;
-          way.config.store = store;
-          way.config.stages = family::most_stages(problem, way.config, device_);
-          if (objection({problem}, way, device_) != nullptr) continue;
-          if (family::resources_of(problem, way.config).spilled_registers > 0) continue;
-          ways.push_back(selection::cutlass::rate({problem}, way, device_));
-        }
+/// The heuristic names a tile, a cluster and an order. It gets each schedule, scheduler and store
+/// that runs those without spilling, with as many stages as fit, as CUTLASS's generator gives it.
+std::vector<selection::cutlass::Rated> ways_to_run(const Problem& problem, const Config& named,
+                                                   const DeviceDescription& device) {
+  std::vector<selection::cutlass::Rated> ways;
+  for (const Schedule schedule :
+       {Schedule::warp_specialized, Schedule::pingpong, Schedule::cooperative}) {
+    for (const StoreMethod store : {StoreMethod::tma, StoreMethod::direct}) {
+      for (const bool stream_k : {false, true}) {
+        Candidate way{named, stream_k};
+        way.config.schedule = schedule;
+        way.config.persistent = schedule != Schedule::warp_specialized;
+        way.config.store = store;
+        way.config.stages = family::most_stages(problem, way.config, device);
+        if (objection({problem}, way, device) != nullptr) continue;
+        if (family::resources_of(problem, way.config).spilled_registers > 0) continue;
+        ways.push_back(selection::cutlass::rate({problem}, way, device));
       }
     }
+  }
+  return ways;
+}
+
+class Planner {
+ public:
+  /// The ways that are likeliest to be its best are compiled first.
+  void add_heuristic(const Problem& problem, const Config& named) {
+    const auto ways = ways_to_run(problem, named, device_);
     if (ways.empty()) reject("no schedule can run the pick for {}", gemm::describe(problem));
     std::vector<selection::RankerInput> inputs;
     for (const auto& way : ways) inputs.emplace_back(way.candidate, way.estimate);
