@@ -104,6 +104,15 @@ def test_has_second_derivatives(emulated):
     assert_close(penalty(tilewise.matmul, a, b), penalty(torch.matmul, a, b), tolerance=0.03)
 
 
+def test_a_frozen_layer_keeps_no_activations(emulated):
+    x, weight = randn(4, 16, requires_grad=True), randn(16, 16)
+    hidden = x * 1
+    result = tilewise.linear(hidden, weight, residual=hidden)
+    hidden.zero_()  # Autograd would object if it had kept this.
+    result.sum().backward()
+    assert_close(x.grad, weight.double().sum(0).expand(4, 16) + 1)
+
+
 def test_fp8_has_no_gradient(emulated):
     a = randn(16, 16, dtype=E4M3)
     result = tilewise.scaled_matmul(a, a.T, scales().requires_grad_(), scales())

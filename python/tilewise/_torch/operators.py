@@ -166,13 +166,25 @@ def define(schema: str, real: Callable[..., Any], fake: Callable[..., Any], *tag
     return name
 
 
+def _save_inputs(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    """Keeps an operand's values only for the other's gradient. Of the rest, a shape will do."""
+    a, b = inputs[:2]
+    is_needed = {0: b.requires_grad, 1: a.requires_grad}
+    kept: list[Tensor | None] = []
+    for place, x in enumerate(inputs):
+        if not isinstance(x, Tensor):
+            kept.append(None)
+        elif is_needed.get(place, not x.is_floating_point()):
+            kept.append(x)
+        else:
+            kept.append(x.new_empty(()).expand(x.shape))
+    ctx.save_for_backward(*kept)
+    ctx.others = [None if isinstance(x, Tensor) else x for x in inputs]
+
+
 def _define_gemm(
     schema: str, to_call: Callable[..., tuple[Any, ...]], gradients: Callable[..., Gradients]
 ) -> None:
-    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*[x if isinstance(x, Tensor) else None for x in inputs])
-        ctx.others = [None if isinstance(x, Tensor) else x for x in inputs]
-
     def backward(ctx: Any, grad: Tensor) -> Gradients:
         saved = zip(ctx.saved_tensors, ctx.others, strict=True)
         inputs = [other if tensor is None else tensor for tensor, other in saved]
@@ -184,7 +196,7 @@ def _define_gemm(
         lambda *arguments: run(*to_call(*arguments)),
         lambda *arguments: checked_call(*to_call(*arguments)).new_result(),
     )
-    torch.library.register_autograd(name, backward, setup_context=save)
+    torch.library.register_autograd(name, backward, setup_context=_save_inputs)
 
 
 _define_gemm("matmul(Tensor a, Tensor b) -> Tensor", matmul_call, _matmul_gradients)
