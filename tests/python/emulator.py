@@ -38,16 +38,13 @@ def install(monkeypatch):
             runs.append(self.call)
             multiply(self.call, *addresses)
 
-    def empty(shape, strides, dtype):
-        return torch.empty_strided(shape, strides, dtype=dtype)
-
     monkeypatch.setattr(_core, "Gemm", Gemm)
     monkeypatch.setattr(launch, "_plans", {})
     monkeypatch.setattr(runtime, "DEVICE_TYPE", "cpu")
     monkeypatch.setattr(runtime, "current_gpu", lambda: -1)
     monkeypatch.setattr(runtime, "current_stream", lambda gpu: 0)
     monkeypatch.setattr(runtime, "is_hopper", lambda gpu: True)
-    monkeypatch.setattr(runtime, "empty_on_current_gpu", empty)
+    monkeypatch.setattr(runtime, "empty_on_current_gpu", torch._C._dynamo.guards._empty_strided_cpu)
     return runs
 
 
