@@ -19,7 +19,9 @@ from torch import Tensor, nn
 import tilewise
 
 PREFILL_TOKENS = 2048
-ROUNDS = 9
+DECODE_ROUNDS = 9
+# Prefill runs at the power limit, where the clock wanders.
+PREFILL_ROUNDS = 18
 
 
 class PreciseLinear(nn.Linear):
@@ -81,7 +83,7 @@ def compare(layout: str, stock: Llama, batch: int, tokens: int, context: int) ->
     runs = {name: runner(model, inputs, decodes) for name, model in variants_of(stock).items()}
     times: dict[str, list[float]] = {name: [] for name in runs}
     names = list(runs)
-    for turn in range(ROUNDS):
+    for turn in range(DECODE_ROUNDS if decodes else PREFILL_ROUNDS):
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
             times[name].append(milliseconds(runs[name], 4 if decodes else 1))
 

@@ -29,7 +29,8 @@ def install(monkeypatch):
     class Gemm:
         def __init__(self, **arguments):
             real(**arguments)
-            if "m" in arguments:
+            # The selector takes operands as packed, which FP8 ones of any k need not be.
+            if "m" in arguments and (arguments["scaling"] == "none" or arguments["k"] % 16 == 0):
                 known = {"m", "n", "k", *GemmOptions.__annotations__} & set(arguments)
                 tilewise.select(**{name: arguments[name] for name in known}, device="h100")
             self.call = SimpleNamespace(**{"beta": 0, **arguments})
@@ -61,6 +62,10 @@ def matrices(address, dtype, shape, layout, ld, batch_stride):
     length = shape[2] if layout == "row" else shape[1]
     assert ld == 0 or ld >= length
     steps = (ld or length, 1) if layout == "row" else (1, ld or length)
+    assert dtype.itemsize == 2 or layout == "row"
+    if dtype.itemsize == 1:
+        starts = (address, batch_stride * (shape[0] > 1), steps[0] * (shape[1] > 1))
+        assert all(start % 16 == 0 for start in starts)
     return view(address, dtype, shape, (batch_stride, *steps))
 
 
@@ -92,7 +97,8 @@ def multiply(call, d, a, b, bias, c, a_scales, b_scales, group_rows, workspace):
     count = 1 if call.grouping == "contiguous" else batch
 
     left = matrices(a, dtype, (count, m, k), call.a_layout, call.lda, call.a_batch_stride).double()
-    right = matrices(b, dtype, (batch, k, n), call.b_layout, call.ldb, call.b_batch_stride).double()
+    turned = "row" if call.b_layout == "col" else "col"
+    right = matrices(b, dtype, (batch, n, k), turned, call.ldb, call.b_batch_stride).double().mT
     if call.scaling != "none":
         left = left * scale_per_element(call, a_scales, call.a_scales, count, m, 1)
         right = right * scale_per_element(call, b_scales, call.b_scales, batch, n, 128).mT

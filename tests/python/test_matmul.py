@@ -87,6 +87,13 @@ def test_usual_views_are_not_copied(emulated):
     assert all(first is second for first, second in zip(emulated[:3], emulated[3:], strict=True))
 
 
+def test_large_operands_are_aligned_by_a_copy(device, monkeypatch):
+    monkeypatch.setattr("tilewise._torch.layout._PRODUCTS_WORTH_A_COPY", 0)
+    a, b = randn(2, 65, 67), randn(67, 69)
+    for left, right in ((a, b), (b.T, a.mT), (a.mT, a)):
+        assert_close(tilewise.matmul(left, right), left.double() @ right.double())
+
+
 def test_float16_and_tf32(device):
     a, b = randn(40, 64, dtype=torch.float32), randn(64, 24, dtype=torch.float32)
     assert_close(tilewise.matmul(a.half(), b.half()), a @ b, torch.float16)
@@ -156,7 +163,7 @@ def test_tensor_and_row_scales(device, a_batch, b_batch, a_scale_shape, b_scale_
 def test_block_scales_in_any_layout(device):
     for seed in seeds(device, 100):
         rng = random.Random(seed)
-        m, n, k = rng.choice([1, 24]), rng.choice([64, 272]), rng.choice([128, 272])
+        m, n, k = rng.choice([1, 24]), rng.choice([64, 272]), rng.choice([128, 200, 272])
         a_batch, b_batch = rng.choice([(), (2,)]), rng.choice([(), (2,)])
         a, b = random_view(rng, (*a_batch, m, k), E4M3), random_view(rng, (*b_batch, n, k), E4M3)
         a_scales = random_view(rng, (*a_batch, m, -(-k // 128)), torch.float32)
@@ -164,6 +171,13 @@ def test_block_scales_in_any_layout(device):
         result = tilewise.scaled_matmul(a, b.mT, a_scales, b_scales.mT, out_dtype=torch.float32)
         exact = dequantised(a, a_scales, 1) @ dequantised(b, b_scales, 128).mT
         assert_close(result, exact, torch.float32)
+
+
+def test_fp8_may_start_anywhere(device):
+    a, b, one = randn(8, 64, dtype=E4M3), randn(16, 32, dtype=E4M3).T, torch.ones(())
+    for start in (0, 3, 16):
+        part = a[:, start : start + 32]
+        assert_close(tilewise.scaled_matmul(part, b, one, one), part.double() @ b.double())
 
 
 def grouped_case(kind):

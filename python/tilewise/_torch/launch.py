@@ -10,7 +10,7 @@ from torch import Tensor
 from tilewise import _core
 from tilewise._torch import runtime
 from tilewise._torch.call import Extras, Form, checked_call, require_tf32
-from tilewise._torch.layout import arrange, is_packed, packed
+from tilewise._torch.layout import ROW_ALIGNMENT, arrange, is_packed, packed
 
 _MOST_PLANS = 1 << 14
 _CUBLASLT_WORKSPACE_BYTES = 32 << 20
@@ -93,6 +93,8 @@ def run(
     if extras is _NO_EXTRAS and not workspace_bytes:
         stream = runtime.current_stream(gpu)
         gemm.run(stream, out.data_ptr(), a.data_ptr(), b.data_ptr(), 0, 0, 0, 0, 0, 0)
+    elif extras.a_scales is not None and not _start_aligned(a, b):
+        _run_unplanned(key, form, a, b, extras, out)
     else:
         _launch(plan, out, a, b, extras)
     return out
@@ -102,6 +104,11 @@ def _launch(plan: _Plan, d: Tensor, a: Tensor, b: Tensor, extras: Extras) -> Non
     size = plan.workspace_bytes
     workspace = a.new_empty(size, dtype=torch.uint8) if size else None
     plan.gemm.run(runtime.current_stream(plan.gpu), *_addresses(d, a, b, *extras, workspace))
+
+
+def _start_aligned(a: Tensor, b: Tensor) -> bool:
+    """It is the one thing that a plan's key doesn't settle."""
+    return not (a.data_ptr() | b.data_ptr()) % ROW_ALIGNMENT
 
 
 def _addresses(*tensors: Tensor | None) -> list[int]:
@@ -139,7 +146,7 @@ def _run_unplanned(
         used.a.data_ptr() != a.data_ptr() and not is_packed(a, not form.a_transposed),
         used.b.data_ptr() != b.data_ptr() and not is_packed(b, form.b_transposed),
     )
-    if any(repack):
+    if any(repack) and _start_aligned(a, b):
         plans[key] = repack
         return _run_repacked(repack, form, a, b, extras, out)
 

@@ -1,6 +1,6 @@
 """Puts a call in the C++ library's terms: one batch of row- or column-major matrices.
 
-A tensor is copied only if no view of it has that form.
+A tensor is copied only if no view of it has that form, or to align its rows.
 """
 
 from __future__ import annotations
@@ -12,6 +12,10 @@ import torch
 from torch import Tensor
 
 from tilewise._torch.call import Call, Extras
+
+ROW_ALIGNMENT = 16
+_PRODUCTS_WORTH_A_COPY = 1 << 32
+_REUSE_WORTH_A_COPY = 64
 
 
 class Arrangement(NamedTuple):
@@ -44,14 +48,18 @@ def arrange(call: Call, result: Tensor) -> Arrangement:
     def like_result(tensor: Tensor) -> Tensor:
         return like_a(tensor.expand(call.shape).reshape(*call.batch, m, columns), columns)
 
-    a, a_is_k_major, lda = _operand(like_a(call.a, k))
-    b, b_is_k_major, ldb = _operand(like_b(call.b))
+    # Unaligned rows have no kernel in FP8, and otherwise a slow one.
+    aligns = call.scaling != "none" or (
+        count * m * n * k >= _PRODUCTS_WORTH_A_COPY and min(count * m, n, k) >= _REUSE_WORTH_A_COPY
+    )
+    a, a_is_k_major, lda = _operand(like_a(call.a, k), aligns)
+    b, b_is_k_major, ldb = _operand(like_b(call.b), aligns)
     d = like_result(result)
     if _leading_dimension(d) is None or (len(d) > 1 and d.stride(0) < columns):
         d = d.new_empty(d.shape)
     steps = {"bias": bias, form.activation or "": form.activation, "residual": residual}
     arguments = {
-        "m": a.shape[1],
+        "m": d.shape[1],
         "n": n,
         "k": k,
         "batch": len(b),
@@ -147,16 +155,30 @@ def _row_major(matrices: Tensor) -> Tensor:
     return matrices.contiguous()
 
 
-def _operand(matrices: Tensor) -> tuple[Tensor, bool, int | None]:
-    """From (count, m or n, k): the tensor to use, whether k is contiguous, and its other stride."""
+def _aligned(matrices: Tensor) -> Tensor:
+    """Row-major matrices whose rows start where TMA needs them to."""
+    count, rows, columns = matrices.shape
+    step = ROW_ALIGNMENT // matrices.element_size()
+    strides = [matrices.stride(axis) for axis in (0, 1) if matrices.shape[axis] > 1]
+    if matrices.data_ptr() % ROW_ALIGNMENT == 0 and all(stride % step == 0 for stride in strides):
+        return matrices
+    distinct = matrices[:1] if matrices.stride(0) == 0 else matrices
+    padded = distinct.new_empty(len(distinct), rows, columns + -columns % step)
+    return padded[..., :columns].copy_(distinct).expand(count, -1, -1)
+
+
+def _operand(matrices: Tensor, aligns: bool) -> tuple[Tensor, bool, int | None]:
+    """From (count, m or n, k): its lines as they will lie, whether along k, and their stride."""
     # Only 16-bit types may lie the other way, and a lone row is better copied.
-    may_turn = matrices.element_size() == 2 and matrices.shape[1] > 1
-    if may_turn and _leading_dimension(matrices) is None:
-        stride = _leading_dimension(matrices.mT)
-        if stride is not None:
-            return matrices, False, stride
-    matrices = _row_major(matrices)
-    return matrices, True, _leading_dimension(matrices)
+    turns = (
+        matrices.element_size() == 2
+        and matrices.shape[1] > 1
+        and _leading_dimension(matrices) is None
+        and _leading_dimension(matrices.mT) is not None
+    )
+    lines = matrices.mT if turns else _row_major(matrices)
+    lines = _aligned(lines) if aligns else lines
+    return lines, not turns, _leading_dimension(lines)
 
 
 def _scale_layout(scales: Tensor) -> tuple[int, ...]:
