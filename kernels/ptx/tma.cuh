@@ -19,16 +19,6 @@ TILEWISE_INLINE void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-TILEWISE_INLINE u64 cache_policy(bool evict_first) {
-  u64 policy;
-  if (evict_first) {
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  } else {
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
-  }
-  return policy;
-}
-
 #define TILEWISE_TMA_LOAD(dimensions, modifiers, operands)                                   \
   asm volatile("cp.async.bulk.tensor." dimensions                                            \
                ".shared::cluster.global.mbarrier::complete_tx::bytes" modifiers              \

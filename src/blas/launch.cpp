@@ -95,6 +95,17 @@ void describe_source(const Call& call, const kernel::Spec& spec, bool left, kern
   }
 }
 
+/// Lines that no other cluster wants may leave L2 first.
+kernel::CachePolicy cache_policy(const Problem& problem, const kernel::Spec& spec,
+                                 const kernel::TileOrder& order, bool left) {
+  // Where a group usually fits one tile, its weights only pass through.
+  const bool read_once =
+      spec.grouping != Grouping::none
+          ? left == spec.swap_ab && gemm::rows_per_group(problem) < 1.25 * spec.m_extent()
+          : problem.batch == 1 && (left ? order.columns : order.rows) == 1;
+  return read_once ? kernel::CachePolicy::evict_first : kernel::CachePolicy::none;
+}
+
 kernel::TensorMap chunk_map(const Call& call, const kernel::Spec& spec, int columns) {
   const kernel::Params& params = call.params;
   return tensor_map(params.d.data, spec.output,
@@ -174,15 +185,8 @@ kernel::HopperParams Launcher::hopper_params(const Call& call) const {
   describe_source(call, spec, false, params.right, params.right_maps);
   for (int i = 0; i < config_.cluster_n; ++i) params.left.sharer_mask |= 1 << i * config_.cluster_m;
   params.right.sharer_mask = (1 << config_.cluster_m) - 1;
-  const bool unshared = order_.total == order_.per_matrix.value && spec.grouping == Grouping::none;
-  params.left.read_once = unshared && order_.columns == 1;
-  params.right.read_once = unshared && order_.rows == 1;
-  if (spec.grouping != Grouping::none) {
-    // Where a group usually fits one tile, its weights only pass through.
-    const Problem& problem = call.workload.problem;
-    (spec.swap_ab ? params.left : params.right).read_once =
-        gemm::rows_per_group(problem) < 1.25 * spec.m_extent();
-  }
+  params.left.policy = cache_policy(call.workload.problem, spec, order_, true);
+  params.right.policy = cache_policy(call.workload.problem, spec, order_, false);
   if (spec.staged_store) {
     const int rest = spec.output_columns() % kernel::chunk_columns;
     if (rest != spec.output_columns())

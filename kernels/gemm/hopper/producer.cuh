@@ -18,7 +18,7 @@ class Producer {
     }
     const Team team = this_team(params);
     const Steps steps = Steps::of_block(params);
-    const u64 policy = cache_policy(source.read_once);
+    const u64 policy = static_cast<u64>(source.policy);
 
     // Blocks that need the same tile of this operand take turns to load a stage for them all. That
     // works for any tile width, where cutting each stage into equal shares would not.

@@ -31,6 +31,10 @@ std::string native_binary(const gemm::Workload& workload, const Timing& kernel) 
 }
 
 void vary_native(Config& config, Random& random) {
+  if (random.below(4) == 0) {
+    const auto& shapes = gemm::native::team_shapes;
+    std::tie(config.cluster_m, config.cluster_n) = shapes[random.below(shapes.size())];
+  }
   if (random.below(3) == 0) config.raster = static_cast<Raster>(random.below(2));
   if (random.below(3) == 0 && config.persistent) config.swizzle = 1 << random.below(6);
   if (random.below(8) == 0) config.stages = 2 + static_cast<int>(random.below(config.stages - 1));
