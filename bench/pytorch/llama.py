@@ -20,7 +20,7 @@ import tilewise
 
 PREFILL_TOKENS = 2048
 DECODE_ROUNDS = 9
-# Prefill runs at the power limit, where the clock wanders.
+# Prefill's times vary more, and a round has only one.
 PREFILL_ROUNDS = 18
 
 
