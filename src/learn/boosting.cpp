@@ -158,12 +158,13 @@ void append_tree(const char* json, Forest& forest) {
 
 bool has_xgboost() { return open_xgboost(nullptr).has_value(); }
 
-double boost_forest(const Examples& all, const TrainingOptions& options, Forest& forest) {
+double boost_forest(Examples all, const TrainingOptions& options, Forest& forest) {
   Random random(options.seed);
   Examples sample{.width = all.width};
   for (std::size_t problem = 0; problem < all.problems(); ++problem) {
     sample.draw(all, problem, options.leaders, random);
   }
+  all = {};  // XGBoost's copy of the sample needs the room
   forest.depth = options.depth;
   std::vector<float> inherited(sample.size());
   forest.score(sample.rows, inherited);

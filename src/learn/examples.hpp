@@ -39,7 +39,7 @@ void loss_slopes(Loss loss, const Examples& examples, std::span<const float> sco
 // Each trainer changes the model that it is given, which may be empty, and returns
 // Trained::inference_error.
 
-double boost_forest(const Examples& all, const TrainingOptions& options, selection::Forest& forest);
+double boost_forest(Examples all, const TrainingOptions& options, selection::Forest& forest);
 double fit_network(const Examples& all, const TrainingOptions& options,
                    selection::Network& network);
 

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "gemm/cutlass/listing.hpp"
 #include "gemm/tables.hpp"
+#include "store/encoding.hpp"
 
 namespace tilewise::learn {
 namespace {
@@ -44,16 +45,6 @@ std::string cells_from(std::span<const std::string_view> names, const Variables&
   }
   cells.back() = '\n';
   return cells;
-}
-
-Results results_from(const TimedProblem& timed) {
-  Results results = results_for(timed.family, timed.workload.problem,
-                                {.device = timed.device.product, .method = timed.method});
-  for (const Timing& timing : timed.timings) {
-    results.records.push_back({kernel_variables(timed.family, timing),
-                               Measurement::of({{time_metric, timing.microseconds / 1e3}})});
-  }
-  return results;
 }
 
 const DeviceDescription* device_called(const std::string& product, const ReadingOptions& options) {
@@ -132,16 +123,23 @@ std::size_t store_timings(Store& store, std::span<const TimedProblem> problems) 
   constexpr std::size_t records_at_once = 50'000;
   std::size_t added = 0;
   std::size_t held = 0;
-  std::vector<Results> batch;
+  std::vector<Store::Times> batch;
+  std::map<Family, std::unordered_map<std::string, std::string>> settings_by_cells;
   for (const TimedProblem& timed : problems) {
-    batch.push_back(results_from(timed));
+    batch.push_back({results_for(timed.family, timed.workload.problem,
+                                 {.device = timed.device.product, .method = timed.method})});
+    for (const Timing& timing : timed.timings) {
+      std::string& settings = settings_by_cells[timed.family][kernel_cells(timed.family, timing)];
+      if (settings.empty()) settings = encode_variables(kernel_variables(timed.family, timing));
+      batch.back().times.emplace_back(settings, timing.microseconds / 1e3);
+    }
     held += timed.timings.size();
     if (held >= records_at_once) {
-      added += store.add(std::exchange(batch, {}));
+      added += store.add_times(std::exchange(batch, {}));
       held = 0;
     }
   }
-  return added + store.add(batch);
+  return added + store.add_times(batch);
 }
 
 void sort_store(const std::filesystem::path& path, const ReadingOptions& options,

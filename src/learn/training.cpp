@@ -142,10 +142,11 @@ Trained train(const Timings& timings, const TrainingOptions& options,
 
   Trained trained{start != nullptr ? start->model() : blank_model(family, options)};
   RankerModel& model = trained.model;
-  const Examples all = examples_for(timings, model);
-  trained.inference_error = options.kind == RankerKind::gbdt
-                                ? boost_forest(all, options, std::get<Forest>(model.scorer))
-                                : fit_network(all, options, std::get<Network>(model.scorer));
+  Examples all = examples_for(timings, model);
+  trained.inference_error =
+      options.kind == RankerKind::gbdt
+          ? boost_forest(std::move(all), options, std::get<Forest>(model.scorer))
+          : fit_network(all, options, std::get<Network>(model.scorer));
   if (std::isnan(trained.inference_error) || trained.inference_error > most_inference_error) {
     fail("the model's scores differ from the trainer's by {:g}; try a lower --learning-rate",
          trained.inference_error);

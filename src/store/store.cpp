@@ -100,8 +100,8 @@ class RecordWriter {
                          "INSERT INTO measurements VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
                          "ON CONFLICT DO NOTHING") {}
 
-  /// False if the store has it already.
-  bool write(std::int64_t experiment, const Record& record) {
+  /// `settings` stands for the record's configuration.
+  void write(std::int64_t experiment, const std::string& settings, const Record& record) {
     const Measurement& measured = record.measurement;
     const std::string_view status = status_name(measured.status);
     const std::string metrics = encode_metrics(measured.metrics);
@@ -109,16 +109,19 @@ class RecordWriter {
         digest(fmt::format("{} {} {} {}", record.run, record.timestamp, status, metrics));
     const std::int64_t short_digest = std::stoll(hex.substr(0, 15), nullptr, 16);
     add_measurement_
-        .with(experiment, configuration_id(record.configuration), std::int64_t{record.run},
-              record.timestamp, status, metrics, std::span(measured.samples), measured.message,
-              measured.compile_ms, short_digest)
+        .with(experiment, configuration_id(settings), std::int64_t{record.run}, record.timestamp,
+              status, metrics, std::span(measured.samples), measured.message, measured.compile_ms,
+              short_digest)
         .step();
-    return database_->changes() > 0;
+    added_ += database_->changes();
   }
 
+  /// Those that the store didn't have already.
+  std::size_t added() const { return added_; }
+
  private:
-  std::int64_t configuration_id(const Variables& configuration) {
-    const auto [known, fresh] = ids_->try_emplace(encode_variables(configuration));
+  std::int64_t configuration_id(const std::string& settings) {
+    const auto [known, fresh] = ids_->try_emplace(settings);
     if (fresh) {
       add_settings_.with(known->first).step();
       find_settings_.with(known->first).step();
@@ -130,6 +133,7 @@ class RecordWriter {
 
   sqlite::Database* database_;
   Ids* ids_;
+  std::size_t added_ = 0;
   sqlite::Statement add_settings_;
   sqlite::Statement find_settings_;
   sqlite::Statement add_measurement_;
@@ -189,21 +193,42 @@ Store::Store(const std::filesystem::path& path, bool create) : database_(path, c
   }
 }
 
-std::size_t Store::add(std::span<const Results> batch,
-                       const std::optional<ShardProgress>& progress) {
+template <typename Fill>
+std::size_t Store::write(const Fill& fill) {
   sqlite::Transaction transaction(database_);
   // If this is rolled back, the ids go with it.
   RecordWriter::Ids ids = std::exchange(configuration_ids_, {});
   RecordWriter writer(database_, ids);
-  std::size_t added = 0;
-  for (const Results& results : batch) {
-    const std::int64_t experiment = enter(results);
-    for (const Record& record : results.records) added += writer.write(experiment, record) ? 1 : 0;
-  }
-  if (progress) enter(*progress);
+  fill(writer);
   transaction.commit();
   if (ids.size() <= most_remembered_ids) configuration_ids_ = std::move(ids);
-  return added;
+  return writer.added();
+}
+
+std::size_t Store::add(std::span<const Results> batch,
+                       const std::optional<ShardProgress>& progress) {
+  return write([&](RecordWriter& writer) {
+    for (const Results& results : batch) {
+      const std::int64_t experiment = enter(results);
+      for (const Record& record : results.records) {
+        writer.write(experiment, encode_variables(record.configuration), record);
+      }
+    }
+    if (progress) enter(*progress);
+  });
+}
+
+std::size_t Store::add_times(std::span<const Times> batch) {
+  return write([&](RecordWriter& writer) {
+    Record record;
+    for (const auto& [results, times] : batch) {
+      const std::int64_t experiment = enter(results);
+      for (const auto& [settings, milliseconds] : times) {
+        record.measurement.metrics[time_metric] = milliseconds;
+        writer.write(experiment, settings, record);
+      }
+    }
+  });
 }
 
 std::size_t Store::merge(Store& other) {

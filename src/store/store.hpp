@@ -33,6 +33,15 @@ class Store {
                   const std::optional<ShardProgress>& progress = {});
   std::size_t add(const Results& results) { return add({&results, 1}); }
 
+  /// An experiment's plain times, of which there may be millions. Records would cost twice as much.
+  struct Times {
+    /// Without records.
+    Results results;
+    /// Each configuration as `encode_variables` spells it, and its milliseconds.
+    std::vector<std::pair<std::string, double>> times;
+  };
+  std::size_t add_times(std::span<const Times> batch);
+
   /// Adds all that `other` has and this lacks.
   std::size_t merge(Store& other);
 
@@ -56,6 +65,9 @@ class Store {
  private:
   Store(const std::filesystem::path& path, bool create);
 
+  /// Calls `fill` with a writer of records, in one transaction. Returns how many were new.
+  template <typename Fill>
+  std::size_t write(const Fill& fill);
   std::int64_t enter(const Results& results);
   void enter(const ShardProgress& progress);
 
