@@ -1,0 +1,42 @@
+import contextlib
+import json
+import socket
+import threading
+from typing import Any
+
+from tilewise.ray_bridge._lines import PROTOCOL_VERSION, WORKER_DESCRIPTOR, Refusal, encode
+
+
+def _open_bridge(settings: dict[str, Any], cleanup: contextlib.ExitStack) -> dict[str, Any]:
+    if settings["version"] != PROTOCOL_VERSION:
+        raise Refusal("the tilewise command and the Python package are of different releases")
+    try:
+        from tilewise.ray_bridge._cluster import connect
+
+        cleanup.enter_context(connect(settings["address"]))
+    except ImportError as error:
+        raise Refusal(f"--ray needs Ray ({error}); pip install 'tilewise[ray]'") from error
+    from tilewise.ray_bridge._bridge import Bridge, take_seats
+
+    seats = take_seats(settings["workers"], settings["executable"])
+    bridge = cleanup.enter_context(Bridge(settings["socket"], seats))
+    threading.Thread(target=bridge.serve_forever, args=(0.05,), daemon=True).start()
+    cleanup.callback(bridge.shutdown)
+    return {"reply": "done", "seats": [[seat.place.node, seat.cores] for seat in seats]}
+
+
+def main() -> None:
+    lifeline = socket.socket(fileno=WORKER_DESCRIPTOR)
+    lifeline.set_inheritable(False)
+    with lifeline.makefile("rb") as lines, contextlib.ExitStack() as cleanup:
+        try:
+            reply = _open_bridge(json.loads(lines.readline()), cleanup)
+        except Refusal as refusal:
+            reply = {"reply": "failed", "message": str(refusal)}
+        with contextlib.suppress(ConnectionError):
+            lifeline.sendall(encode(reply))
+            lines.read()  # until the command ends, however it does
+
+
+if __name__ == "__main__":
+    main()

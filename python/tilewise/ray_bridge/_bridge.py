@@ -1,0 +1,145 @@
+"""The driver's side: turns the command's requests into tasks and calls to actors."""
+
+import itertools
+import json
+import select
+import socketserver
+import sys
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from tilewise.ray_bridge._lines import Message, Refusal, encode
+from tilewise.ray_bridge._node import Measurer, Place, carry_out
+
+_STARTUP_SECONDS = 120
+_CLEANUP_SECONDS = 5
+
+_remote_measurer: Any = ray.remote(Measurer)
+_remote_build: Any = ray.remote(carry_out)
+
+
+def _on(node: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node, soft=False)
+
+
+@dataclass
+class Seat:
+    actor: Any
+    place: Place
+    cores: int
+    _folders: set[Path] = field(default_factory=set)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def submit(self, opening: Message, request: Message) -> Any:
+        if request["verb"] != "build":
+            return self.actor.ask.remote(opening, request)
+        if request["folder"]:
+            self._mirror_folders(Path(request["folder"]))
+        # A build leaves its product on the node: in a folder, or in the compile cache.
+        build = _remote_build.options(
+            num_cpus=min(self.cores, 1), scheduling_strategy=_on(self.place.node)
+        )
+        return build.remote(self.place, opening, request)
+
+    def _mirror_folders(self, new: Path) -> None:
+        """The command removes its own folder for a build once it has no more use for that."""
+        with self._lock:
+            gone = {folder for folder in self._folders if not folder.exists()}
+            self._folders = (self._folders - gone) | {new}
+        if gone:
+            self.actor.discard.remote([folder.name for folder in gone])
+
+
+def take_seats(workers: int | None, executable: str) -> list[Seat]:
+    """An actor for each GPU or, in a cluster without any, for each node."""
+    nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    options: list[dict[str, Any]]
+    if gpus := int(sum(resources.get("GPU", 0) for resources in nodes.values())):
+        options = [{"num_gpus": 1}] * (workers or gpus)
+    else:
+        usable = sorted(node for node, resources in nodes.items() if resources.get("CPU"))
+        turns = itertools.islice(itertools.cycle(usable), workers or len(usable))
+        options = [{"scheduling_strategy": _on(node)} for node in turns]
+    actors = [_remote_measurer.options(num_cpus=0, **each).remote(executable) for each in options]
+    asked = [actor.place.remote() for actor in actors]
+    if asked:
+        ray.wait(asked, num_returns=len(asked), timeout=_STARTUP_SECONDS)
+
+    cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes()}
+    seats = []
+    reason = "the cluster has no CPUs or GPUs"
+    for actor, answer in zip(actors, asked, strict=True):
+        try:
+            place = ray.get(answer, timeout=0.1)
+            seats.append(Seat(actor, place, cores[place.node]))
+        except RayError as error:
+            is_late = isinstance(error, TimeoutError)
+            reason = f"no room came free in {_STARTUP_SECONDS} s" if is_late else _gist(error)
+            ray.kill(actor)
+    if not seats:
+        raise Refusal(f"no Ray worker started: {reason}; each node needs the tilewise package")
+    if len(seats) < len(actors):
+        warning = f"only {len(seats)} of {len(actors)} Ray workers started: {reason}"
+        print(f"tilewise: warning: {warning}", file=sys.stderr)
+    return seats
+
+
+def _gist(error: Exception) -> str:
+    """An error that comes with a traceback ends in its cause."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [repr(error)]
+    return (lines[-1] if "Traceback" in str(error) else lines[0]).rstrip(".")
+
+
+class _Call(socketserver.StreamRequestHandler):
+    """One connection: the job's opening line and a request, then the reply."""
+
+    server: "Bridge"
+
+    def handle(self) -> None:
+        lines = [self.rfile.readline(), self.rfile.readline()]
+        if not lines[1].endswith(b"\n"):
+            return
+        opening, request = map(json.loads, lines)
+        seat = self.server.seats[request["seat"]]
+        pending = seat.submit(opening, request)
+        while not ray.wait([pending], timeout=0.2)[0]:
+            if select.select([self.connection], [], [], 0)[0]:  # the command has hung up
+                if request["verb"] == "build":
+                    ray.cancel(pending, force=True)
+                return
+        try:
+            reply = ray.get(pending)
+        except RayTaskError as error:
+            reply = {"reply": "failed", "message": f"on {seat.place.host}: {error.cause}"}
+        except RayError as error:
+            reply = {"reply": "lost", "message": type(error).__name__}
+        if reply["reply"] == "lost":
+            reply["message"] = f"a Ray worker on {seat.place.host} was lost ({reply['message']})"
+        self.wfile.write(encode(reply))
+
+
+class Bridge(socketserver.ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 4096
+
+    def __init__(self, path: str, seats: list[Seat]) -> None:
+        self.seats = seats
+        try:
+            super().__init__(path, _Call)
+        except OSError as error:
+            raise Refusal(f"cannot listen on {path}: {error}; set a shorter TMPDIR") from error
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, client_address)
+
+    def server_close(self) -> None:
+        super().server_close()
+        removals = [seat.actor.discard.remote([""]) for seat in self.seats]
+        ray.wait(removals, num_returns=len(removals), timeout=_CLEANUP_SECONDS)

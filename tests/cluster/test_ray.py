@@ -1,0 +1,178 @@
+"""Tests on a real Ray cluster on loopback. They take minutes, so scripts/test-cluster runs them."""
+
+import contextlib
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from tilewise.ray_bridge._cluster import private_startup
+
+ROOT = Path(__file__).parents[2]
+TILEWISE = Path(os.environ.get("TILEWISE_BUILD_DIR", ROOT / "build")).resolve() / "tilewise"
+H100, H200 = "NVIDIA H100 80GB HBM3", "NVIDIA H200"
+
+
+@contextlib.contextmanager
+def cluster_of(*nodes):
+    """Each node is given as its GPUs' count and its environment. The first is the head."""
+    with private_startup():
+        from ray.cluster_utils import Cluster
+
+        cluster = Cluster()
+        try:
+            added = []
+            for gpus, environment in nodes:
+                with mock.patch.dict(os.environ, environment):
+                    settings = {"include_dashboard": False, "resources": {"TPU": 0}}
+                    added.append(cluster.add_node(num_cpus=2, num_gpus=gpus, **settings))
+            yield cluster, added
+        finally:
+            cluster.shutdown()
+
+
+@pytest.fixture
+def two_nodes():
+    with cluster_of((0, {"NODE": "head"}), (0, {"NODE": "second"})) as (cluster, nodes):
+        yield cluster, nodes[1]
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TILEWISE_PYTHON", sys.executable)
+    monkeypatch.setenv("TILEWISE_STORE", str(tmp_path / "store.db"))
+
+
+def start(*arguments):
+    command = [TILEWISE, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def finish(process):
+    out, err = process.communicate(timeout=600)
+    assert process.returncode == 0, err
+    return out, err
+
+
+def stored():
+    """The experiment, settings and status of each result of a search."""
+    if not Path("store.db").exists() or Path("store.db").stat().st_size == 0:
+        return []
+    with contextlib.closing(sqlite3.connect("store.db", timeout=60)) as store:
+        return store.execute(
+            "SELECT experiment, settings, status FROM measurements "
+            "JOIN configurations ON configurations.id = configuration WHERE run = 0"
+        ).fetchall()
+
+
+def assert_each_stored_once(count):
+    results = stored()
+    assert len(results) == len(set(results)) == count
+    assert {status for _, _, status in results} == {"ok"}
+
+
+def wait_until(condition, process=None):
+    deadline = time.monotonic() + 240
+    while not condition():
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def calls():
+    return Path("calls").read_text().splitlines() if Path("calls").exists() else []
+
+
+def command_spec(count, seconds, builds=True):
+    command = {"Run": f'echo "$NODE" {{x}} $PPID >> calls; sleep {seconds}; echo time: {{x}}'}
+    if builds:
+        command["Build"] = 'echo "$NODE" {x} > {dir}/built'
+        command["Run"] = 'grep -qx "$NODE "{x} {dir}/built || exit 1; ' + command["Run"]
+    parameter = {"Name": "x", "Type": "int", "Values": f"range(1, {count + 1})"}
+    spec = {
+        "ConfigurationSpace": {"TuningParameters": [parameter]},
+        "Search": {"Name": "exhaustive"},
+        "Timing": {"Warmup": 0, "MaxRepeats": 1},
+        "CommandSpecification": command,
+    }
+    Path("spec.json").write_text(json.dumps(spec))
+    return "spec.json"
+
+
+def test_a_command_search_outlives_a_node_and_then_its_driver(two_nodes):
+    cluster, second = two_nodes
+    arguments = ("tune", command_spec(40, 0.5), "--ray", cluster.address, "--retime", 1)
+    driver = start(*arguments)
+    wait_until(lambda: sum(call.startswith("second") for call in calls()) >= 2, driver)
+    cluster.remove_node(second, allow_graceful=False)
+    wait_until(lambda: len(stored()) >= 38, driver)
+    driver.kill()
+    assert "the others take over" in driver.communicate()[1]
+    finished = len(stored())
+    workers = [Path("/proc", call.split()[-1], "exe") for call in calls()]
+    wait_until(lambda: not any(worker.exists() for worker in workers))
+
+    out, err = finish(start(*arguments, "--format", "json"))
+    assert f"resuming from {finished} results" in err
+    assert_each_stored_once(40)
+    assert '"x":1}' in out.replace(" ", "").replace("\n", "")
+
+
+def test_an_opencl_search_outlives_a_node_and_then_its_driver(two_nodes):
+    cluster, second = two_nodes
+    spec = ROOT / "examples/tune/opencl/matmul.json"
+    arguments = ("tune", spec, "--ray", cluster.address, "--budget", 24, "--repeats", 1)
+    driver = start(*arguments, "--jobs", 1)
+    wait_until(lambda: len(stored()) >= 3, driver)
+    cluster.remove_node(second, allow_graceful=False)
+    wait_until(lambda: len(stored()) >= 20, driver)
+    driver.kill()
+    driver.communicate()
+    assert "resuming from" in finish(start(*arguments, "--retime", 1))[1]
+    assert_each_stored_once(24)
+
+
+def test_collect_keeps_to_one_gpu_model_and_outlives_a_node(tmp_path):
+    def node(name, gpu):
+        return 1, {
+            "TILEWISE_WORKER": str(ROOT / "tests/cli/stand_in_worker.py"),
+            "STAND_IN_GPUS": gpu,
+            "STAND_IN_SECONDS": "0.1",
+            "STAND_IN_LOG": str(tmp_path / name),
+        }
+
+    with cluster_of(node("a", H100), node("calls", H100), node("c", H200)) as (cluster, nodes):
+        driver = start("collect", "--draw", 6, "--kernels", 10, "--ray", cluster.address)
+        wait_until(lambda: sum(call.startswith("run") for call in calls()) >= 3, driver)
+        cluster.remove_node(nodes[1], allow_graceful=False)
+        _, err = finish(driver)
+    assert "leaving out 1 of the workers" in err
+    assert "the others take over" in err
+    assert not Path("c").exists()
+    assert_each_stored_once(60)
+
+
+def test_a_private_cluster_starts_and_stops():
+    finish(start("tune", command_spec(4, 0), "--ray", "local", "--retime", 1))
+    assert_each_stored_once(4)
+
+
+def test_eight_workers_are_over_six_and_a_half_times_as_fast_as_one(two_nodes):
+    """The time is the whole command's, with Ray's start."""
+    cluster, _ = two_nodes
+    spec = command_spec(64, 8, builds=False)
+    seconds = {}
+    for workers in (1, 8):
+        began = time.monotonic()
+        options = ("--workers", workers, "--retime", 0, "--fresh")
+        finish(start("tune", spec, "--ray", cluster.address, *options))
+        seconds[workers] = time.monotonic() - began
+    print(f"1 worker: {seconds[1]:.1f} s; 8: {seconds[8]:.1f} s; {seconds[1] / seconds[8]:.2f}×")
+    assert seconds[1] / seconds[8] >= 6.5
