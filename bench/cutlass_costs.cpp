@@ -6,13 +6,12 @@
 
 #include <fmt/core.h>
 
-#include <Eigen/Cholesky>
-#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "base/error.hpp"
+#include "cost_fitting.hpp"
 #include "gemm/cutlass/listing.hpp"
 #include "gemm/tables.hpp"
 #include "select/cutlass/model.hpp"
@@ -21,13 +20,10 @@ namespace tilewise::selection::cutlass {
 namespace {
 
 using Eigen::ArrayXd;
-using Eigen::MatrixXd;
-using Eigen::VectorXd;
 
 #define TILEWISE_CUTLASS_COST(name, value) {#name, &Costs::name},
 constexpr NamedConstant<Costs> constants[] = {TILEWISE_CUTLASS_COSTS(TILEWISE_CUTLASS_COST)};
 #undef TILEWISE_CUTLASS_COST
-constexpr Eigen::Index constant_count = std::size(constants);
 
 const DeviceDescription& h100() {
   static const DeviceDescription device = find_device("h100");
@@ -42,12 +38,10 @@ struct Run {
 
 /// One problem's runs, fastest first.
 struct Race {
+  static constexpr int sampling = 24;
+
   Problem problem;
   std::vector<Run> runs;
-
-  ArrayXd measured() const {
-    return ArrayXd::NullaryExpr(std::ssize(runs), [&](Eigen::Index i) { return runs[i].log_time; });
-  }
 
   ArrayXd predicted(const Costs& costs) const {
     return ArrayXd::NullaryExpr(std::ssize(runs), [&](Eigen::Index i) {
@@ -81,127 +75,6 @@ std::vector<Race> read_races(const std::filesystem::path& folder, const std::str
   return races;
 }
 
-/// The runs that are or seem nearly the fastest, and a sample of the others.
-Race contenders(const Race& race, const Costs& costs) {
-  constexpr Eigen::Index leaders = 20;
-  const ArrayXd predicted = race.predicted(costs);
-  ArrayXd sorted = predicted;
-  std::ranges::sort(sorted);
-  const double cutoff = sorted[std::min(leaders, sorted.size() - 1)];
-  Race kept{race.problem, {}};
-  for (Eigen::Index i = 0; i < predicted.size(); ++i) {
-    if (i < leaders || predicted[i] <= cutoff || i % 24 == 0) kept.runs.push_back(race.runs[i]);
-  }
-  return kept;
-}
-
-/// The cross-entropy between the odds of winning that measured and predicted times give, and a
-/// robust error of the times themselves, which keeps the costs physical.
-struct Loss {
-  static constexpr double temperature = 0.04;
-  static constexpr double error_scale = 0.05;
-  static constexpr double error_weight = 0.5;
-
-  static ArrayXd log_odds(const ArrayXd& log_times) {
-    const ArrayXd lead = (log_times.minCoeff() - log_times) / temperature;
-    return lead - std::log(lead.exp().sum());
-  }
-
-  Loss(const ArrayXd& measured, const ArrayXd& predicted) {
-    const ArrayXd target = log_odds(measured).exp();
-    const ArrayXd guess = log_odds(predicted);
-    const ArrayXd error = (predicted - measured) / error_scale;
-    const ArrayXd softened = (1 + error.square()).sqrt();
-    const double weight = error_weight / static_cast<double>(error.size());
-    value = weight * softened.sum() - (target * guess).sum();
-    odds = guess.exp() / temperature;
-    slope = target / temperature - odds + weight * error / softened / error_scale;
-    curvature = odds / temperature + weight / softened / (error_scale * error_scale);
-  }
-
-  double value = 0;
-  /// By the predictions. The Hessian is diag(curvature) − odds · oddsᵀ.
-  ArrayXd slope;
-  ArrayXd curvature;
-  ArrayXd odds;
-};
-
-Costs scaled(Costs costs, const VectorXd& log_factors) {
-  for (Eigen::Index i = 0; i < constant_count; ++i) {
-    costs.*constants[i].member *= std::exp(log_factors[i]);
-  }
-  return costs;
-}
-
-/// The Gauss–Newton step, halved until it helps.
-Costs descend(const std::vector<Race>& races, const Costs& costs) {
-  constexpr double delta = 1e-3;
-  MatrixXd hessian = 5 * MatrixXd::Identity(constant_count, constant_count);
-  VectorXd gradient = VectorXd::Zero(constant_count);
-  double before = 0;
-  for (const Race& race : races) {
-    const ArrayXd here = race.predicted(costs);
-    MatrixXd change(here.size(), constant_count);
-    for (Eigen::Index i = 0; i < constant_count; ++i) {
-      change.col(i) =
-          (race.predicted(scaled(costs, delta * VectorXd::Unit(constant_count, i))) - here) / delta;
-    }
-    const Loss loss(race.measured(), here);
-    const VectorXd mean = change.transpose() * loss.odds.matrix();
-    hessian += change.transpose() * (change.array().colwise() * loss.curvature).matrix() -
-               mean * mean.transpose();
-    gradient += change.transpose() * loss.slope.matrix();
-    before += loss.value;
-  }
-  VectorXd step = hessian.ldlt().solve(-gradient).cwiseMax(-0.7).cwiseMin(0.7);
-  for (int halvings = 0; halvings < 6; ++halvings, step /= 2) {
-    const Costs trial = scaled(costs, step);
-    double after = 0;
-    for (const Race& race : races) after += Loss(race.measured(), race.predicted(trial)).value;
-    if (after < before) return trial;
-  }
-  return costs;
-}
-
-void print_regret(std::string_view title, const std::vector<Race>& races, const Costs& costs) {
-  const Eigen::Index count = std::ssize(races);
-  ArrayXd regrets(count);
-  ArrayXd errors(count);
-  for (Eigen::Index i = 0; i < count; ++i) {
-    const std::vector<Run>& runs = races[i].runs;
-    Eigen::Index pick = 0;
-    errors[i] = races[i].predicted(costs).minCoeff(&pick);
-    errors[i] = 100 * std::abs(std::expm1(errors[i] - runs[pick].log_time));
-    regrets[i] = 100 * std::expm1(runs[pick].log_time - runs.front().log_time);
-  }
-  std::ranges::sort(regrets);
-  fmt::print(stderr,
-             "{}, {} problems: regret {:.2f}%, median {:.2f}%, 95th percentile {:.1f}%; the pick's "
-             "time is off by {:.1f}%\n",
-             title, count, regrets.mean(), regrets[count / 2], regrets[count * 95 / 100],
-             errors.mean());
-}
-
-void fit(const std::filesystem::path& folder) {
-  std::array<std::vector<Race>, 2> parts;
-  auto& [fitted, held_out] = parts;
-  std::size_t index = 0;
-  for (Race& race : read_races(folder, "train")) {
-    (index++ % 5 == 0 ? held_out : fitted).push_back(std::move(race));
-  }
-  Costs costs;
-  for (int round = 0; round < 14; ++round) {
-    std::vector<Race> close;
-    for (const Race& race : fitted) close.push_back(contenders(race, costs));
-    costs = descend(close, costs);
-  }
-  print_regret("fitted", fitted, costs);
-  print_regret("held out", held_out, costs);
-  for (const auto& [name, member] : constants) {
-    fmt::print("  X({}, {:.4g}) \\\n", name, costs.*member);
-  }
-}
-
 }  // namespace
 }  // namespace tilewise::selection::cutlass
 
@@ -209,9 +82,11 @@ int main(int argc, char** argv) try {
   namespace cutlass = tilewise::selection::cutlass;
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() == 2 && words[0] == "fit") {
-    cutlass::fit(words[1]);
+    tilewise::fitting::fit<cutlass::Costs>(cutlass::read_races(words[1], "train"),
+                                           cutlass::constants);
   } else if (words.size() == 3 && words[0] == "report") {
-    cutlass::print_regret(words[2], cutlass::read_races(words[1], words[2]), {});
+    tilewise::fitting::print_regret(words[2], cutlass::read_races(words[1], words[2]),
+                                    cutlass::Costs{});
   } else {
     tilewise::reject("usage: cutlass_costs_bench fit FOLDER | report FOLDER SET");
   }

@@ -1,6 +1,8 @@
-// How far a network trained on plain BF16 carries to FP8, or to bias + GELU.
+// How far a network trained on plain BF16 carries to FP8 or to bias + GELU, and how far the
+// built-in CUTLASS one carries to Triton.
 //
 //     ranker_transfer_bench models/data/cutlass fp8|bias_gelu [DRAWS]
+//     ranker_transfer_bench models/data/triton triton [DRAWS]
 //
 // For each share of a target's training problems it fine-tunes that network, and trains one from
 // nothing, on each of DRAWS seeded draws (10). It prints CSV: the mean regret on the target's
@@ -54,8 +56,9 @@ void print_point(const std::string& label, const std::vector<std::vector<Regrets
 Ranker train_on_draw(Timings pool, std::size_t problems, int seed, const Ranker* start) {
   Random(seed).shuffle(pool.problems);
   pool.problems.resize(problems);
-  TrainingOptions options = start != nullptr ? TrainingOptions::for_fine_tuning(*start)
-                                             : TrainingOptions::defaults(RankerKind::mlp);
+  TrainingOptions options =
+      start != nullptr ? TrainingOptions::for_fine_tuning(*start, pool.problems.front().family)
+                       : TrainingOptions::defaults(RankerKind::mlp);
   options.lengthen_for(problems);
   options.seed = seed;
   return {train(pool, options, start).model, "the model"};
@@ -82,16 +85,21 @@ void print_curves(std::string_view target, const Ranker& source, const Timings& 
 }
 
 void study_transfer(const std::string& folder, std::string_view target, int draws) {
-  if (target != "fp8" && target != "bias_gelu") throw InputError("TARGET is fp8 or bias_gelu");
+  if (target != "fp8" && target != "bias_gelu" && target != "triton") {
+    throw InputError("TARGET is fp8, bias_gelu or triton");
+  }
   if (draws < 1) throw InputError("DRAWS must be 1 or more");
   const ReadingOptions reading{.device = find_device("h100")};
   const Timings training = read_timings({{folder + "/train_times.csv.gz"}}, reading);
   const Timings validation = read_timings({{folder + "/validation_times.csv.gz"}}, reading);
+  fmt::print(
+      "target,percent,problems,start,regret,draws_low,draws_high,problems_low,problems_high\n");
+  if (target == "triton") {
+    return print_curves(target, find_ranker("mlp", Family::cutlass), training, validation, draws);
+  }
   const Ranker source(
       train(within_domain(training, "plain"), TrainingOptions::defaults(RankerKind::mlp)).model,
       "the plain BF16 model");
-  fmt::print(
-      "target,percent,problems,start,regret,draws_low,draws_high,problems_low,problems_high\n");
   print_curves(target, source, within_domain(training, target), within_domain(validation, target),
                draws);
 }

@@ -39,6 +39,14 @@ std::vector<Pick> rank_precompiled(const Problem& problem, std::size_t count, co
   return picks;
 }
 
+template <typename Picks>
+void print_picks(const std::vector<Picks>& ranked, const std::string& format_name,
+                 const std::string& explanations) {
+  const report::Format format = report::parse_format(format_name);
+  report::picks_table(ranked, format).print(format);
+  fmt::print(format == report::Format::table ? stdout : stderr, "{}", explanations);
+}
+
 void select_cutlass(const SelectArguments& arguments) {
   namespace cutlass = selection::cutlass;
   const auto top = static_cast<std::size_t>(arguments.top);
@@ -64,9 +72,31 @@ void select_cutlass(const SelectArguments& arguments) {
     selection.picks.shrink_to_fit();
     ranked.push_back({problem, std::move(selection)});
   }
-  const report::Format format = report::parse_format(arguments.format);
-  report::picks_table(ranked, format).print(format);
-  fmt::print(format == report::Format::table ? stdout : stderr, "{}", explanations);
+  print_picks(ranked, arguments.format, explanations);
+}
+
+void select_triton(const SelectArguments& arguments) {
+  if (arguments.precompiled) {
+    reject("the cache holds only native kernels; list your Triton ones with --candidates FILE");
+  }
+  const std::optional<selection::Ranker> ranker = arguments.selector.ranker("triton");
+  const auto listed = arguments.selector.triton_candidates();
+  const Device device = arguments.device.device();
+  const DeviceDescription& description = device.state().description;
+  std::vector<report::TritonPicks> ranked;
+  std::string explanations;
+  for (const Problem& problem : arguments.problems.problems()) {
+    const auto workload = gemm::Workload::packed(problem, arguments.problems.constraints());
+    selection::triton::Selection selection = selection::triton::select(
+        workload, description, listed ? *listed : gemm::triton::built_in_candidates(problem.dtype),
+        ranker ? &*ranker : nullptr, arguments.selector.falls_back());
+    if (selection.is_doubtful) warn("{}: ranked by {}", gemm::describe(problem), selection.account);
+    if (arguments.explain) explanations += "\n" + explain(workload, description, selection);
+    selection.picks.resize(std::min<std::size_t>(arguments.top, selection.picks.size()));
+    selection.picks.shrink_to_fit();
+    ranked.push_back({problem, std::move(selection)});
+  }
+  print_picks(ranked, arguments.format, explanations);
 }
 
 void select_native(const SelectArguments& arguments) {
@@ -97,6 +127,7 @@ void select_native(const SelectArguments& arguments) {
 
 void select_kernels(const SelectArguments& arguments) {
   if (arguments.top < 1) reject("--top is {}; expected 1 or more", arguments.top);
+  if (arguments.family == "triton") return select_triton(arguments);
   const std::string_view usual = arguments.selector.lists_candidates() ? "cutlass" : "native";
   const bool cutlass = (arguments.family.empty() ? usual : arguments.family) == "cutlass";
   (cutlass ? select_cutlass : select_native)(arguments);
@@ -106,8 +137,8 @@ void declare_select(Command& command) {
   const auto arguments = std::make_shared<SelectArguments>();
   arguments->problems.declare(command);
   arguments->device.declare(command);
-  command.choice("--family", &arguments->family, {"native", "cutlass"},
-                 "Whose kernels: Tilewise's own (the default), or CUTLASS's");
+  command.choice("--family", &arguments->family, {"native", "cutlass", "triton"},
+                 "Whose kernels: Tilewise's own (the default), CUTLASS's or Triton's");
   arguments->selector.declare(command);
   command.option("--top N", &arguments->top, "How many picks to list for each problem")
       .flag("--explain", &arguments->explain,

@@ -3,6 +3,7 @@
 // The options of `select` and `emit` that say what ranks which kernels.
 
 #include "cli/command.hpp"
+#include "gemm/triton/listing.hpp"
 #include "select/cutlass/selector.hpp"
 
 namespace tilewise::cli {
@@ -15,12 +16,15 @@ class SelectorOptions {
 
   /// Reads the model and the list of candidates.
   selection::cutlass::Selector cutlass_selector() const;
+  /// Reads the model, if a learned one is to rank that family's kernels.
+  std::optional<selection::Ranker> ranker(std::string_view family) const;
+  bool falls_back() const { return selector_ == "auto"; }
+  /// Those in --candidates, if it is given.
+  std::optional<std::vector<gemm::triton::Listed>> triton_candidates() const;
   /// Throws InputError for what only the CUTLASS family has.
   void check_native() const;
 
  private:
-  std::optional<selection::Ranker> ranker() const;
-
   std::string selector_ = "auto";
   std::optional<std::string> model_;
   std::optional<std::string> candidates_;

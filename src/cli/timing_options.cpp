@@ -35,7 +35,8 @@ learn::ReadingOptions TableOptions::reading() const {
 void TimingOptions::declare(Command& command, Side side) {
   side_ = side;
   command.option("FILES", &files_, "Tables of GEMM timings, or stores (default: your store)")
-      .choice("--family", &family_, {"native", "cutlass"}, "Whose kernels, if the files have both")
+      .choice("--family", &family_, {"native", "cutlass", "triton"},
+              "Whose kernels, if the files have several families'")
       .option("--fold I/N", &fold_,
               side == Side::training ? "Leave out the I-th of N parts of the problems"
                                      : "Use only the part that 'train --fold I/N' left out");

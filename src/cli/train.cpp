@@ -33,11 +33,13 @@ struct TrainArguments {
 };
 
 learn::TrainingOptions training_options(const TrainArguments& arguments,
-                                        const std::optional<Ranker>& start, std::size_t problems) {
+                                        const std::optional<Ranker>& start,
+                                        const learn::Timings& timings) {
   const RankerKind kind = arguments.ranker == "gbdt" ? RankerKind::gbdt : RankerKind::mlp;
-  auto options = start ? learn::TrainingOptions::for_fine_tuning(*start)
-                       : learn::TrainingOptions::defaults(kind);
-  options.lengthen_for(problems);
+  auto options =
+      start ? learn::TrainingOptions::for_fine_tuning(*start, timings.problems.front().family)
+            : learn::TrainingOptions::defaults(kind);
+  options.lengthen_for(timings.problems.size());
   if (!arguments.ranker.empty()) options.kind = kind;
   if (!arguments.loss.empty()) options.loss = learn::parse_loss(arguments.loss);
   if (!arguments.features.empty()) {
@@ -64,10 +66,9 @@ void train_ranker(const TrainArguments& arguments) {
   const learn::Timings timings = arguments.timings.read();
   std::optional<Ranker> start;
   if (arguments.from) {
-    start = learn::find_ranker(*arguments.from, timings.problems.front().family);
+    start = learn::find_start(*arguments.from, timings.problems.front().family);
   }
-  const learn::TrainingOptions options =
-      training_options(arguments, start, timings.problems.size());
+  const learn::TrainingOptions options = training_options(arguments, start, timings);
   const selection::RankerModel model =
       learn::train(timings, options, start ? &*start : nullptr).model;
   const std::string bytes = model_bytes(model);
@@ -97,7 +98,7 @@ void declare_train(Command& command) {
       .choice("--features", &arguments->features, {"hardware", "structural"},
               "With the hardware estimates (the default), or the problem and configuration alone")
       .option("--from MODEL", &arguments->from,
-              "Fine-tune this model: a file, or the built-in mlp or gbdt")
+              "Fine-tune this model: a file, the built-in mlp or gbdt, or for Triton cutlass-mlp")
       .option("--rounds N", &arguments->rounds, "Passes over the problems, or trees")
       .option("--depth N", &arguments->depth, "Hidden layers, or a tree's levels")
       .option("--width N", &arguments->width, "Units in a hidden layer: a multiple of 32")

@@ -4,3 +4,5 @@ tilewise_embed(tilewise_gemm FUNCTION gemm_kernel_files ROOT ${PROJECT_SOURCE_DI
                GLOB gemm/*.cuh ptx/*.cuh)
 tilewise_embed(tilewise_gemm FUNCTION gemm_public_files ROOT ${PROJECT_SOURCE_DIR}/include
                GLOB tilewise/enums.hpp)
+tilewise_embed(tilewise_gemm FUNCTION triton_candidate_files ROOT ${PROJECT_SOURCE_DIR}/models/data
+               GLOB triton/candidates.csv)

@@ -10,17 +10,19 @@
 #include "base/text.hpp"
 #include "gemm/cutlass/listing.hpp"
 #include "gemm/tables.hpp"
+#include "gemm/triton/listing.hpp"
 #include "store/encoding.hpp"
 
 namespace tilewise::learn {
 namespace {
 
 std::string_view stored_kernel(Family family) {
+  if (family == Family::triton) return "Triton GEMM";
   return family == Family::native ? "tilewise native GEMM" : "CUTLASS GEMM";
 }
 
 std::optional<Family> family_of(const Experiment& experiment) {
-  for (const Family family : {Family::native, Family::cutlass}) {
+  for (const Family family : {Family::native, Family::cutlass, Family::triton}) {
     if (experiment.kernel == stored_kernel(family)) return family;
   }
   return std::nullopt;
@@ -85,10 +87,12 @@ void sort_records(std::span<const Record> records, Family family, const std::str
 }  // namespace
 
 std::string_view kernel_columns(Family family) {
+  if (family == Family::triton) return gemm::triton::candidate_columns;
   return family == Family::native ? gemm::config_columns : gemm::cutlass::candidate_columns;
 }
 
 std::string kernel_cells(Family family, const Timing& kernel) {
+  if (family == Family::triton) return gemm::triton::csv_cells(kernel.as_triton());
   return family == Family::native ? gemm::csv_cells(kernel.config)
                                   : gemm::cutlass::csv_cells({kernel.config, kernel.stream_k});
 }

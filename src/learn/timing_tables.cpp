@@ -5,9 +5,11 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "gemm/columns.hpp"
 #include "gemm/cutlass/listing.hpp"
 #include "gemm/names.hpp"
 #include "gemm/tables.hpp"
+#include "gemm/triton/listing.hpp"
 
 namespace tilewise::learn {
 namespace {
@@ -51,6 +53,19 @@ void sort_rows(const Table& table, TimedProblem like, TimingSorter& sorter,
   }
 }
 
+/// What each row's `candidate` is in the list that was read from `path`.
+template <typename Listed>
+auto candidate_finder(const Table& table, const std::vector<Listed>& listed,
+                      const std::filesystem::path& path) {
+  std::unordered_map<std::string_view, const Listed*> by_name;
+  for (const Listed& one : listed) by_name[one.name] = &one;
+  return [&table, &path, by_name, names = table.column("candidate")](std::size_t row) {
+    const auto found = by_name.find(table.text(row, names));
+    if (found == by_name.end()) table.expected(row, names, "a candidate of " + path.string());
+    return found->second;
+  };
+}
+
 /// Each row names a candidate, which another table describes.
 void sort_named_rows(const Table& table, const ReadingOptions& options, TimingSorter& sorter) {
   const std::filesystem::path path = options.candidates.value_or(
@@ -59,28 +74,33 @@ void sort_named_rows(const Table& table, const ReadingOptions& options, TimingSo
     reject("{} names candidates, but there is no {}; give their table with --candidates",
            table.origin(), path.string());
   }
-  const std::vector<gemm::cutlass::Listed> listed = gemm::cutlass::read_candidates(path);
-  std::unordered_map<std::string_view, const gemm::cutlass::Listed*> by_name;
-  for (const gemm::cutlass::Listed& one : listed) by_name[one.name] = &one;
-
-  const std::size_t names = table.column("candidate");
+  const Table candidates = gemm::read_candidate_table(path);
+  if (gemm::triton::lists_candidates(candidates)) {
+    const std::vector<gemm::triton::Listed> listed = gemm::triton::candidates_in(candidates);
+    const auto find = candidate_finder(table, listed, path);
+    sort_rows(table, {Family::triton, {}, options.device, table_method}, sorter,
+              [&](std::size_t row, Problem&) { return Timing::of(find(row)->candidate); });
+    return;
+  }
+  const std::vector<gemm::cutlass::Listed> listed = gemm::cutlass::candidates_in(candidates);
+  const auto find = candidate_finder(table, listed, path);
   const auto describe = [&](std::size_t row, Problem& problem) {
-    const auto found = by_name.find(table.text(row, names));
-    if (found == by_name.end()) table.expected(row, names, "a candidate of " + path.string());
-    const Problem sizes = std::exchange(problem, found->second->kind);
+    const gemm::cutlass::Listed* found = find(row);
+    const Problem sizes = std::exchange(problem, found->kind);
     problem.m = sizes.m;
     problem.n = sizes.n;
     problem.k = sizes.k;
     problem.batch = sizes.batch;
-    return Timing{found->second->candidate.config, found->second->candidate.stream_k};
+    return Timing{found->candidate.config, found->candidate.stream_k};
   };
   sort_rows(table, {Family::cutlass, {}, options.device, table_method}, sorter, describe);
 }
 
-/// Each row has its configuration. Only CUTLASS's have a `scheduler`.
+/// Each row has its configuration. Only CUTLASS's have a `scheduler`, and Triton's `warps`.
 void sort_full_rows(const Table& table, const ReadingOptions& options, TimingSorter& sorter) {
   const std::vector<Timing> kernels = kernels_in(table);
-  const Family family = table.find("scheduler") ? Family::cutlass : Family::native;
+  Family family = table.find("scheduler") ? Family::cutlass : Family::native;
+  if (gemm::triton::lists_candidates(table)) family = Family::triton;
   sort_rows(table, {family, {}, options.device, table_method}, sorter,
             [&](std::size_t row, Problem&) { return kernels[row]; });
 }
@@ -92,6 +112,10 @@ std::vector<Timing> kernels_in(const Table& table) {
   const std::optional<std::size_t> scheduler_column = table.find("scheduler");
   std::vector<Timing> kernels;
   kernels.reserve(table.rows());
+  if (gemm::triton::lists_candidates(table)) {
+    for (const auto& one : gemm::triton::configs_in(table)) kernels.push_back(Timing::of(one));
+    return kernels;
+  }
   for (const Config& config : gemm::configs_in(table)) {
     Timing timing{config};
     if (scheduler_column) {

@@ -12,6 +12,7 @@
 #include "learn/stored_timings.hpp"
 #include "select/cutlass/funnel.hpp"
 #include "select/scoring.hpp"
+#include "select/triton/model.hpp"
 
 namespace tilewise::learn {
 namespace {
@@ -20,11 +21,20 @@ namespace {
 std::array<std::int32_t, 14> kernel_key(const Timing& timing) {
   const Config& config = timing.config;
   const auto code = [](auto value) { return static_cast<std::int32_t>(value); };
-  return {code(config.swap_ab),  config.tile_m,           config.tile_n,
-          config.tile_k,         config.stages,           code(config.schedule),
-          config.cluster_m,      config.cluster_n,        config.split_k,
-          code(config.store),    code(config.persistent), code(config.raster),
-          code(timing.stream_k), config.swizzle};
+  return {code(config.swap_ab),
+          config.tile_m,
+          config.tile_n,
+          config.tile_k,
+          config.stages,
+          code(config.schedule),
+          config.cluster_m,
+          config.cluster_n,
+          config.split_k,
+          code(config.store),
+          code(config.persistent),
+          code(config.raster),
+          code(timing.stream_k) + 2 * timing.warps,
+          config.swizzle};
 }
 
 void merge_repeats(std::vector<Timing>& timings) {
@@ -33,7 +43,7 @@ void merge_repeats(std::vector<Timing>& timings) {
   std::vector<Timing> merged;
   for (auto first = timings.begin(); first != timings.end();) {
     const auto last = std::find_if(first, timings.end(), [&](const Timing& one) {
-      return one.config != first->config || one.stream_k != first->stream_k;
+      return kernel_key(one) != kernel_key(*first);
     });
     const auto count = last - first;
     merged.push_back(*first);
@@ -52,22 +62,29 @@ Table timing_table(const std::filesystem::path& path) {
 }  // namespace
 
 std::string_view family_name(Family family) {
-  return family == Family::native ? "native" : "cutlass";
+  constexpr std::string_view names[] = {"native", "cutlass", "triton"};
+  return names[static_cast<std::size_t>(family)];
 }
 
 Family parse_family(std::string_view name) {
-  if (name == "native") return Family::native;
-  if (name == "cutlass") return Family::cutlass;
-  reject("expected the family native or cutlass, got {}", in_quotes(name));
+  for (const Family family : {Family::native, Family::cutlass, Family::triton}) {
+    if (name == family_name(family)) return family;
+  }
+  reject("expected the family native, cutlass or triton, got {}", in_quotes(name));
 }
 
 const char* TimedProblem::objection(const Timing& timing) const {
   if (gemm::is_empty(workload.problem) || workload.problem.k == 0) return "the problem is empty";
   if (family == Family::native) return gemm::native::objection(workload, timing.config, device);
+  if (family == Family::triton)
+    return gemm::triton::objection(workload, timing.as_triton(), device);
   return gemm::cutlass::objection(workload, {timing.config, timing.stream_k}, device);
 }
 
 double TimedProblem::predicted_microseconds(const Timing& timing) const {
+  if (family == Family::triton) {
+    return selection::triton::rate(workload, timing.as_triton(), device).microseconds();
+  }
   if (family == Family::cutlass) {
     return selection::cutlass::rate(workload, {timing.config, timing.stream_k}, device)
         .microseconds();
@@ -82,6 +99,9 @@ std::vector<selection::RankerInput> TimedProblem::inputs() const {
     if (family == Family::native) {
       const gemm::KernelTraits kernel = gemm::native::traits_of(workload, timing.config, device);
       all.emplace_back(kernel, selection::estimate(workload, kernel, device));
+    } else if (family == Family::triton) {
+      const gemm::triton::Candidate candidate = timing.as_triton();
+      all.emplace_back(candidate, selection::triton::estimate(workload, candidate, device));
     } else {
       const gemm::cutlass::Candidate candidate{timing.config, timing.stream_k};
       all.emplace_back(candidate, selection::cutlass::estimate(workload, candidate, device));
@@ -132,8 +152,8 @@ Timings read_timings(std::span<const std::string> files, const ReadingOptions& o
   }
   for (const TimedProblem& timed : timings.problems) {
     if (timed.family != timings.problems.front().family) {
-      reject("{}: there are native and CUTLASS timings; choose one with --family",
-             join(files, ", "));
+      reject("{}: there are {} and {} timings; choose one with --family", join(files, ", "),
+             family_name(timings.problems.front().family), family_name(timed.family));
     }
   }
   return timings;

@@ -13,16 +13,25 @@
 
 namespace tilewise::learn {
 
-enum class Family : std::uint8_t { native, cutlass };
+enum class Family : std::uint8_t { native, cutlass, triton };
 
 std::string_view family_name(Family family);
-/// "native" or "cutlass".
+/// "native", "cutlass" or "triton".
 Family parse_family(std::string_view name);
 
 struct Timing {
   Config config;
   bool stream_k = false;
   double microseconds = 0;
+  /// Of a Triton kernel; 0 in the other families.
+  int warps = 0;
+
+  static Timing of(const gemm::triton::Candidate& candidate, double microseconds = 0) {
+    return {candidate.config(), candidate.stream_k, microseconds, candidate.warps};
+  }
+  gemm::triton::Candidate as_triton() const {
+    return gemm::triton::Candidate::from(config, warps, stream_k);
+  }
 };
 
 /// Kernels of one family, timed on one problem by one method, so that their times compare.

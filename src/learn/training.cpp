@@ -36,7 +36,8 @@ void check_options(const TrainingOptions& options) {
 }
 
 void check_start(const selection::Ranker& start, Family family, const TrainingOptions& options) {
-  if (start.model().family != family_name(family)) {
+  const bool transfers = family == Family::triton && start.model().family == "cutlass";
+  if (start.model().family != family_name(family) && !transfers) {
     reject("{} ranks {} kernels, but the timings are of {} ones", start.origin(),
            start.model().family, family_name(family));
   }
@@ -118,6 +119,15 @@ TrainingOptions TrainingOptions::for_fine_tuning(const selection::Ranker& start)
   return options;
 }
 
+TrainingOptions TrainingOptions::for_fine_tuning(const selection::Ranker& start, Family family) {
+  TrainingOptions options = for_fine_tuning(start);
+  if (start.model().family != family_name(family)) {
+    options.rounds = defaults(options.kind).rounds;
+    options.learning_rate = defaults(options.kind).learning_rate;
+  }
+  return options;
+}
+
 void TrainingOptions::lengthen_for(std::size_t problems) {
   constexpr std::size_t fewest_visits = 1000;
   if (kind == RankerKind::mlp) rounds = std::max<int>(rounds, ceil_div(fewest_visits, problems));
@@ -133,6 +143,12 @@ selection::Ranker find_ranker(const std::string& name_or_file, Family family) {
   return selection::Ranker::load(name_or_file, family_name(family));
 }
 
+selection::Ranker find_start(const std::string& name_or_file, Family family) {
+  if (name_or_file == "cutlass-mlp") return find_ranker("mlp", Family::cutlass);
+  if (name_or_file == "cutlass-gbdt") return find_ranker("gbdt", Family::cutlass);
+  return find_ranker(name_or_file, family);
+}
+
 Trained train(const Timings& timings, const TrainingOptions& options,
               const selection::Ranker* start) {
   check_options(options);
@@ -142,6 +158,12 @@ Trained train(const Timings& timings, const TrainingOptions& options,
 
   Trained trained{start != nullptr ? start->model() : blank_model(family, options)};
   RankerModel& model = trained.model;
+  if (model.family != family_name(family)) {
+    // What was measured of one family vouches for nothing in another.
+    model.family = family_name(family);
+    model.problems = {};
+    model.kernels = {};
+  }
   Examples all = examples_for(timings, model);
   trained.inference_error =
       options.kind == RankerKind::gbdt

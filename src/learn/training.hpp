@@ -33,6 +33,8 @@ struct TrainingOptions {
   static TrainingOptions defaults(selection::RankerKind kind);
   /// For going on from a model, whose kind, loss, features and shape must stay.
   static TrainingOptions for_fine_tuning(const selection::Ranker& start);
+  /// The same for timings of `family`. Another family's model has as much to learn as a new one.
+  static TrainingOptions for_fine_tuning(const selection::Ranker& start, Family family);
 
   /// Adds passes, if a network would otherwise take too few steps on so few problems.
   void lengthen_for(std::size_t problems);
@@ -51,6 +53,9 @@ Trained train(const Timings& timings, const TrainingOptions& options,
 
 /// The built-in "mlp" or "gbdt", or else a file. Throws InputError if the family has no such model.
 selection::Ranker find_ranker(const std::string& name_or_file, Family family);
+
+/// As `find_ranker`, or for Triton's timings the built-in "cutlass-mlp" or "cutlass-gbdt".
+selection::Ranker find_start(const std::string& name_or_file, Family family);
 
 /// Whether XGBoost's library can be loaded. Only training a forest needs it.
 bool has_xgboost();

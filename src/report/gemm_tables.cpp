@@ -30,18 +30,22 @@ Cell name_cell(const std::string& name) {
 /// A table about kernels for problems: the problem, `before`, the kernel, and `after`.
 class KernelTable {
  public:
-  KernelTable(Format format, const std::vector<Column>& before, const std::vector<Column>& after)
-      : for_people_(format == Format::table), table_(columns(before, after)) {}
+  KernelTable(Format format, const std::vector<Column>& before, const std::vector<Column>& after,
+              std::string_view kernel_columns = gemm::config_columns)
+      : for_people_(format == Format::table), table_(columns(before, kernel_columns, after)) {}
 
-  void add(const Problem& problem, const std::vector<Cell>& before, const Config& config,
+  template <typename Kernel>
+  void add(const Problem& problem, const std::vector<Cell>& before, const Kernel& kernel,
            const std::vector<Cell>& after) {
+    using gemm::csv_cells;
+    using gemm::describe;
     std::vector<Cell> row;
     if (for_people_) row.emplace_back(gemm::describe(problem));
     if (!for_people_) add_cells(row, gemm::csv_cells(problem));
     row.insert(row.end(), before.begin(), before.end());
     if (for_people_)
-      row.emplace_back(gemm::is_empty(problem) ? "nothing to launch" : gemm::describe(config));
-    if (!for_people_) add_cells(row, gemm::csv_cells(config));
+      row.emplace_back(gemm::is_empty(problem) ? "nothing to launch" : describe(kernel));
+    if (!for_people_) add_cells(row, csv_cells(kernel));
     row.insert(row.end(), after.begin(), after.end());
     table_.add_row(std::move(row));
   }
@@ -49,12 +53,12 @@ class KernelTable {
   ResultTable take() { return std::move(table_); }
 
  private:
-  std::vector<Column> columns(const std::vector<Column>& before,
+  std::vector<Column> columns(const std::vector<Column>& before, std::string_view kernel_columns,
                               const std::vector<Column>& after) const {
     std::vector<Column> all;
     add_columns(all, for_people_ ? "problem" : gemm::problem_columns);
     all.insert(all.end(), before.begin(), before.end());
-    add_columns(all, for_people_ ? "kernel" : gemm::config_columns);
+    add_columns(all, for_people_ ? "kernel" : kernel_columns);
     all.insert(all.end(), after.begin(), after.end());
     return all;
   }
@@ -108,6 +112,20 @@ ResultTable picks_table(std::span<const CutlassPicks> ranked, Format format) {
       table.add(problem, cells, rated.candidate.config,
                 {gemm::cutlass::scheduler_name(rated.candidate.scheduler()), rated.microseconds(),
                  selection.selector});
+    }
+  }
+  return table.take();
+}
+
+ResultTable picks_table(std::span<const TritonPicks> ranked, Format format) {
+  KernelTable table(format, {{"rank"}, {"candidate"}},
+                    {{"predicted_us", 2, "predicted µs"}, {"selector"}},
+                    gemm::triton::candidate_columns);
+  for (const auto& [problem, selection] : ranked) {
+    std::size_t rank = 0;
+    for (const selection::triton::Choice& pick : selection.picks) {
+      table.add(problem, {++rank, name_cell(pick.name)}, pick.rated.candidate,
+                {pick.rated.microseconds(), selection.selector});
     }
   }
   return table.take();

@@ -5,6 +5,7 @@
 #include "blas/benchmark.hpp"
 #include "report/table.hpp"
 #include "select/cutlass/selector.hpp"
+#include "select/triton/selector.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise::report {
@@ -24,6 +25,14 @@ struct CutlassPicks {
 
 /// As above, with CUTLASS's `scheduler`, and for picks from a list their `candidate`.
 ResultTable picks_table(std::span<const CutlassPicks> ranked, Format format);
+
+struct TritonPicks {
+  Problem problem;
+  selection::triton::Selection selection;
+};
+
+/// As above, with Triton's settings in place of the others'.
+ResultTable picks_table(std::span<const TritonPicks> ranked, Format format);
 
 struct BenchResult {
   Problem problem;

@@ -41,6 +41,9 @@ std::string mebibytes(double bytes) { return fmt::format("{:.2f} MiB", bytes / (
 
 /// Names the phase that grows most and, in the main loop, the resource.
 std::string why_slower(const Scored& rival, const Scored& pick) {
+  if (rival.microseconds() < pick.microseconds() - 0.005) {
+    return "faster by the analytical model, but ranked lower";
+  }
   const auto worst_growth = [](const auto& theirs, const auto& ours, auto weight) {
     std::size_t worst = 0;
     const auto growth = [&](std::size_t i) {
@@ -77,15 +80,20 @@ std::string_view bound_of(const Prediction& prediction) {
   return time < prediction.start ? "launch latency" : name;
 }
 
-std::string explain(const gemm::Workload& workload, const DeviceDescription& device,
-                    const Scored& pick, std::span<const Scored> rivals) {
+std::string labelled(std::string_view label, std::string_view content) {
+  return fmt::format("  {:<11}{}\n", label, content);
+}
+
+std::string explain_pick(const gemm::Workload& workload, const DeviceDescription& device,
+                         const Contender& contender) {
+  const Scored& pick = contender.scored;
   const Estimate& estimate = pick.estimate;
   std::string text = fmt::format("{} on {} ({} rates)\n", gemm::describe(workload.problem),
                                  device.name, device.measured ? "measured" : "datasheet");
   const auto line = [&](std::string_view label, const std::string& content) {
-    text += fmt::format("  {:<11}{}\n", label, content);
+    text += labelled(label, content);
   };
-  line("pick", gemm::describe(pick.config()));
+  line("pick", contender.name);
   line("predicted", fmt::format("{:.2f} µs, {:.0f} TFLOP/s, bound by {}", pick.microseconds(),
                                 1e-6 * gemm::operations(workload.problem) / pick.microseconds(),
                                 bound_of(pick.prediction)));
@@ -107,17 +115,31 @@ std::string explain(const gemm::Workload& workload, const DeviceDescription& dev
                    mebibytes(estimate.shared_read_bytes), mebibytes(estimate.delivered_bytes),
                    mebibytes(estimate.l2_read_bytes), 100 * estimate.l2_hit_rate(),
                    mebibytes(estimate.dram_read_bytes), mebibytes(estimate.written_bytes)));
+  return text;
+}
 
+std::string explain_rivals(std::span<const Contender> contenders) {
   constexpr std::size_t most_rivals = 4;
+  const Scored& pick = contenders.front().scored;
+  std::string text;
   std::vector<Config> shown{pick.config()};
-  for (const Scored& rival : rivals) {
+  for (const Contender& contender : contenders) {
+    const Scored& rival = contender.scored;
     const auto alike = [&](const Config& config) { return same_tiles(config, rival.config()); };
     if (shown.size() > most_rivals || std::ranges::any_of(shown, alike)) continue;
-    line(shown.size() == 1 ? "runners-up" : "", gemm::describe(rival.config()));
-    line("", fmt::format("  {:.2f} µs: {}", rival.microseconds(), why_slower(rival, pick)));
+    text += labelled(text.empty() ? "runners-up" : "", contender.name);
+    text +=
+        labelled("", fmt::format("  {:.2f} µs: {}", rival.microseconds(), why_slower(rival, pick)));
     shown.push_back(rival.config());
   }
   return text;
+}
+
+std::string explain(const gemm::Workload& workload, const DeviceDescription& device,
+                    const Scored& pick, std::span<const Scored> rivals) {
+  std::vector<Contender> contenders{{pick, gemm::describe(pick.config())}};
+  for (const Scored& rival : rivals) contenders.push_back({rival, gemm::describe(rival.config())});
+  return explain_pick(workload, device, contenders.front()) + explain_rivals(contenders);
 }
 
 }  // namespace tilewise::selection

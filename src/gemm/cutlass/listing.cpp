@@ -1,8 +1,7 @@
 #include "gemm/cutlass/listing.hpp"
 
-#include <unordered_set>
-
 #include "base/error.hpp"
+#include "gemm/columns.hpp"
 #include "gemm/names.hpp"
 #include "gemm/tables.hpp"
 
@@ -32,19 +31,13 @@ bool Listed::serves(const Problem& problem) const {
 std::vector<Listed> candidates_in(const Table& table) {
   const std::vector<Config> configs = configs_in(table);
   const std::vector<Problem> kinds = kinds_in(table);
-  const std::optional<std::size_t> name_column = table.find("candidate");
-  std::unordered_set<std::string> names;
+  const std::vector<std::string> names = candidate_names(table);
   std::vector<Listed> rows;
   rows.reserve(configs.size());
   for (std::size_t row = 0; row < configs.size(); ++row) {
     const Scheduler scheduler = scheduler_in(table, row, configs[row]);
-    Listed listed{name_column ? std::string(table.text(row, *name_column)) : std::to_string(row),
-                  kinds[row],
-                  {configs[row], scheduler == Scheduler::stream_k}};
+    Listed listed{names[row], kinds[row], {configs[row], scheduler == Scheduler::stream_k}};
     listed.candidate.config.persistent = scheduler != Scheduler::none;
-    if (name_column && (listed.name.empty() || !names.insert(listed.name).second)) {
-      table.expected(row, *name_column, "a name that no other row has");
-    }
     if (const char* reason = build_objection(listed.kind, listed.candidate)) {
       reject("{}: this is no CUTLASS kernel that Tilewise knows: {}", table.place(row), reason);
     }
@@ -54,9 +47,7 @@ std::vector<Listed> candidates_in(const Table& table) {
 }
 
 std::vector<Listed> read_candidates(const std::filesystem::path& path) {
-  const Table table = Table::read(path, {"tile_m", "tile_n", "tile_k"});
-  if (table.rows() == 0) reject("{} has no rows; expected a candidate in each", table.origin());
-  return candidates_in(table);
+  return candidates_in(read_candidate_table(path));
 }
 
 std::string csv_cells(const Candidate& candidate) {

@@ -7,8 +7,12 @@
 #include "gemm/cutlass/space.hpp"
 #include "gemm/native/candidates.hpp"
 #include "gemm/native/source.hpp"
+#include "gemm/tables.hpp"
+#include "gemm/triton/listing.hpp"
+#include "measure/worker.hpp"
 #include "select/cutlass/funnel.hpp"
 #include "select/scoring.hpp"
+#include "select/triton/model.hpp"
 
 namespace tilewise::learn {
 namespace {
@@ -115,6 +119,33 @@ class CutlassLoader final : public KernelLoader {
   blas::CutlassCompiler compiler_;
 };
 
+std::vector<Timing> triton_prospects(const gemm::Workload& workload,
+                                     const DeviceDescription& device, Random& /*random*/) {
+  const Problem& problem = workload.problem;
+  std::vector<Timing> prospects;
+  // The generic GEMM only multiplies.
+  if (problem.epilogue != Epilogue{} || problem.scaling != Scaling::none) return prospects;
+  for (const auto& [name, candidate] : gemm::triton::built_in_candidates(problem.dtype)) {
+    if (gemm::triton::objection(workload, candidate, device) != nullptr) continue;
+    const double predicted = selection::triton::rate(workload, candidate, device).microseconds();
+    prospects.push_back(Timing::of(candidate, predicted));
+  }
+  return prospects;
+}
+
+std::string triton_binary(const gemm::Workload& workload, const Timing& kernel) {
+  Problem kind = workload.problem;
+  kind.m = kind.n = kind.k = kind.batch = 1;
+  const gemm::triton::Candidate one = kernel.as_triton();
+  return fmt::format("{} {} {} {}x{}x{} {} {} {}", gemm::csv_cells(kind), workload.aligned_inputs,
+                     workload.aligned_output, one.tile_m, one.tile_n, one.tile_k, one.warps,
+                     one.stages, one.shares_k());
+}
+
+std::vector<std::string> triton_worker() {
+  return python_invocation("tilewise.triton._worker").arguments;
+}
+
 template <typename Loader>
 std::unique_ptr<KernelLoader> make_loader() {
   return std::make_unique<Loader>();
@@ -134,6 +165,9 @@ const CollectedFamily& collected(Family family) {
       .most_per_compile = blas::CutlassCompileOptions{}.most_per_file,
       .most_compilers = blas::affordable_compilers,
       .loader = make_loader<CutlassLoader>};
+  static constexpr CollectedFamily triton{
+      .prospects = triton_prospects, .binary = triton_binary, .worker_command = triton_worker};
+  if (family == Family::triton) return triton;
   return family == Family::native ? native : cutlass;
 }
 

@@ -14,7 +14,8 @@ constexpr std::size_t unvaried_leaders = 4;
 
 bool has_kernel(const TimedProblem& planned, const Timing& kernel) {
   return std::ranges::any_of(planned.timings, [&](const Timing& other) {
-    return other.config == kernel.config && other.stream_k == kernel.stream_k;
+    return other.config == kernel.config && other.stream_k == kernel.stream_k &&
+           other.warps == kernel.warps;
   });
 }
 

@@ -10,10 +10,6 @@
 namespace tilewise::selection::cutlass {
 namespace {
 
-std::string labelled(std::string_view label, std::string_view content) {
-  return fmt::format("  {:<11}{}\n", label, content);
-}
-
 /// The pick as the common explanation takes it, with waves of the scheduler's units.
 Scored as_scheduled(const Rated& rated) {
   Scored scored{rated.estimate.kernel, rated.estimate.common, rated.prediction};

@@ -2,6 +2,7 @@
 
 #include "select/cutlass/estimate.hpp"
 #include "select/estimate.hpp"
+#include "select/triton/estimate.hpp"
 
 namespace tilewise::selection {
 
@@ -11,6 +12,7 @@ struct RankerInput {
   /// A native kernel.
   RankerInput(const gemm::KernelTraits& traits, const Estimate& counts);
   RankerInput(const cutlass::Candidate& candidate, const cutlass::Estimate& counts);
+  RankerInput(const triton::Candidate& candidate, const triton::Estimate& counts);
 
   /// With the configuration as it was written.
   gemm::KernelTraits kernel;

@@ -35,7 +35,7 @@ class Ranker {
 
   /// Throws InputError, naming the file, if it is damaged, newer, or not for `family`.
   static Ranker load(const std::filesystem::path& path, std::string_view family);
-  /// The model that ships for "cutlass" or "native", or null. It is unpacked on first use.
+  /// The model that ships for a family, or null. It is unpacked on first use.
   static const Ranker* embedded(std::string_view family, RankerKind kind);
   /// The one of those that `--selector auto` uses, or null.
   static const Ranker* preferred(std::string_view family);

@@ -1,0 +1,29 @@
+#pragma once
+
+// The analytical model of Triton's GEMMs. docs/triton.md explains its terms.
+
+#include "select/model.hpp"
+#include "select/triton/costs.hpp"
+#include "select/triton/estimate.hpp"
+
+namespace tilewise::selection::triton {
+
+constexpr Costs fitted_costs;
+
+/// For one of a series of launches in a graph, with its operands not yet in L2.
+Prediction predict(const Problem& problem, const Candidate& candidate, const Estimate& estimate,
+                   const DeviceDescription& device, const Costs& costs = fitted_costs);
+
+/// A legal candidate, with all that is known of it without running it.
+struct Rated {
+  Candidate candidate;
+  Estimate estimate;
+  Prediction prediction;
+
+  double microseconds() const { return prediction.total(); }
+};
+
+Rated rate(const gemm::Workload& workload, const Candidate& candidate,
+           const DeviceDescription& device);
+
+}  // namespace tilewise::selection::triton
