@@ -27,4 +27,5 @@ NB_MODULE(_core, module) {  // NOLINT(readability-identifier-naming,performance-
   python::bind_select(module);
   python::bind_tune(module);
   python::bind_gemm(module);
+  python::bind_triton(module);
 }

@@ -11,5 +11,6 @@ namespace nb = nanobind;
 void bind_select(nb::module_& module);
 void bind_tune(nb::module_& module);
 void bind_gemm(nb::module_& module);
+void bind_triton(nb::module_& module);
 
 }  // namespace tilewise::python

@@ -1,0 +1,35 @@
+"""Compiles Triton kernels for Hopper, with no GPU, and prints what the compiler gave each.
+
+    resources.py KERNELS.csv > RESOURCES.csv
+
+models/data/triton/resources.csv is such a table, and serves as input too: run this on it to see
+whether another release of Triton keeps to the family's rules.
+"""
+
+import csv
+import sys
+import time
+from pathlib import Path
+
+from tilewise.triton._build import resources_of
+from tilewise.triton._family import Candidate, binary_of
+
+
+def main(path: str) -> None:
+    with Path(path).open(newline="", encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    for place, row in enumerate(rows):
+        gemm = {name: row[name] for name in ("dtype", "out_dtype", "a_layout", "b_layout")}
+        candidate = Candidate(*(int(row.get(name, 1)) for name in Candidate._fields[:-1]))
+        binary = binary_of({**gemm, "n": 8, "aligned": row["aligned"] == "1"}, candidate)
+        start = time.perf_counter()
+        kernel = binary.compile(90)
+        print(f"{time.perf_counter() - start:.2f} s for {binary}", file=sys.stderr)
+        result = row | resources_of(kernel)._asdict()
+        if place == 0:
+            print(*result, sep=",")
+        print(*result.values(), sep=",", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
