@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,15 @@ def test_configurations_that_the_rules_refuse_are_tried_last():
     tuned = picker([OVERSIZED, config(48, 48)], Kernel(refuses=[OVERSIZED]))
     tuned[(1,)](*arguments(0, 64, 64))
     assert tuned.best_config == config(48, 48)
+
+
+def test_no_tensor_outlives_its_call():
+    tuned = picker([SKINNY, LARGE])
+    given = arguments(64, 64, 64)
+    watched = weakref.ref(given[0])
+    tuned[(1,)](*given)
+    del given
+    assert watched() is None
 
 
 def test_tritons_hooks_still_run():

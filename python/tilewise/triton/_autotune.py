@@ -1,6 +1,7 @@
 """Stand-ins for Triton's autotuner and for its `perf_model`."""
 
 import contextlib
+import copy
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -84,8 +85,11 @@ class _Picker(Autotuner):
 
     def _ranked(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[triton.Config]:
         """All the configurations. Those that the model can't judge come last, in their order."""
-        self.nargs = named = dict(zip(self.arg_names, args, strict=False))
-        configs = list(self.prune_configs(kwargs))
+        named = dict(zip(self.arg_names, args, strict=False))
+        # Triton's pruning reads the arguments from here. On a copy, they don't outlive the call.
+        pruner = copy.copy(self)
+        pruner.nargs = named
+        configs = list(pruner.prune_configs(kwargs))
         if len(configs) == 1:
             return configs
         judged = [config for config in configs if _is_modelled(config.all_kwargs())] or configs
