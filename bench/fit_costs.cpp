@@ -43,12 +43,19 @@ Group group_of(const learn::TimedProblem& timed) {
   return group;
 }
 
+/// The other families' models were fitted with these, so they stay.
+Costs with_shared_costs(Costs costs) {
+  costs.l2_usable_share = Costs{}.l2_usable_share;
+  costs.l2_overflow_range = Costs{}.l2_overflow_range;
+  return costs;
+}
+
 /// The fit is over the logarithms of the costs' ratios to their present values.
 Costs costs_at(const VectorXd& point) {
   Costs costs;
   for (Eigen::Index i = 0; i < point.size(); ++i)
     costs.*cost_fields()[i].member *= std::exp(point[i]);
-  return costs;
+  return with_shared_costs(costs);
 }
 
 VectorXd log_predictions(const Group& group, const Costs& costs) {
@@ -103,7 +110,7 @@ void improve(const std::vector<Group>& groups, VectorXd& point, double& damping)
     for (Eigen::Index i = 0; i < point.size(); ++i) {
       Costs nudged = costs;
       nudged.*cost_fields()[i].member *= std::exp(nudge);
-      jacobian.col(i) = (residuals(group, weights.back(), nudged) - base) / nudge;
+      jacobian.col(i) = (residuals(group, weights.back(), with_shared_costs(nudged)) - base) / nudge;
     }
     normal += jacobian.transpose() * jacobian;
     gradient += jacobian.transpose() * base;

@@ -41,6 +41,7 @@ Side side_of(const Problem& problem, bool is_b, std::int64_t extent, int tile, i
   }
   side.straddles_lines = offsets * element_bytes % line_bytes != 0;
   side.straddles_sectors = offsets * element_bytes % sector_bytes != 0;
+  side.straddling = 1 - real(std::gcd(offsets * element_bytes, line_bytes)) / line_bytes;
   return side;
 }
 

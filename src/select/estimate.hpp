@@ -25,6 +25,8 @@ struct Side {
   /// Whether those lines straddle L2's lines, and its 32-byte sectors too.
   bool straddles_lines = false;
   bool straddles_sectors = false;
+  /// The share of the lines that straddle L2's.
+  double straddling = 0;
 };
 
 struct Estimate {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "gemm/spec.cuh"
+#include "select/merging.hpp"
 
 namespace tilewise::selection {
 namespace {
@@ -43,11 +44,9 @@ class Model {
   double block_lines() const { return estimate_.rows.block_lines + estimate_.columns.block_lines; }
 
   /// How much more a line costs for lying across two of L2's lines, and across its sectors.
-  double straddling(const Side& side, int sharers) const {
-    const double sector =
-        sharers > 1 ? costs_.multicast_straddle_penalty : costs_.sector_straddle_penalty;
-    return 1 + (side.straddles_lines ? costs_.line_straddle_penalty : 0) +
-           (side.straddles_sectors ? sector : 0);
+  double straddling(const Side& side) const {
+    return 1 + side.straddling * costs_.line_straddle_penalty +
+           (side.straddles_sectors ? costs_.sector_straddle_penalty : 0);
   }
 
   /// Rows of D that end inside a sector leave L2 to merge the parts.
@@ -85,8 +84,10 @@ class Model {
   /// An SM can take in more lines than it can ask for, which is what makes multicast pay.
   double feed_step_cycles() const {
     const auto requests = [&](const Side& side, int sharers) {
+      const double straddling = 1 + side.straddling * costs_.request_straddle_penalty +
+                                (side.straddles_sectors ? costs_.request_sector_penalty : 0);
       return side.block_lines *
-             (1.0 / sharers + (sharers > 1 ? costs_.multicast_request_penalty : 0));
+             (straddling / sharers + (sharers > 1 ? costs_.multicast_request_penalty : 0));
     };
     const double asking = costs_.request_cycles * (requests(estimate_.rows, config_.cluster_n) +
                                                    requests(estimate_.columns, config_.cluster_m));
@@ -122,12 +123,13 @@ class Model {
   }
 
   double l2_time() const {
-    const auto lines = [&](const Side& side, const Side& other, int sharers) {
-      return side.fetched_lines * static_cast<double>(other.teams) * straddling(side, sharers);
+    const auto lines = [&](const Side& side, const Side& other) {
+      return side.fetched_lines * static_cast<double>(other.teams) * straddling(side);
     };
+    const Unmerged unmerged = unmerged_shares(estimate_, workload_.problem, config_, costs_);
     return l2_byte_ * estimate_.matrices * estimate_.real_slabs * line_bytes *
-           (lines(estimate_.rows, estimate_.columns, config_.cluster_n) +
-            lines(estimate_.columns, estimate_.rows, config_.cluster_m));
+           (unmerged.rows * lines(estimate_.rows, estimate_.columns) +
+            unmerged.columns * lines(estimate_.columns, estimate_.rows));
   }
 
   /// L2's bandwidth is divided among the GPCs, so a few SMs can't use all of it.
@@ -159,10 +161,10 @@ class Model {
   }
 
   /// The clock falls as the chip draws more current, which adds time in proportion to the work.
-  double droop() const {
+  double droop(double l2) const {
     return costs_.wasted_tensor_droop * useful_time() * (1 / estimate_.tile_efficiency - 1) +
            costs_.shared_droop * estimate_.shared_read_bytes * cycle_ / (line_bytes * device_.sms) +
-           costs_.l2_droop * estimate_.l2_read_bytes * l2_byte_ +
+           costs_.l2_droop * l2 + costs_.unmerged_droop * estimate_.l2_read_bytes * l2_byte_ +
            costs_.dram_droop * (estimate_.dram_read_bytes + estimate_.written_bytes) * dram_byte_;
   }
 
@@ -184,7 +186,7 @@ class Model {
     const double l2 = l2_time() * per_cluster;
     const double dram = dram_time() * per_cluster;
     const double powered = costs_.power_limit_share * useful_time() * per_cluster;
-    const double slowing = droop() * per_cluster;
+    const double slowing = droop(l2 * estimate_.clusters) * per_cluster;
     const double loss = costs_.overlap_loss;
 
     const auto add_waves = [&](double count, double clusters) {

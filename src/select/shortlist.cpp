@@ -1,6 +1,7 @@
 #include "select/shortlist.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/math.hpp"
 #include "select/model.hpp"
@@ -25,10 +26,13 @@ class Sieve {
     slabs_ = static_cast<unsigned>(ceil_div(problem.k * element_bytes, kernel::line_bytes));
     sms_ =
         workload.constraints.sms != 0 ? std::min(workload.constraints.sms, device.sms) : device.sms;
-    const double straddling =
-        1 +
-        (problem.k * element_bytes % kernel::line_bytes != 0 ? costs_.line_straddle_penalty : 0) +
-        (problem.k * element_bytes % 32 != 0 ? costs_.sector_straddle_penalty : 0);
+    const std::int64_t pitch = problem.k * element_bytes;
+    const double across_lines = 1 - static_cast<double>(std::gcd(pitch, kernel::line_bytes)) / kernel::line_bytes;
+    const double across_sectors = pitch % 32 != 0 ? 1 : 0;
+    const double straddling = 1 + across_lines * costs_.line_straddle_penalty +
+                              across_sectors * costs_.sector_straddle_penalty;
+    request_line_ = costs_.request_cycles * (1 + across_lines * costs_.request_straddle_penalty +
+                                             across_sectors * costs_.request_sector_penalty);
     feed_line_ = kernel::line_bytes / costs_.feed_bytes_per_cycle;
     const double depth = 1.0 * slabs_ * kernel::line_bytes;
     l2_line_ = straddling * static_cast<double>(matrices_) * depth * clock /
@@ -132,6 +136,21 @@ class Sieve {
     return teams + std::min(apart, 1.0) * (1.0 * tiles - teams);
   }
 
+  /// Roughly the share of an operand's requests that reaches L2, if the tiles' order suits it.
+  double unmerged(unsigned teams, unsigned other_teams, int size, int sharers) const {
+    const double merging = sharers > 1 ? costs_.multicast_merging_share : costs_.merging_share;
+    const double different = std::min<double>(teams, std::max(12.0, 1.0 * sms_ / (size * other_teams)));
+    const double neighbours = std::max(1.0, costs_.merging_blocks / size);
+    const double at_random = different / (neighbours + different - 1);
+    const double share = size == 1 ? std::min(at_random, 0.35) : at_random;
+    return 1 - merging * (1 - std::max(share, 1.0 / other_teams));
+  }
+
+  double requests(unsigned lines, int sharers) const {
+    return lines * (sharers == 1 ? request_line_
+                                 : request_line_ / sharers + costs_.request_cycles * costs_.multicast_request_penalty);
+  }
+
   void consider(const Partition& partition, const Tiles& tiles, double slabs, double ends) {
     const auto cluster_m = static_cast<unsigned>(partition.cluster_m);
     const auto cluster_n = static_cast<unsigned>(partition.cluster_n);
@@ -149,13 +168,15 @@ class Sieve {
         clusters <= resident ? 1 : static_cast<double>(ceil_div(clusters, resident));
     const double idle = std::max(0.0, 1 - static_cast<double>(clusters * size) / device_.sms);
     const double l2 = l2_line_ * (1 + costs_.idle_sm_l2_penalty * idle) *
-                      (tiles.rows * fetches(tiles.along_columns, team_columns, partition.swap_ab,
+                      (tiles.rows * unmerged(team_rows, team_columns, size, partition.cluster_n) * fetches(tiles.along_columns, team_columns, partition.swap_ab,
                                             partition.tile_n * partition.cluster_n) +
-                       tiles.columns * fetches(tiles.along_rows, team_rows, !partition.swap_ab,
+                       tiles.columns * unmerged(team_columns, team_rows, size, partition.cluster_m) * fetches(tiles.along_rows, team_rows, !partition.swap_ab,
                                                partition.tile_m * partition.cluster_m));
     const double loss = costs_.overlap_loss;
-    const double memory =
-        soft_max(soft_max(waves * slabs * tiles.lines * feed_line_, l2, loss), dram_, loss);
+    const double feed = std::max(tiles.lines * feed_line_,
+                                 requests(std::min<unsigned>(partition.tile_m, tiles.rows), partition.cluster_n) +
+                                 requests(std::min<unsigned>(partition.tile_n, tiles.columns), partition.cluster_m));
+    const double memory = soft_max(soft_max(waves * slabs * feed, l2, loss), dram_, loss);
     const double tensor =
         std::max(waves * slabs * tiles.tensor_slab, powered_) + droop_ + costs_.l2_droop * l2;
     const double turnover = costs_.tile_turnover_cycles;
@@ -180,6 +201,7 @@ class Sieve {
   int sms_;
   /// Of a line of one slab into an SM, and of a line through all of k out of L2.
   double feed_line_;
+  double request_line_;
   double l2_line_;
   double dram_;
   double droop_;

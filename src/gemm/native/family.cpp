@@ -80,21 +80,6 @@ const char* cluster_objection(const Workload& workload, const Config& config,
   return nullptr;
 }
 
-/// Without a persistent kernel, the launch's grid is the tiling.
-const char* grid_objection(const Workload& workload, const Config& config) {
-  if (config.persistent) return nullptr;
-  constexpr std::int64_t grid_limit = 65535;
-  const Problem& problem = workload.problem;
-  const bool along_rows = config.raster == Raster::m;
-  const std::int64_t across = along_rows == config.swap_ab ? problem.m : problem.n;
-  if (config.swizzle != 1) return "only a persistent kernel takes its tiles in bands";
-  if (across > grid_limit * (along_rows ? config.tile_n : config.tile_m) ||
-      row_batches(problem) * config.split_k > grid_limit) {
-    return "so many tiles need a persistent kernel";
-  }
-  return nullptr;
-}
-
 const char* store_objection(const Spec& spec) {
   if (!spec.staged_store) return nullptr;
   if (!spec.aligned_output || kernel::size_of(spec.output) != 2) {
@@ -213,6 +198,20 @@ int most_stages(const Spec& spec, int resident_blocks, const DeviceDescription& 
   return std::min(room / (spec.stage_bytes() + spec.stage_scale_bytes()), kernel::max_stages);
 }
 
+const char* grid_objection(const Workload& workload, const Config& config) {
+  if (config.persistent) return nullptr;
+  constexpr std::int64_t grid_limit = 65535;
+  const Problem& problem = workload.problem;
+  const bool along_rows = config.raster == Raster::m;
+  const std::int64_t across = along_rows == config.swap_ab ? problem.m : problem.n;
+  if (config.swizzle != 1) return "only a persistent kernel takes its tiles in bands";
+  if (across > grid_limit * (along_rows ? config.tile_n : config.tile_m) ||
+      row_batches(problem) * config.split_k > grid_limit) {
+    return "so many tiles need a persistent kernel";
+  }
+  return nullptr;
+}
+
 const char* objection(const Workload& workload, const Config& config,
                       const DeviceDescription& device) {
   if (config.swizzle < 1) return "swizzle must be 1 or more";
@@ -233,6 +232,13 @@ const char* objection(const Workload& workload, const Config& config,
     return "the stages don't fit in shared memory";
   }
   return constraint_objection(workload, config);
+}
+
+bool starts_on_idle_gpu(const Problem& problem, const Config& config) {
+  // About 65 µs of 16-bit multiplications.
+  constexpr double long_work = 8e10;
+  return config.cluster_m * config.cluster_n * config.split_k == 1 &&
+         operations(problem) * kernel::size_of(problem.dtype) > long_work;
 }
 
 KernelTraits traits_of(const Workload& workload, const Config& config,

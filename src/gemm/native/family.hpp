@@ -50,6 +50,14 @@ const char* objection(const Workload& workload, const Config& config,
                       const DeviceDescription& device);
 
 /// Of a legal configuration.
+/// The part of `objection` that depends on the order of the tiles. Without a persistent kernel, the
+/// launch's grid is the tiling.
+const char* grid_objection(const Workload& workload, const Config& config);
+
+/// Whether the launch does without overlapping the kernel before it. On an idle GPU, consecutive
+/// blocks become neighbours and have their loads merged, which a long kernel gains more from.
+bool starts_on_idle_gpu(const Problem& problem, const Config& config);
+
 KernelTraits traits_of(const Workload& workload, const Config& config,
                        const DeviceDescription& device);
 
