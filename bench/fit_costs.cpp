@@ -110,7 +110,8 @@ void improve(const std::vector<Group>& groups, VectorXd& point, double& damping)
     for (Eigen::Index i = 0; i < point.size(); ++i) {
       Costs nudged = costs;
       nudged.*cost_fields()[i].member *= std::exp(nudge);
-      jacobian.col(i) = (residuals(group, weights.back(), with_shared_costs(nudged)) - base) / nudge;
+      jacobian.col(i) =
+          (residuals(group, weights.back(), with_shared_costs(nudged)) - base) / nudge;
     }
     normal += jacobian.transpose() * jacobian;
     gradient += jacobian.transpose() * base;

@@ -152,7 +152,8 @@ Launcher::Launcher(const gemm::Workload& workload, const Config& config,
   launch_ = {.grid = {order_.total},
              .block = {static_cast<u32>(gemm::native::traits_of(workload, config, device).threads)},
              .cluster = {team, 1, splits},
-             .dependent = device.compute_capability >= 90 && !gemm::native::starts_on_idle_gpu(problem, config)};
+             .dependent = device.compute_capability >= 90 &&
+                          !gemm::native::starts_on_idle_gpu(problem, config)};
   if (config.persistent) {
     const int teams = gemm::persistent_teams(config, workload.constraints, device);
     launch_.grid.x = std::min<u32>(order_.total, teams) * team;

@@ -31,10 +31,9 @@ Unmerged unmerged_shares(const Estimate& estimate, const Problem& problem, const
   const double running = std::min<double>(estimate.clusters, estimate.resident_clusters);
   const double matrices = std::max(1.0, running / (along * across));
   const double tiles = running / matrices;
-  const double neighbours =
-      1 + (costs.merging_blocks / estimate.cluster_size - 1) *
-              std::min(1.0, running / estimate.spread_clusters) *
-              (costs.merging_blocks > estimate.cluster_size ? 1 : 0);
+  const double neighbours = 1 + (costs.merging_blocks / estimate.cluster_size - 1) *
+                                    std::min(1.0, running / estimate.spread_clusters) *
+                                    (costs.merging_blocks > estimate.cluster_size ? 1 : 0);
 
   // Clusters are dealt round the GPCs, so their neighbours are as good as random.
   const Patch wave = consecutive_tiles(tiles, along, across, config.swizzle);
@@ -45,8 +44,9 @@ Unmerged unmerged_shares(const Estimate& estimate, const Problem& problem, const
   if (estimate.cluster_size == 1) {
     const double run = std::clamp(costs.merging_run, 1.0, tiles);
     const Patch near = consecutive_tiles(run, along, across, config.swizzle);
-    const double ordered =
-        gemm::native::starts_on_idle_gpu(problem, config) ? costs.idle_order_share : costs.busy_order_share;
+    const double ordered = gemm::native::starts_on_idle_gpu(problem, config)
+                               ? costs.idle_order_share
+                               : costs.busy_order_share;
     shares.along += std::min(ordered, 1.0) * (near.along / run - shares.along);
     shares.across += std::min(ordered, 1.0) * (near.across / run - shares.across);
   }

@@ -12,8 +12,10 @@ namespace {
 void choose_order(const gemm::Workload& workload, const DeviceDescription& device, Scored& scored) {
   Estimate& estimate = scored.estimate;
   const Problem& problem = workload.problem;
-  const double row_lines = estimate.rows.fetched_lines * static_cast<double>(estimate.columns.teams);
-  const double column_lines = estimate.columns.fetched_lines * static_cast<double>(estimate.rows.teams);
+  const double row_lines =
+      estimate.rows.fetched_lines * static_cast<double>(estimate.columns.teams);
+  const double column_lines =
+      estimate.columns.fetched_lines * static_cast<double>(estimate.rows.teams);
   const double l2_weight = estimate.l2_read_bytes / (row_lines + column_lines) *
                            device.rates.dram_gb_per_s / device.rates.l2_gb_per_s;
   Config trial = scored.kernel.config;

@@ -27,7 +27,8 @@ class Sieve {
     sms_ =
         workload.constraints.sms != 0 ? std::min(workload.constraints.sms, device.sms) : device.sms;
     const std::int64_t pitch = problem.k * element_bytes;
-    const double across_lines = 1 - static_cast<double>(std::gcd(pitch, kernel::line_bytes)) / kernel::line_bytes;
+    const double across_lines =
+        1 - static_cast<double>(std::gcd(pitch, kernel::line_bytes)) / kernel::line_bytes;
     const double across_sectors = pitch % 32 != 0 ? 1 : 0;
     const double straddling = 1 + across_lines * costs_.line_straddle_penalty +
                               across_sectors * costs_.sector_straddle_penalty;
@@ -139,7 +140,8 @@ class Sieve {
   /// Roughly the share of an operand's requests that reaches L2, if the tiles' order suits it.
   double unmerged(unsigned teams, unsigned other_teams, int size, int sharers) const {
     const double merging = sharers > 1 ? costs_.multicast_merging_share : costs_.merging_share;
-    const double different = std::min<double>(teams, std::max(12.0, 1.0 * sms_ / (size * other_teams)));
+    const double different =
+        std::min<double>(teams, std::max(12.0, 1.0 * sms_ / (size * other_teams)));
     const double neighbours = std::max(1.0, costs_.merging_blocks / size);
     const double at_random = different / (neighbours + different - 1);
     const double share = size == 1 ? std::min(at_random, 0.35) : at_random;
@@ -148,7 +150,8 @@ class Sieve {
 
   double requests(unsigned lines, int sharers) const {
     return lines * (sharers == 1 ? request_line_
-                                 : request_line_ / sharers + costs_.request_cycles * costs_.multicast_request_penalty);
+                                 : request_line_ / sharers +
+                                       costs_.request_cycles * costs_.multicast_request_penalty);
   }
 
   void consider(const Partition& partition, const Tiles& tiles, double slabs, double ends) {
@@ -167,15 +170,19 @@ class Sieve {
     const double waves =
         clusters <= resident ? 1 : static_cast<double>(ceil_div(clusters, resident));
     const double idle = std::max(0.0, 1 - static_cast<double>(clusters * size) / device_.sms);
-    const double l2 = l2_line_ * (1 + costs_.idle_sm_l2_penalty * idle) *
-                      (tiles.rows * unmerged(team_rows, team_columns, size, partition.cluster_n) * fetches(tiles.along_columns, team_columns, partition.swap_ab,
-                                            partition.tile_n * partition.cluster_n) +
-                       tiles.columns * unmerged(team_columns, team_rows, size, partition.cluster_m) * fetches(tiles.along_rows, team_rows, !partition.swap_ab,
-                                               partition.tile_m * partition.cluster_m));
+    const double l2 =
+        l2_line_ * (1 + costs_.idle_sm_l2_penalty * idle) *
+        (tiles.rows * unmerged(team_rows, team_columns, size, partition.cluster_n) *
+             fetches(tiles.along_columns, team_columns, partition.swap_ab,
+                     partition.tile_n * partition.cluster_n) +
+         tiles.columns * unmerged(team_columns, team_rows, size, partition.cluster_m) *
+             fetches(tiles.along_rows, team_rows, !partition.swap_ab,
+                     partition.tile_m * partition.cluster_m));
     const double loss = costs_.overlap_loss;
-    const double feed = std::max(tiles.lines * feed_line_,
-                                 requests(std::min<unsigned>(partition.tile_m, tiles.rows), partition.cluster_n) +
-                                 requests(std::min<unsigned>(partition.tile_n, tiles.columns), partition.cluster_m));
+    const double feed = std::max(
+        tiles.lines * feed_line_,
+        requests(std::min<unsigned>(partition.tile_m, tiles.rows), partition.cluster_n) +
+            requests(std::min<unsigned>(partition.tile_n, tiles.columns), partition.cluster_m));
     const double memory = soft_max(soft_max(waves * slabs * feed, l2, loss), dram_, loss);
     const double tensor =
         std::max(waves * slabs * tiles.tensor_slab, powered_) + droop_ + costs_.l2_droop * l2;

@@ -1,5 +1,7 @@
 #include "learn/collect/timing_worker.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "blas/gpu.hpp"
@@ -15,11 +17,13 @@
 namespace tilewise::learn {
 namespace {
 
-constexpr int timing_replays = 3;
+constexpr std::size_t timing_replays = 3;
+/// A kernel whose first replay is this far behind the problem's best so far gets no more.
+constexpr double hopeless_ratio = 1.12;
 /// Each binary is checked once, each problem once, and one in so many of the other runs.
 constexpr int runs_per_check = 16;
 constexpr double check_budget = 0x1p22;
-constexpr int runs_per_spaced_timing = 4;
+constexpr int runs_per_spaced_timing = 16;
 
 std::string timing_kind(Family family) { return fmt::format("collect {}", family_name(family)); }
 
@@ -54,12 +58,13 @@ class TimingRunner final : public Runner {
 
   RunnerTraits describe() override {
     const int driver = cuda::driver_version().value_or(0);
-    return {.experiment = {.device = gpu_ ? cuda::device_name(*gpu_) : "",
-                           .versions = fmt::format("driver {}, {}", driver, loader_->versions()),
-                           .method = "bursts on fresh operands, cold L2, median of 3",
-                           .source = loader_->source()},
-            .compiles = true,
-            .gpus = gpu_ ? cuda::device_count() : 0};
+    return {
+        .experiment = {.device = gpu_ ? cuda::device_name(*gpu_) : "",
+                       .versions = fmt::format("driver {}, {}", driver, loader_->versions()),
+                       .method = "bursts on fresh operands, cold L2, median of 3 if in the running",
+                       .source = loader_->source()},
+        .compiles = true,
+        .gpus = gpu_ ? cuda::device_count() : 0};
   }
 
   Build build(const Trial& trial) override {
@@ -123,6 +128,7 @@ class TimingRunner final : public Runner {
     calls_.clear();
     problem_ = {family_, workload, blas::Gpu::current().device()};
     launches_ = launches_for(workload.problem);
+    best_us_ = HUGE_VAL;
     try {
       operands_ = rig_->testbed.lay_out(workload.problem, launches_ == 1 ? 1 : launches_ + 1);
     } catch (const cuda::DriverError&) {
@@ -132,7 +138,7 @@ class TimingRunner final : public Runner {
     for (const Operands& set : operands_) calls_.push_back(blas::make_call(workload.problem, set));
   }
 
-  Measurement measure(const KernelLoader::Launcher& launcher, bool checks) const {
+  Measurement measure(const KernelLoader::Launcher& launcher, bool checks) {
     const auto launch = [&](cuda::StreamHandle stream, int index) {
       launcher(calls_[index % calls_.size()], stream);
     };
@@ -143,14 +149,19 @@ class TimingRunner final : public Runner {
           check_budget);
       if (!verdict.fault.empty()) return Measurement::failure(Status::wrong_answer, verdict.fault);
     }
-    const auto milliseconds = [&](bool spaced) {
-      const measure::BurstOptions options{.launches = launches_, .spaced = spaced};
-      return 1e-3 * rig_->timer.capture(launch, options).median(timing_replays);
-    };
-    Metrics metrics{{time_metric, milliseconds(false)}};
+    const measure::Burst burst = rig_->timer.capture(launch, {.launches = launches_});
+    std::vector<double> times{burst.replay()};
+    const bool is_in_running = times.front() < hopeless_ratio * best_us_;
+    while (is_in_running && times.size() < timing_replays) times.push_back(burst.replay());
+    std::ranges::sort(times);
+    const double microseconds = times[times.size() / 2];
+    best_us_ = std::min(best_us_, microseconds);
+    Metrics metrics{{time_metric, 1e-3 * microseconds}};
     // A long kernel is launched once a burst, so nothing overlaps in any case.
-    if (launches_ > 2 && runs_ % runs_per_spaced_timing == 0) {
-      metrics[spaced_time_metric] = milliseconds(true);
+    if (is_in_running && launches_ > 2 && runs_ % runs_per_spaced_timing == 0) {
+      metrics[spaced_time_metric] =
+          1e-3 * rig_->timer.capture(launch, {.launches = launches_, .spaced = true})
+                     .median(timing_replays);
     }
     return Measurement::of(std::move(metrics));
   }
@@ -165,6 +176,7 @@ class TimingRunner final : public Runner {
 
   TimedProblem problem_;
   int launches_ = 1;
+  double best_us_ = HUGE_VAL;
   std::vector<Operands> operands_;
   std::vector<blas::Call> calls_;
 };
