@@ -3,7 +3,7 @@
 #include <benchmark/benchmark.h>
 
 #include "gemm/tables.hpp"
-#include "select/selector.hpp"
+#include "select/choice.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise {
@@ -20,7 +20,8 @@ void new_problem(benchmark::State& state) {
   std::size_t index = 0;
   for ([[maybe_unused]] auto iteration : state) {
     const Problem& problem = shapes()[index++ % shapes().size()];
-    benchmark::DoNotOptimize(selection::rank(gemm::Workload::packed(problem), device, 1));
+    benchmark::DoNotOptimize(
+        selection::Chooser::automatic().choose(gemm::Workload::packed(problem), device, 1));
   }
 }
 BENCHMARK(new_problem)->Unit(benchmark::kMicrosecond);
@@ -30,7 +31,7 @@ void new_problem_of_size(benchmark::State& state) {
   const DeviceDescription device = find_device("h100");
   const auto workload = gemm::Workload::packed({state.range(0), state.range(1), state.range(2)});
   for ([[maybe_unused]] auto iteration : state)
-    benchmark::DoNotOptimize(selection::rank(workload, device, 1));
+    benchmark::DoNotOptimize(selection::Chooser::automatic().choose(workload, device, 1));
 }
 BENCHMARK(new_problem_of_size)
     ->Args({8192, 8192, 8192})

@@ -2,20 +2,22 @@
 
 #include <atomic>
 
-#include "select/scoring.hpp"
+#include "select/choice.hpp"
 #include "select/winners.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise {
 
 struct Device::State {
-  explicit State(DeviceDescription device)
-      : description(std::move(device)), winners(description.product) {}
+  explicit State(DeviceDescription device,
+                 selection::Chooser chooser = selection::Chooser::automatic())
+      : description(std::move(device)), chooser(std::move(chooser)), winners(description.product) {}
 
   /// A saved winner, or else the selector's pick.
   Pick pick(const gemm::Workload& workload) const;
 
   DeviceDescription description;
+  selection::Chooser chooser;
   selection::Winners winners;
   /// Unlike an address, it is never reused, so remembered picks can be keyed on it.
   std::uint64_t id = next_id++;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -10,7 +9,6 @@
 #include "blas/gpu.hpp"
 #include "gemm/names.hpp"
 #include "select/explain.hpp"
-#include "select/selector.hpp"
 
 namespace tilewise {
 namespace {
@@ -35,21 +33,16 @@ class RecentPicks {
   std::unordered_map<Key, Pick, Hash> picks_;
 };
 
-/// The funnel's pick, and then the candidates that are predicted to be no faster. A long list is
-/// drawn from all candidates, of which a few may be a shade ahead of the pick.
-std::vector<selection::Scored> ranking_from_pick(const gemm::Workload& workload,
-                                                 const DeviceDescription& device,
-                                                 std::size_t count) {
-  if (count <= selection::funnel_ranks) return selection::rank(workload, device, count);
-  std::vector<selection::Scored> ranking = selection::rank(workload, device, 1);
-  const selection::Scored pick = ranking.front();
-  constexpr std::size_t every = std::numeric_limits<std::size_t>::max() / 2;
-  for (const selection::Scored& scored : selection::rank(workload, device, every)) {
-    if (ranking.size() == count) break;
-    if (scored.microseconds() >= pick.microseconds() && scored.config() != pick.config())
-      ranking.push_back(scored);
+/// For people: what ranked the kernels, and why that.
+std::string account_of(const selection::Chooser& chooser, const gemm::Workload& workload,
+                       const DeviceDescription& device, double microseconds) {
+  const std::string objection = chooser.objection(workload, device);
+  if (chooser.ranker_for(workload, device) == nullptr) {
+    if (objection.empty()) return "the analytical model";
+    return fmt::format("the analytical model, not {}: {}", chooser.ranker->origin(), objection);
   }
-  return ranking;
+  return fmt::format("{}, which corrects the prediction to {:.2f} µs{}{}", chooser.ranker->origin(),
+                     microseconds, objection.empty() ? "" : ", although ", objection);
 }
 
 }  // namespace
@@ -57,14 +50,19 @@ std::vector<selection::Scored> ranking_from_pick(const gemm::Workload& workload,
 Pick Device::State::pick(const gemm::Workload& workload) const {
   if (gemm::is_empty(workload.problem)) return {};
   const selection::Winner* winner = winners.find(workload, description);
-  const selection::Scored scored = winner != nullptr
-                                       ? selection::score(workload, winner->config, description)
-                                       : selection::rank(workload, description, 1).front();
-  if (debug_enabled()) {
-    debug("{} for {}: {}, predicted {:.2f} us", winner != nullptr ? "saved winner" : "pick",
-          gemm::describe(workload.problem), gemm::describe(scored.config()), scored.microseconds());
+  Pick chosen;
+  if (winner != nullptr) {
+    chosen = {winner->config,
+              selection::score(workload, winner->config, description).microseconds(), true};
+  } else {
+    const selection::Choice choice = chooser.choose(workload, description, 1).front();
+    chosen = {choice.scored.config(), choice.microseconds};
   }
-  return {scored.config(), scored.microseconds(), winner != nullptr};
+  if (debug_enabled()) {
+    debug("{} for {}: {}, predicted {:.2f} us", chosen.tuned ? "saved winner" : "pick",
+          gemm::describe(workload.problem), gemm::describe(chosen.config), chosen.predicted_us);
+  }
+  return chosen;
 }
 
 Device Device::named(std::string_view name_or_file) {
@@ -104,10 +102,11 @@ std::vector<Pick> rank(const Problem& problem, std::size_t count, const Device& 
     return std::vector(std::min<std::size_t>(count, 1), first);
   std::vector<Pick> picks;
   if (first.tuned) picks.push_back(first);
-  for (const selection::Scored& scored : ranking_from_pick(
-           gemm::Workload::packed(problem, constraints), device.state().description, count)) {
+  const Device::State& state = device.state();
+  for (const auto& [scored, microseconds] : state.chooser.choose(
+           gemm::Workload::packed(problem, constraints), state.description, count)) {
     if (picks.size() < count && !(first.tuned && scored.config() == first.config)) {
-      picks.push_back({scored.config(), scored.microseconds()});
+      picks.push_back({scored.config(), microseconds});
     }
   }
   return picks;
@@ -118,13 +117,21 @@ std::string explain(const Problem& problem, const Device& device, const Constrai
   if (gemm::is_empty(problem))
     return gemm::describe(problem) + " is empty, so nothing is launched\n";
   const DeviceDescription& description = device.state().description;
-  const Config config = select(problem, device, constraints).config;
-  const selection::Scored pick = selection::score(workload, config, description);
-
+  const selection::Chooser& chooser = device.state().chooser;
+  const Pick pick = select(problem, device, constraints);
+  const Config& config = pick.config;
+  std::vector<selection::Contender> contenders{
+      {selection::score(workload, config, description), gemm::describe(config)}};
   // A few hundred ranks reach past the pick's own variants to other tiles.
-  const std::vector<selection::Scored> rivals = ranking_from_pick(workload, description, 400);
+  for (const selection::Choice& rival : chooser.choose(workload, description, 400))
+    contenders.push_back({rival.scored, gemm::describe(rival.scored.config())});
+
   const selection::Winner* winner = device.state().winners.find(workload, description);
-  std::string text = selection::explain(workload, description, pick, rivals);
+  std::string text = selection::explain_pick(workload, description, contenders.front());
+  if (winner == nullptr)
+    text += selection::labelled("ranked by",
+                                account_of(chooser, workload, description, pick.predicted_us));
+  text += selection::explain_rivals(contenders);
   if (winner != nullptr) {
     text += fmt::format(
         "  The pick was tuned, and measured {:.2f} µs. It is saved in {}; --no-tuned ignores it.\n",

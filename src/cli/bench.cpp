@@ -67,7 +67,6 @@ const blas::Gpu& open_bench_gpu(int index) {
 }
 
 BenchResults bench_native(const BenchArguments& arguments) {
-  arguments.selector.check_native();
   if (arguments.cutlass) reject("--cutlass is about CUTLASS kernels; use it with --family cutlass");
   const std::vector<Problem> problems = arguments.problems.problems();
   Constraints constraints = arguments.problems.constraints();
@@ -75,9 +74,10 @@ BenchResults bench_native(const BenchArguments& arguments) {
   const blas::Gpu& gpu = open_bench_gpu(arguments.gpu);
   if (gpu.device().compute_capability != 90)
     note("this is not a Hopper GPU, so ours is the portable kernel");
+  const Device device = arguments.selector.choosing_on(gpu.handle());
 
   BenchResults results = pick_each(problems, [&](const Problem& problem) {
-    return report::BenchResult{problem, select(problem, gpu.handle(), constraints)};
+    return report::BenchResult{problem, select(problem, device, constraints)};
   });
   blas::CompileBatch batch(gpu.device());
   for (const report::BenchResult& result : results) {

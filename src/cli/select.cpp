@@ -100,14 +100,14 @@ void select_triton(const SelectArguments& arguments) {
 }
 
 void select_native(const SelectArguments& arguments) {
-  arguments.selector.check_native();
   if (arguments.explain && arguments.precompiled)
     reject("--explain is about the free choice; drop it or --precompiled");
   const std::vector<Problem> problems = arguments.problems.problems();
   Constraints constraints = arguments.problems.constraints();
   constraints.use_tuned = arguments.device.use_tuned();
-  const Device device = arguments.device.device();
-  if (device.state().description.compute_capability != 90) {
+  const Device device = arguments.selector.choosing_on(arguments.device.device());
+  const Device::State& state = device.state();
+  if (state.description.compute_capability != 90) {
     note("{} is not a Hopper GPU, so matmul prefers cuBLASLt to these kernels", device.name());
   }
   std::vector<report::RankedPicks> ranked;
@@ -115,6 +115,9 @@ void select_native(const SelectArguments& arguments) {
   for (const Problem& problem : problems) {
     ranked.push_back({problem, (arguments.precompiled ? rank_precompiled : rank)(
                                    problem, arguments.top, device, constraints)});
+    if (arguments.precompiled || gemm::is_empty(problem)) continue;
+    ranked.back().selector =
+        state.chooser.name_for(gemm::Workload::packed(problem, constraints), state.description);
   }
   const report::Format format = report::parse_format(arguments.format);
   report::picks_table(ranked, format).print(format);

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "blas/device_state.hpp"
 #include "gemm/names.hpp"
 
 namespace tilewise::cli {
@@ -12,8 +13,8 @@ using selection::RankerKind;
 void SelectorOptions::declare(Command& command) {
   command
       .choice("--selector", &selector_, {"auto", "analytical", "gbdt", "mlp"},
-              "What ranks CUTLASS and Triton kernels; auto is a learned model where it applies")
-      .option("--model FILE", &model_, "A model from 'tilewise train', for those kernels")
+              "What ranks the kernels; auto is a learned model where it applies")
+      .option("--model FILE", &model_, "A model from 'tilewise train'")
       .option("--candidates FILE", &candidates_, "Rank only the kernels in this table")
       .flag("--stock", &stock_,
             "Only the CUTLASS kernels of a kind that cutlass_profiler can have");
@@ -56,15 +57,14 @@ std::optional<std::vector<gemm::triton::Listed>> SelectorOptions::triton_candida
   return gemm::triton::read_candidates(*candidates_);
 }
 
-void SelectorOptions::check_native() const {
-  if (model_ || (selector_ != "auto" && selector_ != "analytical")) {
-    reject("only the analytical model ranks native kernels; drop {}, or add --family cutlass",
-           model_ ? "--model" : "--selector " + selector_);
-  }
+Device SelectorOptions::choosing_on(const Device& device) const {
   if (candidates_ || stock_) {
     reject("{} is about CUTLASS kernels; use it with --family cutlass",
            candidates_ ? "--candidates" : "--stock");
   }
+  if (selector_ == "auto" && !model_) return device;
+  return Device(std::make_shared<Device::State>(
+      device.state().description, selection::Chooser{ranker("native"), falls_back()}));
 }
 
 void warn_if_doubtful(const Problem& problem, const selection::cutlass::Selection& selection) {

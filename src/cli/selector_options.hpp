@@ -5,6 +5,7 @@
 #include "cli/command.hpp"
 #include "gemm/triton/listing.hpp"
 #include "select/cutlass/selector.hpp"
+#include "tilewise/select.hpp"
 
 namespace tilewise::cli {
 
@@ -21,8 +22,8 @@ class SelectorOptions {
   bool falls_back() const { return selector_ == "auto"; }
   /// Those in --candidates, if it is given.
   std::optional<std::vector<gemm::triton::Listed>> triton_candidates() const;
-  /// Throws InputError for what only the CUTLASS family has.
-  void check_native() const;
+  /// The device, with its native kernels chosen as the options say.
+  Device choosing_on(const Device& device) const;
 
  private:
   std::string selector_ = "auto";

@@ -89,10 +89,10 @@ std::optional<double> speedup(const BenchResult& result, Peer peer, Mode mode) {
 
 ResultTable picks_table(std::span<const RankedPicks> ranked, Format format) {
   KernelTable table(format, {{"rank"}}, {{"predicted_us", 2, "predicted µs"}, {"selector"}});
-  for (const auto& [problem, picks] : ranked) {
+  for (const auto& [problem, picks, selector] : ranked) {
     for (std::size_t i = 0; i < picks.size(); ++i) {
       table.add(problem, {i + 1}, picks[i].config,
-                {picks[i].predicted_us, picks[i].tuned ? "tuned" : "analytical"});
+                {picks[i].predicted_us, picks[i].tuned ? "tuned" : selector});
     }
   }
   return table.take();

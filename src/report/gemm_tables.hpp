@@ -13,6 +13,7 @@ namespace tilewise::report {
 struct RankedPicks {
   Problem problem;
   std::vector<Pick> picks;
+  std::string_view selector = "analytical";
 };
 
 /// A row a pick. People get fewer columns than programs.

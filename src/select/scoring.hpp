@@ -16,7 +16,7 @@ struct Scored {
 
 Scored score(const gemm::Workload& workload, const Config& config, const DeviceDescription& device);
 
-/// As `score`, but in the tile order that reads the least from DRAM.
+/// As `score`, but in the tile order that costs DRAM and L2 least.
 Scored score_in_best_order(const gemm::Workload& workload, const Config& config,
                            const DeviceDescription& device);
 

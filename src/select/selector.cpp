@@ -158,6 +158,13 @@ std::vector<Scored> rank(const gemm::Workload& workload, const DeviceDescription
   return best;
 }
 
+std::vector<Scored> finalists(const gemm::Workload& workload, const DeviceDescription& device) {
+  constexpr std::size_t count = 12;
+  if (!native::suits_hopper(workload, device)) return rank(workload, device, count);
+  std::vector<Scored> best = funnel(workload, device, count);
+  return best.empty() ? rank(workload, device, count) : best;
+}
+
 std::vector<Scored> rank_compiled(const gemm::Workload& workload, const DeviceDescription& device,
                                   std::span<const Config> compiled, std::size_t count) {
   std::vector<Config> configs;

@@ -18,6 +18,10 @@ constexpr std::size_t funnel_ranks = 16;
 std::vector<Scored> rank(const gemm::Workload& workload, const DeviceDescription& device,
                          std::size_t count);
 
+/// The funnel's leaders, of several partitions, for a ranker to choose among. Fastest first, and
+/// never empty.
+std::vector<Scored> finalists(const gemm::Workload& workload, const DeviceDescription& device);
+
 /// As `rank`, but only of ways to launch the binaries of `compiled`. May be empty.
 std::vector<Scored> rank_compiled(const gemm::Workload& workload, const DeviceDescription& device,
                                   std::span<const Config> compiled, std::size_t count);

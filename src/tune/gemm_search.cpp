@@ -10,6 +10,7 @@
 #include "gemm/tables.hpp"
 #include "measure/sampling.hpp"
 #include "measure/worker.hpp"
+#include "select/choice.hpp"
 #include "select/selector.hpp"
 #include "select/winners.hpp"
 
@@ -143,8 +144,8 @@ std::unique_ptr<Runner> make_gemm_runner_in_worker(const std::string& options) {
 Space gemm_space(const gemm::Workload& workload, const DeviceDescription& device) {
   if (gemm::is_empty(workload.problem))
     reject("{} is empty, so there is nothing to tune", gemm::describe(workload.problem));
-  std::vector<Configuration> ranking{
-      values_in(gemm::csv_cells(selection::rank(workload, device, 1).front().config()))};
+  std::vector<Configuration> ranking{values_in(gemm::csv_cells(
+      selection::Chooser::automatic().choose(workload, device, 1).front().scored.config()))};
   for (const selection::Scored& scored : selection::rank(workload, device, gemm_candidates)) {
     ranking.push_back(values_in(gemm::csv_cells(scored.config())));
   }

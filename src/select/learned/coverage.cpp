@@ -110,6 +110,10 @@ std::string ProblemCoverage::objection(const gemm::Workload& workload,
     return fmt::format("it was trained on {}, not {}",
                        join(std::vector(devices.begin(), devices.end()), " and "), device.product);
   }
+  return objection(workload);
+}
+
+std::string ProblemCoverage::objection(const gemm::Workload& workload) const {
   for (const std::string& trait : workload_traits(workload)) {
     if (!traits.contains(trait)) return fmt::format("it was trained on no problem with {}", trait);
   }

@@ -48,6 +48,8 @@ struct ProblemCoverage {
   void add(const gemm::Workload& workload, const DeviceDescription& device);
   /// Empty if the workload is covered. Sizes may lie a factor of two outside their ranges.
   std::string objection(const gemm::Workload& workload, const DeviceDescription& device) const;
+  /// The same, whatever the GPU.
+  std::string objection(const gemm::Workload& workload) const;
 
   bool operator==(const ProblemCoverage&) const = default;
 };

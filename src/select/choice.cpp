@@ -1,0 +1,108 @@
+#include "select/choice.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "gemm/native/family.hpp"
+#include "select/learned/ranker_model.hpp"
+#include "select/selector.hpp"
+
+namespace tilewise::selection {
+namespace {
+
+/// The rest is the analytical model's, which keeps the ranker in check far from its data.
+constexpr double learned_share = 0.7;
+
+/// Log times, but for a constant that a ranker never learns.
+std::vector<double> learned_log_times(const Ranker& ranker, const gemm::Workload& workload,
+                                      const DeviceDescription& device,
+                                      std::span<const Scored> kernels) {
+  std::vector<RankerInput> inputs;
+  inputs.reserve(kernels.size());
+  for (const Scored& scored : kernels) inputs.emplace_back(scored.kernel, scored.estimate);
+  const bool scores_efficiency = ranker.model().loss == "regression";
+  std::vector<double> logs;
+  logs.reserve(kernels.size());
+  for (const float score : ranker.scores(workload, device, inputs))
+    logs.push_back(-(scores_efficiency ? std::log(std::max(score, 0.01F)) : score));
+  return logs;
+}
+
+/// In the kernels' order. On the first `anchors`, the corrections cancel out.
+std::vector<double> corrected_times(const Ranker* ranker, const gemm::Workload& workload,
+                                    const DeviceDescription& device,
+                                    std::span<const Scored> kernels, std::size_t anchors) {
+  std::vector<double> times(kernels.size());
+  std::ranges::transform(kernels, times.begin(), &Scored::microseconds);
+  if (ranker == nullptr) return times;
+  std::vector<double> corrections = learned_log_times(*ranker, workload, device, kernels);
+  double shared = 0;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    corrections[i] -= std::log(times[i]);
+    if (i < anchors) shared += corrections[i] / static_cast<double>(anchors);
+  }
+  for (std::size_t i = 0; i < kernels.size(); ++i)
+    times[i] *= std::exp(learned_share * (corrections[i] - shared));
+  return times;
+}
+
+void append_others(const gemm::Workload& workload, const DeviceDescription& device,
+                   std::size_t count, std::vector<Scored>& kernels) {
+  const std::vector<Scored> known = kernels;
+  for (const Scored& scored : rank(workload, device, count)) {
+    if (std::ranges::find(known, scored.config(), &Scored::config) == known.end())
+      kernels.push_back(scored);
+  }
+}
+
+}  // namespace
+
+const Chooser& Chooser::automatic() {
+  static const Chooser chooser = [] {
+    const Ranker* built_in = Ranker::preferred("native");
+    return built_in != nullptr ? Chooser{*built_in} : Chooser{};
+  }();
+  return chooser;
+}
+
+std::vector<Choice> Chooser::choose(const gemm::Workload& workload, const DeviceDescription& device,
+                                    std::size_t count) const {
+  std::vector<Scored> kernels = finalists(workload, device);
+  const std::size_t leaders = kernels.size();
+  constexpr std::size_t spare = 500;
+  if (count > leaders) append_others(workload, device, count + spare, kernels);
+  const std::vector<double> times =
+      corrected_times(ranker_for(workload, device), workload, device, kernels, leaders);
+
+  const double least = *std::min_element(times.begin(), times.begin() + leaders);
+  std::vector<std::size_t> order;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    if (times[i] >= least) order.push_back(i);
+  }
+  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(times[i], i); });
+  order.resize(std::min(order.size(), count));
+  std::vector<Choice> choices;
+  for (const std::size_t i : order) choices.push_back({kernels[i], times[i]});
+  return choices;
+}
+
+std::string Chooser::objection(const gemm::Workload& workload,
+                               const DeviceDescription& device) const {
+  if (!ranker) return "";
+  if (!gemm::native::suits_hopper(workload, device)) return "it ranks only the Hopper kernels";
+  // Its features are relative to the description's rates, so it serves any Hopper GPU.
+  return ranker->model().problems.objection(workload);
+}
+
+const Ranker* Chooser::ranker_for(const gemm::Workload& workload,
+                                  const DeviceDescription& device) const {
+  return ranker && (!falls_back || objection(workload, device).empty()) ? &*ranker : nullptr;
+}
+
+std::string_view Chooser::name_for(const gemm::Workload& workload,
+                                   const DeviceDescription& device) const {
+  const Ranker* used = ranker_for(workload, device);
+  return used != nullptr ? kind_name(used->kind()) : "analytical";
+}
+
+}  // namespace tilewise::selection
