@@ -12,7 +12,7 @@ namespace {
 
 namespace native = gemm::native;
 
-constexpr std::size_t shortlisted = 16;
+constexpr std::size_t shortlisted = 14;
 constexpr std::size_t refined = 2;
 
 bool shares_order(const Config& a, const Config& b) {
@@ -27,7 +27,9 @@ bool shares_order(const Config& a, const Config& b) {
 class Leaders {
  public:
   Leaders(const gemm::Workload& workload, const DeviceDescription& device, std::size_t count)
-      : workload_(workload), device_(device), count_(count) {}
+      : workload_(workload), device_(device), count_(count) {
+    kept_.reserve(64);
+  }
 
   /// Returns the least time among them.
   double consider(std::span<const Config> configs) {
@@ -41,23 +43,27 @@ class Leaders {
       ordered_ = scored.config();
       least = std::min(least, scored.microseconds());
       if (scored.microseconds() >= cutoff_) continue;
-      best_.push_back(scored);
-      if (best_.size() >= 2 * count_) trim();
+      times_.emplace_back(scored.microseconds(), kept_.size());
+      kept_.push_back(scored);
+      if (times_.size() >= 2 * count_) trim();
     }
     return least;
   }
 
   std::vector<Scored> take() {
     trim();
-    return std::move(best_);
+    std::vector<Scored> best;
+    best.reserve(times_.size());
+    for (const auto& [microseconds, index] : times_) best.push_back(kept_[index]);
+    return best;
   }
 
  private:
   void trim() {
-    std::ranges::stable_sort(best_, {}, &Scored::microseconds);
-    if (best_.size() < count_) return;
-    best_.resize(count_);
-    cutoff_ = best_.back().microseconds();
+    std::ranges::sort(times_);
+    if (times_.size() < count_) return;
+    times_.resize(count_);
+    cutoff_ = times_.back().first;
   }
 
   const gemm::Workload& workload_;
@@ -65,7 +71,9 @@ class Leaders {
   std::size_t count_;
   double cutoff_ = 1e300;
   Config ordered_;
-  std::vector<Scored> best_;
+  std::vector<Scored> kept_;
+  /// Of those that are still among the best, with their places in `kept_`, which break ties.
+  std::vector<std::pair<double, std::size_t>> times_;
 };
 
 std::vector<Scored> funnel(const gemm::Workload& workload, const DeviceDescription& device,
@@ -159,7 +167,7 @@ std::vector<Scored> rank(const gemm::Workload& workload, const DeviceDescription
 }
 
 std::vector<Scored> finalists(const gemm::Workload& workload, const DeviceDescription& device) {
-  constexpr std::size_t count = 12;
+  constexpr std::size_t count = 8;
   if (!native::suits_hopper(workload, device)) return rank(workload, device, count);
   std::vector<Scored> best = funnel(workload, device, count);
   return best.empty() ? rank(workload, device, count) : best;

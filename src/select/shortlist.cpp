@@ -67,10 +67,9 @@ class Sieve {
       const double least_waves = count <= sms_ ? 1 : static_cast<double>(ceil_div(count, sms_));
       const double ends = ends_of(partition, tiles);
       const double busy = least_waves * slabs;
-      if (std::max({busy * tiles.tensor_slab + droop_, busy * tiles.lines * feed_line_, dram_}) +
-              ends >=
-          cutoff())
-        continue;
+      const double least = std::max({std::max(busy * tiles.tensor_slab, powered_) + droop_,
+                                     busy * tiles.lines * feed_line_, dram_});
+      if (least + ends + (least_waves - 1) * costs_.tile_turnover_cycles >= cutoff()) continue;
       for (const auto& [cluster_m, cluster_n] : gemm::native::team_shapes) {
         partition.cluster_m = cluster_m;
         partition.cluster_n = cluster_n;
@@ -169,6 +168,17 @@ class Sieve {
 
     const double waves =
         clusters <= resident ? 1 : static_cast<double>(ceil_div(clusters, resident));
+    const double multiplying = std::max(waves * slabs * tiles.tensor_slab, powered_) + droop_;
+    const double fixed =
+        ends + (waves - 1) * costs_.tile_turnover_cycles + costs_.cluster_block_cycles * size;
+    const double feeding =
+        waves * slabs *
+        std::max(
+            tiles.lines * feed_line_,
+            requests(std::min<unsigned>(partition.tile_m, tiles.rows), partition.cluster_n) +
+                requests(std::min<unsigned>(partition.tile_n, tiles.columns), partition.cluster_m));
+    if (std::max({multiplying, feeding, dram_}) + fixed >= cutoff()) return;
+
     const double idle = std::max(0.0, 1 - static_cast<double>(clusters * size) / device_.sms);
     const double l2 =
         l2_line_ * (1 + costs_.idle_sm_l2_penalty * idle) *
@@ -179,16 +189,9 @@ class Sieve {
              fetches(tiles.along_rows, team_rows, !partition.swap_ab,
                      partition.tile_m * partition.cluster_m));
     const double loss = costs_.overlap_loss;
-    const double feed = std::max(
-        tiles.lines * feed_line_,
-        requests(std::min<unsigned>(partition.tile_m, tiles.rows), partition.cluster_n) +
-            requests(std::min<unsigned>(partition.tile_n, tiles.columns), partition.cluster_m));
-    const double memory = soft_max(soft_max(waves * slabs * feed, l2, loss), dram_, loss);
-    const double tensor =
-        std::max(waves * slabs * tiles.tensor_slab, powered_) + droop_ + costs_.l2_droop * l2;
-    const double turnover = costs_.tile_turnover_cycles;
-    const double cycles = soft_max(tensor, memory, costs_.tensor_overlap_loss) + ends +
-                          (waves - 1) * turnover + costs_.cluster_block_cycles * size;
+    const double memory = soft_max(soft_max(feeding, l2, loss), dram_, loss);
+    const double cycles =
+        soft_max(multiplying + costs_.l2_droop * l2, memory, costs_.tensor_overlap_loss) + fixed;
     if (cycles >= cutoff()) return;
     kept_.push_back({cycles, partition});
     std::ranges::push_heap(kept_, {}, &Entry::cycles);

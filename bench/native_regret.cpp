@@ -1,0 +1,78 @@
+// How much slower the default pick is than the best native kernel that a search has found.
+//
+//     tilewise collect --problems bench/shapes.csv --kernels 300 --store search.db
+//     native_regret_bench search.db
+//
+// The least of many noisy times is partly luck, so the leaders and the pick are timed again, in
+// turn.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "blas/benchmark.hpp"
+#include "gemm/names.hpp"
+#include "learn/timings.hpp"
+#include "select/choice.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr std::size_t retimed_leaders = 6;
+constexpr int retiming_rounds = 7;
+
+std::vector<double> time_in_turn(const gemm::Workload& workload, std::span<const Config> configs,
+                                 int launches, blas::Testbed& testbed,
+                                 const measure::GpuTimer& timer) {
+  std::vector<blas::Call> calls;
+  for (const Operands& operands : testbed.lay_out(workload.problem, launches + 1))
+    calls.push_back(blas::make_call(workload.problem, operands));
+  std::vector<measure::Burst> bursts;
+  for (const Config& config : configs) {
+    const blas::Launcher launcher = blas::Gpu::current().prepare(workload, config);
+    const auto launch = [&](cuda::StreamHandle stream, int i) { launcher(calls[i], stream); };
+    bursts.push_back(timer.capture(launch, {.launches = launches}));
+  }
+  return measure::interleaved_medians(bursts, retiming_rounds);
+}
+
+void report_regrets(const std::string& store) {
+  const DeviceDescription& device = blas::Gpu::current().device();
+  blas::Testbed testbed;
+  const measure::GpuTimer timer;
+  const learn::Timings searched = learn::read_timings({{store}}, {device, learn::Family::native});
+  double sums[2] = {};
+  fmt::print("problem,searched,best_us,regret_percent,analytical_regret_percent\n");
+  for (const learn::TimedProblem& problem : searched.problems) {
+    std::vector<Config> configs;
+    for (const selection::Chooser& chooser : {selection::Chooser::automatic(), {}})
+      configs.push_back(chooser.choose(problem.workload, device, 1).front().scored.config());
+    for (std::size_t i = 0; i < std::min(retimed_leaders, problem.timings.size()); ++i)
+      configs.push_back(problem.timings[i].config);
+
+    const int launches = measure::burst_launches(problem.timings.front().microseconds);
+    const std::vector<double> times =
+        time_in_turn(problem.workload, configs, launches, testbed, timer);
+    const double best = std::ranges::min(times);
+    const auto regret = [&](std::size_t i) { return 100 * (times[i] / best - 1); };
+    sums[0] += regret(0);
+    sums[1] += regret(1);
+    fmt::print("{},{},{:.2f},{:.2f},{:.2f}\n", gemm::size_text(problem.workload.problem),
+               problem.timings.size(), best, regret(0), regret(1));
+  }
+  const auto count = static_cast<double>(searched.problems.size());
+  fmt::print(stderr, "{} problems on {}: mean regret {:.2f}%, and {:.2f}% without the ranker\n",
+             count, device.product, sums[0] / count, sums[1] / count);
+}
+
+}  // namespace
+}  // namespace tilewise
+
+int main(int argc, char** argv) try {
+  if (argc != 2) throw tilewise::InputError("usage: native_regret_bench STORE");
+  tilewise::report_regrets(argv[1]);
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
+}
