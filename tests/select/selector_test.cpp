@@ -6,7 +6,9 @@
 #include <cmath>
 
 #include "gemm/native/candidates.hpp"
+#include "select/choice.hpp"
 #include "select/cover.hpp"
+#include "select/merging.hpp"
 #include "support/support.hpp"
 
 namespace tilewise::selection {
@@ -154,6 +156,58 @@ TEST(Selector, BlamesTheConstraintThatLeavesNothing) {
                        {.group_alignment = 48}),
                   "group alignment 48");
   EXPECT_REJECTED(pick({512, 512, 512, DType::e4m3}, {}, "l40s"), "need Hopper");
+}
+
+TEST(Merging, NeighboursThatShareAnOperandSpareL2) {
+  const Problem problem{.m = 528, .n = 4096, .k = 8192};
+  const auto shares = [&](Raster raster, int cluster_m) {
+    const Config config{.tile_m = 128,
+                        .tile_n = 128,
+                        .tile_k = 64,
+                        .stages = 6,
+                        .schedule = Schedule::cooperative,
+                        .cluster_m = cluster_m,
+                        .raster = raster};
+    const Scored scored = score(Workload::packed(problem), config, hopper());
+    return unmerged_shares(scored.estimate, problem, config, hopper().costs);
+  };
+  // Along n, neighbours have the same rows of A and all different columns of B.
+  EXPECT_LT(shares(Raster::n, 1).rows, 0.5);
+  EXPECT_GT(shares(Raster::n, 1).columns, 0.9);
+  EXPECT_LT(shares(Raster::m, 1).columns, 0.7);
+  EXPECT_GT(shares(Raster::m, 2).columns, shares(Raster::m, 1).columns);
+}
+
+RC_GTEST_PROP(Chooser, RanksLegalKernelsFromOnePickAtAnyCount, ()) {
+  const Workload workload = Workload::packed(drawn_problem());
+  const std::vector<Choice> choices =
+      Chooser::automatic().choose(workload, hopper(), 2 + drawn_below(10));
+  RC_ASSERT(std::ranges::is_sorted(choices, {}, &Choice::microseconds));
+  RC_ASSERT(choices.front().scored.config() ==
+            Chooser::automatic().choose(workload, hopper(), 1).front().scored.config());
+  for (const Choice& choice : choices) {
+    RC_ASSERT(gemm::native::objection(workload, choice.scored.config(), hopper()) == nullptr);
+    RC_ASSERT(std::isfinite(choice.microseconds) && choice.microseconds > 0);
+  }
+}
+
+TEST(Chooser, UsesTheRankerOnAnyHopperButOnlyWithinItsData) {
+  const auto name = [](const Problem& problem, const char* device) {
+    return Chooser::automatic().name_for(Workload::packed(problem), find_device(device));
+  };
+  EXPECT_EQ(name({333, 5120, 2560}, "h100"), "mlp");
+  EXPECT_EQ(name({333, 5120, 2560}, "h100-pcie"), "mlp");
+  EXPECT_EQ(name({333, 5120, 2560}, "a100"), "analytical");
+  EXPECT_EQ(name({333, 5120, 2561}, "h100"), "analytical");
+  EXPECT_EQ(name({333, 5120, 2560, DType::tf32}, "h100"), "analytical");
+  EXPECT_EQ(name({1 << 20, 5120, 2560}, "h100"), "analytical");
+}
+
+TEST(Chooser, WithoutARankerIsTheAnalyticalModel) {
+  const Workload workload = Workload::packed({333, 5120, 2560});
+  const Choice choice = Chooser{}.choose(workload, hopper(), 1).front();
+  EXPECT_EQ(choice.scored.config(), rank(workload, hopper(), 1).front().config());
+  EXPECT_EQ(choice.microseconds, choice.scored.microseconds());
 }
 
 TEST(Cover, AFewKernelsServeEveryM) {
