@@ -14,10 +14,7 @@
 #include "select/selector.hpp"
 
 namespace tilewise {
-namespace {
-
-using blas::Gpu;
-using blas::Launcher;
+namespace blas {
 
 struct Request {
   Gpu* gpu;
@@ -35,6 +32,15 @@ struct Route {
 
   bool is_current() const { return !compile_count || *compile_count == blas::compile_count(); }
 };
+
+}  // namespace blas
+
+namespace {
+
+using blas::Gpu;
+using blas::Launcher;
+using blas::Request;
+using blas::Route;
 
 std::optional<Launcher> best_compiled(Gpu& gpu, const gemm::Workload& workload) {
   // More than one, because an entry may prove damaged.
