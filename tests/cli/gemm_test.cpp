@@ -59,6 +59,16 @@ TEST_F(GemmCommand, ALongListStartsWithThePickAndStaysInOrder) {
   }
 }
 
+TEST_F(GemmCommand, SelectorIsNamedAndCanBeChosen) {
+  for (const char* name : {"analytical", "mlp", "gbdt"}) {
+    const Table pick = csv({"select", "333x5120x2560", "--device", "h100", "--selector", name});
+    EXPECT_EQ(cell(pick, 0, "selector"), name);
+  }
+  const RunResult outside =
+      run({"select", "333x5120x2560", "--dtype", "tf32", "--device", "h100", "--explain"});
+  EXPECT_THAT(outside.out, HasSubstr("the analytical model, not the built-in mlp model"));
+}
+
 TEST_F(GemmCommand, SelectSaysWhatItAssumes) {
   if (cuda::has_gpu()) GTEST_SKIP() << "needs a machine without a GPU";
   EXPECT_THAT(run({"select", "64x64x64"}).err, HasSubstr("assuming h100"));
@@ -175,10 +185,10 @@ TEST_F(GemmCommand, SavedWinnerOverridesTheSelectorUnlessToldNotTo) {
     return cell(csv(more), 0, "selector");
   };
   EXPECT_EQ(selector({"--device", "h100"}), "tuned");
-  EXPECT_EQ(selector({"--device", "h200"}), "analytical");
-  EXPECT_EQ(selector({"--device", "h100", "--no-tuned"}), "analytical");
-  EXPECT_EQ(selector({"--device", "h100", "--batch-invariant"}), "analytical");
-  EXPECT_EQ(selector({"--device", "h100", "--block-multiple", "64"}), "analytical");
+  EXPECT_EQ(selector({"--device", "h200"}), "mlp");
+  EXPECT_EQ(selector({"--device", "h100", "--no-tuned"}), "mlp");
+  EXPECT_EQ(selector({"--device", "h100", "--batch-invariant"}), "mlp");
+  EXPECT_EQ(selector({"--device", "h100", "--block-multiple", "64"}), "mlp");
   EXPECT_THAT(run({"select", "100x960x2048", "--device", "h100", "--explain"}).out,
               HasSubstr("measured 7.25 µs"));
 }

@@ -103,7 +103,7 @@ TEST_F(CutlassCommand, SaysWhatItCannotDo) {
   EXPECT_THAT(refusal("select 64x64x60 --family cutlass"), HasSubstr("16 bytes"));
   EXPECT_THAT(refusal("select 64x64x64 --family cutlass --device a100"), HasSubstr("Hopper"));
   EXPECT_THAT(refusal("select 64x64x64 --family cutlass --top 20000"), HasSubstr("at most"));
-  EXPECT_THAT(refusal("select 64x64x64 --selector gbdt"), HasSubstr("--family cutlass"));
+  EXPECT_THAT(refusal("select 64x64x64 --stock"), HasSubstr("--family cutlass"));
   EXPECT_THAT(refusal("select 64x64x64 --family cutlass --model kernels.csv"),
               HasSubstr("kernels.csv"));
   EXPECT_THAT(attempt("bench 64x64x64 --family cutlass --cutlass nowhere --device 0").err,
