@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 
 #include "base/log.hpp"
@@ -32,6 +33,7 @@ struct CollectArguments {
   std::optional<std::string> device;
   std::optional<std::string> model;
   std::optional<std::string> candidates;
+  std::optional<std::string> cutlass;
   std::int64_t kernels = static_cast<std::int64_t>(learn::PlanOptions{}.kernels);
   double spread = learn::PlanOptions{}.spread;
   std::int64_t seed = 1;
@@ -146,6 +148,8 @@ learn::CollectSummary collect_on_gpus(const CollectArguments& arguments,
 
 void collect_timings(const CollectArguments& arguments) {
   check_collect_arguments(arguments);
+  // The workers look for the headers.
+  if (arguments.cutlass) ::setenv("TILEWISE_CUTLASS", arguments.cutlass->c_str(), 1);
   learn::CollectOptions options = collect_options(arguments);
   if (!arguments.device && (arguments.dry_run || arguments.compile_only)) {
     options.plan.device = description_of(Device::local().state().description.product);
@@ -197,6 +201,7 @@ void declare_collect(Command& command) {
       .flag("--retry", &arguments->retry, "Try again the kernels that failed before")
       .option("--time-limit TIME", &arguments->time_limit, "Stop after this, such as 90s or 2h")
       .option("--timeout TIME", &arguments->timeout, "Give up on a kernel after this (default 10s)")
+      .option("--cutlass FOLDER", &arguments->cutlass, "Where CUTLASS's headers are")
       .option("--jobs N", &arguments->jobs, "Compile N at once (default: every spare core)");
   arguments->scale.declare(command);
   command.choice("--format", &arguments->format, report::format_names(), "How to print the counts")

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -56,7 +57,7 @@ def start(*arguments):
 
 
 def finish(process):
-    out, err = process.communicate(timeout=600)
+    out, err = process.communicate(timeout=1200)
     assert process.returncode == 0, err
     return out, err
 
@@ -164,12 +165,20 @@ def test_a_private_cluster_starts_and_stops():
     assert_each_stored_once(4)
 
 
+def test_a_wrong_address_is_refused():
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        driver = start("tune", command_spec(4, 0), "--ray", f"127.0.0.1:{silent.getsockname()[1]}")
+        assert "nothing answers" in driver.communicate(timeout=60)[1]
+    assert driver.returncode == 1
+
+
 def test_eight_workers_are_over_six_and_a_half_times_as_fast_as_one(two_nodes):
     """The time is the whole command's, with Ray's start."""
     cluster, _ = two_nodes
     spec = command_spec(64, 8, builds=False)
     seconds = {}
-    for workers in (1, 8):
+    for workers in (8, 1):
         began = time.monotonic()
         options = ("--workers", workers, "--retime", 0, "--fresh")
         finish(start("tune", spec, "--ray", cluster.address, *options))

@@ -6,7 +6,8 @@ import select
 import socketserver
 import sys
 import threading
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ class Seat:
 
     def submit(self, opening: Message, request: Message) -> Any:
         if request["verb"] != "build":
-            return self.actor.ask.remote(opening, request)
+            return self.actor.ask.remote(self.place, opening, request)
         if request["folder"]:
             self._mirror_folders(Path(request["folder"]))
         # A build leaves its product on the node: in a folder, or in the compile cache.
@@ -56,17 +57,25 @@ class Seat:
             self.actor.discard.remote([folder.name for folder in gone])
 
 
-def take_seats(workers: int | None, executable: str) -> list[Seat]:
-    """An actor for each GPU or, in a cluster without any, for each node."""
+def _plan_actors(workers: int | None) -> list[tuple[dict[str, Any], int]]:
+    """Each actor's options and seats. One takes seconds to start, so seats without a GPU share."""
     nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-    options: list[dict[str, Any]]
     if gpus := int(sum(resources.get("GPU", 0) for resources in nodes.values())):
-        options = [{"num_gpus": 1}] * (workers or gpus)
-    else:
-        usable = sorted(node for node, resources in nodes.items() if resources.get("CPU"))
-        turns = itertools.islice(itertools.cycle(usable), workers or len(usable))
-        options = [{"scheduling_strategy": _on(node)} for node in turns]
-    actors = [_remote_measurer.options(num_cpus=0, **each).remote(executable) for each in options]
+        return [({"num_gpus": 1}, 1)] * (workers or gpus)
+    usable = sorted(node for node, resources in nodes.items() if resources.get("CPU"))
+    counts = Counter(itertools.islice(itertools.cycle(usable), workers or len(usable)))
+    return [({"scheduling_strategy": _on(node)}, count) for node, count in counts.items()]
+
+
+def take_seats(workers: int | None, executable: str) -> list[Seat]:
+    """By default, one for each GPU or, in a cluster without any, for each node."""
+    plan = _plan_actors(workers)
+    actors = [
+        _remote_measurer.options(num_cpus=0, max_concurrency=count + 1, **options).remote(
+            executable
+        )
+        for options, count in plan
+    ]
     asked = [actor.place.remote() for actor in actors]
     if asked:
         ray.wait(asked, num_returns=len(asked), timeout=_STARTUP_SECONDS)
@@ -74,18 +83,18 @@ def take_seats(workers: int | None, executable: str) -> list[Seat]:
     cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes()}
     seats = []
     reason = "the cluster has no CPUs or GPUs"
-    for actor, answer in zip(actors, asked, strict=True):
+    for actor, answer, (_, count) in zip(actors, asked, plan, strict=True):
         try:
             place = ray.get(answer, timeout=0.1)
-            seats.append(Seat(actor, place, cores[place.node]))
+            seats += [Seat(actor, replace(place, seat=i), cores[place.node]) for i in range(count)]
         except RayError as error:
             is_late = isinstance(error, TimeoutError)
             reason = f"no room came free in {_STARTUP_SECONDS} s" if is_late else _gist(error)
             ray.kill(actor)
     if not seats:
         raise Refusal(f"no Ray worker started: {reason}; each node needs the tilewise package")
-    if len(seats) < len(actors):
-        warning = f"only {len(seats)} of {len(actors)} Ray workers started: {reason}"
+    if len(seats) < (wanted := sum(count for _, count in plan)):
+        warning = f"only {len(seats)} of {wanted} Ray workers started: {reason}"
         print(f"tilewise: warning: {warning}", file=sys.stderr)
     return seats
 

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import socket
 from collections.abc import Iterator
 from unittest import mock
 
@@ -25,12 +26,25 @@ def private_startup() -> Iterator[None]:
         yield
 
 
+def _check_reachable(address: str) -> None:
+    """Ray would go on trying a mistyped address for minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if not port.isdigit():
+        return
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=20).close()
+    except (OSError, OverflowError) as error:
+        advice = "give the address that 'ray start --head' printed"
+        raise Refusal(f"nothing answers at {address!r} ({error}); {advice}") from error
+
+
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[None]:
     is_private = address == "local"
     with private_startup() if is_private else contextlib.nullcontext():
         import ray
 
+        _check_reachable(address)
         # On a host with TPUs, Ray would ask a metadata service about them.
         private = {"include_dashboard": False, "resources": {"TPU": 0}} if is_private else {}
         try:

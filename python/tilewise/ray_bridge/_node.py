@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ class Place:
     executable: str
     gpus: str | None
     folder: str
+    seat: int = 0
 
 
 class _Supervisor:
@@ -44,11 +46,13 @@ class _Supervisor:
                 env=environment,
             )
         self._lines = self._socket.makefile("rb")
+        self._lock = threading.Lock()
 
     def ask(self, request: Message) -> Message:
         try:
-            self._socket.sendall(encode(request))
-            line = self._lines.readline()
+            with self._lock:
+                self._socket.sendall(encode(request))
+                line = self._lines.readline()
         except ConnectionError:
             line = b""
         if not line:
@@ -75,7 +79,7 @@ def carry_out(place: Place, opening: Message, request: Message) -> Message:
 
 
 class Measurer:
-    """The actor that holds a GPU, if the cluster has any, and makes one run at a time."""
+    """The actor that holds a GPU or, in a cluster without any, all of a node's seats."""
 
     def __init__(self, executable: str) -> None:
         self._folder = tempfile.mkdtemp(prefix="tilewise-ray-")
@@ -90,8 +94,8 @@ class Measurer:
     def place(self) -> Place:
         return self._place
 
-    def ask(self, opening: Message, request: Message) -> Message:
-        return carry_out(self._place, opening, request)
+    def ask(self, place: Place, opening: Message, request: Message) -> Message:
+        return carry_out(place, opening, request)
 
     def discard(self, names: list[str]) -> None:
         """Removes those builds' folders, or with "" the folder of them all."""
