@@ -147,8 +147,8 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
   return estimate.matrices * (along_bytes * along_reads + across_bytes * across_reads);
 }
 
-Estimate estimate(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
-                  const DeviceDescription& device) {
+[[gnu::flatten]] Estimate estimate(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
+                                   const DeviceDescription& device) {
   const Problem& problem = workload.problem;
   const Config& config = kernel.config;
   const std::int64_t m = working_rows(problem, config);

@@ -86,7 +86,9 @@ std::vector<Scored> funnel(const gemm::Workload& workload, const DeviceDescripti
   };
   Leaders leaders(workload, device, count);
   std::vector<Config> usual;
+  usual.reserve(4 * shortlisted);
   std::vector<Tried> tried;
+  tried.reserve(shortlisted);
   for (const native::Partition& partition : shortlist(workload, device, shortlisted)) {
     const std::size_t first = usual.size();
     native::append_configs(workload, device, partition, native::Breadth::usual, usual);

@@ -1,6 +1,8 @@
 #include "select/shortlist.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <numeric>
 
 #include "base/math.hpp"
@@ -32,8 +34,8 @@ class Sieve {
     const double across_sectors = pitch % 32 != 0 ? 1 : 0;
     const double straddling = 1 + across_lines * costs_.line_straddle_penalty +
                               across_sectors * costs_.sector_straddle_penalty;
-    request_line_ = costs_.request_cycles * (1 + across_lines * costs_.request_straddle_penalty +
-                                             across_sectors * costs_.request_sector_penalty);
+    tabulate(costs_.request_cycles * (1 + across_lines * costs_.request_straddle_penalty +
+                                      across_sectors * costs_.request_sector_penalty));
     feed_line_ = kernel::line_bytes / costs_.feed_bytes_per_cycle;
     const double depth = 1.0 * slabs_ * kernel::line_bytes;
     l2_line_ = straddling * static_cast<double>(matrices_) * depth * clock /
@@ -55,8 +57,8 @@ class Sieve {
                       .along_rows = ceil_div(rows, static_cast<unsigned>(partition.tile_m)),
                       .along_columns = ceil_div(columns, static_cast<unsigned>(partition.tile_n)),
                       .tensor_slab = tensor_slab(partition),
-                      .lines = 1.0 * std::min<unsigned>(partition.tile_m, rows) +
-                               std::min<unsigned>(partition.tile_n, columns)};
+                      .row_lines = 1.0 * std::min<unsigned>(partition.tile_m, rows),
+                      .column_lines = 1.0 * std::min<unsigned>(partition.tile_n, columns)};
     const std::int64_t count = std::int64_t{tiles.along_rows} * tiles.along_columns * matrices_;
     const int most_splits =
         workload_.constraints.batch_invariant ? 1 : gemm::native::max_cluster_size;
@@ -68,8 +70,8 @@ class Sieve {
       const double ends = ends_of(partition, tiles);
       const double busy = least_waves * slabs;
       const double least = std::max({std::max(busy * tiles.tensor_slab, powered_) + droop_,
-                                     busy * tiles.lines * feed_line_, dram_});
-      if (least + ends + (least_waves - 1) * costs_.tile_turnover_cycles >= cutoff()) continue;
+                                     busy * tiles.lines() * feed_line_, dram_});
+      if (least + ends + (least_waves - 1) * costs_.tile_turnover_cycles >= cutoff_) continue;
       for (const auto& [cluster_m, cluster_n] : gemm::native::team_shapes) {
         partition.cluster_m = cluster_m;
         partition.cluster_n = cluster_n;
@@ -92,15 +94,37 @@ class Sieve {
     unsigned along_rows;
     unsigned along_columns;
     double tensor_slab;
-    double lines;
+    double row_lines;
+    double column_lines;
+
+    double lines() const { return row_lines + column_lines; }
   };
+
+  struct ClusterSize {
+    int resident;
+    double spread;
+    double sm_share;
+    double neighbours;
+  };
+
+  /// Keeps divisions out of the inner loop.
+  void tabulate(double request_cycles) {
+    request_line_[1] = request_cycles;
+    for (const int sharers : {2, 4})
+      request_line_[sharers] =
+          request_cycles / sharers + costs_.request_cycles * costs_.multicast_request_penalty;
+    for (int size = 1; size <= gemm::native::max_cluster_size; ++size) {
+      sizes_[size] = {.resident = std::min(device_.resident_clusters(size, 1), sms_ / size),
+                      .spread = 1.0 * sms_ / size,
+                      .sm_share = 1.0 * size / device_.sms,
+                      .neighbours = std::max(1.0, costs_.merging_blocks / size)};
+    }
+  }
 
   struct Entry {
     double cycles;
     Partition partition;
   };
-
-  double cutoff() const { return kept_.size() < count_ ? 1e300 : kept_.front().cycles; }
 
   double tensor_slab(const Partition& partition) const {
     const double block = 4 * wgmma_cycles(partition.tile_n, costs_);
@@ -117,7 +141,7 @@ class Sieve {
   /// The first stage, the reduction and the last store.
   double ends_of(const Partition& partition, const Tiles& tiles) const {
     const double area = 1.0 * partition.tile_m * partition.tile_n;
-    const double first = costs_.first_stage_share * tiles.lines * feed_line_;
+    const double first = costs_.first_stage_share * tiles.lines() * feed_line_;
     const int splits = partition.split_k;
     if (splits == 1) return first + 2 * area / costs_.store_bytes_per_cycle;
     return first + costs_.reduction_cycles + costs_.reduction_cycles_per_split * splits +
@@ -137,20 +161,14 @@ class Sieve {
   }
 
   /// Roughly the share of an operand's requests that reaches L2, if the tiles' order suits it.
-  double unmerged(unsigned teams, unsigned other_teams, int size, int sharers) const {
+  double unmerged(unsigned teams, double per_other_team, int size, int sharers) const {
+    const ClusterSize& clusters = sizes_[size];
     const double merging = sharers > 1 ? costs_.multicast_merging_share : costs_.merging_share;
     const double different =
-        std::min<double>(teams, std::max(12.0, 1.0 * sms_ / (size * other_teams)));
-    const double neighbours = std::max(1.0, costs_.merging_blocks / size);
-    const double at_random = different / (neighbours + different - 1);
+        std::min<double>(teams, std::max(12.0, clusters.spread * per_other_team));
+    const double at_random = different / (clusters.neighbours + different - 1);
     const double share = size == 1 ? std::min(at_random, 0.35) : at_random;
-    return 1 - merging * (1 - std::max(share, 1.0 / other_teams));
-  }
-
-  double requests(unsigned lines, int sharers) const {
-    return lines * (sharers == 1 ? request_line_
-                                 : request_line_ / sharers +
-                                       costs_.request_cycles * costs_.multicast_request_penalty);
+    return 1 - merging * (1 - std::max(share, per_other_team));
   }
 
   void consider(const Partition& partition, const Tiles& tiles, double slabs, double ends) {
@@ -160,10 +178,12 @@ class Sieve {
     if (size > gemm::native::max_cluster_size || cluster_m > tiles.along_rows ||
         cluster_n > tiles.along_columns)
       return;
-    const unsigned team_rows = ceil_div(tiles.along_rows, cluster_m);
-    const unsigned team_columns = ceil_div(tiles.along_columns, cluster_n);
+    // A cluster's extents are powers of two.
+    const unsigned team_rows = (tiles.along_rows + cluster_m - 1) >> std::countr_zero(cluster_m);
+    const unsigned team_columns =
+        (tiles.along_columns + cluster_n - 1) >> std::countr_zero(cluster_n);
     const std::int64_t clusters = std::int64_t{team_rows} * team_columns * matrices_;
-    const int resident = std::min(device_.resident_clusters(size, 1), sms_ / size);
+    const int resident = sizes_[size].resident;
     if (resident == 0 || (partition.split_k > 1 && clusters > resident)) return;
 
     const double waves =
@@ -171,33 +191,34 @@ class Sieve {
     const double multiplying = std::max(waves * slabs * tiles.tensor_slab, powered_) + droop_;
     const double fixed =
         ends + (waves - 1) * costs_.tile_turnover_cycles + costs_.cluster_block_cycles * size;
-    const double feeding =
-        waves * slabs *
-        std::max(
-            tiles.lines * feed_line_,
-            requests(std::min<unsigned>(partition.tile_m, tiles.rows), partition.cluster_n) +
-                requests(std::min<unsigned>(partition.tile_n, tiles.columns), partition.cluster_m));
-    if (std::max({multiplying, feeding, dram_}) + fixed >= cutoff()) return;
+    const double requesting =
+        tiles.row_lines * request_line_[cluster_n] + tiles.column_lines * request_line_[cluster_m];
+    const double feeding = waves * slabs * std::max(tiles.lines() * feed_line_, requesting);
+    if (std::max({multiplying, feeding, dram_}) + fixed >= cutoff_) return;
 
-    const double idle = std::max(0.0, 1 - static_cast<double>(clusters * size) / device_.sms);
+    const double idle = std::max(0.0, 1 - static_cast<double>(clusters) * sizes_[size].sm_share);
     const double l2 =
         l2_line_ * (1 + costs_.idle_sm_l2_penalty * idle) *
-        (tiles.rows * unmerged(team_rows, team_columns, size, partition.cluster_n) *
+        (tiles.rows * unmerged(team_rows, 1.0 / team_columns, size, partition.cluster_n) *
              fetches(tiles.along_columns, team_columns, partition.swap_ab,
                      partition.tile_n * partition.cluster_n) +
-         tiles.columns * unmerged(team_columns, team_rows, size, partition.cluster_m) *
+         tiles.columns * unmerged(team_columns, 1.0 / team_rows, size, partition.cluster_m) *
              fetches(tiles.along_rows, team_rows, !partition.swap_ab,
                      partition.tile_m * partition.cluster_m));
+    const double tensor = multiplying + costs_.l2_droop * l2;
+    if (std::max(tensor, l2) + fixed >= cutoff_) return;
+
     const double loss = costs_.overlap_loss;
     const double memory = soft_max(soft_max(feeding, l2, loss), dram_, loss);
-    const double cycles =
-        soft_max(multiplying + costs_.l2_droop * l2, memory, costs_.tensor_overlap_loss) + fixed;
-    if (cycles >= cutoff()) return;
+    const double cycles = soft_max(tensor, memory, costs_.tensor_overlap_loss) + fixed;
+    if (cycles >= cutoff_) return;
     kept_.push_back({cycles, partition});
     std::ranges::push_heap(kept_, {}, &Entry::cycles);
-    if (kept_.size() <= count_) return;
-    std::ranges::pop_heap(kept_, {}, &Entry::cycles);
-    kept_.pop_back();
+    if (kept_.size() > count_) {
+      std::ranges::pop_heap(kept_, {}, &Entry::cycles);
+      kept_.pop_back();
+    }
+    if (kept_.size() == count_) cutoff_ = kept_.front().cycles;
   }
 
   const gemm::Workload& workload_;
@@ -211,14 +232,17 @@ class Sieve {
   int sms_;
   /// Of a line of one slab into an SM, and of a line through all of k out of L2.
   double feed_line_;
-  double request_line_;
   double l2_line_;
   double dram_;
   double droop_;
   double powered_;
   bool promotes_;
+  /// By how many blocks share the line.
+  std::array<double, 5> request_line_{};
+  std::array<ClusterSize, gemm::native::max_cluster_size + 1> sizes_{};
   /// A heap, with the worst first.
   std::vector<Entry> kept_;
+  double cutoff_ = 1e300;
 };
 
 }  // namespace

@@ -84,7 +84,7 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
 
 }  // namespace
 
-std::vector<Partition> tilings(const Workload& workload) {
+[[gnu::flatten]] std::vector<Partition> tilings(const Workload& workload) {
   const Problem& problem = workload.problem;
   const Constraints& constraints = workload.constraints;
   const auto along_m = [&](std::int64_t step) {
@@ -110,8 +110,9 @@ std::vector<Partition> tilings(const Workload& workload) {
   return all;
 }
 
-void append_configs(const Workload& workload, const DeviceDescription& device,
-                    const Partition& partition, Breadth breadth, std::vector<Config>& configs) {
+[[gnu::flatten]] void append_configs(const Workload& workload, const DeviceDescription& device,
+                                     const Partition& partition, Breadth breadth,
+                                     std::vector<Config>& configs) {
   const Problem& problem = workload.problem;
   Config config = config_of(partition);
   const int size = config.cluster_m * config.cluster_n * config.split_k;

@@ -212,8 +212,9 @@ const char* grid_objection(const Workload& workload, const Config& config) {
   return nullptr;
 }
 
-const char* objection(const Workload& workload, const Config& config,
-                      const DeviceDescription& device) {
+// Inlined whole, these two build only the parts of a Spec that they read.
+[[gnu::flatten]] const char* objection(const Workload& workload, const Config& config,
+                                       const DeviceDescription& device) {
   if (config.swizzle < 1) return "swizzle must be 1 or more";
   if (config.schedule == Schedule::portable) {
     if (device.compute_capability < 80) return "the portable kernel needs sm_80 or later";
@@ -241,8 +242,8 @@ bool starts_on_idle_gpu(const Problem& problem, const Config& config) {
          operations(problem) * kernel::size_of(problem.dtype) > long_work;
 }
 
-KernelTraits traits_of(const Workload& workload, const Config& config,
-                       const DeviceDescription& device) {
+[[gnu::flatten]] KernelTraits traits_of(const Workload& workload, const Config& config,
+                                        const DeviceDescription& device) {
   const Spec spec = binary_of(workload, config).spec;
   if (config.schedule == Schedule::portable) {
     constexpr int padded_line_bytes = 80;
