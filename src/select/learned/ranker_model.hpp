@@ -43,6 +43,10 @@ struct RankerModel {
   void score(std::span<const float> rows, std::span<float> scores) const {
     std::visit([&](const auto& chosen) { chosen.score(rows, scores); }, scorer);
   }
+  /// A score as the logarithm of a speed, but for a constant that all of a problem's kernels share.
+  float log_speed(float score) const {
+    return loss == "regression" ? std::log(std::max(score, 0.01F)) : score;
+  }
   bool operator==(const RankerModel&) const = default;
 };
 
