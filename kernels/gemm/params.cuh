@@ -79,12 +79,12 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
-/// The descriptors that sm_90 takes as a load's L2 hint. `createpolicy` can't make the default one,
-/// and under those that it does make, neighbouring SMs' requests for one line are not merged.
+/// The descriptors that sm_90 takes as a load's L2 hint. `none` is not `createpolicy`'s
+/// `evict_normal`, under which neighbouring SMs' requests for one line are never merged.
 enum class CachePolicy : u64 { none = 0x1000000000000000, evict_first = 0x12F0000000000000 };
 
 struct Source {
-  CachePolicy policy;
+  CachePolicy policy = CachePolicy::none;
   u32 extent;       // along the operand's rows or columns
   u32 edge_origin;  // of the tile that the edge cuts, or past the end
   u32 batch_step;   // 0 where all matrices of the batch share this operand
