@@ -128,8 +128,13 @@ std::pair<std::int64_t, std::int64_t> scale_shape(const Problem& problem, bool o
           ceil_div(problem.k, kernel::scale_block)};
 }
 
-Call make_call(const Problem& problem, const Operands& operands, const Constraints& constraints) {
-  gemm::validate(problem, constraints);
+Call make_call(const Problem& given, const Operands& given_operands,
+               const Constraints& constraints) {
+  gemm::validate(given, constraints);
+  Operands operands = given_operands;
+  const Problem problem = gemm::with_vectors_along_k(given, operands.lda, operands.ldb);
+  if (problem.a_layout != given.a_layout) operands.lda = 0;
+  if (problem.b_layout != given.b_layout) operands.ldb = 0;
   Call call{.workload = {problem, constraints},
             .params = {},
             .constant_b = operands.constant_b,

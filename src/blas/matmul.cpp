@@ -73,6 +73,16 @@ Route find_route(const Request& request, bool may_hand_over) {
     if (hands_over) return {};
   }
 
+  if (!workload.aligned_inputs && gemm::operations(workload.problem) > 0) {
+    static std::once_flag warned;
+    std::call_once(warned, [&] {
+      warn(
+          "in {}, the lines of A or B don't start on multiples of 16 bytes, so it and others like "
+          "it take a slow kernel; pad the leading dimensions",
+          gemm::describe(request.workload.problem));
+    });
+  }
+
   const std::uint64_t compile_count = blas::compile_count();
   const Config config = gpu->handle().state().pick(workload).config;
   if (compile == Compile::wait) return {gpu->prepare(workload, config)};
@@ -146,12 +156,15 @@ void matmul(const Problem& problem, const Operands& operands, Stream stream,
 }
 
 struct Plan::State {
+  /// As it was given, which is how the operands are described.
+  Problem problem;
   Request request;
   Route route;
 };
 
 Plan::Plan(const Problem& problem, const Options& options) {
-  State state{{nullptr, gemm::Workload::packed(problem, options.constraints), options.compile}};
+  State state{problem,
+              {nullptr, gemm::Workload::packed(problem, options.constraints), options.compile}};
   if (!gemm::is_empty(problem)) {
     state.request.gpu = &Gpu::current();
     state.route = route_for(state.request);
@@ -160,9 +173,8 @@ Plan::Plan(const Problem& problem, const Options& options) {
 }
 
 void Plan::run(const Operands& operands, Stream stream) const {
-  const auto& [planned, route] = *state_;
-  const blas::Call call =
-      blas::make_call(planned.workload.problem, operands, planned.workload.constraints);
+  const auto& [problem, planned, route] = *state_;
+  const blas::Call call = blas::make_call(problem, operands, planned.workload.constraints);
   if (planned.gpu == nullptr) return;
   const Request request{&Gpu::of(cuda::context_of(stream)), call.workload, planned.compile};
   follow(request == planned && route.is_current() ? route : route_for(request), request, call,

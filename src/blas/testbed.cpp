@@ -147,11 +147,12 @@ std::vector<Operands> Testbed::lay_out(const Problem& problem, int sets,
 
 Verdict Testbed::check(const Problem& problem, const Operands& operands, cuda::StreamHandle stream,
                        const std::function<void()>& run, double budget) const {
-  kernel::CheckParams params{make_call(problem, operands, {.group_alignment = 8}).params,
+  const Call call = make_call(problem, operands, {.group_alignment = 8});
+  kernel::CheckParams params{call.params,
                              problem.dtype,
                              gemm::output_type(problem),
-                             problem.a_layout,
-                             problem.b_layout,
+                             call.workload.problem.a_layout,
+                             call.workload.problem.b_layout,
                              problem.scaling,
                              problem.epilogue.activation,
                              problem.grouping,

@@ -86,8 +86,15 @@ void validate(const Problem& problem, const Constraints& constraints) {
   validate_constraints(problem, constraints);
 }
 
-Workload Workload::packed(const Problem& problem, const Constraints& constraints) {
-  validate(problem, constraints);
+Problem with_vectors_along_k(Problem problem, std::int64_t lda, std::int64_t ldb) {
+  if (problem.m == 1 && (lda == 0 || lda == 1)) problem.a_layout = Layout::row;
+  if (problem.n == 1 && (ldb == 0 || ldb == 1)) problem.b_layout = Layout::col;
+  return problem;
+}
+
+Workload Workload::packed(const Problem& given, const Constraints& constraints) {
+  validate(given, constraints);
+  const Problem problem = with_vectors_along_k(given);
   const auto aligned = [&](std::int64_t length, std::int64_t lines, std::int64_t matrices) {
     return length * kernel::size_of(problem.dtype) % row_alignment == 0 || lines * matrices == 1;
   };

@@ -45,6 +45,10 @@ double operations(const Problem& problem);
 /// Throws InputError, naming what is out of range or can't be combined.
 void validate(const Problem& problem, const Constraints& constraints = {});
 
+/// A packed vector lies alike in both layouts, but TMA takes it only as a line along k. A leading
+/// dimension of 0 is a packed one.
+Problem with_vectors_along_k(Problem problem, std::int64_t lda = 0, std::int64_t ldb = 0);
+
 /// All that selection depends on.
 struct Workload {
   Problem problem;

@@ -26,6 +26,23 @@ Call call_with(const Problem& problem, void (*change)(Operands&)) {
   return make_call(problem, operands);
 }
 
+TEST(Call, APackedVectorIsALineAlongKInEitherLayout) {
+  const Problem across{
+      .m = 1, .n = 1, .k = 32, .a_layout = Layout::col, .b_layout = Layout::row, .batch = 2};
+  const Problem along{.m = 1, .n = 1, .k = 32, .batch = 2};
+  for (const Call& call : {make_call(across, host_operands()),
+                           call_with(across, [](Operands& o) { o.lda = o.ldb = 1; })}) {
+    EXPECT_EQ(call.workload, gemm::Workload::packed(along));
+    EXPECT_EQ(call.workload, gemm::Workload::packed(across));
+    EXPECT_EQ(call.params.a.stride, 32);
+    EXPECT_EQ(call.params.b.batch_stride, 32);
+  }
+  const Call strided = call_with(across, [](Operands& o) { o.lda = 8; });
+  EXPECT_EQ(strided.workload.problem.a_layout, Layout::col);
+  EXPECT_EQ(strided.params.a.stride, 8);
+  EXPECT_EQ(strided.params.a.batch_stride, 8 * 32);
+}
+
 TEST(Call, AlignmentFollowsPointersAndStrides) {
   const Problem problem{.m = 4, .n = 16, .k = 32, .batch = 2};
   const auto alignments = [&](void (*change)(Operands&)) {

@@ -14,7 +14,7 @@ from torch import Tensor
 from tilewise._torch.call import Call, Extras
 
 ROW_ALIGNMENT = 16
-_PRODUCTS_WORTH_A_COPY = 1 << 32
+_PRODUCTS_WORTH_A_COPY = 1 << 33
 _REUSE_WORTH_A_COPY = 64
 
 
