@@ -20,11 +20,10 @@ std::vector<double> learned_log_times(const Ranker& ranker, const gemm::Workload
   std::vector<RankerInput> inputs;
   inputs.reserve(kernels.size());
   for (const Scored& scored : kernels) inputs.emplace_back(scored.kernel, scored.estimate);
-  const bool scores_efficiency = ranker.model().loss == "regression";
   std::vector<double> logs;
   logs.reserve(kernels.size());
   for (const float score : ranker.scores(workload, device, inputs))
-    logs.push_back(-(scores_efficiency ? std::log(std::max(score, 0.01F)) : score));
+    logs.push_back(-ranker.model().log_speed(score));
   return logs;
 }
 

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "gemm/cutlass/emit.hpp"
 #include "gemm/names.hpp"
+#include "select/learned/ranker_model.hpp"
 
 namespace tilewise::selection::cutlass {
 namespace {
@@ -25,10 +26,10 @@ Ranking ranking_by(const Ranker* ranker, const gemm::Workload& workload,
     for (const Rated& rated : candidates) inputs.emplace_back(rated.candidate, rated.estimate);
     std::vector<Ranked> ranked = ranker->rank(workload, device, inputs);
     if (share) {
-      // Near the leaders, a score falls as the logarithm of the time rises.
       for (Ranked& one : ranked) {
         const double analytical = -std::log(candidates[one.index].microseconds());
-        one.score = static_cast<float>(std::lerp(one.score, analytical, *share));
+        one.score =
+            static_cast<float>(std::lerp(ranker->model().log_speed(one.score), analytical, *share));
       }
       std::ranges::stable_sort(ranked, std::greater{}, &Ranked::score);
     }

@@ -2,6 +2,8 @@
 
 // A trained model and its file. docs/rankers.md gives the format.
 
+#include <algorithm>
+#include <cmath>
 #include <string>
 #include <variant>
 #include <vector>
