@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 
 BANDS = (
     (64, "m up to 64", "#1b6ca8"),
-    (256, "m up to 256", "#2e9e6b"),
+    (256, "m 65 to 256", "#2e9e6b"),
     (2**31, "larger", "#d9822b"),
 )
 
