@@ -29,3 +29,10 @@ install(TARGETS tilewise_shared EXPORT tilewise)
 install(DIRECTORY include/tilewise TYPE INCLUDE)
 install(EXPORT tilewise NAMESPACE tilewise:: FILE tilewise-config.cmake DESTINATION ${config_folder})
 install(FILES ${PROJECT_BINARY_DIR}/tilewise-config-version.cmake DESTINATION ${config_folder})
+
+set(shells ${PROJECT_SOURCE_DIR}/src/cli/shells)
+install(FILES ${shells}/bash RENAME tilewise
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES ${shells}/zsh RENAME _tilewise DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+install(FILES ${shells}/fish RENAME tilewise.fish
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)

@@ -6,6 +6,7 @@
 #include "base/progress.hpp"
 #include "blas/cutlass_kernels.hpp"
 #include "blas/precompile.hpp"
+#include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/selector_options.hpp"
@@ -145,17 +146,20 @@ void bench(const BenchArguments& arguments) {
 void declare_bench(Command& command) {
   const auto arguments = std::make_shared<BenchArguments>();
   arguments->problems.declare(command);
-  command.choice("--family", &arguments->family, {"native", "cutlass"},
-                 "Whose kernels: Tilewise's own (the default), or CUTLASS's");
+  command.section("Kernels").choice(
+      "--family", &arguments->family, {"native", "cutlass"},
+      "Whose kernels (default: native, or with --candidates cutlass)");
   arguments->selector.declare(command);
   command.option("--cutlass FOLDER", &arguments->cutlass, "Where CUTLASS's headers are")
-      .option("--device N", &arguments->gpu, "Which GPU to run on (default 0)")
+      .section("Measuring")
+      .option("--gpu N", &arguments->gpu, "The GPU to run on (default: 0)")
+      .within(0)
       .flag("--constant-b", &arguments->options.constant_b,
             "Declare B constant, as a model's weights are")
       .flag("--sustained", &arguments->options.sustained,
-            "Also time problems over 100 µs under a second of load")
-      .choice("--format", &arguments->format, report::format_names(), "How to print the timings")
-      .example("tilewise bench --problems bench/shapes.csv")
+            "Also time problems over 100 µs under a second of load");
+  declare_format(command, arguments->format);
+  command.example("tilewise bench --problems bench/shapes.csv")
       .example("tilewise bench 64x7168x2048 --dtype e4m3 --scaling block")
       .example("tilewise bench 512x4096x4096 --family cutlass --epilogue bias_gelu")
       .action([arguments] { bench(*arguments); });

@@ -1,10 +1,10 @@
-#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "blas/device_state.hpp"
+#include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/scale_options.hpp"
@@ -44,7 +44,7 @@ struct CollectArguments {
   std::optional<std::string> store;
   std::optional<std::string> time_limit;
   std::optional<std::string> timeout;
-  std::optional<std::int64_t> jobs;
+  std::optional<int> jobs;
   ScaleOptions scale;
   std::string format = "table";
 };
@@ -57,9 +57,6 @@ void check_collect_arguments(const CollectArguments& arguments) {
   }
   if (!arguments.draw && !arguments.problems.is_given()) {
     reject("no problem is given; use --draw N, write one as MxNxK, or use --problems FILE");
-  }
-  if (arguments.draw && (*arguments.draw < 1 || *arguments.draw > most_drawn_problems)) {
-    reject("--draw is {}; give a number from 1 to {}", *arguments.draw, most_drawn_problems);
   }
   if (!arguments.draw && (!arguments.layers.empty() || !arguments.missed.empty())) {
     reject("--layers and --missed say where to draw problems; add --draw N");
@@ -112,8 +109,7 @@ learn::CollectOptions collect_options(const CollectArguments& arguments) {
   plan.seed = arguments.seed;
   if (arguments.model) plan.model = learn::find_ranker(*arguments.model, plan.family);
   if (arguments.candidates) plan.candidates = gemm::cutlass::read_candidates(*arguments.candidates);
-  if (arguments.jobs)
-    options.jobs = std::clamp<std::int64_t>(*arguments.jobs, INT32_MIN, INT32_MAX);
+  options.jobs = arguments.jobs;
   if (arguments.timeout) options.timeout_seconds = parse_seconds(*arguments.timeout, "--timeout");
   if (arguments.time_limit) {
     options.time_limit_seconds = parse_seconds(*arguments.time_limit, "--time-limit");
@@ -173,39 +169,46 @@ void collect_timings(const CollectArguments& arguments) {
 }
 
 void declare_plan_options(Command& command, CollectArguments& into) {
-  command.option("--draw N", &into.draw, "Draw N problems of random sizes")
+  command.section("Drawing problems")
+      .option("--draw N", &into.draw, "Draw N problems of random sizes")
+      .within(1, most_drawn_problems)
       .option("--layers FILE", &into.layers, "Draw half of them from this table's n and k")
-      .option("--exclude FILE", &into.exclude,
-              "Take no problem with an n and k of this table; may be repeated")
-      .option("--family NAME", &into.family, "Whose kernels (default: native)")
-      .option("--kernels N", &into.kernels, "For each problem (default 100)")
-      .option("--spread X", &into.spread,
-              "How far from the predicted best they are drawn (default 0.15)")
-      .option("--candidates FILE", &into.candidates, "Only this table's CUTLASS kernels")
-      .option("--model MODEL", &into.model,
-              "Time the kernels that this ranker favours or doesn't know: a file, mlp or gbdt")
+      .option("--exclude FILE", &into.exclude, "Take no problem with an n and k of this table")
       .option("--missed FILE", &into.missed,
               "Draw problems near those of these timings on which --model picks badly")
-      .option("--device NAME|FILE", &into.device, "The GPU to plan for (default: the one in use)")
-      .option("--seed N", &into.seed, "The same seed gives the same plan (default 1)");
+      .option("--seed N", &into.seed, "The same seed gives the same plan (default: 1)")
+      .section("Kernels")
+      .choice("--family", &into.family, {"native", "cutlass", "triton"}, "Whose kernels")
+      .option("--kernels N", &into.kernels, "How many for each problem (default: 100)")
+      .within(1)
+      .option("--spread X", &into.spread,
+              "How far from the predicted best they are drawn (default: 0.15)")
+      .option("--candidates FILE", &into.candidates, "Only this table's CUTLASS kernels")
+      .option("--model NAME|FILE", &into.model,
+              "Time the kernels that this ranker favours or doesn't know: mlp, gbdt or a file")
+      .offering({"mlp", "gbdt"})
+      .option("--cutlass FOLDER", &into.cutlass, "Where CUTLASS's headers are");
+  declare_device_name(command, &into.device, "The GPU to plan for (default: this one)");
 }
 
 void declare_collect(Command& command) {
   const auto arguments = std::make_shared<CollectArguments>();
-  declare_plan_options(command, *arguments);
   arguments->problems.declare(command);
-  command.flag("--dry-run", &arguments->dry_run, "Print the plan as CSV, and stop")
+  declare_plan_options(command, *arguments);
+  command.section("Measuring")
+      .flag("--dry-run", &arguments->dry_run, "Print the plan as CSV, and stop")
       .flag("--compile-only", &arguments->compile_only, "Only fill the cache; needs no GPU")
       .option("--store FILE", &arguments->store,
               "Keep timings here, and resume from it (default: your own)")
       .flag("--retry", &arguments->retry, "Try again the kernels that failed before")
       .option("--time-limit TIME", &arguments->time_limit, "Stop after this, such as 90s or 2h")
-      .option("--timeout TIME", &arguments->timeout, "Give up on a kernel after this (default 10s)")
-      .option("--cutlass FOLDER", &arguments->cutlass, "Where CUTLASS's headers are")
-      .option("--jobs N", &arguments->jobs, "Compile N at once (default: every spare core)");
+      .option("--timeout TIME", &arguments->timeout,
+              "Give up on a kernel after this (default: 10s)")
+      .option("--jobs N", &arguments->jobs, "Compile N at once (default: every spare core)")
+      .within(1, most_jobs);
   arguments->scale.declare(command);
-  command.choice("--format", &arguments->format, report::format_names(), "How to print the counts")
-      .example("tilewise collect --draw 500 --exclude bench/shapes.csv --store timings.db")
+  declare_format(command, arguments->format);
+  command.example("tilewise collect --draw 500 --exclude bench/shapes.csv --store timings.db")
       .example("tilewise collect --problems layers.csv --model my.model --time-limit 10m")
       .action([arguments] { collect_timings(*arguments); });
 }

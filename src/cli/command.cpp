@@ -1,18 +1,13 @@
 #include "cli/command.hpp"
 
-#include <CLI/CLI.hpp>
-#include <cstdio>
+#include <algorithm>
 #include <map>
-#include <span>
+#include <memory>
 
 #include "base/error.hpp"
-#include "base/log.hpp"
 
 namespace tilewise::cli {
 namespace {
-
-constexpr int exit_failure = 1;
-constexpr int exit_bad_input = 2;
 
 struct Declaration {
   const char* summary;
@@ -24,113 +19,126 @@ std::map<std::string, Declaration>& registry() {
   return commands;
 }
 
-CLI::Option* add_option(CLI::App& app, const std::string& spec, Command::Target target,
-                        const std::string& help) {
-  const std::size_t space = spec.find(' ');
-  const std::string name = spec.substr(0, space);
-  CLI::Option* option =
-      std::visit([&](auto* variable) { return app.add_option(name, *variable, help); }, target);
-  // A repeatable option takes one value at a time, or it would swallow the positional arguments.
-  if (!option->get_positional()) option->allow_extra_args(false);
-  return option->type_name(space == std::string::npos ? "" : spec.substr(space + 1));
+[[noreturn]] void reject_lack_of_command(std::string_view path) {
+  reject("a command is missing; see '{} --help'", path);
 }
 
-void declare_commands(CLI::App& app) {
-  // In sorted order, "doe" comes before "doe run".
-  for (const auto& [path, declaration] : registry()) {
-    const std::size_t space = path.find(' ');
-    const bool nested = space != std::string::npos;
-    Command parent(nested ? *app.get_subcommand(path.substr(0, space)) : app);
-    Command command =
-        parent.subcommand(nested ? path.substr(space + 1) : path, declaration.summary);
-    declaration.declare(command);
-  }
-}
-
-/// CLI11 would only say that a subcommand is required.
-void check_command_name(const CLI::App& app, std::span<const char* const> words) {
-  const CLI::App* parent = &app;
-  std::string path = "tilewise";
-  for (std::size_t i = 1; i < words.size() && words[i][0] != '-'; ++i) {
-    if (parent->get_require_subcommand_min() == 0) return;
-    const std::string word = words[i];
-    const auto named = parent->get_subcommands(
-        [&](const CLI::App* command) { return command->get_name() == word; });
-    if (named.empty()) reject("unknown command '{}'; '{} --help' lists the commands", word, path);
-    parent = named.front();
-    path += " " + word;
-  }
+template <typename Item, typename Predicate>
+const Item* first_that(const std::vector<Item>& items, Predicate holds) {
+  const auto found = std::ranges::find_if(items, holds);
+  return found == items.end() ? nullptr : &*found;
 }
 
 }  // namespace
-
-Command Command::subcommand(const std::string& name, const std::string& summary) {
-  app_->require_subcommand(1);
-  return Command(*app_->add_subcommand(name, summary)->footer(""));
-}
-
-Command& Command::option(const std::string& spec, Target target, const std::string& help) {
-  add_option(*app_, spec, target, help);
-  return *this;
-}
-
-Command& Command::required(const std::string& spec, Target target, const std::string& help) {
-  add_option(*app_, spec, target, help)->required();
-  return *this;
-}
-
-Command& Command::choice(const std::string& name, std::string* target,
-                         const std::vector<std::string>& allowed, const std::string& help) {
-  app_->add_option(name, *target, help)
-      ->check(CLI::IsMember(allowed))
-      ->type_name("")
-      ->capture_default_str();
-  return *this;
-}
-
-Command& Command::flag(const std::string& name, bool* target, const std::string& help) {
-  app_->add_flag(name, *target, help);
-  return *this;
-}
-
-Command& Command::example(const std::string& command_line) {
-  const std::string footer = app_->get_footer();
-  app_->footer((footer.empty() ? "Examples:" : footer) + "\n  " + command_line);
-  return *this;
-}
-
-Command& Command::hidden() {
-  app_->group("");
-  return *this;
-}
-
-void Command::action(std::function<void()> run) { app_->callback(std::move(run)); }
 
 Registration::Registration(const char* name, const char* summary,
                            void (*declare)(Command&)) noexcept {
   registry().emplace(name, Declaration{summary, declare});
 }
 
-int run(int argc, const char* const* argv) {
-  CLI::App app("Picks, compiles, runs and tunes GPU kernels.", "tilewise");
-  try {
-    app.set_version_flag("--version", "tilewise " TILEWISE_VERSION);
-    declare_commands(app);
-    check_command_name(app, std::span(argv, static_cast<std::size_t>(argc)));
-    app.parse(argc, argv);
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to stdout");
-    return 0;
-  } catch (const CLI::ParseError& error) {
-    if (error.get_exit_code() == 0) return app.exit(error);
-    log_line("error", fmt::format("{}; see --help", error.what()));
-    return exit_bad_input;
-  } catch (const InputError& error) {
-    log_line("error", error.what());
-    return exit_bad_input;
-  } catch (const std::exception& error) {
-    log_line("error", error.what());
-    return exit_failure;
+Command::Command(std::string path, std::string summary)
+    : path_(std::move(path)), summary_(std::move(summary)) {}
+
+Command Command::root() {
+  Command root("tilewise", "Pick, compile, run and tune GPU kernels");
+  const auto version = std::make_shared<bool>();
+  root.flag("--version", version.get(), "Print the version")
+      .example("tilewise select 4096x14336x4096 --explain")
+      .example("tilewise tune examples/tune/compiler_flags/heat.json --budget 20")
+      .action([version] {
+        if (!*version) reject_lack_of_command("tilewise");
+        fmt::print("tilewise {}\n", TILEWISE_VERSION);
+      });
+  for (const auto& [name, declaration] : registry()) {
+    // In sorted order, "doe run" follows "doe".
+    Command& parent = name.find(' ') == std::string::npos ? root : root.subcommands_.back();
+    parent.subcommands_.push_back(Command("tilewise " + name, declaration.summary));
+    declaration.declare(parent.subcommands_.back());
   }
+  return root;
+}
+
+Command& Command::section(std::string heading) {
+  section_ = std::move(heading);
+  return *this;
+}
+
+Command& Command::option(std::string_view spec, Option::Target target, std::string help) {
+  const std::size_t space = spec.find(' ');
+  options_.push_back(
+      {.name = std::string(spec.substr(0, space)),
+       .placeholder = space == std::string_view::npos ? "" : std::string(spec.substr(space + 1)),
+       .help = std::move(help),
+       .section = spec.starts_with('-') ? section_ : "Arguments",
+       .target = target});
+  const bool is_narrow =
+      std::holds_alternative<int*>(target) || std::holds_alternative<std::optional<int>*>(target);
+  return is_narrow ? within(std::numeric_limits<int>::min()) : *this;
+}
+
+Command& Command::choice(std::string_view name, std::string* target,
+                         std::vector<std::string> allowed, std::string help) {
+  if (!target->empty()) help += " (default: " + *target + ")";
+  option(name, target, std::move(help)).offering(std::move(allowed));
+  options_.back().takes_only_words = true;
+  return *this;
+}
+
+Command& Command::flag(std::string_view name, bool* target, std::string help) {
+  return option(name, target, std::move(help));
+}
+
+Command& Command::required() {
+  options_.back().is_required = true;
+  return *this;
+}
+
+Command& Command::within(std::int64_t least, std::int64_t most) {
+  options_.back().least = least;
+  options_.back().most = most;
+  return *this;
+}
+
+Command& Command::offering(std::vector<std::string> words) {
+  options_.back().words = std::move(words);
+  return *this;
+}
+
+Command& Command::example(std::string command_line) {
+  examples_.push_back(std::move(command_line));
+  return *this;
+}
+
+Command& Command::hidden() {
+  is_hidden_ = true;
+  return *this;
+}
+
+void Command::act() const {
+  if (!action_) reject_lack_of_command(path_);
+  action_();
+}
+
+std::vector<const Command*> Command::subcommands() const {
+  std::vector<const Command*> shown;
+  for (const Command& command : subcommands_) {
+    if (!command.is_hidden_) shown.push_back(&command);
+  }
+  return shown;
+}
+
+const Command* Command::subcommand(std::string_view name) const {
+  return first_that(subcommands_, [&](const Command& command) { return command.name() == name; });
+}
+
+const Option* Command::find_option(std::string_view name) const {
+  return first_that(options_, [&](const Option& option) {
+    return !option.is_positional() && option.name == name;
+  });
+}
+
+const Option* Command::positional() const {
+  return first_that(options_, [](const Option& option) { return option.is_positional(); });
 }
 
 }  // namespace tilewise::cli

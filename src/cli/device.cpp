@@ -7,7 +7,7 @@
 #include "base/log.hpp"
 #include "blas/calibrate.hpp"
 #include "blas/device_state.hpp"
-#include "cli/command.hpp"
+#include "cli/common_options.hpp"
 #include "cuda/context.hpp"
 #include "report/table.hpp"
 
@@ -77,13 +77,17 @@ void show_device(const DeviceArguments& arguments) {
 
 void declare_device(Command& command) {
   const auto arguments = std::make_shared<DeviceArguments>();
-  command.option("NAME", &arguments->name, "A known device or a JSON file (default: this GPU)")
+  command
+      .option("DEVICE NAME|FILE", &arguments->name,
+              "A known device or a JSON file (default: this GPU)")
+      .offering(device_names())
       .flag("--list", &arguments->list, "List the known devices")
       .flag("--calibrate", &arguments->calibrate,
-            "Measure this GPU's rates, in a few seconds, and write them")
+            "Measure this GPU's rates, in a few seconds, and write them");
+  declare_format(command, arguments->format);
+  command
       .option("--output FILE", &arguments->output,
-              "Write the description (default with --calibrate: tilewise-device.json)")
-      .choice("--format", &arguments->format, report::format_names(), "How to print it")
+              "Write the description (default: none, or with --calibrate tilewise-device.json)")
       .example("tilewise device --list")
       .example("tilewise device --calibrate --output mine.json")
       .action([arguments] { show_device(*arguments); });

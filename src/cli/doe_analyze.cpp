@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "cli/common_options.hpp"
 #include "cli/doe_request.hpp"
 #include "report/study/summary.hpp"
 
@@ -58,11 +59,10 @@ void declare_analyze(Command& command) {
   std::vector<std::string> tables{"all"};
   for (const auto& [name, table] : analysis_tables) tables.push_back(name);
   declare_request(command, arguments->request);
-  command
-      .choice("--format", &arguments->format, report::format_names(),
-              "csv is one table: the effects, unless --table names another")
-      .choice("--table", &arguments->table, tables, "Print only this table")
-      .option("--csv DIR", &arguments->csv, "Also write every table into this folder")
+  declare_format(command, arguments->format,
+                 "csv is one table: the effects, unless --table names another");
+  command.choice("--table", &arguments->table, tables, "Print only this table")
+      .option("--csv FOLDER", &arguments->csv, "Also write every table into this folder")
       .example("tilewise doe analyze --config config.json")
       .example("tilewise doe analyze --data runs.csv --response time --model quadratic")
       .example("tilewise doe analyze --data tuning_results.json --format csv")

@@ -7,10 +7,13 @@
 namespace tilewise::cli {
 
 void DesignArguments::declare(Command& command) {
-  command.required("--config FILE", &config, "The study: its factors, responses and design")
+  command.option("--config FILE", &config, "The study: its factors, responses and design")
+      .required()
       .option("--seed N", &seed,
               "Shuffle the runs by this (default: the saved order's, the study's, or 0)")
-      .option("--results-dir FOLDER", &results_directory, "Instead of the study's out_directory")
+      .option("--results-dir FOLDER", &results_directory,
+              "Where the result files are (default: the study's out_directory)")
+      .section("Output")
       .option("--csv FILE", &csv,
               "Write the runs and their responses as a table that --data reads");
 }

@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "base/log.hpp"
+#include "cli/common_options.hpp"
 #include "cli/doe_design.hpp"
 #include "report/design_summary.hpp"
 
@@ -25,8 +26,8 @@ void show_design(const InfoArguments& arguments) {
 void declare_doe_info(Command& command) {
   const auto arguments = std::make_shared<InfoArguments>();
   arguments->declare(command);
-  command.choice("--format", &arguments->format, report::format_names(), "csv prints only the runs")
-      .example("tilewise doe info --config examples/doe/cuda/study.json")
+  declare_format(command, arguments->format, "csv prints only the runs");
+  command.example("tilewise doe info --config examples/doe/cuda/study.json")
       .example("tilewise doe info --config config.json --seed 42 --csv worksheet.csv")
       .action([arguments] { show_design(*arguments); });
 }

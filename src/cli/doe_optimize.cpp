@@ -1,7 +1,7 @@
 #include <memory>
 
-#include "base/error.hpp"
 #include "base/log.hpp"
+#include "cli/common_options.hpp"
 #include "cli/doe_request.hpp"
 #include "report/study/summary.hpp"
 
@@ -16,7 +16,6 @@ struct OptimizeArguments {
 };
 
 void optimize_study(const OptimizeArguments& arguments) {
-  if (arguments.top < 1) reject("--top: expected 1 or more, got {}", arguments.top);
   const analysis::Inquiry inquiry(arguments.request);
   warn_about(inquiry, true);
   if (inquiry.data().source == analysis::Dataset::Source::table &&
@@ -37,9 +36,10 @@ void optimize_study(const OptimizeArguments& arguments) {
 void declare_optimize(Command& command) {
   const auto arguments = std::make_shared<OptimizeArguments>();
   declare_request(command, arguments->request);
-  command.flag("--multi", &arguments->multi, "Find the best compromise between the responses")
-      .option("--top N", &arguments->top, "How many of the best runs to list (default: 5)")
-      .choice("--format", &arguments->format, report::format_names(), "How to print")
+  command.flag("--multi", &arguments->multi, "Find the best compromise between the responses");
+  declare_format(command, arguments->format);
+  command.option("--top N", &arguments->top, "How many of the best runs to list (default: 5)")
+      .within(1)
       .example("tilewise doe optimize --config config.json --multi")
       .example("tilewise doe optimize --data runs.csv --goal time:min --model quadratic")
       .action([arguments] { optimize_study(*arguments); });

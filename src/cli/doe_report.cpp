@@ -26,7 +26,7 @@ void report_study(const ReportArguments& arguments) {
 void declare_report(Command& command) {
   const auto arguments = std::make_shared<ReportArguments>();
   declare_request(command, arguments->request);
-  command
+  command.section("Output")
       .option("--output FILE", &arguments->output,
               "Where to write (default: report.html, in the study's processed_directory)")
       .example("tilewise doe report --config config.json --output report.html")

@@ -7,18 +7,19 @@
 namespace tilewise::cli {
 
 void declare_request(Command& command, analysis::Request& request) {
-  command.option("--config FILE", &request.config, "The study")
+  command.option("--config FILE", &request.config, "The study: its factors, responses and design")
       .option("--data FILE", &request.source.data,
               "A table of factors and responses, or without --config also any tuning result")
-      .option("--results-dir DIR", &request.source.directory, "Where the study's result files are")
+      .option("--results-dir FOLDER", &request.source.directory,
+              "Where the result files are (default: the study's out_directory)")
       .option("--seed N", &request.source.seed,
               "What shuffled the runs, if their order wasn't saved")
       .flag("--partial", &request.source.partial, "Leave out runs that lack a result")
-      .option("--response NAME", &request.responses, "Only this response; repeatable")
-      .option("--factor NAME", &request.factors,
-              "Only this column of a table as a factor; repeatable")
+      .option("--response NAME", &request.responses, "Only this response")
+      .option("--factor NAME", &request.factors, "Only this column of a table as a factor")
       .option("--model FORMULA", &request.models,
               "main, interactions, linear, quadratic, or terms such as 'y ~ a*b + a^2 + C(c)'")
+      .offering({"main", "interactions", "linear", "quadratic"})
       .option("--goal NAME:GOAL", &request.goals,
               "max, min or target=V, then any of ,low=V ,high=V ,weight=V ,exponent=V");
 }

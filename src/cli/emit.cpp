@@ -43,9 +43,6 @@ std::string emitted_text(const EmitArguments& arguments, const gemm::Workload& w
 
 void emit_picks(const EmitArguments& arguments) {
   const auto rank = static_cast<std::size_t>(arguments.rank);
-  if (arguments.rank < 1 || rank > selection::cutlass::most_picks) {
-    reject("--rank is {}; expected 1 to {}", arguments.rank, selection::cutlass::most_picks);
-  }
   const std::vector<Problem> problems = arguments.problems.problems();
   if (arguments.form == "source" && problems.size() > 1) {
     reject(
@@ -74,15 +71,18 @@ void emit_picks(const EmitArguments& arguments) {
 void declare_emit(Command& command) {
   const auto arguments = std::make_shared<EmitArguments>();
   arguments->problems.declare(command);
-  arguments->device.declare(command);
-  command.choice("--family", &arguments->family, {"cutlass"}, "Whose kernels");
+  command.section("Kernels").choice("--family", &arguments->family, {"cutlass"}, "Whose kernels");
   arguments->selector.declare(command);
-  command
+  arguments->device.declare(command);
+  command.section("Output")
       .choice("--as", &arguments->form, {"source", "profiler", "name"},
               "A CUDA C++ file, a cutlass_profiler command, or the kernel's name in its library")
-      .option("--name NAME", &arguments->name, "The source file's extern \"C\" function")
-      .option("--rank N", &arguments->rank, "Which pick, as 'tilewise select --top' numbers them")
-      .option("--output FILE", &arguments->output, "Where to write it (default: stdout)")
+      .option("--name NAME", &arguments->name,
+              "The source file's extern \"C\" function (default: tilewise_gemm)")
+      .option("--rank N", &arguments->rank,
+              "Which pick, as 'tilewise select --top' numbers them (default: 1)")
+      .within(1, selection::cutlass::most_picks)
+      .option("--output FILE", &arguments->output, "Where to write (default: stdout)")
       .example("tilewise emit 4096x14336x4096 --epilogue bias_gelu --name up --output up.cu")
       .example("tilewise emit --problems problems.json --stock --as profiler")
       .action([arguments] { emit_picks(*arguments); });

@@ -4,6 +4,7 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "cli/common_options.hpp"
 #include "cli/timing_options.hpp"
 #include "learn/training.hpp"
 #include "report/regret_report.hpp"
@@ -19,7 +20,7 @@ struct EvaluateArguments {
   std::vector<std::string> models;
   std::vector<std::string> selectors;
   std::string by = "all";
-  std::optional<std::string> html;
+  std::optional<std::string> report;
   std::string format = "table";
 };
 
@@ -36,7 +37,7 @@ learn::Ordering ordering_named(const std::string& name, const learn::Timings& ti
   if (name == "analytical") return learn::analytical_ordering();
   if (name == "random") return learn::random_ordering(1);
   if (name != "mlp" && name != "gbdt") {
-    reject("--selector: expected mlp, gbdt, analytical or random, got {}", in_quotes(name));
+    reject("--selector is {}; expected one of mlp, gbdt, analytical, random", in_quotes(name));
   }
   return checked_ordering(learn::find_ranker(name, timings.problems.front().family), timings);
 }
@@ -71,20 +72,23 @@ void evaluate_selectors(const EvaluateArguments& arguments) {
     if (arguments.by == "all") groups.resize(1);
     regret_table(study, groups, format).print(format);
   }
-  if (arguments.html) write_file(*arguments.html, regret_page(study));
+  if (arguments.report) write_file(*arguments.report, regret_page(study));
 }
 
 void declare_evaluate(Command& command) {
   const auto arguments = std::make_shared<EvaluateArguments>();
   arguments->timings.declare(command, TimingOptions::Side::held_out);
-  command.option("--model FILE", &arguments->models, "A model to evaluate; may be repeated")
+  command.section("Selectors")
+      .option("--model FILE", &arguments->models, "A model from 'tilewise train'")
       .option("--selector NAME", &arguments->selectors,
-              "mlp, gbdt, analytical or random; may be repeated (default: the first three)")
+              "mlp, gbdt, analytical or random (default: the first three)")
+      .offering({"mlp", "gbdt", "analytical", "random"});
+  declare_format(command, arguments->format);
+  command
       .choice("--by", &arguments->by, {"all", "group", "problem"},
               "Also split by type, layouts, epilogue and m, or list every problem")
-      .option("--html FILE", &arguments->html, "Write a report with plots")
-      .choice("--format", &arguments->format, report::format_names(), "How to print the regrets")
-      .example("tilewise evaluate models/data/cutlass/validation_times.csv.gz --html regret.html")
+      .option("--report FILE", &arguments->report, "Write an HTML report")
+      .example("tilewise evaluate models/data/cutlass/validation_times.csv.gz --report regret.html")
       .example("tilewise evaluate timings.csv --fold 1/5 --model my.model --selector analytical")
       .action([arguments] { evaluate_selectors(*arguments); });
 }

@@ -63,10 +63,11 @@ void declare_export(Command& command) {
       .flag("--list", &arguments->list, "List the experiments instead of their results")
       .option("--experiment N", &arguments->experiment, "Only this one, by its number in the list")
       .option("--kernel NAME", &arguments->kernel, "Only this kernel's")
-      .option("--device TEXT", &arguments->device, "Only those whose device's name has this in it")
+      .option("--device NAME", &arguments->device, "Only those whose device's name has this in it")
+      .section("Output")
       .choice("--format", &arguments->format, {"auto", "t4", "csv", "json", "table", "timings"},
               "auto is t4 for a .json file, and else csv; timings is the table that train reads")
-      .option("--output FILE", &arguments->output, "Write here instead of to stdout")
+      .option("--output FILE", &arguments->output, "Where to write (default: stdout)")
       .example("tilewise export --list")
       .example("tilewise export --experiment 3 --output results.json")
       .action([arguments] {

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "cli/common_options.hpp"
 #include "gemm/cutlass/problem_list.hpp"
 #include "gemm/names.hpp"
 #include "gemm/tables.hpp"
@@ -30,21 +31,33 @@ std::vector<Problem> problems_in_file(const std::string& path, const Problem& de
 }  // namespace
 
 void GemmOptions::declare(Command& command) {
-  command.option("--dtype TYPE", &dtype_, "Of A and B: bf16 (the default), f16, e4m3, e5m2 or tf32")
-      .option("--a-layout LAYOUT", &a_layout_, "row (the default) or col")
-      .option("--b-layout LAYOUT", &b_layout_, "col (the default, as in x @ W.T) or row")
+  command.section("GEMM")
+      .option("--dtype TYPE", &dtype_, "Of A and B: bf16, f16, e4m3, e5m2 or tf32 (default: bf16)")
+      .offering({"bf16", "f16", "e4m3", "e5m2", "tf32"})
+      .option("--a-layout LAYOUT", &a_layout_, "row or col (default: row)")
+      .offering({"row", "col"})
+      .option("--b-layout LAYOUT", &b_layout_, "row or col (default: col, as in x @ W.T)")
+      .offering({"row", "col"})
       .option("--out-dtype TYPE", &out_dtype_, "Of D: bf16, f16 or f32")
-      .option("--epilogue STEPS", &epilogue_, "Such as bias, bias_gelu, swiglu or residual")
-      .option("--scaling KIND", &scaling_, "FP8 scales: none (the default), tensor, row or block")
+      .offering({"bf16", "f16", "f32"})
+      .option("--epilogue STEPS", &epilogue_,
+              "Such as bias, bias_gelu, swiglu or residual (default: none)")
+      .offering({"none", "bias", "bias_gelu", "bias_relu", "bias_silu", "gelu", "relu", "silu",
+                 "swiglu", "residual"})
+      .option("--scaling KIND", &scaling_, "FP8 scales: none, tensor, row or block (default: none)")
+      .offering({"none", "tensor", "row", "block"})
       .flag("--fast-accumulation", &fast_accumulation_, "Leave FP8 sums in the tensor cores")
-      .option("--batch N", &batch_, "The matrices of a batch, or the groups")
-      .option("--grouping KIND", &grouping_, "none (the default), contiguous or masked")
+      .option("--batch N", &batch_, "The matrices of a batch, or the groups (default: 1)")
+      .option("--grouping KIND", &grouping_, "none, contiguous or masked (default: none)")
+      .offering({"none", "contiguous", "masked"})
       .option("--expected-m N", &expected_m_, "The rows that a masked group usually has")
+      .section("Constraints on its kernel")
       .option("--block-multiple M[,N]", &block_multiple_,
               "Only tiles whose extents are multiples of these")
       .option("--sms N", &sms_, "Leave all other SMs free")
+      .within(1)
       .option("--group-alignment N", &group_alignment_,
-              "The rows that contiguous groups are padded to (default 128)")
+              "The rows that contiguous groups are padded to (default: 128)")
       .flag("--batch-invariant", &batch_invariant_, "Make a row's result independent of m");
 }
 
@@ -70,7 +83,7 @@ Problem GemmOptions::problem(const std::string& sizes) const {
 
 Constraints GemmOptions::constraints() const {
   Constraints constraints{.group_alignment = group_alignment_, .batch_invariant = batch_invariant_};
-  if (sms_) constraints.sms = positive_count(*sms_, "--sms");
+  if (sms_) constraints.sms = *sms_;
   if (block_multiple_) {
     constexpr const char* option = "--block-multiple";
     const std::vector<std::string_view> parts = split(*block_multiple_, ',');
@@ -82,8 +95,13 @@ Constraints GemmOptions::constraints() const {
   return constraints;
 }
 
+bool GemmOptions::is_changed() const {
+  return defaults() != Problem{} || constraints() != Constraints{};
+}
+
 void ProblemOptions::declare(Command& command) {
-  command.option("MxNxK", &sizes_, "Row-major D[m,n] = A[m,k] B[k,n]")
+  command.section("GEMM")
+      .option("MxNxK", &sizes_, "Row-major D[m,n] = A[m,k] B[k,n]")
       .option("--problems FILE", &file_,
               "A table with columns m, n and k, and any of the options' names; or the JSON "
               "list that CUTLASS's heuristics read");
@@ -103,10 +121,12 @@ std::vector<Problem> ProblemOptions::problems(bool any_m) const {
 }
 
 void DeviceOptions::declare(Command& command) {
-  command
-      .option("--device NAME", &name_,
-              "A name from 'tilewise device --list', or a JSON file (default: this GPU)")
-      .flag("--no-tuned", &no_tuned_, "Ignore the winners that 'tilewise tune --gemm' saved");
+  declare_device_name(command, &name_,
+                      "A name from 'tilewise device --list', or a JSON file (default: this GPU)");
+}
+
+void DeviceOptions::declare_no_tuned(Command& command) {
+  command.flag("--no-tuned", &no_tuned_, "Ignore the winners that 'tilewise tune --gemm' saved");
 }
 
 }  // namespace tilewise::cli

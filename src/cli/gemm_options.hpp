@@ -15,6 +15,8 @@ class GemmOptions {
 
   Problem problem(const std::string& sizes) const;
   Constraints constraints() const;
+  /// Whether any of the options is away from its default.
+  bool is_changed() const;
 
  protected:
   Problem defaults() const;
@@ -32,7 +34,7 @@ class GemmOptions {
   std::int64_t expected_m_ = 0;
 
   std::optional<std::string> block_multiple_;
-  std::optional<std::int64_t> sms_;
+  std::optional<int> sms_;
   int group_alignment_ = Constraints{}.group_alignment;
   bool batch_invariant_ = false;
 };
@@ -55,6 +57,8 @@ class ProblemOptions : public GemmOptions {
 class DeviceOptions {
  public:
   void declare(Command& command);
+  /// For the commands that a tuned winner matters to.
+  void declare_no_tuned(Command& command);
 
   Device device() const { return name_ ? Device::named(*name_) : Device::local(); }
   bool use_tuned() const { return !no_tuned_; }

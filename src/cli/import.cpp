@@ -2,7 +2,7 @@
 #include <set>
 
 #include "base/log.hpp"
-#include "cli/command.hpp"
+#include "cli/common_options.hpp"
 #include "cli/timing_options.hpp"
 #include "report/table.hpp"
 
@@ -47,18 +47,18 @@ void import_files(const ImportArguments& arguments) {
 }
 
 void declare_common(Command& command, const std::shared_ptr<ImportArguments>& arguments) {
-  command
-      .option("--store FILE", &arguments->store,
-              "The store to add to, made if need be (default: your own)")
-      .choice("--format", &arguments->format, report::format_names(), "How to print the counts")
-      .action([arguments] { import_files(*arguments); });
+  command.option("--store FILE", &arguments->store,
+                 "The store to add to, made if need be (default: your own)");
+  declare_format(command, arguments->format);
+  command.action([arguments] { import_files(*arguments); });
 }
 
 void declare_import(Command& command) {
   const auto arguments = std::make_shared<ImportArguments>();
   command
-      .required("FILES", &arguments->files,
-                "Kernel Tuner caches; T4, KTT or CLTune results; or GEMM timings in CSV")
+      .option("RESULTS FILE", &arguments->files,
+              "Kernel Tuner caches; T4, KTT or CLTune results; or GEMM timings in CSV")
+      .required()
       .example("tilewise import convolution_cache.json.gz --store results.db")
       .example("tilewise import profiler.gemm.csv --device h200");
   arguments->tables.declare(command);
@@ -67,7 +67,8 @@ void declare_import(Command& command) {
 
 void declare_merge(Command& command) {
   const auto arguments = std::make_shared<ImportArguments>();
-  command.required("STORES", &arguments->files, "The stores to copy from")
+  command.option("STORE FILE", &arguments->files, "The stores to copy from")
+      .required()
       .example("tilewise merge node1.db node2.db --store all.db")
       .example("tilewise merge all.shard-*.db --store all.db");
   declare_common(command, arguments);

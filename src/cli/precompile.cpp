@@ -8,6 +8,7 @@
 #include "base/stopwatch.hpp"
 #include "base/text.hpp"
 #include "blas/device_state.hpp"
+#include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cuda/compile_cache.hpp"
 #include "gemm/names.hpp"
@@ -50,8 +51,6 @@ report::ResultTable add_ranges(blas::CompileBatch& batch, const std::vector<Prob
 }
 
 void precompile_kernels(const PrecompileArguments& arguments) {
-  if (arguments.jobs < 0)
-    reject("--jobs is {}; expected a count, or 0 for all cores", arguments.jobs);
   const std::vector<Problem> problems = arguments.problems.problems(arguments.m_range.has_value());
   Constraints constraints = arguments.problems.constraints();
   constraints.use_tuned = arguments.device.use_tuned();
@@ -78,13 +77,15 @@ void precompile_kernels(const PrecompileArguments& arguments) {
 void declare_precompile(Command& command) {
   const auto arguments = std::make_shared<PrecompileArguments>();
   arguments->problems.declare(command);
-  arguments->device.declare(command);
+  arguments->device.declare(command.section("Kernels"));
+  arguments->device.declare_no_tuned(command);
   command
       .option("--m-range LOW:HIGH", &arguments->m_range,
               "Ignore m, and serve this range with a few kernels a layer")
-      .option("--jobs N", &arguments->jobs, "Compile N kernels at once (default: all cores)")
-      .choice("--format", &arguments->format, report::format_names(), "How to print the summary")
-      .example("tilewise precompile 1x4096x4096 1x4096x14336 --m-range 1:16384 --device h100")
+      .option("--jobs N", &arguments->jobs, "Compile N at once (default: every core)")
+      .within(1, most_jobs);
+  declare_format(command, arguments->format);
+  command.example("tilewise precompile 1x4096x4096 1x4096x14336 --m-range 1:16384 --device h100")
       .action([arguments] { precompile_kernels(*arguments); });
 }
 

@@ -7,8 +7,11 @@
 namespace tilewise::cli {
 
 void ScaleOptions::declare(Command& command) {
-  command.option("--workers N", &crew_.workers, "Measure N at once (default: one on each GPU)")
+  command.section("Scale-out")
+      .option("--workers N", &crew_.workers, "Measure N at once (default: one on each GPU)")
+      .within(1)
       .option("--ray ADDRESS|local", &crew_.ray, "Compile and measure on this Ray cluster")
+      .offering({"auto", "local"})
       .option("--shard I/N", &shard_,
               "Take the I-th of N fixed slices, into a file beside the store; see 'merge'");
 }
@@ -31,7 +34,7 @@ double parse_seconds(std::string_view text, std::string_view option) {
     if (const auto count = to_real(text.substr(0, text.size() - std::string_view(unit).size())))
       return *count * seconds;
   }
-  reject("{}: {} is not a duration such as 90, 90s, 5m or 2h", option, in_quotes(text));
+  reject("{} is {}; expected a duration such as 90, 90s, 5m or 2h", option, in_quotes(text));
 }
 
 }  // namespace tilewise::cli

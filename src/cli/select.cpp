@@ -4,6 +4,7 @@
 #include "base/log.hpp"
 #include "blas/catalog.hpp"
 #include "blas/device_state.hpp"
+#include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/selector_options.hpp"
 #include "gemm/names.hpp"
@@ -129,7 +130,6 @@ void select_native(const SelectArguments& arguments) {
 }
 
 void select_kernels(const SelectArguments& arguments) {
-  if (arguments.top < 1) reject("--top is {}; expected 1 or more", arguments.top);
   if (arguments.family == "triton") return select_triton(arguments);
   const std::string_view usual = arguments.selector.lists_candidates() ? "cutlass" : "native";
   const bool cutlass = (arguments.family.empty() ? usual : arguments.family) == "cutlass";
@@ -139,15 +139,19 @@ void select_kernels(const SelectArguments& arguments) {
 void declare_select(Command& command) {
   const auto arguments = std::make_shared<SelectArguments>();
   arguments->problems.declare(command);
-  arguments->device.declare(command);
-  command.choice("--family", &arguments->family, {"native", "cutlass", "triton"},
-                 "Whose kernels: Tilewise's own (the default), CUTLASS's or Triton's");
+  command.section("Kernels").choice(
+      "--family", &arguments->family, {"native", "cutlass", "triton"},
+      "Whose kernels (default: native, or with --candidates cutlass)");
   arguments->selector.declare(command);
-  command.option("--top N", &arguments->top, "How many picks to list for each problem")
+  arguments->device.declare(command);
+  arguments->device.declare_no_tuned(command);
+  command.flag("--precompiled", &arguments->precompiled,
+               "Choose only among the kernels in the cache");
+  declare_format(command, arguments->format);
+  command.option("--top N", &arguments->top, "How many picks to list for each problem (default: 1)")
+      .within(1)
       .flag("--explain", &arguments->explain,
             "Say what bounds each pick, and why the runners-up lose")
-      .flag("--precompiled", &arguments->precompiled, "Choose only among the kernels in the cache")
-      .choice("--format", &arguments->format, report::format_names(), "How to print the picks")
       .example("tilewise select 4096x14336x4096 --explain")
       .example("tilewise select --problems bench/shapes.csv --device h200 --top 3 --format csv")
       .example("tilewise select 16x4096x4096 --family cutlass --candidates compiled.csv")

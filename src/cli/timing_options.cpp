@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/common_options.hpp"
 #include "learn/evaluation.hpp"
 
 namespace tilewise::cli {
@@ -13,7 +14,7 @@ std::pair<int, int> parse_fold(const std::string& text) {
   const std::int64_t fold = to_integer(parts.front()).value_or(0);
   const std::int64_t folds = to_integer(parts.back()).value_or(0);
   if (parts.size() != 2 || fold < 1 || fold > folds || folds < 2 || folds > 1000) {
-    reject("--fold: expected one of 2 to 1000 folds, such as 1/5, got {}", in_quotes(text));
+    reject("--fold is {}; expected one of 2 to 1000 folds, such as 1/5", in_quotes(text));
   }
   return {fold - 1, folds};
 }
@@ -21,11 +22,10 @@ std::pair<int, int> parse_fold(const std::string& text) {
 }  // namespace
 
 void TableOptions::declare(Command& command) {
-  command
-      .option("--device NAME|FILE", &device_,
-              "The GPU that tables of GEMM timings were measured on")
-      .option("--candidates FILE", &candidates_,
-              "The kernels that a table names (default: candidates.csv beside it)");
+  declare_device_name(command, &device_,
+                      "The GPU that tables of GEMM timings were measured on (default: h100)");
+  command.option("--candidates FILE", &candidates_,
+                 "The kernels that a table names (default: candidates.csv beside it)");
 }
 
 learn::ReadingOptions TableOptions::reading() const {
@@ -34,7 +34,8 @@ learn::ReadingOptions TableOptions::reading() const {
 
 void TimingOptions::declare(Command& command, Side side) {
   side_ = side;
-  command.option("FILES", &files_, "Tables of GEMM timings, or stores (default: your store)")
+  command.section("Timings")
+      .option("TIMINGS FILE", &files_, "Tables of GEMM timings, or stores (default: your store)")
       .choice("--family", &family_, {"native", "cutlass", "triton"},
               "Whose kernels, if the files have several families'")
       .option("--fold I/N", &fold_,

@@ -1,9 +1,8 @@
-#include <algorithm>
-#include <limits>
 #include <memory>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "cli/common_options.hpp"
 #include "cli/timing_options.hpp"
 #include "learn/training.hpp"
 #include "report/table.hpp"
@@ -23,10 +22,10 @@ struct TrainArguments {
   std::string ranker;
   std::string loss;
   std::string features;
-  std::optional<std::int64_t> rounds;
-  std::optional<std::int64_t> depth;
-  std::optional<std::int64_t> width;
-  std::optional<std::int64_t> leaders;
+  std::optional<int> rounds;
+  std::optional<int> depth;
+  std::optional<int> width;
+  std::optional<int> leaders;
   std::optional<double> learning_rate;
   std::int64_t seed = 1;
   std::string format = "table";
@@ -49,14 +48,10 @@ learn::TrainingOptions training_options(const TrainArguments& arguments,
   if (arguments.width && options.kind == RankerKind::gbdt) {
     reject("--width is for a network; drop it, or use --ranker mlp");
   }
-  const auto take = [](const std::optional<std::int64_t>& given, int& option) {
-    using Limits = std::numeric_limits<int>;
-    if (given) option = std::clamp<std::int64_t>(*given, Limits::min(), Limits::max());
-  };
-  take(arguments.rounds, options.rounds);
-  take(arguments.depth, options.depth);
-  take(arguments.width, options.width);
-  take(arguments.leaders, options.leaders);
+  options.rounds = arguments.rounds.value_or(options.rounds);
+  options.depth = arguments.depth.value_or(options.depth);
+  options.width = arguments.width.value_or(options.width);
+  options.leaders = arguments.leaders.value_or(options.leaders);
   options.learning_rate = arguments.learning_rate.value_or(options.learning_rate);
   options.seed = arguments.seed;
   return options;
@@ -90,23 +85,28 @@ void train_ranker(const TrainArguments& arguments) {
 void declare_train(Command& command) {
   const auto arguments = std::make_shared<TrainArguments>();
   arguments->timings.declare(command, TimingOptions::Side::training);
-  command.required("--output FILE", &arguments->output, "Where to write the model")
+  command.section("Training")
       .choice("--ranker", &arguments->ranker, {"mlp", "gbdt"},
-              "A network (the default), or boosted trees, which need XGBoost")
+              "A network, or boosted trees, which need XGBoost (default: mlp)")
       .choice("--loss", &arguments->loss, {"ranking", "regression"},
-              "Learn the kernels' order (the default), or their share of the best speed")
-      .choice("--features", &arguments->features, {"hardware", "structural"},
-              "With the hardware estimates (the default), or the problem and configuration alone")
-      .option("--from MODEL", &arguments->from,
+              "Learn the kernels' order, or their share of the best speed (default: ranking)")
+      .choice(
+          "--features", &arguments->features, {"hardware", "structural"},
+          "With the hardware estimates, or the problem and configuration alone (default: hardware)")
+      .option("--from NAME|FILE", &arguments->from,
               "Fine-tune this model: a file, the built-in mlp or gbdt, or for Triton cutlass-mlp")
+      .offering({"mlp", "gbdt", "cutlass-mlp"})
       .option("--rounds N", &arguments->rounds, "Passes over the problems, or trees")
       .option("--depth N", &arguments->depth, "Hidden layers, or a tree's levels")
       .option("--width N", &arguments->width, "Units in a hidden layer: a multiple of 32")
-      .option("--learning-rate RATE", &arguments->learning_rate, "The size of a step")
+      .option("--learning-rate X", &arguments->learning_rate, "The size of a step")
       .option("--leaders N", &arguments->leaders,
               "Learn from a problem's N fastest kernels, and a thinning sample of the rest")
-      .option("--seed N", &arguments->seed, "The same seed and timings give the same model")
-      .choice("--format", &arguments->format, report::format_names(), "How to print the summary")
+      .option("--seed N", &arguments->seed,
+              "The same seed and timings give the same model (default: 1)");
+  declare_format(command, arguments->format);
+  command.option("--output FILE", &arguments->output, "Where to write the model")
+      .required()
       .example("tilewise train models/data/cutlass/train_times.csv.gz --output my.model")
       .example("tilewise train h200.csv --device h200 --from mlp --output h200.model")
       .action([arguments] { train_ranker(*arguments); });

@@ -5,7 +5,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "blas/device_state.hpp"
-#include "cli/command.hpp"
+#include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/scale_options.hpp"
@@ -39,7 +39,7 @@ struct TuneArguments {
   RunnerSettings runner;
   std::string cache;
   std::optional<std::string> timeout;
-  std::optional<std::int64_t> jobs;
+  std::optional<int> jobs;
   int retime = SearchOptions{}.retime_rounds;
   std::optional<std::string> store;
   bool fresh = false;
@@ -56,8 +56,6 @@ SearchOptions search_options(const TuneArguments& arguments, SearchOptions optio
   options.strategy = arguments.strategy.value_or(options.strategy);
   options.seed = arguments.seed;
   if (arguments.budget || arguments.time_limit || arguments.target) {
-    if (arguments.budget && *arguments.budget < 1)
-      reject("--budget is {}; allow at least one evaluation", *arguments.budget);
     options.budget = arguments.budget;
     options.time_limit_seconds.reset();
     if (arguments.time_limit)
@@ -73,15 +71,13 @@ SearchOptions search_options(const TuneArguments& arguments, SearchOptions optio
     options.metrics.push_back(parse_derived_metric(text));
   if (arguments.prior) options.prior = read_all_results(*arguments.prior);
   if (arguments.timeout) options.timeout_seconds = parse_seconds(*arguments.timeout, "--timeout");
-  if (arguments.jobs)
-    options.jobs =
-        static_cast<int>(std::clamp<std::int64_t>(*arguments.jobs, INT32_MIN, INT32_MAX));
+  if (arguments.jobs) options.jobs = *arguments.jobs;
   options.retime_rounds = arguments.retime;
   if (!arguments.replay) options.store = arguments.scale.store(arguments.store);
   options.shard = arguments.scale.shard();
   options.crew = arguments.scale.crew();
   if (options.crew.ray && arguments.runner.device) {
-    reject("Ray gives each worker its GPU; drop --device");
+    reject("Ray gives each worker its GPU; drop --gpu");
   }
   options.resume = !arguments.fresh;
   options.show_progress = true;
@@ -177,10 +173,12 @@ void tune_gemm(const TuneArguments& arguments, const std::string& sizes) {
 void tune(const TuneArguments& arguments) {
   refuse_to_overwrite_inputs(arguments);
   if (arguments.gemm) return tune_gemm(arguments, *arguments.gemm);
+  if (arguments.gemm_options.is_changed())
+    reject("--dtype, --sms and the like describe a GEMM; use them with --gemm MxNxK");
   std::optional<TuningSpec> spec;
   if (arguments.spec) spec.emplace(*arguments.spec);
   if (arguments.replay) return tune_replay(arguments, *arguments.replay, spec);
-  if (!spec) reject("there is nothing to tune; give a T1 file, --gemm MxNxK or --replay RESULTS");
+  if (!spec) reject("there is nothing to tune; give a T1 file, --gemm MxNxK or --replay FILE");
   if (arguments.count) return print_count(spec->space(), arguments.format);
   RunnerSettings settings = arguments.runner;
   if (!arguments.cache.empty()) settings.cold_cache = arguments.cache == "cold";
@@ -189,29 +187,41 @@ void tune(const TuneArguments& arguments) {
 }
 
 void declare_search_options(Command& command, TuneArguments& into) {
-  command.option("--strategy NAME", &into.strategy, "One of " + join(strategy_names(), ", "))
-      .option("--seed N", &into.seed, "The same seed and results give the same search (default 0)")
+  const std::vector<std::string_view> strategies = strategy_names();
+  command.section("Searching")
+      .option("--strategy NAME", &into.strategy,
+              "One of " + join(strategies, ", ") + " (default: auto)")
+      .offering({strategies.begin(), strategies.end()})
+      .option("--seed N", &into.seed, "The same seed and results give the same search (default: 0)")
       .option("--budget N", &into.budget,
-              fmt::format("Evaluate this many configurations (default {})", default_budget))
+              fmt::format("Evaluate this many configurations (default: {})", default_budget))
+      .within(1, INT64_MAX)
       .option("--time-limit TIME", &into.time_limit,
               "Start no evaluation after this, such as 90s or 2h")
-      .option("--target VALUE", &into.target, "Stop once the first objective is this good")
+      .option("--target X", &into.target, "Stop once the first objective is this good")
       .option("--objective METRIC", &into.objectives,
-              "time (the default), energy, min:NAME or max:NAME; several give a Pareto front")
+              "time, energy, min:NAME or max:NAME; several give a Pareto front (default: time)")
+      .offering({"time", "energy"})
       .option("--metric NAME=FORMULA", &into.metrics,
               "Define a metric, such as 'GB/s=8*N/time/1e6'")
-      .option("--prior RESULTS", &into.prior, "Start from another device's or size's results");
+      .option("--prior FILE", &into.prior, "Start from another device's or size's results");
 }
 
 void declare_measuring_options(Command& command, TuneArguments& into) {
-  command
-      .option("--device N", &into.runner.device, "The CUDA or OpenCL device (default: every GPU)")
-      .option("--platform N", &into.runner.platform, "The OpenCL platform")
+  command.section("Measuring")
+      .option("--gpu N", &into.runner.device,
+              "The CUDA or OpenCL device to run on (default: every GPU)")
+      .within(0)
+      .option("--platform N", &into.runner.platform, "The OpenCL platform (default: 0)")
+      .within(0)
       .choice("--cache", &into.cache, {"hot", "cold"}, "Whether L2 is emptied before each launch")
       .option("--repeats N", &into.runner.repeats, "Time exactly N runs, instead of until stable")
-      .option("--retime N", &into.retime, "Time the leaders again for N rounds (default 6)")
-      .option("--timeout TIME", &into.timeout, "Give up on a launch after this (default 60s)")
-      .option("--jobs N", &into.jobs, "Compile N configurations at once (default up to 4)")
+      .within(1)
+      .option("--retime N", &into.retime, "Time the leaders again for N rounds (default: 6)")
+      .within(0)
+      .option("--timeout TIME", &into.timeout, "Give up on a launch after this (default: 60s)")
+      .option("--jobs N", &into.jobs, "Compile N at once (default: up to 4)")
+      .within(1, most_jobs)
       .option("--store FILE", &into.store,
               "Keep results here, and resume from it (default: your own)")
       .flag("--fresh", &into.fresh, "Measure again what the store already has");
@@ -219,8 +229,8 @@ void declare_measuring_options(Command& command, TuneArguments& into) {
 
 void declare_tune(Command& command) {
   const auto arguments = std::make_shared<TuneArguments>();
-  command.option("SPEC", &arguments->spec, "A T1 file: the space, and the kernel or command")
-      .option("--replay RESULTS", &arguments->replay, "Search earlier results instead of running")
+  command.option("SPEC FILE", &arguments->spec, "A T1 file: the space, and the kernel or command")
+      .option("--replay FILE", &arguments->replay, "Search earlier results instead of running")
       .option("--gemm MxNxK", &arguments->gemm,
               "Tune one of our GEMMs, and save the winner for select and matmul")
       .flag("--count", &arguments->count, "Print the number of valid configurations, and stop");
@@ -228,13 +238,13 @@ void declare_tune(Command& command) {
   declare_measuring_options(command, *arguments);
   arguments->scale.declare(command);
   arguments->gemm_options.declare(command);
+  declare_format(command, arguments->format);
   command
       .option("--output FILE", &arguments->output,
               "Write every evaluation, as T4 or, to a .csv file, as CSV")
       .option("--report FILE", &arguments->report, "Write an HTML report")
       .option("--winner FILE", &arguments->winner,
               "Write the winner as #defines or, to a .json file, as JSON")
-      .choice("--format", &arguments->format, report::format_names(), "How to print the outcome")
       .example("tilewise tune examples/tune/opencl/matmul.json --budget 30 --report report.html")
       .example("tilewise tune --replay cache.json.gz --budget 100 --seed 1 --output out.json")
       .example("tilewise tune --gemm 200x4096x14336 --budget 40")

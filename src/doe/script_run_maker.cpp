@@ -39,7 +39,7 @@ class ScriptRunMaker final : public RunMaker {
     const RunnerSettings& runner = options.runner;
     if (runner.device || runner.platform || runner.repeats || !options.store.empty()) {
       reject(
-          "--device, --platform, --repeats and --store need a runner.specification, and {} has "
+          "--gpu, --platform, --repeats and --store need a runner.specification, and {} has "
           "none",
           study.file.string());
     }

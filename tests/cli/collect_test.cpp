@@ -166,7 +166,7 @@ TEST_F(Collect, SaysWhatIsWrong) {
       {{"--draw", "0"}, "--draw is 0"},
       {{"--draw", "1", "--kernels", "-1"}, "--kernels is -1"},
       {{"--draw", "1", "--shard", "0/4"}, "I from 1 to N"},
-      {{"--draw", "1", "--time-limit", "soon"}, "not a duration"},
+      {{"--draw", "1", "--time-limit", "soon"}, "expected a duration"},
       {{"--draw", "1", "--missed", "x.csv"}, "add --model"},
       {{"--draw", "1", "--sms", "8"}, "without constraints"}};
   for (const auto& [arguments, message] : cases) {

@@ -34,7 +34,7 @@ TEST(LearnCommands, ImportTrainFineTuneAndEvaluate) {
   run({"train", "--fold", "1/2", "--features", "structural", "--output", "<b>.model"});
   const Table table =
       Table::parse(run({"evaluate", "--fold", "1/2", "--model", "<b>.model", "--selector", "random",
-                        "--html", "r.html", "--format", "csv"})
+                        "--report", "r.html", "--format", "csv"})
                        .out,
                    "stdout");
   EXPECT_EQ(table.real(0, table.column("mean")), 0);

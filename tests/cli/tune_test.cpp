@@ -161,7 +161,7 @@ TEST_F(Tune, BadInputIsRefusedBeforeAnythingRuns) {
   EXPECT_THAT(refusal(R"({"Run": "touch ran"})"), HasSubstr("never given the parameter 'x'"));
   EXPECT_THAT(refusal(R"({"Run": ["./absent", "{x}"]})"), HasSubstr("cannot run ./absent"));
   EXPECT_THAT(refusal(R"({"Run": "touch ran {x}"})", "--time-limit=soon"),
-              HasSubstr("not a duration"));
+              HasSubstr("expected a duration"));
   EXPECT_THAT(refusal(R"({"Run": "touch ran {x}"})", "--output=spec.json"),
               HasSubstr("overwritten"));
   EXPECT_FALSE(exists(folder / "ran"));

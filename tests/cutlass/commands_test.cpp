@@ -15,8 +15,7 @@ class CutlassCommand : public testing::Test {
   RunResult attempt(std::string_view line) const {
     std::vector<std::string> words;
     for (const std::string_view word : split(line, ' ')) words.emplace_back(word);
-    if (line.find("--device") == std::string_view::npos) words.emplace_back("--device=h100");
-    return run_tilewise(words, {}, folder.path());
+    return run_tilewise(words, {{"TILEWISE_DEVICE", "h100"}}, folder.path());
   }
 
   std::string output(std::string_view line) const {
@@ -106,7 +105,7 @@ TEST_F(CutlassCommand, SaysWhatItCannotDo) {
   EXPECT_THAT(refusal("select 64x64x64 --stock"), HasSubstr("--family cutlass"));
   EXPECT_THAT(refusal("select 64x64x64 --family cutlass --model kernels.csv"),
               HasSubstr("kernels.csv"));
-  EXPECT_THAT(attempt("bench 64x64x64 --family cutlass --cutlass nowhere --device 0").err,
+  EXPECT_THAT(attempt("bench 64x64x64 --family cutlass --cutlass nowhere").err,
               HasSubstr("--cutlass is nowhere"));
   EXPECT_THAT(refusal("emit 64x64x64 --name a;b"), HasSubstr("letters, digits"));
   EXPECT_THAT(refusal("emit 64x64x64 --epilogue relu --as profiler"), HasSubstr("source file"));

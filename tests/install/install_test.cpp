@@ -22,6 +22,12 @@ TEST(Install, AProjectBuildsAgainstAMovedInstallation) {
   std::filesystem::rename(folder / "staged", folder / "moved");
   EXPECT_THAT(output_of({folder / "moved/bin/tilewise", "--version"}),
               testing::StartsWith("tilewise "));
+  for (const auto& [shell, file] : {std::pair("bash", "bash-completion/completions/tilewise"),
+                                    {"zsh", "zsh/site-functions/_tilewise"},
+                                    {"fish", "fish/vendor_completions.d/tilewise.fish"}}) {
+    EXPECT_EQ(read_bytes(folder / "moved/share" / file),
+              output_of({folder / "moved/bin/tilewise", "completion", shell}));
+  }
   output_of({CMAKE_COMMAND, "-G", GENERATOR, "-S", "tests/install/consumer", "-B", folder / "build",
              "-DCMAKE_PREFIX_PATH=" + (folder / "moved").string()});
   output_of({CMAKE_COMMAND, "--build", folder / "build"});
