@@ -10,11 +10,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
-#include <random>
 
 #include "base/descriptor.hpp"
 #include "base/encoding.hpp"
 #include "base/error.hpp"
+#include "base/leftovers.hpp"
 #include "base/text.hpp"
 
 namespace tilewise {
@@ -80,10 +80,10 @@ bool write_fully(const Descriptor& file, std::string_view content) {
   return true;
 }
 
-/// Random, because processes on several machines may share the folder.
-fs::path temporary_beside(const fs::path& target) {
-  std::random_device random;
-  return target.parent_path() / fmt::format(".tilewise-{:08x}{:08x}.tmp", random(), random());
+/// Until its folder is on the disk too, a power cut can undo a rename.
+void flush_folder(const fs::path& folder) {
+  const Descriptor opened(::open((folder / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (opened) ::fsync(opened.get());
 }
 
 }  // namespace
@@ -141,7 +141,8 @@ void write_file(const fs::path& path, std::string_view content, const WriteOptio
   if (target.has_parent_path()) fs::create_directories(target.parent_path(), error);
   if (error) fail_unwritable(path, error.value());
 
-  const fs::path temporary = temporary_beside(target);
+  remove_leftovers(target.parent_path());
+  const fs::path temporary = target.parent_path() / ("." + temporary_name());
   Descriptor file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                          options.executable ? 0777 : 0666));
   if (!file) fail_unwritable(path, errno);
@@ -152,6 +153,7 @@ void write_file(const fs::path& path, std::string_view content, const WriteOptio
     ::unlink(temporary.c_str());
     fail_unwritable(path, cause);
   }
+  if (options.durable) flush_folder(target.parent_path());
 }
 
 std::filesystem::path user_data_folder() {
@@ -163,13 +165,13 @@ std::filesystem::path user_data_folder() {
 fs::path executable_path() { return fs::read_symlink("/proc/self/exe"); }
 
 TempDir::TempDir() {
-  const fs::path parent = fs::absolute(environment_variable("TMPDIR").value_or("/tmp"));
-  std::string name = parent / "tilewise-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) {
+  const fs::path parent = temporary_folder();
+  remove_leftovers(parent);
+  path_ = parent / temporary_name();
+  if (::mkdir(path_.c_str(), 0700) != 0) {
     fail("cannot make a folder in {}: {}; set TMPDIR to a writable folder", parent.string(),
          system_message(errno));
   }
-  path_ = name;
 }
 
 TempDir::~TempDir() {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -16,11 +17,30 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
-#include "base/stopwatch.hpp"
 #include "base/text.hpp"
 
 namespace tilewise {
 namespace {
+
+// It starts before the child, so there is no moment at which our death would go unnoticed. It is a
+// shell so that it outlives a `killall -9 tilewise`. PR_SET_PDEATHSIG would not do: that reaches no
+// grandchildren, and fires when the thread that started the child ends.
+constexpr const char* watchdog_script = R"sh(
+trap '' HUP INT TERM
+exec 2>/dev/null
+family() {
+  kill -s STOP "$1"
+  echo "$1 -$1"
+  for status in $(grep -ls "^PPid:.$1\$" /proc/[0-9]*/status); do
+    status=${status#/proc/}
+    family "${status%/status}"
+  done
+}
+echo ready
+read -r child
+read -r _
+kill -s KILL -- ${child:+$(family "$child")} 0
+)sh";
 
 /// What posix_spawn needs, set up for a child that inherits neither our group nor our signal state.
 struct SpawnSettings {
@@ -104,7 +124,10 @@ void kill_descendants(pid_t root) noexcept {
       const auto [first, last] = children.equal_range(family[i]);
       for (auto child = first; child != last; ++child) family.push_back(child->second);
     }
-    for (const pid_t member : family) ::kill(member, SIGKILL);
+    for (const pid_t member : family) {
+      ::kill(-member, SIGKILL);
+      ::kill(member, SIGKILL);
+    }
   } catch (const std::exception&) {
     ::kill(root, SIGKILL);  // Without /proc, the group is all that can be found.
   }
@@ -163,7 +186,8 @@ std::string ExitStatus::describe() const {
   return fmt::format("was killed by signal {} ({})", signal, ::strsignal(signal));
 }
 
-Process::Process(const Invocation& invocation, const std::map<int, int>& descriptors) {
+Process::Process(const Invocation& invocation, const std::map<int, int>& descriptors,
+                 IfOrphaned if_orphaned) {
   if (invocation.arguments.empty()) reject("the command is empty; name a program to run");
   const std::string& program = invocation.arguments.front();
   SpawnSettings settings;
@@ -175,6 +199,9 @@ Process::Process(const Invocation& invocation, const std::map<int, int>& descrip
     posix_spawn_file_actions_addchdir_np(&settings.actions, invocation.directory.c_str());
   }
   const std::vector<std::string> environment = child_environment(invocation.environment);
+  if (if_orphaned == IfOrphaned::killed) start_watchdog();
+  if (watchdog_) posix_spawnattr_setpgroup(&settings.attributes, watchdog_->id());
+  since_start_ = {};
   const int error = posix_spawnp(&id_, program.c_str(), &settings.actions, &settings.attributes,
                                  null_terminated(invocation.arguments).data(),
                                  null_terminated(environment).data());
@@ -182,6 +209,28 @@ Process::Process(const Invocation& invocation, const std::map<int, int>& descrip
   if (error == ENOEXEC) reject("cannot run {}: a script must start with a #! line", program);
   if (error != 0) reject("cannot run {}: {}", program, system_message(error));
   exit_descriptor_ = Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, id_, 0)));
+  const std::string line = fmt::format("{}\n", id_);
+  if (watchdog_) ::send(lifeline_.get(), line.data(), line.size(), MSG_NOSIGNAL);
+}
+
+void Process::start_watchdog() {
+  constexpr const char* shell = "/bin/sh";
+  if (::access(shell, X_OK) != 0) return;  // as in a minimal container
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    fail("cannot make a socket for a child process: {}", system_message(errno));
+  }
+  lifeline_ = Descriptor(ends[0]);
+  Descriptor theirs(ends[1]);
+  watchdog_ = std::make_unique<Process>(
+      Invocation{{shell, "-c", watchdog_script, "watchdog"}},
+      std::map<int, int>{{STDIN_FILENO, theirs.get()}, {STDOUT_FILENO, theirs.get()}},
+      IfOrphaned::left_to_end);
+  theirs.close();
+  // Once it is ready it sleeps, and takes nothing from a child that is being timed.
+  std::array<char, 16> ready{};
+  while (::read(lifeline_.get(), ready.data(), ready.size()) < 0 && errno == EINTR) {
+  }
 }
 
 std::optional<ExitStatus> Process::wait_for(double seconds) {
@@ -199,7 +248,8 @@ std::optional<ExitStatus> Process::wait_for(double seconds) {
 ExitStatus Process::kill() noexcept {
   if (status_) return *status_;
   if (!has_ended()) {
-    ::kill(-id_, SIGSTOP);  // So that the family can't grow while it is listed.
+    // So that the family can't grow while it is listed.
+    ::kill(watchdog_ ? -watchdog_->id() : -id_, SIGSTOP);
     kill_descendants(id_);
   }
   return reap();
@@ -213,6 +263,7 @@ bool Process::has_ended() const {
 
 ExitStatus Process::reap() noexcept {
   ::kill(-id_, SIGKILL);
+  if (watchdog_) watchdog_->reap();
   int status = 0;
   while (::waitpid(id_, &status, 0) < 0 && errno == EINTR) {
   }
@@ -224,11 +275,10 @@ RunResult run_process(const Invocation& invocation, const RunOptions& options) {
   OutputPipe out(options.output_limit);
   OutputPipe err(options.output_limit);
   const double timeout = options.timeout_seconds.value_or(std::numeric_limits<double>::infinity());
-  const Stopwatch stopwatch;
   Process process(invocation, {{STDOUT_FILENO, out.writer()}, {STDERR_FILENO, err.writer()}});
   RunResult result;
   while (!process.wait_for(0)) {
-    const double left = timeout - stopwatch.seconds();
+    const double left = timeout - process.seconds();
     result.timed_out = left <= 0;
     result.cancelled = options.cancel != nullptr && *options.cancel;
     if (result.timed_out || result.cancelled) break;
@@ -239,7 +289,7 @@ RunResult run_process(const Invocation& invocation, const RunOptions& options) {
     out.drain();
     err.drain();
   }
-  result.seconds = stopwatch.seconds();
+  result.seconds = process.seconds();
   result.status = process.kill();
   result.out = out.finish();
   result.err = err.finish();

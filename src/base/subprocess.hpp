@@ -3,13 +3,16 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/descriptor.hpp"
+#include "base/stopwatch.hpp"
 
 namespace tilewise {
 
@@ -32,18 +35,24 @@ struct ExitStatus {
   std::string describe() const;
 };
 
-/// A child in a process group of its own. Destroying it kills it, with all that it started.
+/// What becomes of a child, and of all that it started, if this process dies first.
+enum class IfOrphaned : std::uint8_t { killed, left_to_end };
+
+/// A child in a new process group. Destroying it kills it, with all that it started.
 /// The terminal's Ctrl-C doesn't reach that group, so catch SIGINT and unwind.
 class Process {
  public:
   /// `descriptors` maps the child's descriptor numbers to ours. The child's stdin is otherwise
   /// empty, and its stdout and stderr are ours. Throws InputError if the program cannot be run.
-  explicit Process(const Invocation& invocation, const std::map<int, int>& descriptors = {});
+  explicit Process(const Invocation& invocation, const std::map<int, int>& descriptors = {},
+                   IfOrphaned if_orphaned = IfOrphaned::killed);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process() { kill(); }
 
   pid_t id() const { return id_; }
+  /// Wall time since it was started.
+  double seconds() const { return since_start_.seconds(); }
 
   /// The status, if the process ends within `seconds`. What it leaves in its group is then killed.
   std::optional<ExitStatus> wait_for(double seconds);
@@ -55,9 +64,14 @@ class Process {
   int exit_descriptor() const { return exit_descriptor_.get(); }
 
  private:
+  void start_watchdog();
   bool has_ended() const;
   ExitStatus reap() noexcept;
 
+  /// The watchdog leads the child's group, and kills it if this closes.
+  Descriptor lifeline_;
+  std::unique_ptr<Process> watchdog_;
+  Stopwatch since_start_;
   pid_t id_ = -1;
   Descriptor exit_descriptor_;
   std::optional<ExitStatus> status_;

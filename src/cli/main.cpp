@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "cli/arguments.hpp"
 #include "cli/help.hpp"
+#include "measure/worker.hpp"
 
 namespace tilewise::cli {
 namespace {
@@ -45,4 +46,7 @@ int run_command_line(std::span<char*> arguments) {
 }  // namespace
 }  // namespace tilewise::cli
 
-int main(int argc, char** argv) { return tilewise::cli::run_command_line({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  tilewise::use_this_program_as_worker();
+  return tilewise::cli::run_command_line({argv + 1, argv + argc});
+}

@@ -1,36 +1,14 @@
-#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/log.hpp"
-#include "base/stopwatch.hpp"
 #include "base/text.hpp"
 #include "doe/run_maker.hpp"
 #include "doe/test_script.hpp"
 
 namespace tilewise::doe {
 namespace {
-
-/// Kills a process group if this process dies first, even by kill -9. Left running, a script could
-/// disturb the timings of a resumed study, and overwrite its result.
-class GroupGuard {
- public:
-  explicit GroupGuard(pid_t group) {
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail("cannot make a pipe: {}", system_message(errno));
-    const Descriptor reading(ends[0]);
-    lifeline_ = Descriptor(ends[1]);
-    watcher_.emplace(Invocation{{"/bin/sh", "-c",
-                                 fmt::format("read _; kill -s KILL -- -{} 2>/dev/null", group)}},
-                     std::map<int, int>{{STDIN_FILENO, reading.get()}});
-  }
-
- private:
-  Descriptor lifeline_;
-  /// Ends before the lifeline closes.
-  std::optional<Process> watcher_;
-};
 
 class ScriptRunMaker final : public RunMaker {
  public:
@@ -73,9 +51,8 @@ class ScriptRunMaker final : public RunMaker {
   std::optional<std::string> call(const Invocation& invocation) const {
     // What a script prints is progress, and must not mix with our results.
     Process script(invocation, {{STDOUT_FILENO, STDERR_FILENO}});
-    const GroupGuard guard(script.id());
     const std::optional<double> limit = study_.execution.timeout_seconds;
-    for (const Stopwatch clock; !limit || clock.seconds() < *limit;) {
+    while (!limit || script.seconds() < *limit) {
       if (const std::optional<ExitStatus> status = script.wait_for(0.02)) {
         return status->code == 0 ? std::nullopt : std::optional("the script " + status->describe());
       }

@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/leftovers.hpp"
 #include "base/stopwatch.hpp"
 
 namespace tilewise {
 
 Pipeline::Pipeline(Runner& runner, const PipelineOptions& options)
-    : runner_(&runner), options_(options), traits_(runner.describe()) {}
+    : runner_(&runner), options_(options), traits_(runner.describe()) {
+  // A resumed search may have nothing left to build, and so make no folder of its own.
+  if (traits_.compiles) remove_leftovers(temporary_folder());
+}
 
 std::size_t Pipeline::room() const {
   // Builds for the CPU go in batches, so that none is under way during a run.

@@ -1,8 +1,10 @@
 #include "measure/ray_cluster.hpp"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace tilewise {
@@ -76,9 +78,13 @@ RayCluster::RayCluster(const std::string& address, std::optional<int> workers,
       "TILEWISE_PYTHON unless that is python3";
   try {
     const Descriptor theirs = lifeline_.open_pair();
+    // When a node is lost, Ray prints pages of its logs there, again and again.
+    const Descriptor chatter(debug_enabled() ? ::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)
+                                             : ::open("/dev/null", O_WRONLY | O_CLOEXEC));
     bridge_.emplace(python_invocation("tilewise.ray_bridge"),
-                    std::map<int, int>{{STDOUT_FILENO, STDERR_FILENO},
-                                       {protocol::worker_descriptor, theirs.get()}});
+                    std::map<int, int>{{STDOUT_FILENO, chatter.get()},
+                                       {protocol::worker_descriptor, theirs.get()}},
+                    IfOrphaned::left_to_end);
   } catch (const InputError& error) {
     fail("{}; {}", error.what(), advice);
   }

@@ -21,6 +21,8 @@ namespace {
 constexpr double setup_timeout_seconds = 600;
 constexpr off_t last_words_length = 2000;
 
+std::atomic<bool> this_program_is_worker = false;
+
 /// A worker's answer, or how it came to give none.
 struct WorkerReply {
   Status status = Status::ok;
@@ -95,6 +97,19 @@ void rule_out_shutdown(const Trial& trial) {
   if (trial.cancel != nullptr && *trial.cancel) throw Cancelled();
 }
 
+/// A build that found no room says nothing of its configuration, and must not be stored as if it
+/// did.
+void rule_out_full_disk(Status status, std::string_view message) {
+  if (status != Status::compile_error) return;
+  for (const std::string_view line : split(message, '\n')) {
+    for (const int error : {ENOSPC, EDQUOT}) {
+      if (line.find(system_message(error)) == std::string_view::npos) continue;
+      fail("a build found a disk full; earlier results are safe, so make room and run again: {}",
+           line);
+    }
+  }
+}
+
 class WorkerRunner final : public Runner {
  public:
   explicit WorkerRunner(WorkerJob job) : job_(std::move(job)) {
@@ -110,9 +125,11 @@ class WorkerRunner final : public Runner {
         worker->call(protocol::build_request(trial), trial.build_timeout_seconds, trial.cancel);
     if (reply.status == Status::crash) rule_out_shutdown(trial);
     if (reply.status != Status::ok) return {reply.status, reply.fault};
+    Build build = protocol::build_in(reply.answer);
+    rule_out_full_disk(build.status, build.message);
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(worker));
-    return protocol::build_in(reply.answer);
+    return build;
   }
 
   Measurement run(const Trial& trial, const Build& build) override {
@@ -127,6 +144,7 @@ class WorkerRunner final : public Runner {
     auto measurement = reply.status == Status::ok ? protocol::measurement_in(reply.answer)
                                                   : Measurement::failure(reply.status, reply.fault);
     if (measurement.status == Status::crash) rule_out_shutdown(trial);
+    rule_out_full_disk(measurement.status, measurement.message);
     if (measurement.ok() || measurement.status == Status::invalid) measurer_ = std::move(worker);
     return measurement;
   }
@@ -177,8 +195,12 @@ std::unique_ptr<Runner> make_worker_runner(WorkerJob job) {
   return std::make_unique<WorkerRunner>(std::move(job));
 }
 
+void use_this_program_as_worker() { this_program_is_worker = true; }
+
 std::filesystem::path worker_executable() {
   if (const auto chosen = environment_variable("TILEWISE_WORKER")) return *chosen;
+  // The file is gone if an upgrade has replaced it.
+  if (this_program_is_worker && exists(executable_path())) return executable_path();
   std::vector<std::filesystem::path> folders{executable_path().parent_path()};
   if (Dl_info library{}; ::dladdr(reinterpret_cast<void*>(&worker_executable), &library) != 0) {
     const std::filesystem::path beside = std::filesystem::path(library.dli_fname).parent_path();

@@ -39,8 +39,11 @@ using RunnerFactory = std::function<std::unique_ptr<Runner>(const std::string& o
 /// The worker's side: serves its parent until that goes away.
 void serve_worker(const std::map<std::string, RunnerFactory>& kinds);
 
-/// The `tilewise` executable: TILEWISE_WORKER, or else the one beside this program or library,
-/// or else the one on the PATH.
+/// Says that this program is the `tilewise` executable, whatever its file is called.
+void use_this_program_as_worker();
+
+/// The `tilewise` executable: the first of TILEWISE_WORKER, this program, the one beside this
+/// program or library, and the one on the PATH.
 std::filesystem::path worker_executable();
 
 /// Runs a module in TILEWISE_PYTHON, or else in python3.

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <thread>
 
 #include "base/files.hpp"
@@ -17,19 +16,14 @@ using protocol::worker_descriptor;
 
 constexpr const char* supervisor_kind = "supervisor";
 
-std::atomic<bool> parent_has_gone = false;
-
-/// Ends this process once its parent's end of the socket closes, even while a kernel hangs.
-/// PR_SET_PDEATHSIG would not do: it fires when the thread that started us ends.
+/// Ends this process once its parent's end of the socket closes, even while a kernel hangs. A
+/// parent on a Ray node is no Process of ours, and has no watchdog to do that.
 void die_with_parent() {
   std::thread([] {
     pollfd hangup{.fd = worker_descriptor, .events = POLLRDHUP};
     while (::poll(&hangup, 1, -1) <= 0) {
     }
-    parent_has_gone = true;
-    // A command runs in a group of its own, so its runner needs a moment to kill it.
-    std::this_thread::sleep_for(std::chrono::milliseconds(500));
-    ::kill(::getpgrp() == ::getpid() ? 0 : ::getpid(), SIGKILL);
+    ::_exit(0);
   }).detach();
 }
 
@@ -89,7 +83,6 @@ class WorkerServer {
 
   Trial trial(const protocol::Message& request) const {
     Trial trial = protocol::trial_in(request);
-    trial.cancel = &parent_has_gone;
     trial.allow = [this](double seconds) {
       channel_.send({{{"reply", "allow"}, {"seconds", seconds}}});
     };
