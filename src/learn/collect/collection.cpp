@@ -13,6 +13,7 @@
 #include "learn/collect/timing_worker.hpp"
 #include "learn/stored_timings.hpp"
 #include "store/encoding.hpp"
+#include "store/pending_results.hpp"
 #include "store/timestamp.hpp"
 
 namespace tilewise::learn {
@@ -62,7 +63,9 @@ class Collection {
         planner_(options.plan),
         store_(Store::open(options.store)),
         shard_(shard_progress(options, conditions_.device)),
+        unsaved_(options.store),
         summary_{.problems = problems_.size()} {
+    PendingResults::recover(store_, options.store);
     for (const Crew::Member& member : crew.members()) {
       const auto neighbours = std::ranges::count(crew.members(), member.host, &Crew::Member::host);
       auto farm = farms_.find(member.host);
@@ -235,9 +238,7 @@ class Collection {
            settings_text(with_problem(settings, experiment.problem), {"m", "n", "k"}),
            gist(measurement.message));
     }
-    auto results = std::ranges::find(unsaved_, experiment, &Results::experiment);
-    if (results == unsaved_.end()) results = unsaved_.insert(results, task.results);
-    results->records.push_back({std::move(settings), std::move(measurement), 0, timestamp_now()});
+    unsaved_.add(task.results, {std::move(settings), std::move(measurement), 0, timestamp_now()});
     task.left.pop_front();
   }
 
@@ -257,16 +258,17 @@ class Collection {
 
   void save() {
     std::unique_lock lock(mutex_);
-    const std::vector<Results> batch = std::exchange(unsaved_, {});
+    PendingResults batch = std::exchange(unsaved_, PendingResults(options_.store));
     const auto done = static_cast<std::int64_t>(summary_.finished_problems);
     lock.unlock();
-    if (has_failed_to_save_ || (batch.empty() && done == saved_problems_)) return;
+    if (has_failed_to_save_ || (batch.results().empty() && done == saved_problems_)) return;
     saved_problems_ = shard_.done = done;
     shard_.planned = std::ssize(problems_);
-    // After a batch is lost, the count of finished problems would claim too much.
+    // After a batch is left pending, the count of finished problems would claim too much.
     has_failed_to_save_ = true;
-    store_.add(batch, options_.shard ? std::optional(shard_) : std::nullopt);
+    store_.add(batch.results(), options_.shard ? std::optional(shard_) : std::nullopt);
     has_failed_to_save_ = false;
+    batch.release();
   }
 
   const CollectOptions& options_;
@@ -290,7 +292,7 @@ class Collection {
   std::condition_variable changed_;
   std::atomic<bool> stopped_ = false;
   std::vector<Lane> lanes_;
-  std::vector<Results> unsaved_;
+  PendingResults unsaved_;
   CollectSummary summary_;
   std::set<Status> failures_shown_;
 };
