@@ -14,6 +14,9 @@ struct sqlite3_stmt;
 /// As much of SQLite as the store needs. Every error names the file.
 namespace tilewise::sqlite {
 
+/// Whether a regular file starts as a database does.
+bool is_database(const std::filesystem::path& path);
+
 class Database {
  public:
   Database(const std::filesystem::path& path, bool create);
@@ -23,12 +26,17 @@ class Database {
   std::int64_t integer(const std::string& sql);
   std::int64_t changes() const;
 
+  /// Throws unless the file may be written.
+  void require_writable() const;
+
   sqlite3* handle() const { return handle_.get(); }
   const std::string& name() const { return name_; }
   /// Throws unless `code` means success.
   void check(int code) const;
 
  private:
+  void require_whole_pages(const std::filesystem::path& path);
+
   std::string name_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
 };

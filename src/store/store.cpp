@@ -1,7 +1,5 @@
 #include "store/store.hpp"
 
-#include <array>
-#include <fstream>
 #include <utility>
 
 #include "base/error.hpp"
@@ -161,10 +159,8 @@ std::filesystem::path Store::default_path() {
 }
 
 bool Store::is_store(const std::filesystem::path& path) {
-  if (!std::filesystem::is_regular_file(path)) return false;  // a pipe can be read only once
-  std::array<char, 16> magic{};
-  std::ifstream(path, std::ios::binary).read(magic.data(), magic.size() - 1);
-  return std::string_view(magic.data()) == "SQLite format 3";
+  // A pipe can be read only once.
+  return std::filesystem::is_regular_file(path) && sqlite::is_database(path);
 }
 
 Store Store::open(const std::filesystem::path& path) {
@@ -182,6 +178,7 @@ Store Store::open_existing(const std::filesystem::path& path) {
 }
 
 Store::Store(const std::filesystem::path& path, bool create) : database_(path, create) {
+  if (create) database_.require_writable();
   if (is_blank_database(database_)) create_tables(database_);
   if (database_.integer("PRAGMA application_id") != store_application_id) {
     reject("{} is another program's database, not a Tilewise store; name another file",
