@@ -43,6 +43,13 @@ cuda::CompiledKernel compile_config(const gemm::Workload& workload, const Config
   return compiled;
 }
 
+void keep_config(const gemm::Workload& workload, const Config& config,
+                 const DeviceDescription& device) {
+  cuda::compile_cache().keep(
+      native::compile_request(native::binary_of(workload, config), device.compute_capability));
+  compile_config(workload, config, device);
+}
+
 std::vector<Config> compiled_configs(const gemm::Workload& workload,
                                      const DeviceDescription& device) {
   std::vector<std::string> names;

@@ -14,6 +14,10 @@ namespace tilewise::blas {
 cuda::CompiledKernel compile_config(const gemm::Workload& workload, const Config& config,
                                     const DeviceDescription& device);
 
+/// The same, for a caller whose aim is to fill the cache. Throws Error if that can't be written.
+void keep_config(const gemm::Workload& workload, const Config& config,
+                 const DeviceDescription& device);
+
 /// One configuration for each cached binary that has the workload's types, layouts and epilogue.
 /// Only what is compiled in counts, so they need not be legal as they stand.
 std::vector<Config> compiled_configs(const gemm::Workload& workload,

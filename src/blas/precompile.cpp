@@ -39,7 +39,7 @@ void CompileBatch::compile(int threads, bool show_progress, const std::atomic<bo
   if (show_progress) progress.emplace("compiling", std::ssize(jobs_));
   const auto compile_one = [&](std::size_t i) {
     if (cancel != nullptr && *cancel) return;
-    compile_config(jobs_[i].first, jobs_[i].second, device_);
+    keep_config(jobs_[i].first, jobs_[i].second, device_);
     if (progress) progress->advance();
   };
   parallel_for(jobs_.size(), compile_one, threads);

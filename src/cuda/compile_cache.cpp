@@ -107,6 +107,14 @@ CompileCache::CompileCache(const std::filesystem::path& folder)
     : folder_(folder.empty() ? folder : std::filesystem::absolute(folder)) {}
 
 CompiledKernel CompileCache::get(const CompileRequest& request) const {
+  return obtain(request, /*must_keep=*/false);
+}
+
+void CompileCache::keep(const CompileRequest& request) const {
+  obtain(request, /*must_keep=*/true);
+}
+
+CompiledKernel CompileCache::obtain(const CompileRequest& request, bool must_keep) const {
   const std::string key = cache_key(request);
   if (!has_nvrtc() || !driver_supports(nvrtc_version().major)) {
     if (auto found = find(key)) return *std::move(found);
@@ -117,7 +125,7 @@ CompiledKernel CompileCache::get(const CompileRequest& request) const {
   if (!folder_.empty()) lock.emplace(key_folder(key) += ".lock");
   if (auto found = load(key, version)) return *std::move(found);
   CompiledKernel kernel = compile(request);
-  store(key, kernel);
+  store(key, kernel, must_keep);
   return kernel;
 }
 
@@ -162,15 +170,18 @@ std::optional<CompiledKernel> CompileCache::load(const std::string& key,
   return std::nullopt;
 }
 
-void CompileCache::store(const std::string& key, const CompiledKernel& kernel) const {
+void CompileCache::store(const std::string& key, const CompiledKernel& kernel,
+                         bool must_keep) const {
   try {
     if (folder_.empty()) throw Error("there is no home folder");
     // The checksum catches what a power cut leaves.
     write_file(entry_path(key, nvrtc_version()), encode_entry(key, kernel), {.durable = false});
   } catch (const Error& error) {
-    if (warned_.exchange(true)) return;
-    warn("compiled kernels are not being kept ({}); set TILEWISE_CACHE_DIR to a writable folder",
-         error.what());
+    const std::string message = fmt::format(
+        "compiled kernels are not being kept ({}); set TILEWISE_CACHE_DIR to a writable folder",
+        error.what());
+    if (must_keep) throw Error(message);
+    if (!warned_.exchange(true)) warn("{}", message);
   }
 }
 

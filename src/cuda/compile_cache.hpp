@@ -26,6 +26,10 @@ class CompileCache {
   /// compiles it, the others wait. Without NVRTC, this is `find` or an Error.
   CompiledKernel get(const CompileRequest& request) const;
 
+  /// As `get`, for a caller whose aim is to fill the cache: an entry that can't be stored is an
+  /// Error.
+  void keep(const CompileRequest& request) const;
+
   /// The sound entry of the newest compiler whose code the driver can load. Never loads NVRTC.
   std::optional<CompiledKernel> find(const std::string& key) const;
   std::optional<CompiledKernel> find(const CompileRequest& request) const {
@@ -39,11 +43,12 @@ class CompileCache {
   const std::filesystem::path& folder() const { return folder_; }
 
  private:
+  CompiledKernel obtain(const CompileRequest& request, bool must_keep) const;
   std::filesystem::path key_folder(const std::string& key) const;
   std::filesystem::path entry_path(const std::string& key, CompilerVersion version) const;
   std::vector<CompilerVersion> loadable_versions(const std::string& key) const;
   std::optional<CompiledKernel> load(const std::string& key, CompilerVersion version) const;
-  void store(const std::string& key, const CompiledKernel& kernel) const;
+  void store(const std::string& key, const CompiledKernel& kernel, bool must_keep) const;
 
   std::filesystem::path folder_;
   mutable std::atomic<bool> warned_ = false;

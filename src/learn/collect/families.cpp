@@ -55,8 +55,8 @@ class NativeLoader final : public KernelLoader {
 
   std::string compile(std::span<const Kernel> kernels, int compute_capability,
                       const std::atomic<bool>* /*cancel*/) const override try {
-    blas::compile_config(kernels.front().workload, kernels.front().timing.config,
-                         {.compute_capability = compute_capability});
+    blas::keep_config(kernels.front().workload, kernels.front().timing.config,
+                      {.compute_capability = compute_capability});
     return "";
   } catch (const cuda::CompileError& error) {
     return error.what();

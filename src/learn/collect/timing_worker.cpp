@@ -202,8 +202,8 @@ std::map<std::string, RunnerFactory> timing_worker_kinds() {
 void compile_timing_support(const DeviceDescription& device) {
   const int capability = device.compute_capability;
   const std::string architecture = fmt::format("sm_{}{}", capability, capability >= 90 ? "a" : "");
-  cuda::compile_cache().get(blas::support_request("check", architecture));
-  cuda::compile_cache().get(measure::timer_kernels_request(architecture));
+  cuda::compile_cache().keep(blas::support_request("check", architecture));
+  cuda::compile_cache().keep(measure::timer_kernels_request(architecture));
 }
 
 }  // namespace tilewise::learn
