@@ -1,7 +1,6 @@
 #include <array>
 
 #include "base/json.hpp"
-#include "measure/spec_fields.hpp"
 #include "report/result_tables.hpp"
 #include "report/search_report.hpp"
 #include "store/encoding.hpp"
@@ -45,14 +44,6 @@ std::string finalist_json(const Finalist& finalist, const Results& results) {
                      encode_variables(finalist.configuration, results.parameters),
                      encode_metrics(finalist.metrics), finalist.estimate.low,
                      finalist.estimate.high, finalist.rounds);
-}
-
-/// A string is written bare, as the kernel saw it, unless it could reach past its own line.
-std::string macro_text(const Value& value) {
-  const std::string text = value.text();
-  const bool unruly = text.find_first_of("\r\n\\") != std::string::npos ||
-                      text.find("/*") != std::string::npos || text.find("//") != std::string::npos;
-  return unruly ? json_string(text) : text;
 }
 
 }  // namespace
@@ -115,21 +106,6 @@ std::string search_json(const SearchOutcome& outcome) {
     return fmt::format("\n  \"{}\": {}", member.first, member.second);
   });
   return json.insert(json.size() - 1, "\n") + '\n';
-}
-
-std::string winner_header(const SearchOutcome& outcome) {
-  const Finalist& winner = outcome.finalists.at(0);
-  const Experiment& experiment = outcome.results.experiment;
-  const std::string& objective = outcome.results.objectives.front().metric;
-  std::string header =
-      fmt::format("// Tilewise's best configuration of {} on {}.\n// {} is {}.\n#pragma once\n\n",
-                  json_string(experiment.kernel), json_string(experiment.device),
-                  json_string(objective), metric_text(objective, winner.estimate.median));
-  for (const std::string& name : outcome.results.parameters) {
-    header +=
-        fmt::format("#define {} {}\n", macro_name(name), macro_text(winner.configuration.at(name)));
-  }
-  return header;
 }
 
 }  // namespace tilewise::report
