@@ -1,10 +1,14 @@
 import contextlib
 import json
+import select
+import signal
 import socket
 import threading
 from typing import Any
 
 from tilewise.ray_bridge._lines import PROTOCOL_VERSION, WORKER_DESCRIPTOR, Refusal, encode
+
+_SHUTDOWN_SECONDS = 15
 
 
 def _open_bridge(settings: dict[str, Any], cleanup: contextlib.ExitStack) -> dict[str, Any]:
@@ -25,9 +29,18 @@ def _open_bridge(settings: dict[str, Any], cleanup: contextlib.ExitStack) -> dic
     return {"reply": "done", "seats": [[seat.place.node, seat.cores] for seat in seats]}
 
 
+def _end_soon_after(lifeline: socket.socket) -> None:
+    """Ray's calls can block for minutes when a node has gone, even in starting or stopping."""
+    hangup = select.poll()
+    hangup.register(lifeline, select.POLLRDHUP)
+    hangup.poll()
+    signal.alarm(_SHUTDOWN_SECONDS)
+
+
 def main() -> None:
     lifeline = socket.socket(fileno=WORKER_DESCRIPTOR)
     lifeline.set_inheritable(False)
+    threading.Thread(target=_end_soon_after, args=(lifeline,), daemon=True).start()
     with lifeline.makefile("rb") as lines, contextlib.ExitStack() as cleanup:
         try:
             reply = _open_bridge(json.loads(lines.readline()), cleanup)

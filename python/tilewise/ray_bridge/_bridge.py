@@ -19,7 +19,6 @@ from tilewise.ray_bridge._lines import Message, Refusal, encode
 from tilewise.ray_bridge._node import Measurer, Place, carry_out
 
 _STARTUP_SECONDS = 120
-_CLEANUP_SECONDS = 5
 
 _remote_measurer: Any = ray.remote(Measurer)
 _remote_build: Any = ray.remote(carry_out)
@@ -117,7 +116,7 @@ class _Call(socketserver.StreamRequestHandler):
         opening, request = map(json.loads, lines)
         seat = self.server.seats[request["seat"]]
         pending = seat.submit(opening, request)
-        while not ray.wait([pending], timeout=0.2)[0]:
+        while not ray.wait([pending], timeout=0.1)[0]:
             if select.select([self.connection], [], [], 0)[0]:  # the command has hung up
                 if request["verb"] == "build":
                     ray.cancel(pending, force=True)
@@ -134,7 +133,8 @@ class _Call(socketserver.StreamRequestHandler):
 
 
 class Bridge(socketserver.ThreadingUnixStreamServer):
-    daemon_threads = True
+    """Closing it waits for the calls, since Ray must not be shut down under them."""
+
     request_queue_size = 4096
 
     def __init__(self, path: str, seats: list[Seat]) -> None:
@@ -147,8 +147,3 @@ class Bridge(socketserver.ThreadingUnixStreamServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exc_info()[1], ConnectionError):
             super().handle_error(request, client_address)
-
-    def server_close(self) -> None:
-        super().server_close()
-        removals = [seat.actor.discard.remote([""]) for seat in self.seats]
-        ray.wait(removals, num_returns=len(removals), timeout=_CLEANUP_SECONDS)

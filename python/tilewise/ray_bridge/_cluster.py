@@ -41,6 +41,8 @@ def _check_reachable(address: str) -> None:
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[None]:
     is_private = address == "local"
+    # Otherwise a call that comes after the shutdown connects again, or starts a whole cluster.
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
     with private_startup() if is_private else contextlib.nullcontext():
         import ray
 

@@ -78,11 +78,20 @@ def carry_out(place: Place, opening: Message, request: Message) -> Message:
     return _supervisors[key].ask(request)
 
 
+def _remove_after_this_process(folder: str) -> subprocess.Popen[bytes]:
+    """Ray ends an actor by killing it and its children, so this is left to a grandchild."""
+    script = 'exec 3<&0; { read -r _ <&3; sleep 1; rm -rf "$0"; } &'
+    return subprocess.Popen(
+        ["/bin/sh", "-c", script, folder], stdin=subprocess.PIPE, start_new_session=True
+    )
+
+
 class Measurer:
     """The actor that holds a GPU or, in a cluster without any, all of a node's seats."""
 
     def __init__(self, executable: str) -> None:
         self._folder = tempfile.mkdtemp(prefix="tilewise-ray-")
+        self._remover = _remove_after_this_process(self._folder)
         self._place = Place(
             node=ray.get_runtime_context().get_node_id(),
             host=socket.gethostname(),
@@ -98,6 +107,6 @@ class Measurer:
         return carry_out(place, opening, request)
 
     def discard(self, names: list[str]) -> None:
-        """Removes those builds' folders, or with "" the folder of them all."""
+        """Removes those builds' folders."""
         for name in names:
             shutil.rmtree(Path(self._folder, name), ignore_errors=True)
