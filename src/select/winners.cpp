@@ -50,8 +50,9 @@ Winners::Winners(const std::string& product) {
     if (entry.path().extension() != ".csv") continue;
     try {
       const Table table = Table::read(entry.path(), {"format"});
-      if (table.rows() != 1 || table.integer(0, table.column("format")) != winner_format_version) {
-        reject("{}: expected one row of format {}", table.origin(), winner_format_version);
+      if (table.rows() != 1) reject("{}: expected one row", table.origin());
+      if (table.integer(0, table.column("format")) > winner_format_version) {
+        reject("{} is from a newer release; upgrade Tilewise", table.origin());
       }
       by_problem_[gemm::csv_cells(gemm::problems_in(table).front())] = {
           gemm::configs_in(table).front(), table.real(0, table.column("us")), entry.path()};
