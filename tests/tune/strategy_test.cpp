@@ -100,6 +100,16 @@ TEST_P(EveryStrategy, SearchesEveryKindOfParameterInAnUnlistedSpace) {
   EXPECT_EQ(run(space, 30, {.budget = 30}, 3).size(), 30);
 }
 
+TEST(Strategy, FindsTheLastConfigurationsOfAnUnlistedSpace) {
+  const Space space(
+      {Parameter::integer("a", 1, 100'000'000), Parameter::integer("b", 1, 100'000'000)},
+      {Expression("a + b <= 20")});
+  ASSERT_FALSE(space.listed());
+  constexpr std::size_t valid = 19 * 20 / 2;
+  EXPECT_EQ(suggestions(*make_strategy("random", space), space, valid, scrambled_cost).size(),
+            valid);
+}
+
 TEST_P(EveryStrategy, FollowsItsSeed) {
   const auto first = run(grid_space(), 25, {.seed = 1});
   EXPECT_TRUE(first == run(grid_space(), 25, {.seed = 1}));

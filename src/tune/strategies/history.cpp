@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "base/error.hpp"
@@ -122,11 +123,33 @@ std::optional<Point> History::fresh() {
     }
     return {};
   }
-  // An unlisted space gives no sign of running out but this.
-  constexpr int tries = 200;
-  for (int attempt = 0; attempt < tries; ++attempt) {
+  if (is_exhausted_) return {};
+  // An unlisted space gives no sign of running out, and may seldom draw what is left of it. Where
+  // draws are even, ten for each seen point miss a last one once in 20,000 searches.
+  constexpr std::size_t first_draws = 200;
+  constexpr std::size_t draws_per_seen = 10;
+  std::optional<Point> point = fresh_by_draws(first_draws);
+  if (!point) point = fresh_neighbour();
+  if (!point) point = fresh_by_draws(draws_per_seen * told_.size());
+  is_exhausted_ = !point;
+  return point;
+}
+
+std::optional<Point> History::fresh_by_draws(std::size_t draws) {
+  for (std::size_t draw = 0; draw < draws; ++draw) {
     Point point = space_.sample_point(random_);
     if (!seen(point)) return point;
+  }
+  return {};
+}
+
+std::optional<Point> History::fresh_neighbour() const {
+  for (const std::vector<Point>* points : {&pending_, &points_}) {
+    for (const Point& point : std::views::reverse(*points)) {
+      for (const Point& neighbour : space_.neighbours(point)) {
+        if (!seen(neighbour)) return neighbour;
+      }
+    }
   }
   return {};
 }

@@ -56,6 +56,9 @@ class History {
 
  private:
   void blend_objectives();
+  std::optional<Point> fresh_by_draws(std::size_t draws);
+  /// Of any seen point.
+  std::optional<Point> fresh_neighbour() const;
 
   Space space_;
   Random random_;
@@ -69,6 +72,7 @@ class History {
   Run best_ = 0;
   /// Once most of a listed space has been seen: the numbers of the rest.
   std::optional<std::vector<std::uint64_t>> remainder_;
+  bool is_exhausted_ = false;
 };
 
 }  // namespace tilewise::search
