@@ -43,7 +43,12 @@ struct XgboostApi {
     library->bind(create_booster, "XGBoosterCreate");
     library->bind(free_booster, "XGBoosterFree");
     library->bind(set_parameter, "XGBoosterSetParam");
-    library->bind(boost, "XGBoosterBoostOneIter");
+    // XGBoost 2.1 deprecates the second for the first, and warns of it.
+    if (library->find("XGBoosterTrainOneIter") != nullptr) {
+      library->bind(train, "XGBoosterTrainOneIter");
+    } else {
+      library->bind(boost, "XGBoosterBoostOneIter");
+    }
     library->bind(predict, "XGBoosterPredict");
     library->bind(dump, "XGBoosterDumpModelEx");
   }
@@ -58,12 +63,20 @@ struct XgboostApi {
   int (*create_booster)(void* const* matrices, Size count, void**) = nullptr;
   int (*free_booster)(void*) = nullptr;
   int (*set_parameter)(void*, const char* name, const char* value) = nullptr;
+  int (*train)(void*, void* matrix, int round, const char* gradients,
+               const char* curvatures) = nullptr;
   int (*boost)(void*, void* matrix, float* gradients, float* curvatures, Size) = nullptr;
   int (*predict)(void*, void* matrix, int options, unsigned trees, int training, Size*,
                  const float**) = nullptr;
   int (*dump)(void*, const char* names, int statistics, const char* format, Size*,
               const char***) = nullptr;
 };
+
+/// A column of floats, described as NumPy would.
+std::string array_interface(std::span<const float> values) {
+  return fmt::format(R"({{"data": [{}, true], "shape": [{}, 1], "typestr": "<f4", "version": 3}})",
+                     reinterpret_cast<std::uintptr_t>(values.data()), values.size());
+}
 
 class Booster {
  public:
@@ -89,9 +102,13 @@ class Booster {
     set("seed", options.seed % std::numeric_limits<int>::max());
   }
 
-  void grow(Slopes& slopes) {
-    api_.check(api_.boost(booster_.get(), matrix_.get(), slopes.gradients.data(),
-                          slopes.curvatures.data(), slopes.gradients.size()));
+  void grow(int round, Slopes& slopes) {
+    api_.check(api_.train != nullptr
+                   ? api_.train(booster_.get(), matrix_.get(), round,
+                                array_interface(slopes.gradients).c_str(),
+                                array_interface(slopes.curvatures).c_str())
+                   : api_.boost(booster_.get(), matrix_.get(), slopes.gradients.data(),
+                                slopes.curvatures.data(), slopes.gradients.size()));
   }
 
   /// Valid until the next call.
@@ -175,7 +192,7 @@ double boost_forest(Examples all, const TrainingOptions& options, Forest& forest
   Progress progress("Growing trees", options.rounds);
   for (int round = 0; round < options.rounds; ++round, progress.advance()) {
     loss_slopes(options.loss, sample, scores, slopes);
-    booster.grow(slopes);
+    booster.grow(round, slopes);
     const std::span<const float> grown = booster.scores();
     for (std::size_t i = 0; i < scores.size(); ++i) scores[i] = inherited[i] + grown[i];
   }
