@@ -16,9 +16,7 @@ include(cmake/Layer.cmake)
 
 # Each layer uses only those before it.
 foreach(layer base space store device cuda measure gemm select blas tune learn doe report cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
 
 include(cmake/Install.cmake)

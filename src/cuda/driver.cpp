@@ -111,12 +111,6 @@ int device_attribute(int device, DeviceAttribute attribute) {
   return value;
 }
 
-std::size_t device_memory_bytes(int device) {
-  std::size_t bytes = 0;
-  check(driver().device_total_mem(&bytes, device), "reading the GPU's memory size");
-  return bytes;
-}
-
 int compute_capability(int device) {
   return 10 * device_attribute(device, DeviceAttribute::compute_capability_major) +
          device_attribute(device, DeviceAttribute::compute_capability_minor);

@@ -41,7 +41,6 @@ inline void check(Result result, std::string_view what) {
 int device_count();
 std::string device_name(int device);
 int device_attribute(int device, DeviceAttribute attribute);
-std::size_t device_memory_bytes(int device);
 /// 90 for Hopper.
 int compute_capability(int device);
 /// What to compile for, with the device's own instructions where it has any: "sm_80", "sm_90a".

@@ -29,51 +29,31 @@ using StreamHandle = CUstream_st*;
 
 enum class Result {
   success = 0,
-  invalid_value = 1,
   out_of_memory = 2,
-  no_device = 100,
   invalid_image = 200,
-  invalid_context = 201,
   no_binary_for_gpu = 209,
   not_found = 500,
   not_ready = 600,
-  illegal_address = 700,
-  launch_out_of_resources = 701,
-  invalid_cluster_size = 912,
 };
 
 enum class DeviceAttribute {
-  max_threads_per_block = 1,
-  max_shared_memory_per_block = 8,
-  warp_size = 10,
-  max_registers_per_block = 12,
   clock_rate_khz = 13,
   multiprocessor_count = 16,
-  pci_bus_id = 33,
-  pci_device_id = 34,
   memory_clock_rate_khz = 36,
   global_memory_bus_width = 37,
   l2_cache_size = 38,
   max_threads_per_multiprocessor = 39,
-  pci_domain_id = 50,
   compute_capability_major = 75,
   compute_capability_minor = 76,
   max_shared_memory_per_multiprocessor = 81,
-  max_registers_per_multiprocessor = 82,
   max_shared_memory_per_block_optin = 97,
-  max_blocks_per_multiprocessor = 106,
-  reserved_shared_memory_per_block = 111,
-  cluster_launch = 120,
 };
 
 enum class FunctionAttribute {
   max_threads_per_block = 0,
   shared_size_bytes = 1,
-  local_size_bytes = 3,
   num_regs = 4,
   max_dynamic_shared_size_bytes = 8,
-  preferred_shared_memory_carveout = 9,
-  non_portable_cluster_size_allowed = 14,
 };
 
 enum class CaptureMode { global, thread_local_only, relaxed };
@@ -89,7 +69,6 @@ struct Dim3 {
 };
 
 enum class LaunchAttributeId {
-  cooperative = 2,
   cluster_dimension = 4,
   programmatic_stream_serialization = 6,
 };
@@ -117,10 +96,6 @@ struct alignas(128) TensorMap {
 enum class TensorMapType {
   uint8 = 0,
   uint16 = 1,
-  uint32 = 2,
-  float16 = 6,
-  float32 = 7,
-  bfloat16 = 9,
   tfloat32 = 11,
 };
 enum class TensorMapInterleave { none };
@@ -135,12 +110,10 @@ enum class TensorMapFill { zeros };
   X(init, cuInit, (unsigned flags)) \
   X(get_error_name, cuGetErrorName, (Result, const char**)) \
   X(get_error_string, cuGetErrorString, (Result, const char**)) \
-  X(device_get, cuDeviceGet, (int* device, int ordinal)) \
   X(device_get_count, cuDeviceGetCount, (int*)) \
   X(device_get_name, cuDeviceGetName, (char* name, int size, int device)) \
   X(device_get_pci_bus_id, cuDeviceGetPCIBusId, (char* id, int size, int device)) \
   X(device_get_attribute, cuDeviceGetAttribute, (int*, DeviceAttribute, int device)) \
-  X(device_total_mem, cuDeviceTotalMem_v2, (std::size_t*, int device)) \
   X(device_primary_ctx_retain, cuDevicePrimaryCtxRetain, (ContextHandle*, int device)) \
   X(ctx_get_current, cuCtxGetCurrent, (ContextHandle*)) \
   X(ctx_set_current, cuCtxSetCurrent, (ContextHandle)) \
@@ -154,18 +127,12 @@ enum class TensorMapFill { zeros };
   X(mem_free, cuMemFree_v2, (void*)) \
   X(memcpy_to_device, cuMemcpyHtoD_v2, (void* to, const void* from, std::size_t)) \
   X(memcpy_to_host, cuMemcpyDtoH_v2, (void* to, const void* from, std::size_t)) \
-  X(memcpy_async, cuMemcpyAsync, (void* to, const void* from, std::size_t, StreamHandle)) \
   X(memset_d8, cuMemsetD8_v2, (void*, std::uint8_t, std::size_t count)) \
-  X(memset_d16, cuMemsetD16_v2, (void*, std::uint16_t, std::size_t count)) \
-  X(memset_d32, cuMemsetD32_v2, (void*, std::uint32_t, std::size_t count)) \
   X(memset_d8_async, cuMemsetD8Async, (void*, std::uint8_t, std::size_t count, StreamHandle)) \
-  X(memset_d16_async, cuMemsetD16Async, (void*, std::uint16_t, std::size_t count, StreamHandle)) \
-  X(memset_d32_async, cuMemsetD32Async, (void*, std::uint32_t, std::size_t count, StreamHandle)) \
   X(stream_create, cuStreamCreate, (StreamHandle*, unsigned flags)) \
   X(stream_destroy, cuStreamDestroy_v2, (StreamHandle)) \
   X(stream_query, cuStreamQuery, (StreamHandle)) \
   X(stream_synchronize, cuStreamSynchronize, (StreamHandle)) \
-  X(stream_wait_event, cuStreamWaitEvent, (StreamHandle, EventHandle, unsigned flags)) \
   X(stream_get_ctx, cuStreamGetCtx, (StreamHandle, ContextHandle*)) \
   X(stream_is_capturing, cuStreamIsCapturing, (StreamHandle, CaptureStatus*)) \
   X(stream_begin_capture, cuStreamBeginCapture_v2, (StreamHandle, CaptureMode)) \

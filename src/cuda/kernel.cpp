@@ -9,6 +9,12 @@ LaunchAttribute cluster_attribute(Dim3 cluster) {
   return {LaunchAttributeId::cluster_dimension, {cluster.x, cluster.y, cluster.z}};
 }
 
+/// Graphs gained dependent edges in CUDA 12.3. Before it, kernels launch the ordinary way.
+bool captures_dependent_launch() {
+  static const bool captures = driver_version() >= 12030;
+  return captures;
+}
+
 std::string describe_extents(Dim3 extents) {
   return fmt::format("{}x{}x{}", extents.x, extents.y, extents.z);
 }
@@ -31,11 +37,6 @@ Kernel::Kernel(const std::string& cubin, std::string name, const KernelOptions& 
                                  static_cast<int>(options.shared_bytes)),
           fmt::format("giving {} {} bytes of shared memory", name_, options.shared_bytes));
   }
-  if (options.non_portable_cluster) {
-    check(
-        api.func_set_attribute(function_, FunctionAttribute::non_portable_cluster_size_allowed, 1),
-        "allowing clusters of more than eight blocks");
-  }
 }
 
 void Kernel::launch_with(const Launch& launch, std::span<const void* const> arguments) const {
@@ -44,7 +45,7 @@ void Kernel::launch_with(const Launch& launch, std::span<const void* const> argu
   if (launch.cluster.x * launch.cluster.y * launch.cluster.z != 1) {
     attributes[count++] = cluster_attribute(launch.cluster);
   }
-  if (launch.dependent) {
+  if (launch.dependent && captures_dependent_launch()) {
     attributes[count++] = {LaunchAttributeId::programmatic_stream_serialization, {1}};
   }
   const LaunchConfig config{launch.grid,   launch.block, launch.shared_bytes,

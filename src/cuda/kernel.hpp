@@ -24,8 +24,6 @@ struct Launch {
 struct KernelOptions {
   /// The most dynamic shared memory that a launch will ask for.
   unsigned shared_bytes = 0;
-  /// Allows clusters of more than eight blocks.
-  bool non_portable_cluster = false;
 };
 
 /// A kernel loaded in the current context, which must also be current when it is launched. Loading

@@ -157,8 +157,8 @@ SharedLibrary open_toolkit_library(const ToolkitLibrary& library) {
   }
   fail(
       "{} (lib{}.so, of CUDA 12.3 or later) is not on the loader's path, in CUDA_HOME or "
-      "/usr/local/cuda, or in "
-      "the Python environment; install the CUDA toolkit, run 'pip install {}{}', or set {}",
+      "/usr/local/cuda, or in the Python environment; install the CUDA toolkit, run "
+      "'pip install {}{}', or set {}",
       library.title, library.stem, library.wheel, driver_supports(13) ? "" : "-cu12",
       library.variable);
 }

@@ -42,8 +42,6 @@ std::string escape_html(std::string_view text) {
   return escaped;
 }
 
-Html paragraph(std::string_view text) { return {fmt::format("<p>{}</p>", escape_html(text))}; }
-
 Html html_table(const ResultTable& table) {
   const std::vector<Column>& columns = table.columns();
   std::vector<std::string_view> classes;

@@ -23,7 +23,6 @@ struct Html {
 /// Safe between tags, and in a quoted attribute.
 std::string escape_html(std::string_view text);
 
-Html paragraph(std::string_view text);
 Html html_table(const ResultTable& table);
 /// Short names and values, side by side.
 Html chips(const std::vector<std::pair<std::string, std::string>>& pairs);

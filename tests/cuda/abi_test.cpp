@@ -59,71 +59,40 @@ TEST(Abi, StructsHaveTheSameLayout) {
 
 TEST(Abi, ConstantsHaveTheSameValues) {
   SAME(Result::success, CUDA_SUCCESS);
-  SAME(Result::invalid_value, CUDA_ERROR_INVALID_VALUE);
   SAME(Result::out_of_memory, CUDA_ERROR_OUT_OF_MEMORY);
-  SAME(Result::no_device, CUDA_ERROR_NO_DEVICE);
   SAME(Result::invalid_image, CUDA_ERROR_INVALID_IMAGE);
-  SAME(Result::invalid_context, CUDA_ERROR_INVALID_CONTEXT);
   SAME(Result::no_binary_for_gpu, CUDA_ERROR_NO_BINARY_FOR_GPU);
   SAME(Result::not_found, CUDA_ERROR_NOT_FOUND);
   SAME(Result::not_ready, CUDA_ERROR_NOT_READY);
-  SAME(Result::illegal_address, CUDA_ERROR_ILLEGAL_ADDRESS);
-  SAME(Result::launch_out_of_resources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
-  SAME(Result::invalid_cluster_size, CUDA_ERROR_INVALID_CLUSTER_SIZE);
-  SAME(DeviceAttribute::max_threads_per_block, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-  SAME(DeviceAttribute::max_shared_memory_per_block,
-       CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
-  SAME(DeviceAttribute::warp_size, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
-  SAME(DeviceAttribute::max_registers_per_block, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK);
   SAME(DeviceAttribute::clock_rate_khz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
   SAME(DeviceAttribute::multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-  SAME(DeviceAttribute::pci_bus_id, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID);
-  SAME(DeviceAttribute::pci_device_id, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID);
   SAME(DeviceAttribute::memory_clock_rate_khz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
   SAME(DeviceAttribute::global_memory_bus_width, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
   SAME(DeviceAttribute::l2_cache_size, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
   SAME(DeviceAttribute::max_threads_per_multiprocessor,
        CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
-  SAME(DeviceAttribute::pci_domain_id, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID);
   SAME(DeviceAttribute::compute_capability_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   SAME(DeviceAttribute::compute_capability_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   SAME(DeviceAttribute::max_shared_memory_per_multiprocessor,
        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
-  SAME(DeviceAttribute::max_registers_per_multiprocessor,
-       CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR);
   SAME(DeviceAttribute::max_shared_memory_per_block_optin,
        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
-  SAME(DeviceAttribute::max_blocks_per_multiprocessor,
-       CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR);
-  SAME(DeviceAttribute::reserved_shared_memory_per_block,
-       CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
-  SAME(DeviceAttribute::cluster_launch, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
   SAME(FunctionAttribute::max_threads_per_block, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   SAME(FunctionAttribute::shared_size_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
-  SAME(FunctionAttribute::local_size_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
   SAME(FunctionAttribute::num_regs, CU_FUNC_ATTRIBUTE_NUM_REGS);
   SAME(FunctionAttribute::max_dynamic_shared_size_bytes,
        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
-  SAME(FunctionAttribute::preferred_shared_memory_carveout,
-       CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);
-  SAME(FunctionAttribute::non_portable_cluster_size_allowed,
-       CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
   SAME(CaptureMode::global, CU_STREAM_CAPTURE_MODE_GLOBAL);
   SAME(CaptureMode::thread_local_only, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   SAME(CaptureMode::relaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
   SAME(CaptureStatus::none, CU_STREAM_CAPTURE_STATUS_NONE);
   SAME(CaptureStatus::active, CU_STREAM_CAPTURE_STATUS_ACTIVE);
   SAME(CaptureStatus::invalidated, CU_STREAM_CAPTURE_STATUS_INVALIDATED);
-  SAME(LaunchAttributeId::cooperative, CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
   SAME(LaunchAttributeId::cluster_dimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
   SAME(LaunchAttributeId::programmatic_stream_serialization,
        CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
   SAME(TensorMapType::uint8, CU_TENSOR_MAP_DATA_TYPE_UINT8);
   SAME(TensorMapType::uint16, CU_TENSOR_MAP_DATA_TYPE_UINT16);
-  SAME(TensorMapType::uint32, CU_TENSOR_MAP_DATA_TYPE_UINT32);
-  SAME(TensorMapType::float16, CU_TENSOR_MAP_DATA_TYPE_FLOAT16);
-  SAME(TensorMapType::float32, CU_TENSOR_MAP_DATA_TYPE_FLOAT32);
-  SAME(TensorMapType::bfloat16, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16);
   SAME(TensorMapType::tfloat32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
   SAME(TensorMapInterleave::none, CU_TENSOR_MAP_INTERLEAVE_NONE);
   SAME(TensorMapSwizzle::none, CU_TENSOR_MAP_SWIZZLE_NONE);

@@ -41,7 +41,7 @@ TEST(KernelSources, Compile) {
 TEST(GpuDriver, DescribesTheDeviceFromAnyThread) {
   SKIP_WITHOUT_GPU();
   EXPECT_NE(device_name(0), "");
-  EXPECT_LT(free_memory_bytes(), device_memory_bytes(0));
+  EXPECT_GT(free_memory_bytes(), 0);
   const Stream stream;
   const std::uint64_t id = context_id(current_context());
   std::jthread([&] {
@@ -83,8 +83,7 @@ TEST(GpuKernel, AFailedCaptureLeavesTheStreamUsable) {
 TEST(GpuKernel, LaunchesDependentClustersWithLargeSharedMemory) {
   SKIP_WITHOUT_HOPPER();
   constexpr unsigned shared_bytes = 200 * 1024;
-  const Kernel kernel(compiled_here(cluster_source),
-                      {.shared_bytes = shared_bytes, .non_portable_cluster = true});
+  const Kernel kernel(compiled_here(cluster_source), {.shared_bytes = shared_bytes});
   const DeviceBuffer sizes(8 * sizeof(unsigned));
   const Launch launch{.grid = {8}, .cluster = {4}, .shared_bytes = shared_bytes, .dependent = true};
   kernel.launch(launch, sizes.data());
