@@ -29,7 +29,8 @@ constexpr const char* watchdog_script = R"sh(
 trap '' HUP INT TERM
 exec 2>/dev/null
 family() {
-  kill -s STOP "$1"
+  # Another watchdog must live to kill its own family, whose members we may not all find.
+  if grep -qxz family-watchdog "/proc/$1/cmdline"; then return; fi
   echo "$1 -$1"
   for status in $(grep -ls "^PPid:.$1\$" /proc/[0-9]*/status); do
     status=${status#/proc/}
@@ -223,7 +224,7 @@ void Process::start_watchdog() {
   lifeline_ = Descriptor(ends[0]);
   Descriptor theirs(ends[1]);
   watchdog_ = std::make_unique<Process>(
-      Invocation{{shell, "-c", watchdog_script, "watchdog"}},
+      Invocation{{shell, "-c", watchdog_script, "family-watchdog"}},
       std::map<int, int>{{STDIN_FILENO, theirs.get()}, {STDOUT_FILENO, theirs.get()}},
       IfOrphaned::left_to_end);
   theirs.close();
