@@ -47,19 +47,43 @@ def two_nodes():
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))  # Ray writes a token there.
     monkeypatch.setenv("TILEWISE_PYTHON", sys.executable)
     monkeypatch.setenv("TILEWISE_STORE", str(tmp_path / "store.db"))
 
 
 def start(*arguments):
-    command = [TILEWISE, *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    """It prints to files, since a pipe that nobody reads would stop it once full."""
+    with Path("out").open("w") as out, Path("err").open("w") as err:
+        environment = {**os.environ, "DRIVEN_IN": str(Path.cwd())}
+        command = [TILEWISE, *map(str, arguments)]
+        return subprocess.Popen(command, stdout=out, stderr=err, env=environment)
 
 
-def finish(process):
-    out, err = process.communicate(timeout=1200)
-    assert process.returncode == 0, err
-    return out, err
+def errors():
+    return Path("err").read_text()
+
+
+def finish(process, status=0):
+    assert process.wait(1200) == status, errors()
+    return Path("out").read_text(), errors()
+
+
+def processes_with(variable):
+    mark = f"{variable}={Path.cwd()}".encode()
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if mark in (process / "environ").read_bytes().split(b"\0"):
+                found.append(process.name)
+    return found
+
+
+def kill(driver):
+    """Waits until the bridge, and every command that the driver had started on a node, has gone."""
+    driver.kill()
+    driver.wait()
+    wait_until(lambda: not processes_with("DRIVEN_IN") and not processes_with("RUN_IN"))
 
 
 def stored():
@@ -82,7 +106,7 @@ def assert_each_stored_once(count):
 def wait_until(condition, process=None):
     deadline = time.monotonic() + 240
     while not condition():
-        assert process is None or process.poll() is None, process.communicate()
+        assert process is None or process.poll() is None, errors()
         assert time.monotonic() < deadline
         time.sleep(0.05)
 
@@ -92,7 +116,8 @@ def calls():
 
 
 def command_spec(count, seconds, builds=True):
-    command = {"Run": f'echo "$NODE" {{x}} $PPID >> calls; sleep {seconds}; echo time: {{x}}'}
+    command = {"Run": f'echo "$NODE" {{x}} >> calls; sleep {seconds}; echo time: {{x}}'}
+    command["Environment"] = {"RUN_IN": str(Path.cwd())}
     if builds:
         command["Build"] = 'echo "$NODE" {x} > {dir}/built'
         command["Run"] = 'grep -qx "$NODE "{x} {dir}/built || exit 1; ' + command["Run"]
@@ -109,16 +134,17 @@ def command_spec(count, seconds, builds=True):
 
 def test_a_command_search_outlives_a_node_and_then_its_driver(two_nodes):
     cluster, second = two_nodes
-    arguments = ("tune", command_spec(40, 0.5), "--ray", cluster.address, "--retime", 1)
+    # The last two runs hang until the driver has been killed.
+    spec = command_spec(40, "$(test {x} -lt 39 -o -e killed && echo 0.5 || echo 999)")
+    arguments = ("tune", spec, "--ray", cluster.address, "--retime", 1, "--timeout", 999)
     driver = start(*arguments)
     wait_until(lambda: sum(call.startswith("second") for call in calls()) >= 2, driver)
     cluster.remove_node(second, allow_graceful=False)
-    wait_until(lambda: len(stored()) >= 38, driver)
-    driver.kill()
-    assert "the others take over" in driver.communicate()[1]
+    wait_until(lambda: "the others take over" in errors() and len(stored()) >= 20, driver)
+    kill(driver)
+    assert "raylet" not in errors()
     finished = len(stored())
-    workers = [Path("/proc", call.split()[-1], "exe") for call in calls()]
-    wait_until(lambda: not any(worker.exists() for worker in workers))
+    Path("killed").touch()
 
     out, err = finish(start(*arguments, "--format", "json"))
     assert f"resuming from {finished} results" in err
@@ -134,8 +160,7 @@ def test_an_opencl_search_outlives_a_node_and_then_its_driver(two_nodes):
     wait_until(lambda: len(stored()) >= 3, driver)
     cluster.remove_node(second, allow_graceful=False)
     wait_until(lambda: len(stored()) >= 20, driver)
-    driver.kill()
-    driver.communicate()
+    kill(driver)
     assert "resuming from" in finish(start(*arguments, "--retime", 1))[1]
     assert_each_stored_once(24)
 
@@ -165,12 +190,22 @@ def test_a_private_cluster_starts_and_stops():
     assert_each_stored_once(4)
 
 
+def test_a_private_cluster_and_its_folders_go_with_a_driver_that_is_killed_mid_build():
+    spec = json.loads(Path(command_spec(8, 0)).read_text())
+    spec["CommandSpecification"]["Build"] = "echo {dir} >> calls; sleep 999"
+    Path("spec.json").write_text(json.dumps(spec))
+    driver = start("tune", "spec.json", "--ray", "local", "--jobs", 4)
+    wait_until(calls, driver)
+    kill(driver)
+    assert not any(sign in errors() for sign in ("Traceback", "Ray cluster", "Ray instance"))
+    assert not Path(calls()[0]).parent.exists()
+
+
 def test_a_wrong_address_is_refused():
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         driver = start("tune", command_spec(4, 0), "--ray", f"127.0.0.1:{silent.getsockname()[1]}")
-        assert "nothing answers" in driver.communicate(timeout=60)[1]
-    assert driver.returncode == 1
+        assert "nothing answers" in finish(driver, status=1)[1]
 
 
 def test_eight_workers_are_over_six_and_a_half_times_as_fast_as_one(two_nodes):

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 import select
 import signal
 import socket
@@ -29,21 +30,25 @@ def _open_bridge(settings: dict[str, Any], cleanup: contextlib.ExitStack) -> dic
     return {"reply": "done", "seats": [[seat.place.node, seat.cores] for seat in seats]}
 
 
-def _end_soon_after(lifeline: socket.socket) -> None:
-    """Ray's calls can block for minutes when a node has gone, even in starting or stopping."""
+def _end_after(lifeline: socket.socket, address: str) -> None:
     hangup = select.poll()
     hangup.register(lifeline, select.POLLRDHUP)
     hangup.poll()
+    if address != "local" and not address.startswith("ray://"):
+        os._exit(0)  # The cluster ends a job when its driver goes, and `ray.shutdown` is slow.
+    # Ray's calls can block for minutes, even in starting or stopping.
     signal.alarm(_SHUTDOWN_SECONDS)
 
 
 def main() -> None:
     lifeline = socket.socket(fileno=WORKER_DESCRIPTOR)
     lifeline.set_inheritable(False)
-    threading.Thread(target=_end_soon_after, args=(lifeline,), daemon=True).start()
     with lifeline.makefile("rb") as lines, contextlib.ExitStack() as cleanup:
+        settings = json.loads(lines.readline())
+        watch = (lifeline, settings["address"])
+        threading.Thread(target=_end_after, args=watch, daemon=True).start()
         try:
-            reply = _open_bridge(json.loads(lines.readline()), cleanup)
+            reply = _open_bridge(settings, cleanup)
         except Refusal as refusal:
             reply = {"reply": "failed", "message": str(refusal)}
         with contextlib.suppress(ConnectionError):
