@@ -64,6 +64,10 @@ def lines_of(path):
     return Path(path).read_text().splitlines() if Path(path).exists() else []
 
 
+def names_in(folder):
+    return sorted(entry.name for entry in Path(folder).iterdir())
+
+
 def write_json(name, content):
     Path(name).write_text(json.dumps(content))
     return name

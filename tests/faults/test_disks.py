@@ -10,6 +10,7 @@ from harness import (
     TILEWISE,
     csv_rows,
     lines_of,
+    names_in,
     run,
     skip_without_nvrtc,
     start,
@@ -49,7 +50,7 @@ class SmallDisk:
 
 @pytest.fixture
 def disk():
-    os.mkdir("disk")
+    Path("disk").mkdir()
     script = "exec unshare -rm sh -c 'mount -t tmpfs -o size=2m none disk && echo mounted && cat'"
     with subprocess.Popen(
         script, shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -146,7 +147,7 @@ def test_a_collection_that_fills_the_disk_says_so_and_resumes(disk, monkeypatch)
     results = stored(disk.path / "db")
     assert len(results) == len(set(results)) == 100
     assert sum(line.startswith("run") for line in lines_of("log")) <= 101
-    assert os.listdir(disk.path) == ["db"]
+    assert names_in(disk.path) == ["db"]
 
 
 def test_a_build_that_finds_no_room_is_not_held_against_its_configuration(disk, monkeypatch):
@@ -184,7 +185,7 @@ def test_an_output_that_finds_no_room_leaves_the_old_one(disk):
     arguments = ("tune", write_spec({"Run": "true {x}"}, x=[1]), "--report", "disk/page.html")
     assert "cannot write disk/page.html: No space" in disk.tilewise(*arguments, status=1).stderr
     assert (disk.path / "page.html").read_text() == "the old page"
-    assert sorted(os.listdir(disk.path)) == ["ballast", "page.html"]
+    assert names_in(disk.path) == ["ballast", "page.html"]
 
 
 def test_a_read_only_store_is_read_and_a_search_stops_before_it_runs_anything(disk):

@@ -99,7 +99,7 @@ def test_a_study(file):
     found = {row["term"]: float(row["effect"]) for row in effects}
     assert found == pytest.approx({"tile": -224, "unroll": -30, "tile:unroll": 0})
 
-    os.remove("results/run_4.json")
+    Path("results/run_4.json").unlink()
     assert tilewise("doe", "run", *study, "--dry-run").stdout == "run 4: tile=16 unroll=4\n"
     assert "with the device 'Example CPU'" in tilewise("doe", "run", *study, status=2).stderr
 
@@ -157,7 +157,7 @@ def test_a_newer_model_is_refused(kind):
 def test_a_newer_study_is_refused(name):
     os.chdir(copy_of(versions("study")[-1]))
     raise_version(Path("results", name), '"version": ?')
-    os.remove("results/run_4.json")
+    Path("results/run_4.json").unlink()
     assert "upgrade Tilewise" in tilewise("doe", "run", "--config", "study.json", status=2).stderr
 
 

@@ -15,6 +15,7 @@ from harness import (
     TILEWISE,
     family,
     lines_of,
+    names_in,
     run,
     start,
     stored,
@@ -97,7 +98,7 @@ def take_log():
 
 def files_left():
     """SQLite may leave an empty journal, until its next write."""
-    names = {*os.listdir("out"), *os.listdir(os.environ["TMPDIR"])}
+    names = {*names_in("out"), *names_in(os.environ["TMPDIR"])}
     return names - {"db-journal"}
 
 
@@ -118,7 +119,7 @@ def test_kills_lose_no_finished_run_and_leave_nothing_behind(kind, monkeypatch):
         use_stand_in_gpu(monkeypatch, "out/log")
         monkeypatch.setenv("STAND_IN_SECONDS", "0.005")
     job = kind()
-    os.mkdir("out")
+    Path("out").mkdir()
     began = time.monotonic()
     tilewise(*job.arguments)
     duration = time.monotonic() - began
@@ -129,7 +130,7 @@ def test_kills_lose_no_finished_run_and_leave_nothing_behind(kind, monkeypatch):
     kills = 0
     while kills < KILLS:
         shutil.rmtree("out")
-        os.mkdir("out")
+        Path("out").mkdir()
         finished, results = Counter(), []
         while kills < KILLS and was_killed(job, duration * moments.random() ** 2):
             kills += 1

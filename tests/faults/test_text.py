@@ -3,13 +3,22 @@
 import csv
 import io
 import json
-import os
 import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from harness import FORMATS, csv_rows, run, stored, tilewise, write_json, write_script, write_spec
+from harness import (
+    FORMATS,
+    csv_rows,
+    names_in,
+    run,
+    stored,
+    tilewise,
+    write_json,
+    write_script,
+    write_spec,
+)
 
 TEXTS = [
     "<script>alert(1)</script>",
@@ -173,7 +182,7 @@ def test_a_studys_outputs():
     tilewise("doe", "report", *study, "--output", "page.html")
     assert_page_shows("page.html", [*factors, *TEXTS, NAME + "y", NAME + "study", NAME + "unit"])
     analysis = tilewise("doe", "analyze", *study, "--format", "json", "--csv", "tables").stdout
-    for table in os.listdir("tables"):
+    for table in names_in("tables"):
         assert_csv_shows(Path("tables", table).read_text(), [])
     assert_csv_shows(Path("tables/levels.csv").read_text(), [*factors, *TEXTS])
     assert_csv_shows(tilewise("doe", "optimize", *study, "--format", "csv").stdout, [])
