@@ -20,7 +20,7 @@ NEVER_RUN = {
 SLOW = (
     r"(run|analyze) +--config examples/doe/opencl"
     r"|(cutlass|data)/train_times|mlp\.model"
-    r"|native_problems|problems\.csv"
+    r"|native_problems|problems\.csv|^python bench/"
 )
 SHORTENINGS = {
     r"(tune examples/.* --budget) \d+": r"\1 1 --repeats 1 --retime 0",

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import triton
 
-from tilewise import InputError
+from tilewise import Error, InputError
 from tilewise.triton import _timer
 from tilewise.triton._family import Candidate, binary_of, launch_of, packed
 from tilewise.triton._kernel import gemm
@@ -37,6 +37,8 @@ class _Worker:
         self._compute_capability = options.get("compute_capability", 0)
         card = {}
         if options["gpu"] is not None:
+            if not torch.cuda.is_available():
+                raise Error("this needs an NVIDIA GPU, but PyTorch finds none")
             torch.cuda.set_device(options["gpu"])
             card = {"device": torch.cuda.get_device_name(), "gpus": torch.cuda.device_count()}
         return {
@@ -87,6 +89,8 @@ def main() -> None:
             request = json.loads(line)
             try:
                 reply = {"reply": "done", **verbs[request["verb"]](request)}
+            except Error as error:
+                reply = {"reply": "failed", "message": str(error)}
             except Exception as error:
                 reply = {"reply": "failed", "message": f"{type(error).__name__}: {error}"}
             channel.sendall(json.dumps(reply).encode() + b"\n")
