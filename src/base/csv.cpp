@@ -35,9 +35,9 @@ void CsvScanner::scan_record() {
     while (rest_.starts_with(' ')) rest_.remove_prefix(1);
     if (rest_.starts_with('"')) scan_quoted();
     scan_plain();
+    ends_.push_back(content_.size());
     // One cell past the limit shows that it was passed.
-    if (ends_.size() <= csv_column_limit) ends_.push_back(content_.size());
-    if (!rest_.starts_with(separator_)) break;
+    if (!rest_.starts_with(separator_) || ends_.size() > csv_column_limit) break;
     rest_.remove_prefix(1);
   }
   if (rest_.starts_with('\r')) rest_.remove_prefix(1);

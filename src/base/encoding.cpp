@@ -130,9 +130,13 @@ std::string decode_text(std::string bytes) {
   return from_windows_1252(bytes);
 }
 
-std::string compose_accents(std::string text) {
+bool may_have_loose_accents(std::string_view text) {
   constexpr char accent_lead_byte = '\xCC';
-  if (text.find(accent_lead_byte) == std::string::npos) return text;
+  return text.find(accent_lead_byte) != std::string_view::npos;
+}
+
+std::string compose_accents(std::string_view text) {
+  if (!may_have_loose_accents(text)) return std::string(text);
   std::string composed;
   for (std::string_view rest = text; !rest.empty();) {
     const auto* accent = std::ranges::find(accents, rest.substr(1, 2), &Accent::mark);

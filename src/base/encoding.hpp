@@ -13,6 +13,8 @@ std::string decode_text(std::string bytes);
 
 /// Joins Western European letters to the accents that macOS stores after them, so that a name is
 /// spelt one way throughout a file.
-std::string compose_accents(std::string text);
+std::string compose_accents(std::string_view text);
+/// If not, `compose_accents` would only make a copy.
+bool may_have_loose_accents(std::string_view text);
 
 }  // namespace tilewise

@@ -2,18 +2,17 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <memory>
 
 #include "base/descriptor.hpp"
 #include "base/encoding.hpp"
 #include "base/error.hpp"
+#include "base/gzip.hpp"
 #include "base/leftovers.hpp"
 #include "base/text.hpp"
 
@@ -24,6 +23,9 @@ namespace fs = std::filesystem;
 
 using FileChunk = std::array<char, 65536>;
 
+/// A pipe shows its size only by filling memory, so it gets less than the largest files.
+constexpr std::size_t most_piped_bytes = 512 * mebibyte;
+
 [[noreturn]] void reject_unreadable(const fs::path& path) {
   reject("cannot read {}: {}", path.string(), system_message(errno));
 }
@@ -32,37 +34,6 @@ void check_file_size(const fs::path& path, std::size_t size, std::size_t limit) 
   if (size <= limit) return;
   reject("{} holds more than the limit of {:g} MiB; is it the right file?", path.string(),
          static_cast<double>(limit) / mebibyte);
-}
-
-bool is_gzip(std::string_view bytes) { return bytes.starts_with("\x1F\x8B"); }
-
-std::string gunzip(std::string_view packed, const fs::path& path, const ReadOptions& options) {
-  z_stream stream{};
-  if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK) fail("no memory to unpack {}", path.string());
-  const std::unique_ptr<z_stream, decltype(&inflateEnd)> cleanup(&stream, inflateEnd);
-  std::string content;
-  FileChunk chunk;
-  while (true) {
-    const auto offered = static_cast<uInt>(std::min(packed.size(), mebibyte));
-    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data()));
-    stream.avail_in = offered;
-    stream.next_out = reinterpret_cast<Bytef*>(chunk.data());
-    stream.avail_out = chunk.size();
-    const int status = inflate(&stream, Z_NO_FLUSH);
-    packed.remove_prefix(offered - stream.avail_in);
-    const std::size_t produced = chunk.size() - stream.avail_out;
-    check_file_size(path, content.size() + produced, options.limit);
-    content.append(chunk.data(), produced);
-    if (status == Z_STREAM_END) {
-      if (!is_gzip(packed)) return content;
-      inflateReset(&stream);  // Appending to a gzip file adds another member.
-    } else if (status == Z_BUF_ERROR && options.allow_cut_short) {
-      return content;
-    } else if (status != Z_OK) {
-      reject("{} is a gzip file that is {}; copy it again", path.string(),
-             status == Z_BUF_ERROR ? "cut short" : "damaged");
-    }
-  }
 }
 
 [[noreturn]] void fail_unwritable(const fs::path& path, int error) {
@@ -93,13 +64,17 @@ std::string read_bytes(const fs::path& path, const ReadOptions& options) {
   struct stat status{};
   if (!file || ::fstat(file.get(), &status) != 0) reject_unreadable(path);
   check_file_size(path, status.st_size, options.limit);
+  const std::size_t limit =
+      S_ISREG(status.st_mode) ? options.limit : std::min(options.limit, most_piped_bytes);
+  FileChunk chunk;
   std::string content;
   content.reserve(status.st_size);
-  FileChunk chunk;
   while (const ssize_t count = ::read(file.get(), chunk.data(), chunk.size())) {
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) reject_unreadable(path);
-    check_file_size(path, content.size() + count, options.limit);
+    check_file_size(path, content.size() + count, limit);
+    // Doubling a long pipe's text would touch twice the memory.
+    if (!S_ISREG(status.st_mode) && content.size() > 16 * mebibyte) content.reserve(limit);
     content.append(chunk.data(), count);
   }
   return content;
@@ -108,7 +83,7 @@ std::string read_bytes(const fs::path& path, const ReadOptions& options) {
 std::string read_file(const fs::path& path, const ReadOptions& options) {
   std::string bytes = read_bytes(path, options);
   if (!is_gzip(bytes)) return bytes;
-  return gunzip(bytes, path, options);
+  return gunzip(bytes, path.string(), options);
 }
 
 std::string read_text(const fs::path& path, const ReadOptions& options) {

@@ -12,10 +12,11 @@
 namespace tilewise {
 namespace {
 
-/// Rewrites what JSON forbids but people write, keeping each line's number.
+/// Rewrites what JSON forbids but people write, keeping each line's number. Refuses deep nesting
+/// before anything is built.
 class JsonTidier {
  public:
-  explicit JsonTidier(std::string_view text) : rest_(text) {}
+  JsonTidier(std::string_view text, std::string_view origin) : rest_(text), origin_(origin) {}
 
   std::string tidy() && {
     out_.reserve(rest_.size());
@@ -34,6 +35,7 @@ class JsonTidier {
     if ((c == ']' || c == '}') && comma_ != none) out_[comma_] = ' ';
     comma_ = c == ',' && last_ != '[' && last_ != '{' ? out_.size() : none;
     last_ = c;
+    track_depth(c);
     if (c == '"') return copy(string_length());
     for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
       if (c != word.front() || !rest_.starts_with(word)) continue;
@@ -41,6 +43,13 @@ class JsonTidier {
       return rest_.remove_prefix(word.size());
     }
     copy(1);
+  }
+
+  void track_depth(char c) {
+    if ((c == ']' || c == '}') && depth_ > 0) --depth_;
+    if ((c == '[' || c == '{') && ++depth_ > json_nesting_limit) {
+      reject("{}: nested deeper than the limit of {} levels", origin_, json_nesting_limit);
+    }
   }
 
   void skip_block_comment() {
@@ -68,13 +77,15 @@ class JsonTidier {
   }
 
   std::string_view rest_;
+  std::string_view origin_;
   std::string out_;
+  std::size_t depth_ = 0;
   std::size_t comma_ = none;
   char last_ = '\0';
 };
 
-/// Builds the value from the parser's events. nlohmann's own builder has no limit on nesting, and
-/// takes quadratic time over an ordered object's keys, of which a tuning cache has 100,000.
+/// Builds the value from the parser's events. nlohmann's own builder takes quadratic time over
+/// an ordered object's keys, of which a tuning cache has 100,000.
 class JsonBuilder {
  public:
   JsonBuilder(std::string_view text, std::string_view origin) : text_(text), origin_(origin) {}
@@ -135,9 +146,6 @@ class JsonBuilder {
   }
 
   bool open() {
-    if (open_.size() == json_nesting_limit) {
-      reject("{}: nested deeper than the limit of {} levels", origin_, json_nesting_limit);
-    }
     open_.emplace_back();
     return true;
   }
@@ -163,7 +171,7 @@ std::vector<std::string_view> keys_of(const Json& object) {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view origin) {
-  const std::string tidied = JsonTidier(text).tidy();
+  const std::string tidied = JsonTidier(text, origin).tidy();
   if (trim(tidied).empty()) reject("{} is empty; expected JSON", origin);
   JsonBuilder builder(tidied, origin);
   Json::sax_parse(tidied, &builder);
@@ -298,6 +306,9 @@ void JsonView::expected(std::string_view what) const {
 }
 
 JsonView JsonView::child(const Json& value, std::string path) const {
+  // Each item copies its parent's path, so a long key must not make that costly.
+  constexpr std::size_t longest_path = 200;
+  if (path.size() > longest_path) path.replace(0, path.size() - longest_path / 2, "...");
   JsonView view(value, origin_);
   view.path_ = std::move(path);
   return view;

@@ -52,8 +52,7 @@ std::optional<std::int64_t> whole_number(std::string_view plain) {
 }  // namespace
 
 Table Table::read(const std::filesystem::path& path, const std::vector<std::string>& required) {
-  const std::string text = compose_accents(read_text(path, {.limit = table_size_limit}));
-  return parse(text, path.string(), required);
+  return parse(read_text(path, {.limit = table_size_limit}), path.string(), required);
 }
 
 Table Table::parse(std::string_view text, std::string origin,
@@ -61,6 +60,8 @@ Table Table::parse(std::string_view text, std::string origin,
   Table table;
   table.origin_ = std::move(origin);
   if (text.size() > table_size_limit) reject("{} is past the limit of 1 GiB", table.origin_);
+  std::string composed;
+  if (may_have_loose_accents(text)) text = composed = compose_accents(text);
   const TableLayout layout = detect_layout(text, required);
   CsvScanner scanner(text, layout.separator);
   for (std::size_t i = 0; i < layout.records_above; ++i) scanner.next();

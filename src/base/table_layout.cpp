@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/csv.hpp"
+#include "base/encoding.hpp"
 #include "base/numerals.hpp"
 #include "base/text.hpp"
 
@@ -103,7 +104,7 @@ TableLayout detect_layout(std::string_view text, std::span<const std::string> ex
 }
 
 std::string name_essence(std::string_view name) {
-  std::string essence = lower(name);
+  std::string essence = lower(compose_accents(name));
   std::erase_if(essence, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '#'; });
   return essence;
 }

@@ -41,6 +41,17 @@ TEST(Files, LimitHoldsForPlainPackedAndEndlessInput) {
   EXPECT_REJECTED(read_file("/dev/zero", small), "limit of 1 MiB");
 }
 
+TEST(Files, ALargeGzipIsMeasuredBeforeItIsKept) {
+  const TempDir folder;
+  const std::string member = gzipped(std::string(mebibyte, 'x'));
+  std::string packed;
+  for (int i = 0; i < 70; ++i) packed += member;
+  EXPECT_EQ(read_file(folder.write("large", packed)).size(), 70 * mebibyte);
+  const auto bomb = folder.write("bomb", packed + packed + packed + member.substr(0, 20));
+  EXPECT_REJECTED(read_file(bomb, {.limit = 100 * mebibyte}), "unpacks to more than the limit");
+  EXPECT_REJECTED(read_file(bomb), "cut short");
+}
+
 TEST(Files, SaysWhyAFileIsNotText) {
   const TempDir folder;
   EXPECT_REJECTED(read_text(folder / "absent.csv"), "absent.csv: No such file");

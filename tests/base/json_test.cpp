@@ -53,6 +53,13 @@ TEST(Json, TypeErrorsNameThePath) {
   EXPECT_REJECTED(root.allow_keys({"caches", "name"}), "unknown key 'nmae'; did you mean 'name'?");
 }
 
+TEST(Json, AnItemDoesNotCarryAllOfALongPath) {
+  const JsonDocument document("{\"" + std::string(100000, 'k') + "\": [1]}", "g.json");
+  const std::string place = document.root().members().front().second.items().front().place();
+  EXPECT_LT(place.size(), 300);
+  EXPECT_THAT(place, testing::EndsWith("kkk[0]"));
+}
+
 RC_GTEST_PROP(Json, TextReadsBack, (const std::string& bytes)) {
   const std::string text = decode_text(bytes);
   const JsonDocument document(json_string(text), "x");

@@ -84,6 +84,12 @@ TEST(Table, KeepsRowsThatOnlyLookSpecial) {
   EXPECT_EQ(table_of("m,n\n").rows(), 0);
 }
 
+TEST(Table, SpellsAccentsOneWay) {
+  const Table table = table_of("dure\u0301e,kind\n1,cafe\u0301\n");
+  EXPECT_EQ(table.column("durée"), table.column("dure\u0301e"));
+  EXPECT_EQ(table.text(0, 1), "café");
+}
+
 TEST(Table, TellsNumbersFromWords) {
   const Table table = table_of("p,P,dtype\n1,x,BF16\nn/a,2,f8\n");
   EXPECT_TRUE(table.is_numeric(table.column("p")));
