@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/encoding.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "space/language/evaluator.hpp"
@@ -25,15 +26,24 @@ std::optional<double> only_level(const Factor& factor, Predicate matches) {
   return static_cast<double>(std::ranges::find_if(factor.levels, matches) - factor.levels.begin());
 }
 
-bool holds(const Expression& constraint, const Variables& variables) {
+/// A design tries its constraints up to a million times, so they get less than other expressions.
+constexpr std::uint64_t most_constraint_steps = 10'000;
+
+/// Adds the cost to `steps`.
+bool holds(const Expression& constraint, const Variables& variables, std::uint64_t& steps) {
   std::vector<Value> arguments;
   for (const std::string& name : constraint.names()) arguments.push_back(variables.at(name));
+  language::Evaluator evaluator(constraint.tree(), arguments);
+  bool result = false;
   try {
-    return language::Evaluator(constraint.tree(), arguments).run().truthy();
+    result = evaluator.run().truthy();
   } catch (const language::Fault& fault) {
-    if (fault.division_by_zero) return false;
-    constraint.tree().report(fault);
+    if (!fault.division_by_zero) constraint.tree().report(fault);
   }
+  steps += evaluator.steps();
+  if (steps <= most_constraint_steps) return result;
+  constraint.tree().report(
+      {fmt::format("a run's constraints take over {} steps", most_constraint_steps)});
 }
 
 }  // namespace
@@ -62,9 +72,10 @@ std::optional<double> Factor::parse(std::string_view text) const {
     return exact;
   }
   // Spreadsheets respell cells: "1.0" becomes "1", and "true" becomes "TRUE".
-  const std::string folded = lower(trim(text));
+  const auto fold = [](std::string_view cell) { return lower(compose_accents(trim(cell))); };
+  const std::string folded = fold(text);
   return only_level(*this, [&](const auto& level) {
-    return number ? to_real(level) == number : lower(trim(level)) == folded;
+    return number ? to_real(level) == number : fold(level) == folded;
   });
 }
 
@@ -100,8 +111,9 @@ Variables Study::variables(std::span<const double> settings) const {
 bool Study::allows(std::span<const double> settings) const {
   if (constraints.empty()) return true;
   const Variables named = variables(settings);
+  std::uint64_t steps = 0;
   return std::ranges::all_of(
-      constraints, [&](const Expression& constraint) { return holds(constraint, named); });
+      constraints, [&](const Expression& constraint) { return holds(constraint, named, steps); });
 }
 
 std::string Study::text(std::span<const double> settings) const {

@@ -131,10 +131,10 @@ Factor read_factor(const JsonView& json, const DesignOptions& design) {
 }
 
 void read_fixed_factors(const JsonView& root, Study& study) {
-  if (const auto fixed = either(root.find("fixed_factors"), root.find("fixed"))) {
-    for (const auto& [name, value] : fixed->members()) {
-      study.fixed_factors.emplace_back(name, spelling_of(value));
-    }
+  either(root.find("fixed_factors"), root.find("fixed"));
+  for (const auto& [name, value] :
+       members_of(root, root.find("fixed_factors") ? "fixed_factors" : "fixed")) {
+    study.fixed_factors.emplace_back(name, spelling_of(value));
   }
   for (const JsonView& setting : items_of(root, "static_settings")) {
     const std::string text = spelling_of(setting);
@@ -351,7 +351,7 @@ Study parse_study(const JsonView& root, const fs::path& file) {
 }
 
 Study read_study(const fs::path& file) {
-  const JsonDocument document(file, {.limit = 16 * mebibyte});
+  const JsonDocument document(file, {.limit = 4 * mebibyte});
   return parse_study(document.root(), file);
 }
 

@@ -12,41 +12,45 @@
 namespace tilewise {
 namespace {
 
-/// Replaces each `{name}` with what `replace` makes of the name and of the text before it. Braces
-/// round anything else stay, as do the shell's `${name}`; `{{name}}` gives `{name}`.
+/// Replaces each `{name}` with what `replace` makes of the name and of the text since the last one.
+/// Braces round anything else stay, as do the shell's `${name}`; `{{name}}` gives `{name}`.
 std::string fill_placeholders(
     std::string_view text,
-    const std::function<std::string(const std::string& name, std::string_view before)>& replace) {
+    const std::function<std::string(const std::string& name, std::string_view since)>& replace) {
   std::string filled;
+  std::size_t last = 0;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::size_t close = text[at] == '{' ? text.find('}', at) : std::string_view::npos;
-    const std::string name(close == std::string_view::npos ? ""
-                                                           : text.substr(at + 1, close - at - 1));
+    const std::size_t close = text[at] == '{' ? text.find_first_of("{}", at + 1) : text.size();
+    const bool is_closed = close < text.size() && text[close] == '}';
+    const std::string name(is_closed ? text.substr(at + 1, close - at - 1) : "");
     if (name.empty() || macro_name(name) != name || filled.ends_with('$')) {
       filled += text[at];
     } else if (filled.ends_with('{') && text.substr(close).starts_with("}}")) {
       filled += name;
       at = close;
     } else {
-      filled += replace(name, text.substr(0, at));
-      at = close;
+      filled += replace(name, text.substr(last, at - last));
+      last = at = close;
     }
   }
   return filled;
 }
 
-/// A reference to a variable that expands to exactly one piece of text, whichever quotes are open
-/// after `before`.
-std::string shell_reference(const std::string& variable, std::string_view before) {
-  char open = '\0';
-  for (std::size_t i = 0; i < before.size(); ++i) {
-    const char c = before[i];
+/// The shell's quote that is open after `text`, given the one that was before it, or else 0.
+char quote_after(std::string_view text, char open) {
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
     if (c == '\\' && open != '\'') {
       ++i;
     } else if ((c == '\'' || c == '"') && (open == '\0' || open == c)) {
       open = open == c ? '\0' : c;
     }
   }
+  return open;
+}
+
+/// A reference to a variable that expands to exactly one piece of text, whichever quote is open.
+std::string shell_reference(const std::string& variable, char open) {
   if (open == '"') return fmt::format("${{{}}}", variable);
   if (open == '\'') return fmt::format("'\"${{{}}}\"'", variable);
   // An empty value leaves no word, which is how a flag is turned off.
@@ -88,7 +92,8 @@ std::vector<std::filesystem::path> read_sources(const JsonView& section,
                                                 const std::filesystem::path& folder) {
   std::vector<std::filesystem::path> files;
   for (const JsonView& source : items_of(section, "Sources")) {
-    if (!std::filesystem::is_directory(folder / source.text())) {
+    std::error_code absent;
+    if (!std::filesystem::is_directory(folder / source.text(), absent)) {
       files.push_back(existing_file(source, folder));
       continue;
     }
@@ -121,11 +126,13 @@ Invocation CommandSpec::invocation(const Line& line, const Variables& configurat
   const bool takes_arguments =
       &line == &run && (style == Style::flags || style == Style::positional);
   if (line.shell) {
-    const auto refer = [&](const std::string& key, std::string_view before) {
+    char open = '\0';
+    const auto refer = [&](const std::string& key, std::string_view since) {
+      open = quote_after(since, open);
       const Value& value = values.at(key);
       if (value.is_number()) return value.text();  // safe as it is, and works within $(( ))
       call.environment["TILEWISE_VALUE_" + key] = value.text();
-      return shell_reference("TILEWISE_VALUE_" + key, before);
+      return shell_reference("TILEWISE_VALUE_" + key, open);
     };
     const std::string script = fill_placeholders(trim(line.words.front()), refer);
     call.arguments = {"/bin/sh", "-c", takes_arguments ? script + " \"$@\"" : script, "sh"};
@@ -160,10 +167,8 @@ CommandSpec read_command_spec(const JsonView& section, const Space& space,
       std::filesystem::path(split(trim(spec.run.words.front()), ' ').front()).filename().string());
 
   CommandSpec::Line variables;
-  if (const auto environment = section.find("Environment")) {
-    for (const auto& [name, value] : environment->members()) {
-      variables.words.push_back(spec.environment[name] = read_template(value, known));
-    }
+  for (const auto& [name, value] : members_of(section, "Environment")) {
+    variables.words.push_back(spec.environment[name] = read_template(value, known));
   }
   const auto is_placed = [&](const std::string& name) {
     return spec.run.mentions(name) || spec.build.mentions(name) || variables.mentions(name);
@@ -178,11 +183,9 @@ CommandSpec read_command_spec(const JsonView& section, const Space& space,
         "Parameters to flags, positional or environment",
         section.place(), *lost);
   }
-  if (const auto metrics = section.find("Metrics")) {
-    for (const auto& [name, pattern] : metrics->members()) {
-      check_metric_pattern(pattern.text(), pattern.place());
-      spec.patterns[name] = pattern.text();
-    }
+  for (const auto& [name, pattern] : members_of(section, "Metrics")) {
+    check_metric_pattern(pattern.text(), pattern.place());
+    spec.patterns[name] = pattern.text();
   }
   return spec;
 }

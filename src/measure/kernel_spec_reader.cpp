@@ -7,6 +7,7 @@
 #include "measure/kernel_spec.hpp"
 #include "measure/source_files.hpp"
 #include "measure/spec_fields.hpp"
+#include "space/limits.hpp"
 
 namespace tilewise {
 namespace {
@@ -23,6 +24,9 @@ class KernelSpecReader {
     spec_.language =
         static_cast<KernelSpec::Language>(read_choice(section_.at("Language"), {"CUDA", "OpenCL"}));
     spec_.constants = read_constants(section_);
+    names_ = names_with(space_.names(), spec_.constants);
+    fixed_ = space_.value_lists();
+    fixed_.insert(spec_.constants.begin(), spec_.constants.end());
     check_macro_names();
     if (const auto device = section_.find("Device")) {
       spec_.platform = static_cast<int>(device->integer_or("PlatformId", 0));
@@ -35,7 +39,7 @@ class KernelSpecReader {
     spec_.compiler_options = without_include_folders(spec_.compiler_options);
     spec_.section_text = canonical_text(section_);
     spec_.program.name = section_.at("KernelName").text();
-    read_geometry(section_, names_with(space_.names(), spec_.constants), spec_.program);
+    read_geometry(section_, spec_.program);
     read_source(section_.at("KernelFile"), spec_.program);
     for (const JsonView& argument : items_of(section_, "Arguments")) read_argument(argument);
     for (const JsonView& check : items_of(section_, "ReferenceArguments")) read_check(check);
@@ -45,7 +49,7 @@ class KernelSpecReader {
 
  private:
   void check_macro_names() const {
-    for (const std::string& name : names_with(space_.names(), spec_.constants)) {
+    for (const std::string& name : names_) {
       if (macro_name(name) != name) {
         reject("{}: {} cannot be the name of a macro; use letters, digits and underscores",
                section_.place(), in_quotes(name));
@@ -59,8 +63,7 @@ class KernelSpecReader {
   }
 
   /// Kernel Tuner divides ProblemSize by GridDivX, Y and Z. KTT has GlobalSize.
-  void read_geometry(const JsonView& json, const std::vector<std::string>& known,
-                     KernelProgram& program) const {
+  void read_geometry(const JsonView& json, KernelProgram& program) const {
     const std::vector<JsonView> problem = items_of(section_, "ProblemSize");
     const bool divided = json.find("GridDivX") || json.find("GridDivY") || json.find("GridDivZ");
     const bool by_problem = !problem.empty() && (divided || !json.find("GlobalSize"));
@@ -71,36 +74,33 @@ class KernelSpecReader {
       const std::string_view name = axis_names.at(i);
       KernelProgram::Axis& axis = program.axes.at(i);
       if (const auto threads = json.at("LocalSize").find(name)) {
-        axis.threads = read_expression(*threads, known);
+        axis.threads = read_expression(*threads, names_);
       }
       if (by_problem) {
-        if (i < problem.size()) axis.extent = read_expression(problem[i], known);
+        if (i < problem.size()) axis.extent = read_expression(problem[i], names_);
         for (const JsonView& divisor : items_of(json, fmt::format("GridDiv{}", name))) {
-          axis.divisors.push_back(read_expression(divisor, known));
+          axis.divisors.push_back(read_expression(divisor, names_));
         }
         if (!json.find(fmt::format("GridDiv{}", name))) axis.divisors = {axis.threads};
       } else if (const auto extent = json.at("GlobalSize").find(name)) {
-        axis.extent = read_expression(*extent, known);
+        axis.extent = read_expression(*extent, names_);
         if (counts_threads) axis.divisors = {axis.threads};
       }
     }
     if (const auto shared = json.find("SharedMemory")) {
-      program.shared_bytes = read_expression(*shared, known);
+      program.shared_bytes = read_expression(*shared, names_);
     }
   }
 
-  /// Buffers serve every configuration, so a parameter stands for the list of its values here.
-  Value fixed_value(const JsonView& json) const {
-    Variables variables = space_.value_lists();
-    variables.insert(spec_.constants.begin(), spec_.constants.end());
-    Value value = read_expression(json, names_with({}, variables)).evaluate(variables);
+  Value fixed_value(const JsonView& json) {
+    Value value = steps_.evaluate(read_expression(json, names_), fixed_);
     if (!value.is_number()) {
       json.expected("a number that is the same for every configuration, such as max(parameter)");
     }
     return value;
   }
 
-  Fill read_fill(const JsonView& json) const {
+  Fill read_fill(const JsonView& json) {
     Fill fill;
     if (const auto type = json.find("FillType")) {
       fill.kind = static_cast<Fill::Kind>(
@@ -134,7 +134,7 @@ class KernelSpecReader {
     return {ElementType::Kind::unsigned_integer, 1, static_cast<std::size_t>(size)};
   }
 
-  std::size_t read_count(const JsonView& json, const KernelArgument& argument) const {
+  std::size_t read_count(const JsonView& json, const KernelArgument& argument) {
     if (argument.fill.kind == Fill::Kind::file && !json.find("Size")) {
       return std::max<std::size_t>(file_size(argument.fill.file) / argument.bytes(), 1);
     }
@@ -161,8 +161,7 @@ class KernelSpecReader {
     argument.fills_symbol =
         argument.memory == Memory::symbol || (cuda && json.text_or("MemType", "") == "Constant");
     if (argument.memory == Memory::local) {
-      argument.local_count =
-          read_expression(json.at("Size"), names_with(space_.names(), spec_.constants));
+      argument.local_count = read_expression(json.at("Size"), names_);
     } else if (argument.memory != Memory::scalar) {
       argument.count = read_count(json, argument);
     }
@@ -222,7 +221,7 @@ class KernelSpecReader {
     }
     if (json.find("LocalSize") || json.find("GlobalSize")) {
       program.axes = {};
-      read_geometry(json, names_with(space_.names(), spec_.constants), program);
+      read_geometry(json, program);
     }
     check_outputs_against_reference(json);
   }
@@ -244,6 +243,11 @@ class KernelSpecReader {
   Space space_;
   std::filesystem::path folder_;
   KernelSpec spec_;
+  /// Of the parameters and the constants.
+  std::vector<std::string> names_;
+  /// Buffers serve every configuration, so in their sizes a parameter is the list of its values.
+  Variables fixed_;
+  SharedSteps steps_;
 };
 
 }  // namespace

@@ -2,8 +2,10 @@
 
 #include <regex.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "base/text.hpp"
 #include "store/json_cursor.hpp"
@@ -13,12 +15,49 @@ namespace tilewise {
 namespace {
 
 constexpr std::size_t most_printed_metrics = 64;
+constexpr double largest_pattern = 1'000;
+
+/// The characters that a pattern has once its repeats are written out, as the C library does.
+double expanded_size(std::string_view pattern) {
+  std::vector<double> groups{0};
+  double last = 0;  // the size of what a repeat would apply to
+  for (std::size_t at = 0; at < pattern.size(); ++at) {
+    const char c = pattern[at];
+    double copies = c == '+' ? 2 : 1;
+    if (c == '{') {
+      const std::size_t end = std::min(pattern.find('}', at), pattern.size());
+      for (const std::string_view bound : split(pattern.substr(at + 1, end - at - 1), ',')) {
+        copies = std::max(copies, to_real(bound).value_or(0) + 1);
+      }
+      at = end;
+    }
+    if (c == '(') {
+      groups.push_back(1);
+    } else if (c == ')' && groups.size() > 1) {
+      last = groups.back();
+      groups.pop_back();
+      groups.back() += last;
+    } else if (c == '+' || c == '{' || c == '*' || c == '?') {
+      groups.back() += last * (copies - 1) + 1;
+      last = last * copies + 1;
+    } else {
+      if (c == '\\') ++at;
+      if (c == '[') at = std::min(pattern.find(']', at + 2), pattern.size());
+      groups.back() += last = 1;
+    }
+  }
+  return std::reduce(groups.begin(), groups.end());
+}
 
 class MetricPattern {
  public:
   MetricPattern(const std::string& pattern, std::string_view place) {
     if (pattern.find("\\d") != std::string::npos) {
       reject("{}: POSIX regular expressions have no \\d; write [0-9]", place);
+    }
+    if (!(expanded_size(pattern) <= largest_pattern)) {
+      reject("{}: {} is past the limit of {} characters, with its repeats written out", place,
+             in_quotes(pattern), largest_pattern);
     }
     if (const int code = ::regcomp(&compiled_, pattern.c_str(), REG_EXTENDED | REG_NEWLINE);
         code != 0) {
@@ -73,7 +112,7 @@ Metrics metric_in_assignment(std::string_view line) {
   }
   if (name != time_metric) return {{name, *value}};
   const std::optional<double> scale = formats::milliseconds_in(unit);
-  return scale ? Metrics{{name, *value * *scale}} : Metrics{};
+  return scale && std::isfinite(*value * *scale) ? Metrics{{name, *value * *scale}} : Metrics{};
 }
 
 }  // namespace

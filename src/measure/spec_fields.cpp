@@ -5,23 +5,40 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "space/limits.hpp"
 #include "store/encoding.hpp"
 
 namespace tilewise {
+namespace {
+
+constexpr std::size_t most_spec_entries = 2'000;
+
+template <typename Entries>
+Entries few_enough(Entries entries, const JsonView& owner) {
+  if (entries.size() <= most_spec_entries) return entries;
+  reject("{}: it has {} entries, and the limit is {}", owner.place(), entries.size(),
+         most_spec_entries);
+}
+
+}  // namespace
 
 Value read_scalar(const JsonView& json) {
   if (json.is_object()) json.expected("a number, a string or a list");
-  return value_from_json(json.value());
+  try {
+    return value_from_json(json.value());
+  } catch (const InputError& error) {
+    reject("{}: {}", json.place(), error.what());
+  }
 }
 
 std::size_t read_choice(const JsonView& json, const std::vector<std::string_view>& names) {
-  const auto found = std::ranges::find(names, lower(json.text()), lower);
+  const auto found = std::ranges::find(names, lower(trim(json.text())), lower);
   if (found == names.end()) json.expected("one of " + join(names, ", "));
   return found - names.begin();
 }
 
 std::vector<JsonView> one_or_many(const JsonView& json) {
-  return json.is_array() ? json.items() : std::vector{json};
+  return json.is_array() ? few_enough(json.items(), json) : std::vector{json};
 }
 
 std::vector<JsonView> items_of(const JsonView& object, std::string_view key) {
@@ -29,9 +46,17 @@ std::vector<JsonView> items_of(const JsonView& object, std::string_view key) {
   return list ? one_or_many(*list) : std::vector<JsonView>{};
 }
 
+std::vector<std::pair<std::string, JsonView>> members_of(const JsonView& object,
+                                                         std::string_view key) {
+  const std::optional<JsonView> owner = object.find(key);
+  if (!owner) return {};
+  return few_enough(owner->members(), *owner);
+}
+
 std::filesystem::path existing_file(const JsonView& json, const std::filesystem::path& folder) {
   std::filesystem::path path = folder / json.text();
-  if (!std::filesystem::is_regular_file(path)) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(path, absent)) {
     reject("{}: there is no file {}; the path is relative to the specification's folder",
            json.place(), path.string());
   }
@@ -40,16 +65,17 @@ std::filesystem::path existing_file(const JsonView& json, const std::filesystem:
 
 Variables read_constants(const JsonView& section) {
   Variables constants;
-  if (const auto given = section.find("Constants")) {
-    for (const auto& [name, value] : given->members()) constants[name] = read_scalar(value);
+  for (const auto& [name, value] : members_of(section, "Constants")) {
+    constants[name] = read_scalar(value);
   }
+  SharedSteps steps;
   Value::List sizes;
   for (const JsonView& size : items_of(section, "ProblemSize")) {
     // One that depends on a parameter shapes the grid, but is no constant.
     const Expression expression(read_scalar(size).text(), size.place());
     const auto is_constant = [&](const std::string& name) { return constants.contains(name); };
     if (!std::ranges::all_of(expression.names(), is_constant)) return constants;
-    sizes.push_back(expression.evaluate(constants));
+    sizes.push_back(steps.evaluate(expression, constants));
   }
   if (!sizes.empty()) constants["ProblemSize"] = Value(std::move(sizes));
   return constants;

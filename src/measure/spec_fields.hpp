@@ -23,10 +23,15 @@ Variables read_constants(const JsonView& section);
 
 std::filesystem::path existing_file(const JsonView& json, const std::filesystem::path& folder);
 
+// These refuse more than 2,000 entries.
+
 /// An array's items, or else the value alone.
 std::vector<JsonView> one_or_many(const JsonView& json);
 /// The same for a member, which may be absent.
 std::vector<JsonView> items_of(const JsonView& object, std::string_view key);
+/// The members of an object that is itself a member, and may be absent.
+std::vector<std::pair<std::string, JsonView>> members_of(const JsonView& object,
+                                                         std::string_view key);
 
 /// The same text for the same content, however it was laid out and its keys were ordered.
 std::string canonical_text(const JsonView& json);

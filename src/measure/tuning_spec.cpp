@@ -60,7 +60,7 @@ std::optional<T> integer_or_none(const Value& value) {
 }  // namespace
 
 TuningSpec::TuningSpec(const std::filesystem::path& path)
-    : TuningSpec(read_text(path, {.limit = 64 * mebibyte}), path) {}
+    : TuningSpec(read_text(path, {.limit = 4 * mebibyte}), path) {}
 
 TuningSpec::TuningSpec(std::string text, std::filesystem::path path)
     : text_(std::move(text)),

@@ -3,9 +3,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
+#include <cmath>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -17,6 +19,7 @@ namespace {
 
 // A kernel that overwrites its worker's memory can make it send anything.
 constexpr std::size_t longest_message = std::size_t{1} << 30U;
+constexpr double most_gpus = 1024;
 
 std::string to_hex(std::string_view bytes) {
   constexpr std::string_view digits = "0123456789abcdef";
@@ -64,7 +67,8 @@ std::string Message::text(std::string_view key) const {
 std::optional<double> Message::number(std::string_view key) const {
   const auto found = fields.find(key);
   if (found == fields.end() || !found->second.is_number()) return std::nullopt;
-  return found->second.as_real();
+  const double value = found->second.as_real();
+  return std::isfinite(value) ? std::optional(value) : std::nullopt;
 }
 
 Value::List Message::list(std::string_view key) const {
@@ -207,7 +211,7 @@ RunnerTraits traits_in(const Message& message) {
           .noisy = message.number("noisy") != 0,
           .writes_sources = flag("writes_sources"),
           .builds_in_place = flag("builds_in_place"),
-          .gpus = static_cast<int>(message.number("gpus").value_or(0))};
+          .gpus = static_cast<int>(std::clamp(message.number("gpus").value_or(0), 0.0, most_gpus))};
 }
 
 Trial trial_in(const Message& message) {
@@ -232,7 +236,8 @@ Measurement measurement_in(const Message& message) {
                                 ? Measurement::of(message.metrics)
                                 : Measurement::failure(status, message.text("message"));
   for (const Value& sample : message.list("samples")) {
-    if (sample.is_number()) measurement.samples.push_back(sample.as_real());
+    if (sample.is_number() && std::isfinite(sample.as_real()))
+      measurement.samples.push_back(sample.as_real());
   }
   measurement.compile_ms = message.number("compile_ms").value_or(0);
   return measurement;

@@ -241,7 +241,7 @@ Variables Space::value_lists() const {
   Variables result;
   for (const Parameter& parameter : parameters()) {
     const Level last = parameter.levels() - 1;
-    const Level stride = parameter.ordered() && last > 65'536 ? last : 1;
+    const Level stride = parameter.ordered() && last > 4'096 ? last : 1;
     Value::List values;
     for (Level level = 0; level <= last; level += stride) values.push_back(parameter.at(level));
     result[parameter.name()] = Value(std::move(values));

@@ -7,11 +7,14 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/text.hpp"
+#include "space/limits.hpp"
 
 namespace tilewise {
 namespace {
 
 constexpr int max_json_value_depth = 32;
+constexpr std::size_t max_listed_values = 100'000;
 
 template <typename Json>
 Value convert_json(const Json& json, int depth = 0) {
@@ -57,6 +60,12 @@ auto at_place(std::string_view place, const Action& action) {
   }
 }
 
+/// What all of a file's parameters have used.
+struct T1Usage {
+  SharedSteps steps;
+  std::size_t listed_values = 0;
+};
+
 /// One object of the ConfigurationSpace section.
 struct T1Entry {
   std::string place;
@@ -77,19 +86,21 @@ struct T1Entry {
     return value.as_string();
   }
   /// The key's value, given either as JSON or as an expression in a string.
-  Value computed(std::string_view key) const {
+  Value computed(std::string_view key, T1Usage& usage) const {
     const Value& value = get(key);
     if (!value.is_string()) return value;
-    return Expression(value.as_string(), fmt::format("{}.{}", place, key)).evaluate();
+    return usage.steps.evaluate(Expression(value.as_string(), fmt::format("{}.{}", place, key)));
   }
 };
 
 template <typename Json>
 std::vector<T1Entry> t1_entries(const Json& section, const char* key, std::string_view source,
+                                void (*check_count)(std::size_t),
                                 std::initializer_list<std::string_view> known) {
   const auto list = section.find(key);
   if (list == section.end() || list->is_null()) return {};
   if (!list->is_array()) reject("ConfigurationSpace.{} must be a list", key);
+  check_count(list->size());
   std::vector<T1Entry> entries;
   for (const Json& item : *list) {
     T1Entry entry{fmt::format("{}: ConfigurationSpace.{}[{}]", source, key, entries.size())};
@@ -111,7 +122,14 @@ std::vector<T1Entry> t1_entries(const Json& section, const char* key, std::strin
   return entries;
 }
 
-Value as_t1_type(const Value& value, const std::string& type) {
+/// Where the type is a number's, one in quotes is that number.
+Value unquoted_t1(const Value& value, const std::string& type) {
+  const bool takes_text = type == "string" || type == "categorical" || type == "permutation";
+  return value.is_string() && !takes_text ? Value::from_text(value.as_string()) : value;
+}
+
+Value as_t1_type(const Value& given, const std::string& type) {
+  const Value value = unquoted_t1(given, type);
   if (type == "int" || type == "uint") {
     if (type == "uint" && value.as_integer() < 0) reject("{} is not a uint", value.repr());
     return value.as_integer();
@@ -124,9 +142,10 @@ Value as_t1_type(const Value& value, const std::string& type) {
   return value;
 }
 
-Parameter t1_range(const T1Entry& entry, const std::string& name, const std::string& type) {
+Parameter t1_range(const T1Entry& entry, const std::string& name, const std::string& type,
+                   T1Usage& usage) {
   if (entry.find("Values") != nullptr) reject("give either \"Values\" or \"Range\", not both");
-  const Value range = entry.computed("Range");
+  const Value range = entry.computed("Range", usage);
   const Value::List& bounds = range.as_list();
   if (type == "int" || type == "uint") {
     if (bounds.size() != 2 && bounds.size() != 3) {
@@ -146,32 +165,38 @@ Parameter t1_range(const T1Entry& entry, const std::string& name, const std::str
                          scale == "log" ? Scale::log : Scale::linear);
 }
 
-Parameter t1_values(const T1Entry& entry, const std::string& name, const std::string& type) {
+Parameter t1_values(const T1Entry& entry, const std::string& name, const std::string& type,
+                    T1Usage& usage) {
   if (type == "bool" && entry.find("Values") == nullptr) return Parameter::boolean(name);
-  const Value listed = entry.computed("Values");
+  const Value listed = entry.computed("Values", usage);
   std::vector<Value> values = listed.is_list() ? listed.as_list() : Value::List{listed};
+  usage.listed_values += values.size();
+  if (usage.listed_values > max_listed_values) {
+    reject("the parameters list more than {} values in all; give a \"Range\" instead",
+           max_listed_values);
+  }
   for (Value& value : values) value = as_t1_type(value, type);
   if (type == "permutation") return Parameter::permutation(name, std::move(values));
   if (type == "categorical") return Parameter::categorical(name, std::move(values));
   return Parameter::choice(name, std::move(values));
 }
 
-Parameter t1_parameter(const T1Entry& entry) {
+Parameter t1_parameter(const T1Entry& entry, T1Usage& usage) {
   static constexpr std::array types = {"int",  "uint",   "float",       "double",
                                        "bool", "string", "categorical", "permutation"};
   const std::string& name = entry.text("Name");
-  const std::string type = entry.find("Type") != nullptr ? entry.text("Type") : "";
+  const std::string type = entry.find("Type") != nullptr ? lower(trim(entry.text("Type"))) : "";
   if (std::ranges::find(types, type) == types.end()) {
     reject(
         "the \"Type\" of {} is '{}'; expected int, uint, float, bool, string, categorical or "
         "permutation",
         name, type);
   }
-  Parameter parameter =
-      entry.find("Range") != nullptr ? t1_range(entry, name, type) : t1_values(entry, name, type);
+  Parameter parameter = entry.find("Range") != nullptr ? t1_range(entry, name, type, usage)
+                                                       : t1_values(entry, name, type, usage);
   if (const Value* given = entry.find("Default")) {
     const bool wrapped = type != "permutation" && given->is_list() && given->as_list().size() == 1;
-    parameter.default_value = wrapped ? given->as_list()[0] : *given;
+    parameter.default_value = unquoted_t1(wrapped ? given->as_list()[0] : *given, type);
   }
   return parameter;
 }
@@ -188,17 +213,18 @@ Space t1_space(const Json& document, std::string_view source) {
          source, field.key());
   }
   std::vector<Parameter> parameters;
+  T1Usage usage;
   for (const T1Entry& entry :
-       t1_entries(*section, "TuningParameters", source,
+       t1_entries(*section, "TuningParameters", source, check_parameter_count,
                   {"Name", "Type", "Values", "Range", "Scale", "Default", "Description"})) {
-    parameters.push_back(at_place(entry.place, [&] { return t1_parameter(entry); }));
+    parameters.push_back(at_place(entry.place, [&] { return t1_parameter(entry, usage); }));
   }
   if (parameters.empty()) reject("ConfigurationSpace.TuningParameters must list a parameter");
 
   // A condition's "Parameters" is often incomplete, so its expression alone says what it reads.
   std::vector<Expression> constraints;
-  for (const T1Entry& entry :
-       t1_entries(*section, "Conditions", source, {"Expression", "Parameters", "Description"})) {
+  for (const T1Entry& entry : t1_entries(*section, "Conditions", source, check_constraint_count,
+                                         {"Expression", "Parameters", "Description"})) {
     constraints.emplace_back(at_place(entry.place, [&] { return entry.text("Expression"); }),
                              entry.place);
   }

@@ -180,6 +180,12 @@ TEST(T1, ReadsEveryKindOfParameter) {
   expect_varied_valid_samples(space);
 }
 
+TEST(T1, TakesNumbersInQuotesWhereTheTypeIsANumber) {
+  const Space space = t1(R"({"Name": "n", "Type": "INT", "Values": ["16", "4"], "Default": "16"},
+      {"Name": "s", "Type": "string", "Values": ["16", "4"], "Default": "16"})");
+  EXPECT_EQ(space.text(space.default_configuration().value_or(Configuration())), "n=16,s='16'");
+}
+
 TEST(T1, SaysWhereAFaultIs) {
   const std::string tile = R"({"Name": "tile", "Type": "int", "Values": "[1, 2]"})";
   EXPECT_REJECTED(t1(tile, R"("tile > 0", "tiles > 1")"),

@@ -115,15 +115,18 @@ FactorColumn text_column(std::string name, const std::vector<std::string_view>& 
   return column;
 }
 
+void check_factor_count(const Dataset& data, std::size_t count) {
+  if (count <= most_table_factors) return;
+  reject("{}: more than {} factors vary; choose among them with --factor", data.origin,
+         most_table_factors);
+}
+
 void add_factor(Dataset& data, FactorColumn column) {
   if (column.factor.levels.size() < 2) {
     data.study.fixed_factors.emplace_back(column.factor.name, column.factor.levels.front());
     return;
   }
-  if (data.study.factors.size() == most_table_factors) {
-    reject("{}: more than {} factors vary; choose among them with --factor", data.origin,
-           most_table_factors);
-  }
+  check_factor_count(data, data.study.factors.size() + 1);
   data.study.factors.push_back(std::move(column.factor));
   for (std::size_t i = 0; i < data.runs.size(); ++i)
     data.runs[i].settings.push_back(column.settings[i]);

@@ -30,6 +30,9 @@ FactorColumn text_column(std::string name, const std::vector<std::string_view>& 
 /// levels of one of the others, as no factor of a sound experiment would.
 bool looks_measured(const FactorColumn& column, const std::vector<FactorColumn>& others);
 
+/// Throws InputError if so many are too many to analyse.
+void check_factor_count(const Dataset& data, std::size_t count);
+
 /// The runs must be there already. A factor that never varies becomes a fixed one.
 void add_factor(Dataset& data, FactorColumn column);
 

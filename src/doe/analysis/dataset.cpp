@@ -148,8 +148,14 @@ class TableReader {
   void add_factors() {
     std::vector<FactorColumn> columns;
     for (const std::size_t column : factors_) {
-      if (std::optional<FactorColumn> factor = read_factor(column))
-        columns.push_back(std::move(*factor));
+      std::optional<FactorColumn> read = read_factor(column);
+      if (!read) continue;
+      if (read->factor.levels.size() < 2) {
+        add_factor(data_, std::move(*read));
+      } else {
+        columns.push_back(std::move(*read));
+        check_factor_count(data_, columns.size());
+      }
     }
     std::vector<bool> measured;
     for (const FactorColumn& column : columns)

@@ -13,6 +13,9 @@ namespace {
 
 constexpr int most_formula_depth = 32;
 constexpr int most_power = 20;
+constexpr std::size_t longest_formula = 65'536;
+/// Repeats merge, so the limit on terms alone leaves the work of multiplying out unbounded.
+constexpr std::size_t most_crossed_parts = 5'000'000;
 
 using Product = std::vector<Part>;
 using Sum = std::set<Product>;
@@ -55,10 +58,14 @@ class FormulaParser {
     reject("--model {} has more than {} terms; name fewer", in_quotes(text_), most_coefficients);
   }
 
-  Sum cross(const Sum& left, const Sum& right) const {
+  Sum cross(const Sum& left, const Sum& right) {
     Sum sum;
     for (const Product& a : left) {
       for (const Product& b : right) {
+        crossed_parts_ += 1 + a.size() + b.size();
+        if (crossed_parts_ > most_crossed_parts) {
+          reject("--model {} takes too long to multiply out; name fewer terms", in_quotes(text_));
+        }
         Product product = a;
         for (const Part& part : b) {
           const auto same = std::ranges::find(product, part.factor, &Part::factor);
@@ -166,11 +173,15 @@ class FormulaParser {
   std::size_t position_;
   Resolver resolve_;
   int depth_ = 0;
+  std::size_t crossed_parts_ = 0;
 };
 
 }  // namespace
 
 Formula::Formula(std::string text) : text_(std::move(text)) {
+  if (text_.size() > longest_formula) {
+    reject("--model {} is past the limit of {} characters", in_quotes(text_), longest_formula);
+  }
   if (const std::size_t tilde = text_.find('~'); tilde != std::string::npos) {
     response_ = trim(std::string_view(text_).substr(0, tilde));
     std::erase(response_, '`');

@@ -148,8 +148,16 @@ Layout taguchi(const Study& study) {
 Layout sweep(const Study& study) {
   std::vector<std::vector<double>> lists;
   std::vector<std::string> sizes;
+  double runs = 1;
   for (const Factor& factor : study.factors) {
+    if (runs > run_limit) {
+      unsuitable(
+          study,
+          "its first {} factors alone make {:.6g} runs, and the limit is {}; lower sweep_points",
+          lists.size(), runs, run_limit);
+    }
     lists.push_back(swept_settings(study, factor));
+    runs *= static_cast<double>(lists.back().size());
     sizes.push_back(std::to_string(lists.back().size()));
   }
   const bool linear = study.design.operation == Operation::linear_sweep;
@@ -167,7 +175,7 @@ Layout split_plot(const Study& study) {
   }
   Layout layout = full_factorial(study);
   layout.title += " in split plots";
-  if (study.design.whole_plot_replicates * study.design.blocks == 1) {
+  if (study.design.whole_plot_replicates == 1 && study.design.blocks == 1) {
     layout.notes.emplace_back(
         "No whole plot is repeated, so the whole-plot factors have no error term; set "
         "whole_plot_replicates to 2 or more.");

@@ -91,6 +91,15 @@ ColumnSet least_aberration(int factors, int base_factors) {
   return best;
 }
 
+/// Rao's bound: no fraction of this resolution has fewer runs.
+double fewest_runs(int factors, int resolution) {
+  const int half = (resolution - 1) / 2;
+  double runs = 1;
+  double subsets = 1;
+  for (int size = 1; size <= half; ++size) runs += subsets = subsets * (factors - size + 1) / size;
+  return resolution % 2 == 1 ? runs : runs + subsets * (factors - half) / factors;
+}
+
 }  // namespace
 
 IntegerMatrix Fraction::signs() const {
@@ -106,6 +115,7 @@ IntegerMatrix Fraction::signs() const {
 std::optional<Fraction> find_fraction(int factors, int resolution) {
   for (int base = std::bit_width(static_cast<unsigned>(factors)); base <= most_base_factors;
        ++base) {
+    if (fewest_runs(factors, resolution) > 1 << base) continue;
     const ColumnSet set = least_aberration(factors, base);
     const auto* lengths = set.word_lengths().data();
     if (std::any_of(lengths + 1, lengths + resolution, [](auto words) { return words > 0; }))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/text.hpp"
 
@@ -16,7 +17,12 @@ void check_size(const Study& study, double runs) {
 }
 
 int sample_count(const Study& study) {
-  return study.design.samples.value_or(std::max(10, 2 * static_cast<int>(study.factors.size())));
+  const DesignOptions& options = study.design;
+  const int count =
+      options.samples.value_or(std::max(10, 2 * static_cast<int>(study.factors.size())));
+  // Placing them can take seconds, so too many copies are refused first.
+  check_size(study, (1.0 * count * options.replicates + options.center_points) * options.blocks);
+  return count;
 }
 
 double rounded(double number, int digits) {
@@ -69,10 +75,11 @@ std::vector<Settings> combinations(const Study& study,
 void note_unused_levels(const Study& study, Layout& layout) {
   for (std::size_t i = 0; i < study.factors.size(); ++i) {
     const Factor& factor = study.factors[i];
+    std::set<double> used;
+    for (const Settings& point : layout.points) used.insert(point[i]);
     std::vector<std::string> unused;
     for (const double setting : declared_settings(factor)) {
-      const auto has_it = [&](const Settings& point) { return point[i] == setting; };
-      if (std::ranges::none_of(layout.points, has_it)) unused.push_back(factor.text(setting));
+      if (!used.contains(setting)) unused.push_back(factor.text(setting));
     }
     if (unused.empty()) continue;
     layout.notes.push_back(fmt::format("No run sets {} to {}.", factor.name, join(unused, " or ")));

@@ -6,11 +6,10 @@
 
 #include "base/text.hpp"
 #include "space/language/evaluator.hpp"
+#include "space/limits.hpp"
 
 namespace tilewise {
 namespace {
-
-constexpr std::size_t max_parameters = 1'000;
 
 class FreeGroup : public Group {
  public:
@@ -53,9 +52,7 @@ class TableGroup : public Group {
 }  // namespace
 
 PointLayout::PointLayout(std::vector<Parameter> given) : parameters(std::move(given)), offsets{0} {
-  if (parameters.size() > max_parameters) {
-    reject("a space may have {} parameters, but this has {}", max_parameters, parameters.size());
-  }
+  check_parameter_count(parameters.size());
   for (const Parameter& parameter : parameters) {
     if (std::ranges::find(names, parameter.name()) != names.end()) {
       reject("two parameters are named {}", in_quotes(parameter.name()));

@@ -5,13 +5,15 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "space/effort.hpp"
+#include "space/language/syntax.hpp"
+#include "space/limits.hpp"
 
 namespace tilewise {
 namespace {
 
-constexpr std::size_t max_constraints = 2'000;
 /// Steps of evaluation spent on counting before the rest of a space is left to be sampled.
-constexpr std::uint64_t counting_effort = 150'000'000;
+constexpr std::uint64_t counting_effort = effort(150'000'000);
 
 std::string constraint_lines(std::span<const Constraint> constraints) {
   constexpr std::size_t shown = 10;
@@ -64,9 +66,7 @@ GroupPointer constrained_group(const PointLayout& layout, std::vector<std::size_
 
 std::vector<GroupPointer> partition(const PointLayout& layout,
                                     std::span<const Expression> expressions) {
-  if (expressions.size() > max_constraints) {
-    reject("a space may have {} constraints, but this has {}", max_constraints, expressions.size());
-  }
+  check_constraint_count(expressions.size());
   const std::size_t parameters = layout.parameters.size();
   const Configuration first_values = layout.decode(layout.origin);
   std::vector<std::size_t> leader(parameters);
@@ -77,8 +77,8 @@ std::vector<GroupPointer> partition(const PointLayout& layout,
     const Constraint constraint(expression, layout);
     if (constraint.scope().empty() && !constraint.holds(first_values, work))
       reject_empty({&constraint, 1});
-    if (work > counting_effort)
-      reject("the constraints take over {} steps to evaluate", counting_effort);
+    if (work > language::max_steps)
+      reject("the constraints take over {} steps to evaluate", language::max_steps);
     for (const std::size_t i : constraint.scope()) {
       const std::size_t from = leader[i];
       const std::size_t to = leader[constraint.scope()[0]];

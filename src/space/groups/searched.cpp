@@ -5,16 +5,17 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "space/effort.hpp"
 #include "space/groups/group.hpp"
 
 namespace tilewise {
 namespace {
 
 // Efforts, in steps of evaluation.
-constexpr std::uint64_t survey_effort = 5'000'000;
-constexpr std::uint64_t first_find_effort = 30'000'000;
-constexpr std::uint64_t walk_effort = 500'000;
-constexpr std::uint64_t settle_effort = 50'000;
+constexpr std::uint64_t survey_effort = effort(5'000'000);
+constexpr std::uint64_t first_find_effort = effort(30'000'000);
+constexpr std::uint64_t walk_effort = effort(500'000);
+constexpr std::uint64_t settle_effort = effort(50'000);
 
 /// Above this share of valid combinations, trial and error is affordable.
 constexpr double common_share = 1e-3;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "space/effort.hpp"
 #include "space/value.hpp"
 
 namespace tilewise {
@@ -15,7 +16,7 @@ constexpr std::size_t max_text_bytes = 65'536;
 constexpr int max_nesting = 64;
 constexpr int max_tree_height = 1'000;
 constexpr std::size_t max_items = 1'000'000;
-constexpr std::uint64_t max_steps = 10'000'000;
+constexpr std::uint64_t max_steps = effort(10'000'000);
 
 enum class Op : std::uint8_t {
   // Leaves.
