@@ -50,6 +50,9 @@ void read_column(const Table& table, std::string_view name, T Record::* member,
 /// A table with a tile in each row. Throws InputError if it has none.
 Table read_candidate_table(const std::filesystem::path& path);
 
+/// The name in a `candidate` cell. pandas writes the number 12 as 12.0 once a column has a gap.
+std::string_view candidate_name(std::string_view cell);
+
 /// Each row's `candidate` cell, or its number from 0 where there is no such column. Throws
 /// InputError for a name that is empty or repeated.
 std::vector<std::string> candidate_names(const Table& table);

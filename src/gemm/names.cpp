@@ -134,7 +134,7 @@ std::string describe(const Config& config) {
                                  config.swap_ab ? " swapped" : "", name_of(config.schedule));
   if (config.schedule == Schedule::portable) return text;
   text += fmt::format(", {} stages", config.stages);
-  if (config.cluster_m * config.cluster_n > 1) {
+  if (config.cluster_m > 1 || config.cluster_n > 1) {
     text += fmt::format(", cluster {}x{}", config.cluster_m, config.cluster_n);
   }
   if (config.split_k > 1) text += fmt::format(", split-K {}", config.split_k);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/math.hpp"
@@ -9,10 +10,32 @@
 namespace tilewise::learn {
 namespace {
 
+/// Finds each column once, where each row asks for dozens.
+class ProfilerColumns {
+ public:
+  explicit ProfilerColumns(const Table& table) : table_(&table) {}
+
+  std::optional<std::size_t> find(std::string_view name) {
+    const auto [entry, is_new] = known_.try_emplace(name);
+    if (is_new) entry->second = table_->find(name);
+    return entry->second;
+  }
+
+  std::size_t at(std::string_view name) {
+    const std::optional<std::size_t> column = find(name);
+    return column ? *column : table_->column(name);
+  }
+
+ private:
+  const Table* table_;
+  std::map<std::string_view, std::optional<std::size_t>> known_;
+};
+
 /// A row of cutlass_profiler's CSV. What its columns leave out is in the operation's name.
 class ProfilerRow {
  public:
-  ProfilerRow(const Table& table, std::size_t row) : table_(&table), row_(row) {}
+  ProfilerRow(const Table& table, ProfilerColumns& columns, std::size_t row)
+      : table_(&table), columns_(&columns), row_(row) {}
 
   /// Why it is no timing of a kernel that Tilewise knows, or null.
   const char* fault() const {
@@ -29,12 +52,12 @@ class ProfilerRow {
     if (!a.type || a.type != matrix("B").type || !matrix("D").type) {
       return "its types aren't among Tilewise's";
     }
-    const std::optional<std::size_t> beta = table_->find("beta");
+    const std::optional<std::size_t> beta = columns_->find("beta");
     if (beta && table_->real(row_, *beta) != 0) return "it reads C";
     if (is_named("stream_k") && count_or_one("split_k_slices") == 1) {
       return "whether it used stream-K was left to CUTLASS";
     }
-    return nullptr;
+    return table_->is_missing(row_, columns_->at("Runtime")) ? "it has no time" : nullptr;
   }
 
   /// A column-major D is the transpose of a row-major one: the same kernel, with operands swapped.
@@ -78,7 +101,7 @@ class ProfilerRow {
     }
     const bool stream_k = is_named("stream_k");
     if (stream_k) config.split_k = count("split_k_slices");
-    return {config, stream_k, 1e3 * table_->real(row_, table_->column("Runtime"))};
+    return {config, stream_k, 1e3 * table_->real(row_, columns_->at("Runtime"))};
   }
 
  private:
@@ -88,7 +111,7 @@ class ProfilerRow {
   };
 
   std::string word(std::string_view name) const {
-    return lower(table_->text(row_, table_->column(name)));
+    return lower(table_->text(row_, columns_->at(name)));
   }
 
   bool is_named(std::string_view part) const {
@@ -96,20 +119,20 @@ class ProfilerRow {
   }
 
   int count(std::string_view name) const {
-    const std::size_t column = table_->column(name);
+    const std::size_t column = columns_->at(name);
     const std::int64_t value = table_->integer(row_, column);
     if (value < 1 || value > gemm::max_extent) table_->expected(row_, column, "1 to 2147483647");
     return static_cast<int>(value);
   }
 
-  int count_or_one(std::string_view name) const { return table_->find(name) ? count(name) : 1; }
+  int count_or_one(std::string_view name) const { return columns_->find(name) ? count(name) : 1; }
 
   Matrix matrix(std::string_view name) const {
     const std::string text = word(name);
     const std::vector<std::string_view> parts = split(text, ':');
-    if (parts.size() != 2) table_->expected(row_, table_->column(name), "such as 'bf16:row'");
+    if (parts.size() != 2) table_->expected(row_, columns_->at(name), "such as 'bf16:row'");
     Matrix found{.layout =
-                     gemm::parse_name<Layout>(parts[1], table_->place(row_, table_->column(name)))};
+                     gemm::parse_name<Layout>(parts[1], table_->place(row_, columns_->at(name)))};
     const std::string_view spelling = parts[0].starts_with("fe") ? parts[0].substr(1) : parts[0];
     for (const DType type :
          {DType::bf16, DType::f16, DType::e4m3, DType::e5m2, DType::tf32, DType::f32}) {
@@ -119,16 +142,19 @@ class ProfilerRow {
   }
 
   Raster raster(const Config& config) const {
-    const std::string order = table_->find("raster_order") ? word("raster_order") : "heuristic";
+    const std::string order = columns_->find("raster_order") ? word("raster_order") : "heuristic";
     if (order == "along_m" || order == "m") return Raster::m;
     if (order == "along_n" || order == "n") return Raster::n;
     // CUTLASS's heuristic runs along the axis with fewer tiles.
-    const int rows = round_up(ceil_div(count("m"), config.tile_m), config.cluster_m);
-    const int columns = round_up(ceil_div(count("n"), config.tile_n), config.cluster_n);
-    return columns > rows ? Raster::m : Raster::n;
+    const auto tiles = [](std::int64_t extent, int tile, int cluster) {
+      return round_up(ceil_div(extent, tile), cluster);
+    };
+    const std::int64_t rows = tiles(count("m"), config.tile_m, config.cluster_m);
+    return tiles(count("n"), config.tile_n, config.cluster_n) > rows ? Raster::m : Raster::n;
   }
 
   const Table* table_;
+  ProfilerColumns* columns_;
   std::size_t row_;
 };
 
@@ -137,8 +163,9 @@ class ProfilerRow {
 void sort_profiler_table(const Table& table, const DeviceDescription& device,
                          TimingSorter& sorter) {
   TimedProblem like{Family::cutlass, {}, device, "cutlass_profiler"};
+  ProfilerColumns columns(table);
   for (std::size_t index = 0; index < table.rows(); ++index) {
-    const ProfilerRow row(table, index);
+    const ProfilerRow row(table, columns, index);
     const auto place = [&] { return table.place(index); };
     if (const char* reason = row.fault()) {
       sorter.skip(reason, place);

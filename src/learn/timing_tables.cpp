@@ -60,7 +60,7 @@ auto candidate_finder(const Table& table, const std::vector<Listed>& listed,
   std::unordered_map<std::string_view, const Listed*> by_name;
   for (const Listed& one : listed) by_name[one.name] = &one;
   return [&table, &path, by_name, names = table.column("candidate")](std::size_t row) {
-    const auto found = by_name.find(table.text(row, names));
+    const auto found = by_name.find(gemm::candidate_name(table.text(row, names)));
     if (found == by_name.end()) table.expected(row, names, "a candidate of " + path.string());
     return found->second;
   };
@@ -163,7 +163,7 @@ std::vector<TimedProblem> TimingSorter::finish() {
 }
 
 void sort_table(const Table& table, const ReadingOptions& options, TimingSorter& sorter) {
-  if (table.find("Operation") && table.find("Runtime")) {
+  if (table.find("Operation") && (table.find("Runtime") || table.find("Disposition"))) {
     sort_profiler_table(table, options.device, sorter);
   } else if (table.find("candidate") && !table.find("tile_m")) {
     sort_named_rows(table, options, sorter);

@@ -9,8 +9,6 @@
 namespace tilewise {
 namespace {
 
-constexpr int deepest_nesting = 64;
-
 bool is_json_blank(char c) { return c == ' ' || c == '\n' || c == '\t' || c == '\r'; }
 
 template <typename Number>
@@ -31,13 +29,22 @@ char JsonCursor::peek() {
 Value JsonCursor::value() {
   switch (peek()) {
     case '"': return string();
-    case '{': members([&](const std::string&) { skip(); }); return {};
+    case '{': skip(); return {};
     case '[': {
       Value::List items;
       elements([&] { items.push_back(value()); });
       return Value(std::move(items));
     }
     default: return literal();
+  }
+}
+
+void JsonCursor::skip() {
+  switch (peek()) {
+    case '{': return members([&](const std::string&) { skip(); });
+    case '[': return elements([&] { skip(); });
+    case '"': string(); break;
+    default: literal();
   }
 }
 
@@ -64,7 +71,7 @@ std::string JsonCursor::string() {
 double JsonCursor::number() {
   Value read = value();
   if (read.is_string()) read = Value::from_text(read.as_string());
-  if (!read.is_number()) fault(fmt::format("expected a number, found {}", read.repr()));
+  if (!read.is_number()) fault(fmt::format("expected a number, found {:.60}", read.repr()));
   return read.as_real();
 }
 
@@ -109,7 +116,8 @@ void JsonCursor::expect(char wanted) {
 
 void JsonCursor::open(char bracket) {
   expect(bracket);
-  if (++depth_ > deepest_nesting) fault(fmt::format("nested over {} deep", deepest_nesting));
+  if (++depth_ > json_nesting_limit)
+    fault(fmt::format("nested deeper than the limit of {} levels", json_nesting_limit));
 }
 
 bool JsonCursor::more(char bracket) {

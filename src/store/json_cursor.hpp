@@ -44,7 +44,7 @@ class JsonCursor {
 
   /// Any value. An object is passed over, and reads as None.
   Value value();
-  void skip() { value(); }
+  void skip();
   std::string string();
   /// A number, or a string that holds one.
   double number();
@@ -67,7 +67,7 @@ class JsonCursor {
   std::string_view text_;
   std::string_view source_;
   std::size_t at_ = 0;
-  int depth_ = 0;
+  std::size_t depth_ = 0;
 };
 
 }  // namespace tilewise

@@ -1,6 +1,7 @@
 #include "store/read_results.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/files.hpp"
 #include "base/log.hpp"
@@ -9,7 +10,8 @@
 namespace tilewise {
 namespace {
 
-constexpr std::size_t largest_result_file = 2048 * mebibyte;
+constexpr std::size_t largest_result_file = 1024 * mebibyte;
+constexpr std::size_t most_file_kernels = 1'000;
 
 /// Reads a document of any of the formats, whose top-level keys tell them apart.
 class ResultFileReader {
@@ -43,7 +45,7 @@ class ResultFileReader {
     } else if (key == "metadata" || key == "Metadata") {
       json_.members([&](const std::string& name) { read_metadata(name); });
     } else if (key == "tune_params_keys") {
-      json_.elements([&] { parameters_.push_back(json_.string()); });
+      json_.elements([&] { formats::add_parameter(parameters_, json_.string(), json_); });
     } else {
       header_[key] = json_.value();
     }
@@ -153,11 +155,14 @@ class ResultFileReader {
 
   void convert_to_milliseconds(formats::Entry& entry, double scale) const {
     Measurement& measurement = entry.record.measurement;
-    measurement.compile_ms *= scale;
-    for (double& sample : measurement.samples) sample *= scale;
+    const auto convert = [&](double& time, double factor) {
+      if (!std::isfinite(time *= factor)) reject("{}: a time is too large to be real", source_);
+    };
+    convert(measurement.compile_ms, scale);
+    for (double& sample : measurement.samples) convert(sample, scale);
     if (const auto time = measurement.metrics.find(time_metric);
         time != measurement.metrics.end()) {
-      time->second *= entry.time_unit.empty() ? scale : milliseconds_in(entry.time_unit);
+      convert(time->second, entry.time_unit.empty() ? scale : milliseconds_in(entry.time_unit));
     }
   }
 
@@ -172,6 +177,9 @@ class ResultFileReader {
     std::map<std::string, std::size_t> places;
     for (formats::Entry& entry : entries_) {
       const auto [place, fresh] = places.try_emplace(entry.kernel, all.size());
+      if (places.size() > most_file_kernels) {
+        reject("{} has results of more than the limit of {} kernels", source_, most_file_kernels);
+      }
       if (fresh) {
         all.push_back(ours_ ? *ours_ : foreign_header(entry));
         all.back().parameters = entry.parameters.empty() ? parameters_ : entry.parameters;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/text.hpp"
+#include "space/limits.hpp"
 #include "store/timestamp.hpp"
 
 namespace tilewise::formats {
@@ -38,9 +39,22 @@ void read_samples(JsonCursor& json, Measurement& measurement) {
   });
 }
 
-void add_setting(Entry& entry, const std::string& name, Value value) {
-  entry.parameters.push_back(name);
-  entry.record.configuration[name] = std::move(value);
+/// NaN equals nothing, so no configuration that has one could be found again.
+bool is_finite_setting(const Value& value) {
+  if (value.is_list()) return std::ranges::all_of(value.as_list(), is_finite_setting);
+  return !value.is_number() || std::isfinite(value.as_real());
+}
+
+/// Returns whether the name is new to the record.
+bool set(Record& record, const std::string& name, Value value, const JsonCursor& json) {
+  if (!is_finite_setting(value)) {
+    json.fault(fmt::format("the parameter {} is NaN or infinite", in_quotes(name)));
+  }
+  return record.configuration.insert_or_assign(name, std::move(value)).second;
+}
+
+void add_setting(Entry& entry, const std::string& name, Value value, const JsonCursor& json) {
+  if (set(entry.record, name, std::move(value), json)) add_parameter(entry.parameters, name, json);
 }
 
 /// Makes a record consistent: a failure has no figures, and a success has possible ones.
@@ -86,12 +100,17 @@ void read_ktt_setting(JsonCursor& json, Entry& entry) {
   if (!pair["Name"].is_string() || !pair.contains("Value")) {
     json.fault("each item of a configuration needs a Name and a Value");
   }
-  add_setting(entry, pair["Name"].as_string(), pair["Value"]);
+  add_setting(entry, pair["Name"].as_string(), pair["Value"], json);
 }
 
 void read_t4_configuration(JsonCursor& json, Entry& entry) {
   if (json.peek() == '[') return json.elements([&] { read_ktt_setting(json, entry); });
-  json.members([&](const std::string& name) { add_setting(entry, name, json.value()); });
+  json.members([&](const std::string& name) {
+    const Value value = json.value();
+    // CLTune's parameters are all numbers, whereas "8" may be a string to the others.
+    const bool is_quoted = entry.from_cltune && value.is_string();
+    add_setting(entry, name, is_quoted ? Value::from_text(value.as_string()) : value, json);
+  });
 }
 
 Status read_t4_invalidity(JsonCursor& json) {
@@ -139,7 +158,7 @@ bool read_t4_extension(JsonCursor& json, const std::string& key, Record& record,
   } else if (key == "message") {
     record.measurement.message = json.value().text();
   } else if (key == "run") {
-    record.run = static_cast<int>(std::clamp(json.number(), 0.0, 1e9));
+    record.run = static_cast<int>(std::clamp(number_or_zero(json), 0.0, 1e9));
   } else {
     return false;
   }
@@ -148,12 +167,19 @@ bool read_t4_extension(JsonCursor& json, const std::string& key, Record& record,
 
 }  // namespace
 
+void add_parameter(std::vector<std::string>& parameters, std::string name, const JsonCursor& json) {
+  if (parameters.size() == max_parameters) {
+    json.fault(fmt::format("there are more than the limit of {} parameters", max_parameters));
+  }
+  parameters.push_back(std::move(name));
+}
+
 Entry read_kernel_tuner_entry(JsonCursor& json, const std::vector<std::string>& parameters) {
   Entry entry;
   Measurement& measurement = entry.record.measurement;
   json.members([&](const std::string& key) {
     if (std::ranges::find(parameters, key) != parameters.end()) {
-      entry.record.configuration[key] = json.value();
+      set(entry.record, key, json.value(), json);
     } else if (key == "times") {
       read_samples(json, measurement);
     } else if (key == "compile_time") {

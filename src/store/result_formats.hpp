@@ -24,6 +24,9 @@ struct Entry {
   bool from_cltune = false;
 };
 
+/// Refuses more than a space can have.
+void add_parameter(std::vector<std::string>& parameters, std::string name, const JsonCursor& json);
+
 Entry read_kernel_tuner_entry(JsonCursor& json, const std::vector<std::string>& parameters);
 Entry read_ktt_entry(JsonCursor& json);
 /// T4 and CLTune both call their array "results", so only a record tells them apart.

@@ -55,6 +55,14 @@ TEST_F(TimingFiles, NamedCandidatesComeFastestFirstWithTheMedianOfRepeats) {
   EXPECT_EQ(timed.timings[1].microseconds, 9);
 }
 
+TEST_F(TimingFiles, ANumberedCandidateMayHaveGainedADecimalPoint) {
+  folder.write("candidates.csv",
+               "swap_ab,tile_m,tile_n,tile_k,stages,schedule\n0,64,64,64,4,pingpong\n0,64,32,64,4,"
+               "pingpong\n");
+  const Timings timings = read("m,n,k,candidate,us\n64,512,512,0.0,9\n64,512,512,1.0,5\n");
+  EXPECT_EQ(timings.problems.at(0).timings.at(0).config.tile_n, 32);
+}
+
 TEST_F(TimingFiles, ErrorsNameTheFileAndRow) {
   const std::string head = "m,n,k,candidate,time_us\n64,512,512,a,9\n";
   EXPECT_REJECTED(read(head + "64,512,512,b,-1\n"), "times.csv: line 3: -1 µs is impossible");
@@ -80,7 +88,8 @@ TEST_F(TimingFiles, ProfilerRowsBecomeRowMajorProblems) {
       "cta_k,cluster_m,cluster_n,stages,split_k_slices,raster_order,swizzle_size,Runtime\n" +
       row("warpspecialized_pingpong_epi_tma", "passed", "1,heuristic,2,0.025") +
       row("stream_k_warpspecialized_cooperative_epi_nosmem", "not_verified", "4,along_m,1,0.02") +
-      row("warpspecialized_cooperative_epi_tma", "incorrect", "1,along_m,1,0.01"));
+      row("warpspecialized_cooperative_epi_tma", "incorrect", "1,along_m,1,0.01") +
+      row("warpspecialized_cooperative_epi_tma", "passed", "1,along_m,1,nan"));
   const TimedProblem& timed = timings.problems.at(0);
   const Problem& problem = timed.workload.problem;
   EXPECT_EQ(std::tuple(problem.m, problem.n, problem.a_layout, problem.b_layout),

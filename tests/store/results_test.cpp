@@ -63,11 +63,12 @@ TEST(ResultFiles, ACacheCutAnywhereKeepsItsCompleteRecords) {
 TEST(ResultFiles, CltuneGivesAnExperimentForEachKernel) {
   const auto all = parse_results(R"({"arg_m": "64", "device": "D", "results": [
       {"kernel": "a", "time": 1.5, "parameters": {"W": 8}},
-      {"kernel": "b", "time": "2", "parameters": {"V": 2}}]})",
+      {"kernel": "b", "time": "2", "parameters": {"V": "2"}}]})",
                                  "c");
   ASSERT_EQ(all.size(), 2U);
   EXPECT_EQ(all[1].experiment, (Experiment{"b", {{"arg_m", 64}}, "D", "", "CLTune"}));
   EXPECT_EQ(all[1].records.at(0).measurement.metric("time"), 2);
+  EXPECT_EQ(all[1].records.at(0).configuration.at("V"), 2);
 }
 
 TEST(ResultFiles, T4TrustsInvalidityAndConvertsUnits) {
@@ -87,7 +88,7 @@ TEST(ResultFiles, FaultsGiveTheirPlace) {
   EXPECT_REJECTED(
       parse_results("{\"results\": [\n{\"time\": -1, \"parameters\": {\"a\": 1}}]}", "f"),
       "f:2: the time -1 is negative");
-  EXPECT_REJECTED(parse_results("{\"a\":" + std::string(9999, '['), "f"), "nested over");
+  EXPECT_REJECTED(parse_results("{\"a\":" + std::string(9999, '['), "f"), "limit of 100 levels");
   EXPECT_REJECTED(parse_results(R"({"metadata": {"tilewise": {"version": 2}}})", "f"), "upgrade");
 }
 

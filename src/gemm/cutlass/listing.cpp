@@ -10,8 +10,8 @@ namespace {
 
 constexpr std::string_view scheduler_names[] = {"none", "persistent", "stream_k"};
 
-Scheduler scheduler_in(const Table& table, std::size_t row, const Config& config) {
-  const std::optional<std::size_t> column = table.find("scheduler");
+Scheduler scheduler_in(const Table& table, std::size_t row, std::optional<std::size_t> column,
+                       const Config& config) {
   if (column && !table.text(row, *column).empty()) {
     return static_cast<Scheduler>(table.keyword(row, *column, scheduler_names));
   }
@@ -32,10 +32,11 @@ std::vector<Listed> candidates_in(const Table& table) {
   const std::vector<Config> configs = configs_in(table);
   const std::vector<Problem> kinds = kinds_in(table);
   const std::vector<std::string> names = candidate_names(table);
+  const std::optional<std::size_t> schedulers = table.find("scheduler");
   std::vector<Listed> rows;
   rows.reserve(configs.size());
   for (std::size_t row = 0; row < configs.size(); ++row) {
-    const Scheduler scheduler = scheduler_in(table, row, configs[row]);
+    const Scheduler scheduler = scheduler_in(table, row, schedulers, configs[row]);
     Listed listed{names[row], kinds[row], {configs[row], scheduler == Scheduler::stream_k}};
     listed.candidate.config.persistent = scheduler != Scheduler::none;
     if (const char* reason = build_objection(listed.kind, listed.candidate)) {

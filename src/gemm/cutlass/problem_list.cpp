@@ -78,6 +78,7 @@ bool is_problem_list(std::string_view text) {
 }
 
 std::vector<Problem> parse_problem_list(std::string_view text, const std::string& origin) {
+  if (text.size() > 16 * mebibyte) reject("{} is past the limit of 16 MiB for a JSON list", origin);
   const JsonDocument document(text, origin);
   std::vector<Problem> problems;
   std::size_t transposed = 0;

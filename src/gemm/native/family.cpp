@@ -31,7 +31,7 @@ const char* portable_objection(const Workload& workload, const Config& config) {
       config.tile_m == config.tile_n && (config.tile_m == 64 || config.tile_m == 128);
   const int tile_k = problem.dtype == DType::tf32 ? 16 : 32;
   if (!square || config.tile_k != tile_k || config.stages != 2 || config.swap_ab ||
-      config.cluster_m * config.cluster_n * config.split_k != 1 ||
+      config.cluster_m != 1 || config.cluster_n != 1 || config.split_k != 1 ||
       config.store != StoreMethod::direct) {
     return "the portable kernel has tiles of 64x64 and 128x128, and no other choices";
   }

@@ -76,6 +76,13 @@ void append_scorer(std::string& bytes, const Network& network) {
   append_array(bytes, std::vector{network.output_bias});
 }
 
+bool is_sound(float weight) { return std::isfinite(weight); }
+
+bool is_sound(const Network::Scaling& input) {
+  return is_sound(input.low) && is_sound(input.high) && is_sound(input.centre) &&
+         is_sound(input.factor);
+}
+
 class ArrayReader {
  public:
   ArrayReader(std::string_view bytes, std::string_view origin) : rest_(bytes), origin_(origin) {}
@@ -86,8 +93,8 @@ class ArrayReader {
     std::vector<T> values(count);
     std::memcpy(values.data(), rest_.data(), count * sizeof(T));
     rest_.remove_prefix(count * sizeof(T));
-    if constexpr (std::is_same_v<T, float>) {
-      require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }),
+    if constexpr (!std::is_integral_v<T>) {
+      require(std::ranges::all_of(values, [](const T& value) { return is_sound(value); }),
               "a weight is not a number");
     }
     return values;
