@@ -1,17 +1,27 @@
-# libFuzzer targets, one for each source file here. fuzz/run builds them, with Clang, and runs one.
+# A libFuzzer executable for each target. fuzz/run builds them, with Clang, and runs them.
 cmake_minimum_required(VERSION 3.22)
 project(tilewise_fuzz LANGUAGES CXX)
 
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link ${sanitizers})
-add_link_options(-fsanitize=fuzzer ${sanitizers})
+add_compile_options(-w -O1 -gline-tables-only -ffunction-sections -fdata-sections
+                    -fsanitize=fuzzer-no-link ${sanitizers})
+add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION _GLIBCXX_ASSERTIONS)
+add_link_options(-fsanitize=fuzzer ${sanitizers} -Wl,--gc-sections -Wl,-z,start-stop-gc)
 set(CMAKE_CXX_STANDARD 20)
 add_subdirectory(.. tilewise EXCLUDE_FROM_ALL)
 
-# tilewise_fuzzer(<name> <layer>)
-function(tilewise_fuzzer name layer)
-  add_executable(fuzz_${name} ${name}.cpp)
-  target_link_libraries(fuzz_${name} PRIVATE tilewise_${layer})
-endfunction()
+# What reads nothing would be half of the build. The linker drops the functions that need it.
+foreach(layer measure blas tune learn doe)
+  get_target_property(sources tilewise_${layer} SOURCES)
+  set(readers ${sources})
+  list(FILTER sources EXCLUDE REGEX "/src/(blas|tune|learn|doe/analysis)/|_backend|run_maker")
+  list(FILTER readers INCLUDE REGEX
+       "/(blas_kernel_files|spec_options|strategy|strategies/.*|timings|timing_tables|profiler_table|dataset|columns|distributions|formula|inquiry).cpp")
+  set_property(TARGET tilewise_${layer} PROPERTY SOURCES ${sources} ${readers})
+endforeach()
 
-tilewise_fuzzer(expression space)
+foreach(target binary document line results spec table)
+  add_executable(fuzz_${target} main.cpp targets/${target}.cpp targets/readers.cpp)
+  target_compile_definitions(fuzz_${target} PRIVATE TILEWISE_READERS=${target}_readers)
+  target_link_libraries(fuzz_${target} PRIVATE tilewise_doe tilewise_learn)
+endforeach()

@@ -31,6 +31,8 @@ foreach(folder IN LISTS folders)
   target_link_libraries(${folder}_tests PRIVATE tilewise_test_support)
   if(TARGET tilewise_${folder} AND NOT folder STREQUAL cli)
     target_link_libraries(${folder}_tests PRIVATE tilewise_${folder})
+  elseif(folder STREQUAL threads)
+    target_link_libraries(threads_tests PRIVATE tilewise_tune)
   else()
     target_link_libraries(${folder}_tests PRIVATE ${layers})
     add_dependencies(${folder}_tests tilewise_cli)
@@ -46,6 +48,17 @@ find_path(TILEWISE_CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME PATHS /usr/local/
 if(TILEWISE_CUDA_INCLUDE_DIR)
   target_include_directories(cuda_tests SYSTEM PRIVATE ${TILEWISE_CUDA_INCLUDE_DIR})
 endif()
+
+file(GLOB fuzz_targets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/fuzz/targets/*.cpp)
+target_sources(fuzz_tests PRIVATE ${fuzz_targets})
+target_include_directories(fuzz_tests PRIVATE ${PROJECT_SOURCE_DIR}/fuzz/targets)
+
+add_library(cuda_stub SHARED threads/stub/idle.cpp threads/stub/stub.cpp)
+target_include_directories(cuda_stub PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(cuda_stub PROPERTIES OUTPUT_NAME cuda SOVERSION 1 UNITY_BUILD OFF
+                      CXX_VISIBILITY_PRESET default
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stub)
+add_dependencies(threads_tests cuda_stub)
 
 add_dependencies(install_tests tilewise_shared)
 target_compile_definitions(install_tests PRIVATE CMAKE_COMMAND="${CMAKE_COMMAND}"

@@ -1,0 +1,69 @@
+// Bytes: packed and encoded files, models, and the compile cache's entries. A fuzzer can't guess a
+// checksum, so the readers of sealed files add one.
+
+#include <algorithm>
+
+#include "base/encoding.hpp"
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/gzip.hpp"
+#include "base/hash.hpp"
+#include "cuda/compile_cache.hpp"
+#include "gemm/native/family.hpp"
+#include "readers.hpp"
+#include "select/estimate.hpp"
+#include "select/learned/ranker.hpp"
+#include "select/learned/ranker_model.hpp"
+
+namespace tilewise::fuzz {
+namespace {
+
+void read_packed_bytes(std::string_view input) {
+  if (!is_gzip(input)) reject("it isn't packed");
+  const ReadOptions options{.limit = 100'000, .allow_cut_short = input.size() % 2 == 0};
+  require(gunzip(input, "it", options).size() <= options.limit, "the limit holds");
+}
+
+void read_encoded_bytes(std::string_view input) {
+  const std::string text = read_text(scratch_file("text", input), {.limit = 100'000});
+  require(is_utf8(text) && is_utf8(compose_accents(text)), "any text becomes UTF-8");
+}
+
+/// The input is a model's header and weights, without the table of kernels that lies between them.
+void read_model_bytes(std::string_view input) {
+  std::string body(input);
+  const std::size_t header_end = std::min(body.find('\n'), body.size() - 1) + 1;
+  body.insert(header_end, selection::KernelCoverage::words * sizeof(std::uint16_t), '\xFF');
+  const std::string sealed = fmt::format("tilewise-ranker 1 {}\n{}", digest(body), body);
+  const selection::RankerModel model =
+      selection::parse_model(input.starts_with('{') ? sealed : input, "it");
+  require(selection::parse_model(selection::model_bytes(model), "it") == model, "it reads back");
+
+  static const DeviceDescription device = find_device("h100");
+  const gemm::Workload workload = gemm::Workload::packed({.m = 512, .n = 512, .k = 512});
+  const gemm::KernelTraits kernel = gemm::native::traits_of(
+      workload, {.tile_m = 64, .tile_n = 64, .tile_k = 64, .stages = 4}, device);
+  const selection::RankerInput inputs[] = {{kernel, selection::estimate(workload, kernel, device)}};
+  const selection::Ranker ranker(model, "it");
+  ranker.objection(workload, device);
+  require(ranker.rank(workload, device, inputs).size() == 1, "it ranks");
+}
+
+void read_cache_bytes(std::string_view input) {
+  const std::string sealed = fmt::format("tilewise kernel 1\n{}\n{}", digest(input), input);
+  scratch_file("kernels-v1/key/nvrtc-12.3", input.starts_with("key") ? sealed : input);
+  const auto kernel = cuda::CompileCache(scratch_folder()).find(std::string("key"));
+  if (!kernel) reject("it is damaged");
+  require(!kernel->cubin.empty(), "an entry has code");
+}
+
+constexpr Reader readers_of_bytes[] = {{"gzip", read_packed_bytes},
+                                       {"encodings", read_encoded_bytes},
+                                       {"model", read_model_bytes},
+                                       {"cache entry and compiler's log", read_cache_bytes}};
+
+}  // namespace
+
+Readers binary_readers() { return readers_of_bytes; }
+
+}  // namespace tilewise::fuzz
