@@ -71,7 +71,7 @@ SearchOptions search_options(const TuneArguments& arguments, SearchOptions optio
     options.metrics.push_back(parse_derived_metric(text));
   if (arguments.prior) options.prior = read_all_results(*arguments.prior);
   if (arguments.timeout) options.timeout_seconds = parse_seconds(*arguments.timeout, "--timeout");
-  if (arguments.jobs) options.jobs = *arguments.jobs;
+  options.jobs = arguments.jobs;
   options.retime_rounds = arguments.retime;
   if (!arguments.replay) options.store = arguments.scale.store(arguments.store);
   options.shard = arguments.scale.shard();
