@@ -18,11 +18,15 @@ TILEWISE_INLINE void store_pair(const Params& params, u32 batch, Position at, u3
   TILEWISE_STORE_IF_INSIDE("v2.b32 [%1], {%2, %3}", "r"(first), "r"(second));
 }
 
+TILEWISE_INLINE void store_bits(const Params& params, u32 batch, Position at, u16 bits) {
+  TILEWISE_STORE_IF_INSIDE("b16 [%1], %2", "h"(bits));
+}
+
 TILEWISE_INLINE void store_value(const Params& params, u32 batch, Position at, float value) {
   if constexpr (spec.output == DType::f32) {
     TILEWISE_STORE_IF_INSIDE("f32 [%1], %2", "f"(value));
   } else {
-    TILEWISE_STORE_IF_INSIDE("b16 [%1], %2", "h"(static_cast<u16>(pack<spec.output>({value, 0}))));
+    store_bits(params, batch, at, pack<spec.output>({value, 0}));
   }
 }
 
@@ -48,9 +52,26 @@ TILEWISE_INLINE void store_sectors(const Params& params, u32 batch, u32 m, u32 n
   store_pair(params, batch, at, odd ? traded : left, odd ? right : traded);
 }
 
+/// The same where rows may start at any element. Each row that a store touches is a request to L2,
+/// so the lanes regroup from eight rows of four elements to two of sixteen.
+TILEWISE_INLINE void store_runs(const Params& params, u32 batch, u32 m, u32 n, u32 left,
+                                u32 right) {
+  const u32 lane = lane_index();
+#pragma unroll
+  for (u32 first = 0; first < 8; first += 2) {
+    const u32 row = first + lane / 16;
+    const u32 holder = row * 4 + lane % 8 / 2;
+    const u32 bits =
+        __byte_perm(__shfl_sync(all_lanes, left, holder), __shfl_sync(all_lanes, right, holder),
+                    0x10 + 0x22 * (lane % 2 + lane / 8 % 2 * 2));
+    store_bits(params, batch, {m + row, n + lane % 16}, bits);
+  }
+}
+
 /// Finishes and stores the piece that starts `first` columns into a strip.
 TILEWISE_INLINE void store_piece(const Params& params, u32 batch, const Strip& strip, int first) {
-  if constexpr (spec.stores_sectors()) {
+  if constexpr (size_of(spec.output) == 2 && !spec.gated()) {
+    constexpr auto store = spec.stores_sectors() ? store_sectors : store_runs;
     // All is computed before anything is stored, or each store would hold up the next load of C.
     u32 cells[2][2];
 #pragma unroll
@@ -60,11 +81,10 @@ TILEWISE_INLINE void store_piece(const Params& params, u32 batch, const Strip& s
 #pragma unroll
     for (int i = 0; i < spec.piece_columns() / 8; ++i) {
       if constexpr (spec.swap_ab) {
-        store_sectors(params, batch, strip.column() + first + i * 8, strip.row(),
-                      transpose(cells[i][0]), transpose(cells[i][1]));
+        store(params, batch, strip.column() + first + i * 8, strip.row(), transpose(cells[i][0]),
+              transpose(cells[i][1]));
       } else {
-        store_sectors(params, batch, strip.row() + i * 8, strip.column() + first, cells[0][i],
-                      cells[1][i]);
+        store(params, batch, strip.row() + i * 8, strip.column() + first, cells[0][i], cells[1][i]);
       }
     }
   } else {

@@ -99,7 +99,7 @@ struct HopperParams : Params {
   u32 stages;
   u32 steps_per_split;
   u32 longer_splits;    // the first so many splits take one step more
-  u32 scales_offset;    // offsets are in shared memory
+  u32 side_offset;      // offsets are in shared memory
   u32 scratch_offset;   // of the staged store's buffers, or the split-K sums
   u32 staging_buffers;  // a consumer
   Source left;
@@ -108,6 +108,8 @@ struct HopperParams : Params {
   TensorMap right_maps[2];
   TensorMap chunk_map;
   TensorMap last_chunk_map;  // narrower, where chunks do not fill the tile
+  Matrix a;                  // for an operand that has no maps
+  Matrix b;
 };
 
 }  // namespace tilewise::kernel

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "gemm/direct_store.cuh"
+#include "ptx/copy.cuh"
 
 namespace tilewise::kernel {
 
@@ -59,11 +60,7 @@ class OperandTile {
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
       Element value = fetched_[pass];
-      if constexpr (spec.input == DType::tf32) {
-        u32 rounded;
-        asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(value)));
-        value = rounded;
-      }
+      if constexpr (spec.input == DType::tf32) value = rounded_to_tf32(value);
       buffer[pass * lines_per_pass + threadIdx.x / length][threadIdx.x % length] = value;
     }
   }

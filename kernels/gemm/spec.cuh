@@ -12,8 +12,10 @@ namespace tilewise::kernel {
 
 constexpr int warp_size = 32;
 constexpr int warpgroup_size = 128;
-constexpr int block_rows = 64;       // one wgmma covers this many rows
-constexpr int line_bytes = 128;      // the span of the shared-memory swizzle
+constexpr int block_rows = 64;   // one wgmma covers this many rows
+constexpr int line_bytes = 128;  // the span of the shared-memory swizzle
+constexpr int unit_bytes =
+    16;  // what the swizzle moves about, and what TMA needs lines to start on
 constexpr int scale_block = 128;     // elements along n and k that share a block scale
 constexpr int barrier_bytes = 1024;  // shared memory starts with the barriers
 constexpr int padding_rows = 32;
@@ -27,11 +29,21 @@ constexpr int size_of(DType type) {
   return type == DType::bf16 || type == DType::f16 ? 2 : 4;
 }
 
+/// How many stages later a realigner shifts the one that it has started to copy. The rest of the
+/// ring is what the consumers have to work on.
+constexpr int most_realigning_lag = 7;
+constexpr int realigning_lag(int stages) {
+  const int lag = (2 * stages - 2) / 3;
+  return lag < most_realigning_lag ? lag : most_realigning_lag;
+}
+
 struct Spec {
   DType input;
   DType output;
   bool left_k_major;  // k is the operand's contiguous axis
   bool right_k_major;
+  bool left_realigned;  // the operand's lines don't start on 16 bytes, so TMA can't load it
+  bool right_realigned;
   bool swap_ab;
 
   int tile_rows;
@@ -56,6 +68,8 @@ struct Spec {
 
   constexpr bool gated() const { return activation == Activation::swiglu; }
 
+  constexpr bool realigns() const { return left_realigned || right_realigned; }
+
   // The tile on the problem's axes.
   constexpr int m_extent() const { return swap_ab ? tile_columns : tile_rows; }
   constexpr int n_extent() const { return swap_ab ? tile_rows : tile_columns; }
@@ -75,9 +89,18 @@ struct Spec {
   }
   constexpr int stage_bytes() const { return slabs() * (left_slab_bytes() + right_slab_bytes()); }
   constexpr int most_stages() const { return max_ring_bytes / stage_bytes(); }
+
+  // A stage's side buffer holds its block scales, or a ninth unit for each realigned line.
   constexpr int slab_scale_bytes() const { return (warp_size + m_extent()) * 4; }
-  constexpr int stage_scale_bytes() const {
-    return scaling == Scaling::block ? slabs() * slab_scale_bytes() : 0;
+  constexpr int overhang_bytes(int slab_bytes) const {
+    return slabs() * slab_bytes / (line_bytes / unit_bytes);
+  }
+  constexpr int left_overhang_bytes() const {
+    return left_realigned ? overhang_bytes(left_slab_bytes()) : 0;
+  }
+  constexpr int stage_side_bytes() const {
+    if (scaling == Scaling::block) return slabs() * slab_scale_bytes();
+    return left_overhang_bytes() + (right_realigned ? overhang_bytes(right_slab_bytes()) : 0);
   }
 
   /// An unswapped tile's columns come in runs of so many that share a block scale, wherever it
@@ -124,13 +147,17 @@ struct Spec {
     return scaling == Scaling::block && scale_run() < tile_columns ? 40 : 32;
   }
   constexpr int essential_registers() const {
-    return accumulators() + (promote ? tile_columns / 2 : 0) + register_margin();
+    return accumulators() + (promote ? tile_columns / 2 : 0) + register_margin() +
+           (realigns() ? 16 : 0);
   }
   constexpr int producer_registers() const {
+    if (realigns()) return consumers == 3 ? 80 : 88;
     return consumers == 3 ? 32 : scaling == Scaling::block || grouping != Grouping::none ? 40 : 24;
   }
+  /// Consumers can take only what the block was launched with. Asking for more would never return.
   constexpr int register_limit() const {
-    return consumers == 1 ? 248 : (512 - producer_registers()) / consumers / 8 * 8;
+    const int launched = 512 / (consumers + 1) / 8 * 8 * (consumers + 1);
+    return consumers == 1 ? 248 : (launched - producer_registers()) / consumers / 8 * 8;
   }
   constexpr int held_registers() const { return blocks() * output_columns() / 4; }
 
@@ -147,7 +174,9 @@ struct Spec {
     return essential_registers() + (deferred_store() ? deferral_registers() : 0);
   }
 
-  constexpr int producer_warps() const { return scaling == Scaling::block ? 3 : 2; }
+  constexpr int producer_warps() const {
+    return realigns() ? 4 : scaling == Scaling::block ? 3 : 2;
+  }
 
   /// What each thread gets if all get the same. A quarter of an SM has 512 registers a lane.
   constexpr int even_registers(int resident_blocks) const {
@@ -163,11 +192,14 @@ struct Spec {
   }
 
   /// How many blocks the registers of one SM are made to hold.
-  constexpr int register_occupancy() const { return registers() + 16 <= even_registers(2) ? 2 : 1; }
+  constexpr int register_occupancy() const {
+    const int most = registers() > producer_registers() ? registers() : producer_registers();
+    return most + 16 <= even_registers(2) ? 2 : 1;
+  }
 
   /// The same for the portable kernel, whose tiles have a warpgroup for each 64 rows.
   constexpr int portable_occupancy() const {
-    return (crowds_epilogue() && (adds_c || gated()) ? 2 : 4) / consumers;
+    return (crowds_epilogue() && (adds_c || gated() || !aligned_output) ? 2 : 4) / consumers;
   }
 
   /// Even after rebalancing, ptxas fits each wgmma, above 26 others, in the registers at launch.

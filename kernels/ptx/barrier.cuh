@@ -84,11 +84,4 @@ TILEWISE_INLINE float4 load_float4(u32 address) {
   return value;
 }
 
-/// Copies from global to shared memory without waiting.
-TILEWISE_INLINE void copy_float(u32 address, const float* source) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(address), "l"(source) : "memory");
-}
-
-TILEWISE_INLINE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-
 }  // namespace tilewise::kernel

@@ -50,7 +50,7 @@ TILEWISE_INLINE void load_box(u32 address, const TensorMap& map, InterleavedCorn
 
 #undef TILEWISE_TMA_LOAD
 
-/// Makes this thread's shared-memory stores visible to TMA.
+/// Makes this thread's shared-memory stores visible to TMA and the tensor cores.
 TILEWISE_INLINE void publish_to_tma() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }

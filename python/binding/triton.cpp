@@ -33,7 +33,9 @@ gemm::Workload read_triton_workload(Keywords& keywords) {
   usual.b_layout = Layout::col;
   gemm::Workload workload = gemm::Workload::packed(usual);
   workload.problem = problem;
-  keywords.read("aligned", workload.aligned_inputs);
+  bool aligned = workload.aligned_inputs();
+  keywords.read("aligned", aligned);
+  workload.aligned_a = workload.aligned_b = aligned;
   return workload;
 }
 

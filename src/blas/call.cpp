@@ -93,7 +93,8 @@ void add_inputs(const Problem& problem, const Operands& operands, Call& call) {
   params.b = make_matrix('B', operands.b, operands.ldb, operands.b_batch_stride, b);
   params.a_scales = make_scales(problem, operands.a_scales, false);
   params.b_scales = make_scales(problem, operands.b_scales, true);
-  call.workload.aligned_inputs = starts_aligned(params.a, a) && starts_aligned(params.b, b);
+  call.workload.aligned_a = starts_aligned(params.a, a);
+  call.workload.aligned_b = starts_aligned(params.b, b);
 }
 
 void add_outputs(const Problem& problem, const Operands& operands, Call& call) {

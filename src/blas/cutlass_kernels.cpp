@@ -57,7 +57,7 @@ bool has_packed_operands(const Call& call) {
   const auto [m, n, k, batch] = std::tuple(problem.m, problem.n, problem.k, problem.batch);
   const bool a_rows = problem.a_layout == Layout::row;
   const bool b_rows = problem.b_layout == Layout::row;
-  return call.workload.aligned_inputs && call.workload.aligned_output &&
+  return call.workload.aligned_inputs() && call.workload.aligned_output &&
          is_packed(call.params.a, a_rows ? k : m, a_rows ? m : k, batch) &&
          is_packed(call.params.b, b_rows ? n : k, b_rows ? k : n, batch) &&
          is_packed(call.params.d, n, m, batch);

@@ -82,6 +82,7 @@ void describe_source(const Call& call, const kernel::Spec& spec, bool left, kern
             .edge_origin = ~u32{0},
             .batch_step = matrix.batch_stride == 0 ? 0U : 1U,
             .constant = is_b && call.constant_b};
+  if (left ? spec.left_realigned : spec.right_realigned) return;
   if (left ? spec.left_k_major : spec.right_k_major) {
     const int cut = static_cast<int>(extent % tile);
     source.edge_origin = static_cast<u32>(extent - cut);
@@ -170,6 +171,8 @@ kernel::HopperParams Launcher::hopper_params(const Call& call) const {
   const kernel::Spec& spec = binary_.spec;
   kernel::HopperParams params{};
   static_cast<kernel::Params&>(params) = call.params;
+  params.a = call.params.a;
+  params.b = call.params.b;
   params.order = order_;
   const u32 steps = ceil_div(params.k, static_cast<u32>(config_.tile_k));
   params.team_size = launch_.cluster.x;
@@ -178,7 +181,7 @@ kernel::HopperParams Launcher::hopper_params(const Call& call) const {
   params.stages = config_.stages;
   params.steps_per_split = steps / config_.split_k;
   params.longer_splits = steps % config_.split_k;
-  params.scales_offset = layout_.scales_offset;
+  params.side_offset = layout_.side_offset;
   params.scratch_offset = layout_.scratch_offset;
   params.staging_buffers = layout_.staging_buffers;
 

@@ -73,13 +73,12 @@ Route find_route(const Request& request, bool may_hand_over) {
     if (hands_over) return {};
   }
 
-  if (!workload.aligned_inputs && gemm::operations(workload.problem) > 0) {
+  if (const char* reason = gemm::native::hopper_objection(workload, gpu->device());
+      reason != nullptr && gpu->device().compute_capability == 90 && workload.problem.k > 0) {
     static std::once_flag warned;
     std::call_once(warned, [&] {
-      warn(
-          "in {}, the lines of A or B don't start on multiples of 16 bytes, so it and others like "
-          "it take a slow kernel; pad the leading dimensions",
-          gemm::describe(request.workload.problem));
+      warn("{} and others like it take a slow kernel: {}", gemm::describe(request.workload.problem),
+           reason);
     });
   }
 

@@ -6,7 +6,6 @@
 #include "base/progress.hpp"
 #include "blas/catalog.hpp"
 #include "blas/device_state.hpp"
-#include "gemm/native/candidates.hpp"
 #include "gemm/native/source.hpp"
 #include "select/cover.hpp"
 
@@ -20,18 +19,11 @@ void CompileBatch::add(const gemm::Workload& workload, const Config& config) {
   }
 }
 
-CompileBatch::Range CompileBatch::add_range(Problem problem, const Constraints& constraints,
+CompileBatch::Range CompileBatch::add_range(const Problem& problem, const Constraints& constraints,
                                             std::int64_t low, std::int64_t high) {
-  selection::Cover cover = selection::cover_range(problem, constraints, device_, low, high);
-  problem.m = constraints.group_alignment;
-  const gemm::Workload workload = gemm::Workload::packed(problem, constraints);
-  // A column-major A is aligned only at some m, and the others need the portable kernel.
-  if (problem.a_layout == Layout::col) {
-    const std::vector<Config> portable = gemm::native::portable_configs(workload, device_);
-    cover.configs.insert(cover.configs.end(), portable.begin(), portable.end());
-  }
-  for (const Config& config : cover.configs) add(workload, config);
-  return {cover.configs.size(), cover.mean_loss, cover.worst_loss};
+  const selection::Cover cover = selection::cover_range(problem, constraints, device_, low, high);
+  for (const auto& [workload, config] : cover.kernels) add(workload, config);
+  return {cover.kernels.size(), cover.mean_loss, cover.worst_loss};
 }
 
 void CompileBatch::compile(int threads, bool show_progress, const std::atomic<bool>* cancel) const {

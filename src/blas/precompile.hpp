@@ -22,7 +22,7 @@ class CompileBatch {
     double mean_loss;
     double worst_loss;
   };
-  Range add_range(Problem problem, const Constraints& constraints, std::int64_t low,
+  Range add_range(const Problem& problem, const Constraints& constraints, std::int64_t low,
                   std::int64_t high);
 
   std::size_t size() const { return jobs_.size(); }

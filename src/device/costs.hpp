@@ -35,6 +35,12 @@ namespace tilewise {
   X(empty_line_cycles, 0.5107) \
   X(cut_line_cycles, 0.3634) \
   X(scale_cycles_per_line, 1) \
+  X(realign_cycles_per_line, 6.104) \
+  X(realign_cycles_per_box, 78.86) \
+  X(realign_step_cycles, 449.2) \
+  X(realign_tensor_cycles_per_line, 2.14) \
+  X(realign_ring_share, 1.501) \
+  X(realign_store_cycles_per_sum, 31.54) \
   X(idle_sm_l2_penalty, 0.4331) \
   X(power_limit_share, 0.7642) \
   X(l2_share, 0.9186) \
@@ -88,7 +94,8 @@ namespace tilewise {
 // clang-format on
 
 /// The analytical model's constants, fitted to timings of the native kernels by
-/// bench/fit_costs.cpp. They describe the Hopper SM, and scale to other cards through their rates.
+/// bench/native_costs.cpp. They describe the Hopper SM, and scale to other cards through their
+/// rates.
 struct Costs {
 #define TILEWISE_COST(name, value) double name = value;
   TILEWISE_COSTS(TILEWISE_COST)

@@ -103,7 +103,7 @@ Workload Workload::packed(const Problem& given, const Constraints& constraints) 
                                                  : aligned(problem.m, problem.k, batches);
   const bool b = problem.b_layout == Layout::col ? aligned(problem.k, problem.n, problem.batch)
                                                  : aligned(problem.n, problem.k, problem.batch);
-  return {problem, constraints, a && b,
+  return {problem, constraints, a, b,
           output_n(problem) * kernel::size_of(output_type(problem)) % row_alignment == 0};
 }
 

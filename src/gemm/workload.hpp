@@ -53,13 +53,16 @@ Problem with_vectors_along_k(Problem problem, std::int64_t lda = 0, std::int64_t
 struct Workload {
   Problem problem;
   Constraints constraints;
-  /// TMA can address A and B.
-  bool aligned_inputs = true;
+  /// The operand's lines start on `row_alignment`, so TMA can address it.
+  bool aligned_a = true;
+  bool aligned_b = true;
   /// The rows of C and D, and the bias, start and end on `row_alignment`.
   bool aligned_output = true;
 
   /// For matrices without padding at aligned addresses. Validates its arguments.
   static Workload packed(const Problem& problem, const Constraints& constraints = {});
+
+  bool aligned_inputs() const { return aligned_a && aligned_b; }
 
   bool operator==(const Workload&) const = default;
   std::size_t hash() const;

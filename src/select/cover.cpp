@@ -17,12 +17,15 @@ constexpr double least_gain = 0.002;
 /// The loss that is charged where no chosen binary is legal.
 constexpr double unserved = 1e3;
 
-/// Steps of about 6%, with both sides of each multiple of 8, where a tile count can change.
-std::vector<std::int64_t> sample_range(std::int64_t low, std::int64_t high, std::int64_t multiple) {
+/// Steps of about 6%, with both sides of each multiple of 8, where a tile count can change, and
+/// with it the alignment of an A whose lines run along m.
+std::vector<std::int64_t> sample_range(std::int64_t low, std::int64_t high, std::int64_t multiple,
+                                       bool is_along_m) {
   std::vector<std::int64_t> sample{round_up(low, multiple), high / multiple * multiple};
   for (std::int64_t m = low; m < high; m += std::max<std::int64_t>(m / 16, 1)) {
     sample.push_back(round_up(m, multiple));
-    if (m < 256) sample.push_back(round_up(m, std::lcm<std::int64_t>(multiple, 8)));
+    if (m < 256 || is_along_m) sample.push_back(round_up(m, std::lcm<std::int64_t>(multiple, 8)));
+    if (is_along_m) sample.push_back(round_up(m | 1, multiple));
   }
   std::erase_if(sample, [&](std::int64_t m) { return m < low || m > high; });
   std::ranges::sort(sample);
@@ -32,8 +35,14 @@ std::vector<std::int64_t> sample_range(std::int64_t low, std::int64_t high, std:
 
 /// What one binary loses at each sampled m.
 struct Offer {
+  gemm::Workload workload;
   Config config;
   std::vector<double> losses;
+
+  /// A column-major A takes other binaries where m is 1, and where it is no multiple of 8.
+  bool suits(const gemm::Workload& other) const {
+    return gemm::native::binary_of(other, config) == gemm::native::binary_of(workload, config);
+  }
 };
 
 std::vector<Offer> make_offers(const std::vector<gemm::Workload>& workloads,
@@ -44,12 +53,16 @@ std::vector<Offer> make_offers(const std::vector<gemm::Workload>& workloads,
     const Scored pick = rank(workload, device, 1).front();
     free_times.push_back(pick.microseconds());
     const Config config = gemm::native::compiled_part(pick.config());
-    if (std::ranges::find(offers, config, &Offer::config) == offers.end())
-      offers.push_back({config});
+    const auto is_it = [&](const Offer& offer) {
+      return offer.config == config && offer.suits(workload);
+    };
+    if (std::ranges::none_of(offers, is_it)) offers.push_back({workload, config});
   }
   for (Offer& offer : offers) {
     for (std::size_t i = 0; i < workloads.size(); ++i) {
-      const std::vector<Scored> held = rank_compiled(workloads[i], device, {&offer.config, 1}, 1);
+      const std::vector<Scored> held =
+          offer.suits(workloads[i]) ? rank_compiled(workloads[i], device, {&offer.config, 1}, 1)
+                                    : std::vector<Scored>();
       offer.losses.push_back(
           held.empty() ? unserved : std::max(0.0, held.front().microseconds() / free_times[i] - 1));
     }
@@ -64,13 +77,11 @@ Cover cover_range(Problem problem, const Constraints& constraints, const DeviceD
   if (low < 0 || high < low || high > gemm::max_extent) {
     reject("the range of m is {}:{}; expected LOW:HIGH with 0 <= LOW <= HIGH", low, high);
   }
-  // An A whose rows run along m suits TMA only where m is a multiple of 8.
-  const std::int64_t multiple = problem.grouping == Grouping::contiguous
-                                    ? constraints.group_alignment
-                                : problem.a_layout == Layout::col ? 8
-                                                                  : 1;
+  const std::int64_t multiple =
+      problem.grouping == Grouping::contiguous ? constraints.group_alignment : 1;
   std::vector<gemm::Workload> workloads;
-  for (const std::int64_t m : sample_range(std::max<std::int64_t>(low, 1), high, multiple)) {
+  for (const std::int64_t m : sample_range(std::max<std::int64_t>(low, 1), high, multiple,
+                                           problem.a_layout == Layout::col)) {
     problem.m = m;
     if (!gemm::is_empty(problem)) workloads.push_back(gemm::Workload::packed(problem, constraints));
   }
@@ -85,10 +96,10 @@ Cover cover_range(Problem problem, const Constraints& constraints, const DeviceD
            static_cast<double>(losses.size());
   };
   Cover cover{.mean_loss = unserved, .worst_loss = unserved};
-  while (cover.configs.size() < most_binaries || cover.worst_loss == unserved) {
+  while (cover.kernels.size() < most_binaries || cover.worst_loss == unserved) {
     const Offer& best = *std::ranges::min_element(offers, {}, mean_with);
     if (cover.mean_loss - mean_with(best) < least_gain) break;
-    cover.configs.push_back(best.config);
+    cover.kernels.emplace_back(best.workload, best.config);
     cover.mean_loss = mean_with(best);
     std::ranges::transform(losses, best.losses, losses.begin(), std::ranges::min);
     cover.worst_loss = std::ranges::max(losses);

@@ -7,8 +7,8 @@
 namespace tilewise::selection {
 
 struct Cover {
-  /// One for each binary.
-  std::vector<Config> configs;
+  /// One for each binary, with a workload that it serves.
+  std::vector<std::pair<gemm::Workload, Config>> kernels;
   /// Predicted, against selecting freely, over a sample of the range: 0.02 is 2% slower.
   double mean_loss = 0;
   double worst_loss = 0;

@@ -5,6 +5,7 @@
 
 #include "gemm/spec.cuh"
 #include "select/merging.hpp"
+#include "select/realigning.hpp"
 
 namespace tilewise::selection {
 namespace {
@@ -26,6 +27,7 @@ class Model {
         l2_byte_(1e-3 / (device.rates.l2_gb_per_s * costs_.l2_share)),
         dram_byte_(1e-3 / (device.rates.dram_gb_per_s * costs_.dram_share)),
         sums_(config_.tile_m * config_.tile_n / (128.0 * kernel.consumers)),
+        realigning_(realigning()),
         tensor_step_(tensor_step_cycles() * cycle_),
         feed_step_(feed_step_cycles() * cycle_) {}
 
@@ -54,9 +56,17 @@ class Model {
     return gemm::output_n(workload_.problem) % 16 != 0 ? 1 + costs_.store_straddle_penalty : 1;
   }
 
+  Realigning realigning() const {
+    Realigning work;
+    work.add(workload_, config_.swap_ab, config_.tile_m);
+    work.add(workload_, !config_.swap_ab, config_.tile_n);
+    return work;
+  }
+
   double tensor_step_cycles() const {
     const double blocks = config_.tile_m / 64.0;
-    const double slab = 4 * blocks * wgmma_cycles(config_.tile_n, costs_);
+    const double slab =
+        4 * blocks * wgmma_cycles(config_.tile_n, costs_) + realigning_.tensor_cycles(costs_);
     double own_slab = slab / kernel_.consumers;
     if (kernel_.promotes) {
       const bool scaled = workload_.problem.scaling == Scaling::block;
@@ -94,6 +104,12 @@ class Model {
     const bool scaled = workload_.problem.scaling == Scaling::block;
     const double taking = block_lines() * std::max(line_bytes / costs_.feed_bytes_per_cycle,
                                                    scaled ? costs_.scale_cycles_per_line : 0);
+    if (!workload_.aligned_inputs()) {
+      return soft_max(
+          estimate_.slabs_per_step * taking,
+          estimate_.slabs_per_step * realigning_.cycles(costs_) + costs_.realign_step_cycles,
+          costs_.overlap_loss);
+    }
     return soft_max(estimate_.slabs_per_step * std::max(asking, taking),
                     costs_.producer_step_cycles, costs_.overlap_loss);
   }
@@ -117,7 +133,10 @@ class Model {
   /// How often a tile waits for a stage to go round. The first refill is a whole wait, however
   /// short.
   double laps() const {
-    const double stages = config_.stages;
+    const double stages =
+        workload_.aligned_inputs()
+            ? config_.stages
+            : costs_.realign_ring_share * (kernel::realigning_lag(config_.stages) + 1);
     if (config_.persistent && estimate_.waves > 1) return estimate_.steps / stages;
     return estimate_.steps <= stages ? 0 : estimate_.steps / stages - 1 + costs_.refill_share;
   }
@@ -254,14 +273,18 @@ class Model {
     return cycle_ * per_sum * sums_ * kernel_.consumers / config_.split_k;
   }
 
+  double direct_store_cycles_per_sum() const {
+    if (workload_.problem.epilogue.activation == Activation::swiglu)
+      return costs_.scalar_store_cycles_per_sum;
+    // Unaligned rows are bound by the requests that an SM can make, which its consumers share.
+    return workload_.aligned_output ? costs_.direct_store_cycles_per_sum
+                                    : costs_.realign_store_cycles_per_sum * kernel_.consumers;
+  }
+
   /// Storing one tile, while so many clusters do the same.
   double store(double clusters) const {
     const bool staged = config_.store == StoreMethod::tma;
-    const bool whole_sectors =
-        workload_.aligned_output && workload_.problem.epilogue.activation != Activation::swiglu;
-    const double per_sum = staged          ? costs_.tma_store_cycles_per_sum
-                           : whole_sectors ? costs_.direct_store_cycles_per_sum
-                                           : costs_.scalar_store_cycles_per_sum;
+    const double per_sum = staged ? costs_.tma_store_cycles_per_sum : direct_store_cycles_per_sum();
     const double padding = staged ? std::ceil(config_.tile_n / 64.0) * 64 / config_.tile_n : 1;
     const double issue = per_sum * sums_ * (1 + padding) / 2 / config_.split_k;
     const double bytes = store_straddling() * estimate_.written_bytes / estimate_.blocks() *
@@ -297,6 +320,7 @@ class Model {
   const double dram_byte_;
   /// A consumer thread's accumulators.
   const double sums_;
+  const Realigning realigning_;
   const double tensor_step_;
   const double feed_step_;
 };

@@ -147,10 +147,8 @@ std::vector<Scored> funnel(const gemm::Workload& workload, const DeviceDescripti
   if (device.compute_capability < 80)
     reject("{}: Tilewise's kernels need compute capability 8.0 or later", start);
   if (device.compute_capability != 90) reject("{}: the FP8 kernels need Hopper", start);
-  reject(
-      "{}: FP8 needs the rows of A and B to start on multiples of 16 bytes; pad k or the leading "
-      "dimensions",
-      start);
+  const char* reason = native::hopper_objection(workload, device);
+  reject("{}: {}", start, reason != nullptr ? reason : "it has too many tiles");
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "base/math.hpp"
 #include "select/model.hpp"
+#include "select/realigning.hpp"
 
 namespace tilewise::selection {
 namespace {
@@ -52,13 +53,14 @@ class Sieve {
   void consider_tiling(Partition partition) {
     const unsigned rows = partition.swap_ab ? n_ : m_;
     const unsigned columns = partition.swap_ab ? m_ : n_;
-    const Tiles tiles{.rows = rows,
-                      .columns = columns,
-                      .along_rows = ceil_div(rows, static_cast<unsigned>(partition.tile_m)),
-                      .along_columns = ceil_div(columns, static_cast<unsigned>(partition.tile_n)),
-                      .tensor_slab = tensor_slab(partition),
-                      .row_lines = 1.0 * std::min<unsigned>(partition.tile_m, rows),
-                      .column_lines = 1.0 * std::min<unsigned>(partition.tile_n, columns)};
+    Tiles tiles{.rows = rows,
+                .columns = columns,
+                .along_rows = ceil_div(rows, static_cast<unsigned>(partition.tile_m)),
+                .along_columns = ceil_div(columns, static_cast<unsigned>(partition.tile_n)),
+                .tensor_slab = tensor_slab(partition),
+                .row_lines = 1.0 * std::min<unsigned>(partition.tile_m, rows),
+                .column_lines = 1.0 * std::min<unsigned>(partition.tile_n, columns)};
+    if (!workload_.aligned_inputs()) add_realigning(partition, tiles);
     const std::int64_t count = std::int64_t{tiles.along_rows} * tiles.along_columns * matrices_;
     const int most_splits =
         workload_.constraints.batch_invariant ? 1 : gemm::native::max_cluster_size;
@@ -72,7 +74,7 @@ class Sieve {
       const double least = std::max({std::max(busy * tiles.tensor_slab, powered_) + droop_,
                                      busy * tiles.lines() * feed_line_, dram_});
       if (least + ends + (least_waves - 1) * costs_.tile_turnover_cycles >= cutoff_) continue;
-      for (const auto& [cluster_m, cluster_n] : gemm::native::team_shapes) {
+      for (const auto& [cluster_m, cluster_n] : gemm::native::team_shapes_for(workload_)) {
         partition.cluster_m = cluster_m;
         partition.cluster_n = cluster_n;
         consider(partition, tiles, slabs, ends);
@@ -136,6 +138,18 @@ class Sieve {
         (!scaled ? 0 : scaling_cycles_per_sum(partition.swap_ab, partition.tile_n, costs_));
     const double round = block + costs_.promotion_wait_cycles + per_sum * partition.tile_n / 2;
     return soft_max(blocks * block, blocks == 4 ? 2 * round : round, costs_.promotion_overlap_loss);
+  }
+
+  /// Realigning sets a slab's pace as multiplying does, so the two count as one.
+  void add_realigning(const Partition& partition, Tiles& tiles) const {
+    Realigning work;
+    for (const bool of_rows : {true, false}) {
+      work.add(workload_, of_rows == partition.swap_ab,
+               of_rows ? partition.tile_m : partition.tile_n);
+    }
+    tiles.tensor_slab =
+        soft_max(tiles.tensor_slab + work.tensor_cycles(costs_),
+                 work.cycles(costs_) + costs_.realign_step_cycles / 2, costs_.overlap_loss);
   }
 
   /// The first stage, the reduction and the last store.

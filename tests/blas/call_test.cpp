@@ -47,7 +47,7 @@ TEST(Call, AlignmentFollowsPointersAndStrides) {
   const Problem problem{.m = 4, .n = 16, .k = 32, .batch = 2};
   const auto alignments = [&](void (*change)(Operands&)) {
     const gemm::Workload workload = call_with(problem, change).workload;
-    return std::pair(workload.aligned_inputs, workload.aligned_output);
+    return std::pair(workload.aligned_inputs(), workload.aligned_output);
   };
   EXPECT_EQ(make_call(problem, host_operands()).workload, gemm::Workload::packed(problem));
   EXPECT_EQ(alignments([](Operands& o) { o.lda = 40; }), std::pair(true, true));
@@ -129,6 +129,8 @@ TEST(Kernels, PicksOfEachKindCompileWithoutSpillsOrWarnings) {
   const std::vector<Problem> problems{{16, 1024, 8192},
                                       {4096, 4096, 4096, DType::f16, Layout::col, Layout::row},
                                       {35, 1023, 515},
+                                      {1500, 4000, 3000, DType::bf16, Layout::col},
+                                      {35, 1023, 0},
                                       {.m = 2000,
                                        .n = 4096,
                                        .k = 512,

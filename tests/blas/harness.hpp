@@ -28,7 +28,9 @@ struct Case {
 
   gemm::Workload workload() const {
     gemm::Workload packed = gemm::Workload::packed(problem, constraints);
-    packed.aligned_inputs &= placement.input_offset == 0 && placement.input_padding % 8 == 0;
+    const bool in_place = placement.input_offset == 0 && placement.input_padding % 8 == 0;
+    packed.aligned_a &= in_place;
+    packed.aligned_b &= in_place;
     packed.aligned_output &= placement.output_offset == 0 && placement.output_padding % 8 == 0;
     return packed;
   }

@@ -149,6 +149,63 @@ TEST(GpuKernels, TypesEpiloguesAndGroupsCombineWithAnyConfig) {
   expect_right(cases);
 }
 
+/// Any size may be odd, so A, B or both have lines that start anywhere.
+std::vector<Case> realigned_cases(const DeviceDescription& device) {
+  Dice dice(4);
+  std::vector<Case> cases;
+  const auto each_depth_first = [&](const Config& config) {
+    return cases.size() >= 12 || config.stages == std::ssize(cases) + 2;
+  };
+  while (cases.size() < 160) {
+    Case each = ragged_case(dice, dice.among({DType::bf16, DType::bf16, DType::bf16, DType::f16,
+                                              DType::e4m3, DType::tf32}));
+    Problem& problem = each.problem;
+    for (std::int64_t* size : {&problem.m, &problem.n, &problem.k}) {
+      *size += dice.one_in(2) ? 8 : dice.among({1, 2, 4, 7});
+    }
+    if (dice.one_in(3)) add_features(dice, each);
+    each.placement.input_offset = dice.one_in(8) ? dice.between(1, 3) : 0;
+    if (each.workload().aligned_inputs() || !gemm::native::suits_hopper(each.workload(), device) ||
+        !dice.complete(each, device, each_depth_first)) {
+      continue;
+    }
+    crowd_sometimes(dice, each);
+    cases.push_back(each);
+  }
+  return cases;
+}
+
+TEST(KernelSample, RealignsEitherSideInEitherLayoutAtEveryLag) {
+  std::set<std::array<bool, 4>> sides;
+  std::set<int> lags;
+  for (const Case& each : realigned_cases(find_device("h100"))) {
+    const kernel::Spec spec = gemm::native::binary_of(each.workload(), each.config).spec;
+    sides.insert(
+        {spec.left_realigned, spec.right_realigned, spec.left_k_major, spec.right_k_major});
+    lags.insert(kernel::realigning_lag(each.config.stages));
+  }
+  // Where both run along k, neither is realigned alone.
+  EXPECT_EQ(sides.size(), 10);
+  EXPECT_EQ(lags.size(), kernel::most_realigning_lag + 1);
+}
+
+TEST(KernelSample, NoBlockAsksForMoreRegistersThanItWasLaunchedWith) {
+  const DeviceDescription device = find_device("h100");
+  for (const auto& cases : {sample_of_configs(device), realigned_cases(device)}) {
+    for (const Case& each : cases) {
+      const kernel::Spec spec = gemm::native::binary_of(each.workload(), each.config).spec;
+      if (!spec.rebalances_registers()) continue;
+      EXPECT_LE(spec.consumers * spec.register_limit() + spec.producer_registers(),
+                (spec.consumers + 1) * spec.even_registers(1));
+    }
+  }
+}
+
+TEST(GpuKernels, RealignedOperandsCombineWithAnyConfig) {
+  SKIP_WITHOUT_HOPPER();
+  expect_right(realigned_cases(blas::Gpu::current().device()));
+}
+
 TEST(GpuKernels, PortableKernelTakesAnyAlignment) {
   SKIP_WITHOUT_GPU();
   Dice dice(3);

@@ -66,6 +66,33 @@ TEST_F(GpuMatmul, TakesPointersThatTmaCannot) {
   EXPECT_EQ(fault_of({200, 512, 512}, {.input_padding = 3, .output_padding = 5}), "");
 }
 
+TEST_F(GpuMatmul, TakesAVectorInEitherLayout) {
+  expect_all_right({{1, 520, 1024, DType::bf16, Layout::col, Layout::row},
+                    {520, 1, 1024, DType::bf16, Layout::col, Layout::row},
+                    {1, 1, 1031, DType::bf16, Layout::col, Layout::row}});
+  EXPECT_EQ(fault_of({1, 520, 1024, DType::bf16, Layout::col}, {.input_padding = 8}), "");
+}
+
+// The buffers end with the matrices, so that compute-sanitizer sees any read past them.
+TEST_F(GpuMatmul, RealignsNothingFromBeyondTheEndOfALine) {
+  constexpr std::int64_t m = 37, n = 75, k = 131, padded = 133;
+  constexpr std::uint16_t not_a_number = 0x7fc0;
+  const auto ones_among_nans = [&](std::int64_t lines, std::int64_t length) {
+    std::vector<std::uint16_t> values((lines - 1) * padded + length, not_a_number);
+    for (std::int64_t line = 0; line < lines; ++line)
+      std::fill_n(&values[line * padded], length, bf16_one);
+    return cuda::DeviceBuffer::copy_of(values);
+  };
+  for (const Layout a_layout : {Layout::row, Layout::col}) {
+    const auto a = a_layout == Layout::row ? ones_among_nans(m, k) : ones_among_nans(k, m);
+    const auto b = ones_among_nans(n, k);
+    const auto d = filled<std::uint16_t>(m * n, 0);
+    matmul({m, n, k, DType::bf16, a_layout},
+           {.a = a.data(), .b = b.data(), .d = d.data(), .lda = padded, .ldb = padded});
+    EXPECT_THAT(d.to_vector<std::uint16_t>(), testing::Each(to_bf16(k)));
+  }
+}
+
 TEST_F(GpuMatmul, TakesAllOfDeepBench) {
   SKIP_WITHOUT_SHARED("shapes/deepbench.csv");
   const Table table = Table::read(shared_path("shapes/deepbench.csv"));

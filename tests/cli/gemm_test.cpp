@@ -119,7 +119,7 @@ TEST_F(GemmCommand, BadInputNamesItsCause) {
       {{"64x64x64", "--sms", "0"}, "--sms is 0"},
       {{"64x64x64", "--block-multiple", "64,320"},
        "along n is a multiple of the block multiple 320"},
-      {{"64x64x72", "--dtype", "e4m3"}, "multiples of 16 bytes"},
+      {{"64x64x72", "--dtype", "e4m3", "--scaling", "block"}, "multiples of 16 bytes"},
       {{"--problems", "negative.csv"}, "line 3, column 'n'"},
       {{"--problems", "short.csv"}, "'k'"},
       {{}, "no problem is given"}};
@@ -207,7 +207,6 @@ TEST_F(GpuGemmCommand, TunedWinnerIsUsedBySelectButNotByBench) {
     EXPECT_EQ(cell(tried, 0, name), cell(untuned, 0, name));
     EXPECT_EQ(cell(timed, 0, name), cell(untuned, 0, name));
   }
-  EXPECT_EQ(cell(timed, 1, "schedule"), "portable");
   EXPECT_GT(timed.real(1, timed.column("speedup")), 0);
 }
 

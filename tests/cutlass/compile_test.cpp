@@ -6,6 +6,7 @@
 #include "gemm/cutlass/listing.hpp"
 #include "gemm/names.hpp"
 #include "gemm/tables.hpp"
+#include "store/read_results.hpp"
 #include "support/gpu.hpp"
 #include "support/support.hpp"
 
@@ -125,6 +126,59 @@ TEST(GpuCutlass, EveryBranchOfTheEmitterIsRight) {
     operands.ldd += 8;
     EXPECT_REJECTED(launcher(blas::make_call(problem, operands), stream.get()), "without padding");
   }
+}
+
+// The real nvcc, but the launch function first misbehaves on the GPU at three values of m.
+constexpr std::string_view saboteur = R"sh(#!/bin/sh
+if [ "$1" != --version ]; then
+  sed -i -E \
+    -e '1i __global__ void hang() { while (true) __nanosleep(1000); }' \
+    -e '1i __global__ void poison(int* nowhere) { *nowhere = 1; }' \
+    -e 's/^extern "C" int (\w+).*/& switch (static_cast<const \1_detail::Launch*>(launch)->m) { \
+          case 136: hang<<<1, 1, 0, stream>>>(); break; \
+          case 152: poison<<<1, 1, 0, stream>>>(nullptr); break; \
+          case 168: return 0; }/' "$1"
+fi
+exec "$REAL_NVCC" "$@"
+)sh";
+
+TEST(GpuCutlass, CollectSurvivesAHangAndAPoisonedContextAndResumes) {
+  SKIP_WITHOUT_HOPPER();
+  SKIP_WITHOUT_CUTLASS();
+  const TempDir folder;
+  const CutlassToolchain real = CutlassToolchain::find();
+  const std::map<std::string, std::string> environment{
+      {"REAL_NVCC", real.nvcc},
+      {"TILEWISE_NVCC", folder.write("nvcc", saboteur, {.executable = true, .durable = false})},
+      {"TILEWISE_CUTLASS", real.headers},
+      {"TILEWISE_CACHE_DIR", folder / "cache"},
+      {"CUDA_VISIBLE_DEVICES", "0"}};
+  folder.write("kernels.csv",
+               "swap_ab,tile_m,tile_n,tile_k,stages,schedule\n0,64,32,64,4,pingpong\n");
+  const auto collect_up_to = [&](int most_rows) {
+    std::vector<std::string> arguments{"collect",     "--family", "cutlass", "--candidates",
+                                       "kernels.csv", "--store",  "all.db",  "--timeout",
+                                       "2",           "--format", "csv"};
+    for (int m = 128; m <= most_rows; m += 8) arguments.push_back(fmt::format("{}x256x256", m));
+    const RunResult result = run_tilewise(arguments, environment, folder.path());
+    EXPECT_EQ(result.status.code, 0) << result.err;
+    const Table counts = Table::parse(result.out, "stdout");
+    return std::pair(counts.integer(0, counts.column("kept")),
+                     counts.integer(0, counts.column("timed")));
+  };
+  EXPECT_THAT(collect_up_to(160), testing::Pair(0, 3));
+  EXPECT_THAT(collect_up_to(176), testing::Pair(5, 1));
+
+  std::map<std::int64_t, Status> statuses;
+  for (const Results& results : read_all_results(folder / "all.db")) {
+    statuses[results.experiment.problem.at("m").as_integer()] =
+        results.records.at(0).measurement.status;
+  }
+  const std::map<std::int64_t, Status> expected{{128, Status::ok}, {136, Status::timeout},
+                                                {144, Status::ok}, {152, Status::runtime_error},
+                                                {160, Status::ok}, {168, Status::wrong_answer},
+                                                {176, Status::ok}};
+  EXPECT_EQ(statuses, expected);
 }
 
 }  // namespace

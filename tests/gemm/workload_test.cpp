@@ -13,13 +13,14 @@ namespace tilewise::gemm {
 namespace {
 
 TEST(Workload, AlignmentFollowsEachOperandsContiguousAxis) {
-  EXPECT_TRUE(Workload::packed({35, 33, 64}).aligned_inputs);
+  EXPECT_TRUE(Workload::packed({35, 33, 64}).aligned_inputs());
   EXPECT_FALSE(Workload::packed({35, 33, 64}).aligned_output);
-  EXPECT_FALSE(Workload::packed({64, 64, 68}).aligned_inputs);
-  EXPECT_FALSE(Workload::packed({35, 64, 64, DType::bf16, Layout::col}).aligned_inputs);
-  EXPECT_TRUE(Workload::packed({64, 64, 67, DType::bf16, Layout::col, Layout::row}).aligned_inputs);
-  EXPECT_TRUE(Workload::packed({64, 68, 68, DType::tf32}).aligned_inputs);
-  EXPECT_FALSE(Workload::packed({64, 64, 72, DType::e4m3}).aligned_inputs);
+  EXPECT_FALSE(Workload::packed({64, 64, 68}).aligned_inputs());
+  EXPECT_FALSE(Workload::packed({35, 64, 64, DType::bf16, Layout::col}).aligned_inputs());
+  EXPECT_TRUE(
+      Workload::packed({64, 64, 67, DType::bf16, Layout::col, Layout::row}).aligned_inputs());
+  EXPECT_TRUE(Workload::packed({64, 68, 68, DType::tf32}).aligned_inputs());
+  EXPECT_FALSE(Workload::packed({64, 64, 72, DType::e4m3}).aligned_inputs());
 }
 
 TEST(Workload, UnsupportedCombinationsSayWhatIsExpected) {

@@ -89,6 +89,7 @@ def test_usual_views_are_not_copied(emulated):
 
 def test_large_operands_are_aligned_by_a_copy(device, monkeypatch):
     monkeypatch.setattr("tilewise._torch.layout._PRODUCTS_WORTH_A_COPY", 0)
+    monkeypatch.setattr("tilewise._torch.layout._REUSE_WORTH_A_COPY", 0)
     a, b = randn(2, 65, 67), randn(67, 69)
     for left, right in ((a, b), (b.T, a.mT), (a.mT, a)):
         assert_close(tilewise.matmul(left, right), left.double() @ right.double())

@@ -127,7 +127,8 @@ TEST(Selector, FollowsTheShapeOfTheProblem) {
   EXPECT_GE(pick({6144, 6144, 6144}).config().tile_m * pick({6144, 6144, 6144}).config().tile_n,
             128 * 192);
   EXPECT_GT(pick({6144, 6144, 6144}).estimate.l2_hit_rate(), 0.75);
-  EXPECT_EQ(pick({512, 512, 515}).config().schedule, Schedule::portable);
+  EXPECT_GT(pick({2048, 2048, 2047}).microseconds(), pick({2048, 2048, 2048}).microseconds());
+  EXPECT_EQ(pick({512, 512, 0}).config().schedule, Schedule::portable);
   EXPECT_EQ(
       rank(Workload::packed({512, 512, 512}), find_device("a100"), 1).front().config().schedule,
       Schedule::portable);
@@ -152,10 +153,13 @@ TEST(Selector, BlamesTheConstraintThatLeavesNothing) {
                   "along m is a multiple of the block multiple 512");
   EXPECT_REJECTED(pick({512, 512, 512}, {.block_multiple_m = 512, .block_multiple_n = 512}),
                   "512,512 together");
-  EXPECT_REJECTED(pick({.m = 96, .n = 512, .k = 515, .grouping = Grouping::contiguous},
-                       {.group_alignment = 48}),
-                  "group alignment 48");
+  EXPECT_REJECTED(
+      pick({.m = 96, .n = 512, .k = 0, .grouping = Grouping::contiguous}, {.group_alignment = 48}),
+      "group alignment 48");
   EXPECT_REJECTED(pick({512, 512, 512, DType::e4m3}, {}, "l40s"), "need Hopper");
+  EXPECT_REJECTED(
+      pick({.m = 8, .n = 8, .k = 72, .dtype = DType::e4m3, .scaling = Scaling::block}, {}),
+      "block scales need the lines of A and B to start on multiples of 16 bytes");
 }
 
 TEST(Merging, NeighboursThatShareAnOperandSpareL2) {
@@ -193,7 +197,7 @@ RC_GTEST_PROP(Chooser, RanksLegalKernelsFromOnePickAtAnyCount, ()) {
 
 TEST(Chooser, UsesTheRankerOnAnyHopperButOnlyWithinItsData) {
   const auto name = [](const Problem& problem, const char* device) {
-    return Chooser::automatic().name_for(Workload::packed(problem), find_device(device));
+    return Chooser::automatic().judge(Workload::packed(problem), find_device(device)).name();
   };
   EXPECT_EQ(name({333, 5120, 2560}, "h100"), "mlp");
   EXPECT_EQ(name({333, 5120, 2560}, "h100-pcie"), "mlp");
@@ -211,19 +215,26 @@ TEST(Chooser, WithoutARankerIsTheAnalyticalModel) {
 }
 
 TEST(Cover, AFewKernelsServeEveryM) {
-  const Problem layer{.n = 5120, .k = 3072};
-  const Cover cover = cover_range(layer, {}, hopper(), 1, 16384);
-  EXPECT_LE(cover.configs.size(), 16);
-  EXPECT_LT(cover.mean_loss, 0.03);
-  for (std::int64_t m = 1; m <= 16384; m += 1 + m / 7) {
-    const Workload workload = Workload::packed({m, layer.n, layer.k});
-    const std::vector<Scored> held = rank_compiled(workload, hopper(), cover.configs, 1);
-    ASSERT_FALSE(held.empty()) << m;
-    EXPECT_LT(held.front().microseconds(),
-              1.25 * rank(workload, hopper(), 1).front().microseconds())
-        << m;
+  for (const Layout a_layout : {Layout::row, Layout::col}) {
+    Problem layer{.n = 5120, .k = 3072, .a_layout = a_layout};
+    const Cover cover = cover_range(layer, {}, hopper(), 1, 16384);
+    EXPECT_LE(cover.kernels.size(), 16);
+    EXPECT_LT(cover.mean_loss, 0.03);
+    for (layer.m = 1; layer.m <= 16384; layer.m += 1 + layer.m / 7) {
+      const Workload workload = Workload::packed(layer);
+      std::vector<Config> compiled;
+      for (const auto& [served, config] : cover.kernels) {
+        if (gemm::native::binary_of(served, config) == gemm::native::binary_of(workload, config))
+          compiled.push_back(config);
+      }
+      const std::vector<Scored> held = rank_compiled(workload, hopper(), compiled, 1);
+      ASSERT_FALSE(held.empty()) << layer.m;
+      EXPECT_LT(held.front().microseconds(),
+                1.25 * rank(workload, hopper(), 1).front().microseconds())
+          << layer.m;
+    }
   }
-  EXPECT_REJECTED(cover_range(layer, {}, hopper(), 9, 8), "LOW <= HIGH");
+  EXPECT_REJECTED(cover_range({.n = 8, .k = 8}, {}, hopper(), 9, 8), "LOW <= HIGH");
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ TEST(TritonResources, AgreeWithTheCompiler) {
   std::size_t false_alarms = 0;
   for (std::size_t row = 0; row < table.rows(); ++row) {
     const auto cell = [&](const char* name) { return table.real(row, table.column(name)); };
-    const Workload workload{.problem = kinds[row], .aligned_inputs = cell("aligned") == 1};
+    const Workload workload{.problem = kinds[row], .aligned_a = cell("aligned") == 1};
     const family::Resources resources = family::resources_of(workload, candidates[row], hopper());
     exact_memories += resources.shared_bytes == cell("smem_bytes") ? 1 : 0;
     register_error +=
@@ -111,9 +111,9 @@ TEST(TritonSelection, PicksSomethingSoundForAnyProblemOnAnyDevice) {
                           *rc::gen::element(Layout::row, Layout::col)};
     const DeviceDescription& device =
         known_devices()[*rc::gen::inRange<std::size_t>(0, known_devices().size())];
-    const auto selection = selection::triton::select(
-        {.problem = problem, .aligned_inputs = *rc::gen::arbitrary<bool>()}, device,
-        family::built_in_candidates(problem.dtype), nullptr);
+    const auto selection =
+        selection::triton::select({.problem = problem, .aligned_a = *rc::gen::arbitrary<bool>()},
+                                  device, family::built_in_candidates(problem.dtype), nullptr);
     for (const auto& pick : selection.picks) {
       RC_ASSERT(std::isfinite(pick.rated.microseconds()) && pick.rated.microseconds() > 0);
       RC_ASSERT(pick.rated.estimate.resources.shared_bytes <= device.shared_bytes_for(1));

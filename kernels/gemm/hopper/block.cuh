@@ -3,7 +3,7 @@
 // Along x, a cluster is a team: blocks that take neighbouring tiles, and load what they have in
 // common only once. Along z, it holds a team for each split of those tiles' k.
 //
-// Shared memory holds the barriers, the ring of stages, the block scales, and then scratch space.
+// Shared memory holds the barriers, the ring of stages, their side buffers, and scratch space.
 #pragma once
 
 #include "gemm/tiles.cuh"

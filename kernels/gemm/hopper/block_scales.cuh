@@ -4,12 +4,12 @@
 #pragma once
 
 #include "gemm/hopper/block.cuh"
+#include "ptx/copy.cuh"
 
 namespace tilewise::kernel {
 
 TILEWISE_INLINE u32 b_scales_offset(const HopperParams& params, const Ring& ring, int slab) {
-  return params.scales_offset + ring.stage * spec.stage_scale_bytes() +
-         slab * spec.slab_scale_bytes();
+  return params.side_offset + ring.stage * spec.stage_side_bytes() + slab * spec.slab_scale_bytes();
 }
 
 constexpr int b_scale_bytes = warp_size * 4;

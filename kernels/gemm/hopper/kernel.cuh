@@ -5,6 +5,7 @@
 #pragma once
 
 #include "gemm/hopper/producer.cuh"
+#include "gemm/hopper/realigner.cuh"
 #include "gemm/hopper/split_k.cuh"
 #include "gemm/hopper/staged_store.cuh"
 
@@ -14,7 +15,9 @@ namespace tilewise::kernel {
 /// use would need a fence for each, which costs more than initialising all that could fit.
 TILEWISE_INLINE void prepare_barriers(const HopperParams& params, Shared shared, u32 warp) {
   if (warp < 4) {
-    constexpr u32 fillers = spec.scaling == Scaling::block ? 2 + warp_size : 2;
+    constexpr u32 fillers = !spec.left_realigned + !spec.right_realigned +
+                            (spec.realigns() ? realigner_warps : 0) +
+                            (spec.scaling == Scaling::block ? warp_size : 0);
     const u32 arrivals = warp < 2 ? fillers : tile_warps * params.team_size;
     const Barrier first = warp < 2 ? shared.stage_full(warp % 2) : shared.stage_empty(warp % 2);
 #pragma unroll
@@ -102,7 +105,9 @@ TILEWISE_INLINE void gemm(const HopperParams& params) {
     consume(params, shared, warp);
   } else {
     if constexpr (spec.rebalances_registers()) shrink_registers<spec.producer_registers()>();
-    if (warp == producer_warp) {
+    if constexpr (spec.realigns()) {
+      produce_realigned(params, shared);
+    } else if (warp == producer_warp) {
       Producer<true>::run(params, shared);
     } else if (warp == producer_warp + 1) {
       Producer<false>::run(params, shared);

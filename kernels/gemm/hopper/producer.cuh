@@ -11,11 +11,7 @@ class Producer {
  public:
   static TILEWISE_INLINE void run(const HopperParams& params, Shared shared) {
     const Source& source = left ? params.left : params.right;
-    const TensorMap(&maps)[2] = left ? params.left_maps : params.right_maps;
-    if (elect_one()) {
-      prefetch_map(maps[0]);
-      prefetch_map(maps[1]);
-    }
+    prefetch_maps(params);
     const Team team = this_team(params);
     const Steps steps = Steps::of_block(params);
     const u64 policy = static_cast<u64>(source.policy);
@@ -34,11 +30,10 @@ class Producer {
     bool more = walk.next(tile);
     bool first = true;
     for (; more; more = spec.persistent && walk.next(tile)) {
-      Corner at{steps.first * spec.tile_k, left ? tile.row : tile.column,
-                (is_b ? tile.weights : tile.batch) * source.batch_step};
+      Corner at = corner_of(source, tile, steps.first * spec.tile_k);
       const bool shares = sharers > 1 && (!is_b || tile.team_shares_b);
       const u32 lines = lines_to_load(source, tile, at.outer);
-      const TensorMap& map = maps[lines < whole_lines];
+      const TensorMap& map = maps(params)[lines < whole_lines];
 #pragma unroll 1
       for (u32 step = 0; step < steps.count; ++step, ring.advance(), at.inner += spec.tile_k) {
         // Both waits are in the loop so that all of the above is done before them, not after.
@@ -69,11 +64,41 @@ class Producer {
     }
   }
 
+  static TILEWISE_INLINE void prefetch_maps(const HopperParams& params) {
+    if (elect_one()) {
+      prefetch_map(maps(params)[0]);
+      prefetch_map(maps(params)[1]);
+    }
+  }
+
+  /// Loads one stage of a block that has no team, for a warp that has other work too.
+  static TILEWISE_INLINE void load_alone(const HopperParams& params, const Tile& tile,
+                                         const Ring& ring, u32 k) {
+    const Source& source = left ? params.left : params.right;
+    const Corner at = corner_of(source, tile, k);
+    const u32 lines = lines_to_load(source, tile, at.outer);
+    if (!elect_one()) return;
+    if (lines != 0) {
+      load_stage<false>(maps(params)[lines < whole_lines], lines, ring, at,
+                        static_cast<u64>(source.policy), 0);
+    }
+    ring.shared.stage_full(ring.stage).arrive_expecting(lines * line_bytes * spec.slabs());
+  }
+
  private:
   static constexpr bool is_b = left == spec.swap_ab;
   static constexpr bool k_major = left ? spec.left_k_major : spec.right_k_major;
   static constexpr int slab_bytes = left ? spec.left_slab_bytes() : spec.right_slab_bytes();
   static constexpr u32 whole_lines = slab_bytes / line_bytes;
+
+  static TILEWISE_INLINE const TensorMap* maps(const HopperParams& params) {
+    return left ? params.left_maps : params.right_maps;
+  }
+
+  static TILEWISE_INLINE Corner corner_of(const Source& source, const Tile& tile, u32 k) {
+    return {k, left ? tile.row : tile.column,
+            (is_b ? tile.weights : tile.batch) * source.batch_step};
+  }
 
   /// TMA is slow to fill in zeros, so lines past the edge are left as they are, and so is a group's
   /// padding. Their sums mean nothing.

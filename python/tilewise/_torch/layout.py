@@ -15,7 +15,7 @@ from tilewise._torch.call import Call, Extras
 
 ROW_ALIGNMENT = 16
 _PRODUCTS_WORTH_A_COPY = 1 << 33
-_REUSE_WORTH_A_COPY = 64
+_REUSE_WORTH_A_COPY = 512
 
 
 class Arrangement(NamedTuple):
@@ -48,7 +48,7 @@ def arrange(call: Call, result: Tensor) -> Arrangement:
     def like_result(tensor: Tensor) -> Tensor:
         return like_a(tensor.expand(call.shape).reshape(*call.batch, m, columns), columns)
 
-    # Unaligned rows have no kernel in FP8, and otherwise a slow one.
+    # Block scales need aligned rows. Otherwise a copy pays only where it is reused enough.
     aligns = call.scaling != "none" or (
         count * m * n * k >= _PRODUCTS_WORTH_A_COPY and min(count * m, n, k) >= _REUSE_WORTH_A_COPY
     )

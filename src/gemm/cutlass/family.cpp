@@ -177,7 +177,7 @@ const char* objection(const Workload& workload, const DeviceDescription& device)
   // Unlike our own kernels, CUTLASS checks the stride of a matrix that has a single row.
   const std::int64_t a_run = problem.a_layout == Layout::row ? problem.k : problem.m;
   const std::int64_t b_run = problem.b_layout == Layout::col ? problem.k : problem.n;
-  if (!workload.aligned_inputs || !workload.aligned_output ||
+  if (!workload.aligned_inputs() || !workload.aligned_output ||
       (a_run | b_run) * size_of(problem.dtype) % row_alignment != 0) {
     return "the contiguous axes of A, B and D must be multiples of 16 bytes";
   }

@@ -154,7 +154,7 @@ void append_launches(const Workload& workload, const DeviceDescription& device, 
     return;
   }
   if (compiled.tile_k <= 0 || compiled.split_k <= 0) return;
-  for (const auto& [cluster_m, cluster_n] : team_shapes) {
+  for (const auto& [cluster_m, cluster_n] : team_shapes_for(workload)) {
     compiled.cluster_m = cluster_m;
     compiled.cluster_n = cluster_n;
     if (objection(workload, compiled, device) == nullptr)
@@ -183,7 +183,7 @@ std::vector<Config> all_configs(const Workload& workload, const DeviceDescriptio
   const Problem& problem = workload.problem;
   for (Partition partition :
        suits_hopper(workload, device) ? tilings(workload) : std::vector<Partition>()) {
-    for (const auto& [cluster_m, cluster_n] : team_shapes) {
+    for (const auto& [cluster_m, cluster_n] : team_shapes_for(workload)) {
       // A block past the edge would only wait for its team.
       if ((cluster_m - 1) * partition.tile_m >= (partition.swap_ab ? problem.n : problem.m) ||
           (cluster_n - 1) * partition.tile_n >= (partition.swap_ab ? problem.m : problem.n)) {

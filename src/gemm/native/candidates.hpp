@@ -3,6 +3,7 @@
 // The configurations that are worth considering for a workload, from coarse choices to fine.
 
 #include <array>
+#include <span>
 #include <vector>
 
 #include "gemm/native/family.hpp"
@@ -22,6 +23,11 @@ struct Partition {
 /// The shapes of cluster that are offered, before any split.
 constexpr std::array<std::pair<int, int>, 6> team_shapes = {
     {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}}};
+
+/// Blocks that realign an operand work alone.
+inline std::span<const std::pair<int, int>> team_shapes_for(const Workload& workload) {
+  return std::span(team_shapes).first(workload.aligned_inputs() ? team_shapes.size() : 1);
+}
 
 /// The tiles that fit in registers and meet the constraints, each alone in its cluster. A tile is
 /// left out if a smaller one covers the matrix with no more tiles.

@@ -64,6 +64,9 @@ const char* cluster_objection(const Workload& workload, const Config& config,
   for (const int extent : {config.cluster_m, config.cluster_n}) {
     if (extent != 1 && extent != 2 && extent != 4) return "cluster extents must be 1, 2 or 4";
   }
+  if (config.cluster_m * config.cluster_n > 1 && !workload.aligned_inputs()) {
+    return "multicast needs operands whose lines start on 16 bytes";
+  }
   if (config.split_k < 1 || config.split_k > max_cluster_size) return "split_k must be 1 to 8";
   const int size = config.cluster_m * config.cluster_n * config.split_k;
   if (size > max_cluster_size || device.resident_clusters(size, 1) == 0) {
@@ -118,12 +121,20 @@ const char* constraint_objection(const Workload& workload, const Config& config)
 
 }  // namespace
 
-bool suits_hopper(const Workload& workload, const DeviceDescription& device) {
+const char* hopper_objection(const Workload& workload, const DeviceDescription& device) {
   const Problem& problem = workload.problem;
-  // TMA interleaves the gate and up halves by whole lines, so k must be B's contiguous axis.
-  const bool interleaves =
-      problem.epilogue.activation != Activation::swiglu || problem.b_layout == Layout::col;
-  return device.compute_capability == 90 && workload.aligned_inputs && problem.k > 0 && interleaves;
+  if (device.compute_capability != 90) return "the GPU is not Hopper";
+  if (problem.k == 0) return "k is 0";
+  // TMA interleaves the gate and up halves by whole lines.
+  if (problem.epilogue.activation == Activation::swiglu &&
+      (problem.b_layout != Layout::col || !workload.aligned_b)) {
+    return "swiglu needs a column-major B whose columns start on multiples of 16 bytes";
+  }
+  // The scales and the realigned lines would need the same warp and the same side buffer.
+  if (problem.scaling == Scaling::block && !workload.aligned_inputs()) {
+    return "block scales need the lines of A and B to start on multiples of 16 bytes";
+  }
+  return nullptr;
 }
 
 Binary binary_of(const Workload& workload, const Config& config) {
@@ -133,27 +144,30 @@ Binary binary_of(const Workload& workload, const Config& config) {
   const bool fp8 = is_fp8(problem.dtype) && !portable;
   const bool a_k_major = problem.a_layout == Layout::row;
   const bool b_k_major = problem.b_layout == Layout::col;
-  return {{.input = is_fp8(problem.dtype) && portable ? DType::bf16 : problem.dtype,
-           .output = output_type(problem),
-           .left_k_major = config.swap_ab ? b_k_major : a_k_major,
-           .right_k_major = config.swap_ab ? a_k_major : b_k_major,
-           .swap_ab = config.swap_ab,
-           .tile_rows = config.tile_m,
-           .tile_columns = config.tile_n,
-           .tile_k = config.tile_k,
-           .consumers = consumers_of(config),
-           .pingpong = config.schedule == Schedule::pingpong,
-           .persistent = config.persistent || portable,
-           .split_k = config.split_k,
-           .staged_store = config.store == StoreMethod::tma,
-           .aligned_output = workload.aligned_output,
-           .promote = fp8 && !problem.fast_accumulation,
-           .scaling = fp8 ? problem.scaling : Scaling::none,
-           .bias = problem.epilogue.bias,
-           .activation = problem.epilogue.activation,
-           .adds_c = problem.epilogue.residual,
-           .grouping = problem.grouping},
-          portable};
+  return {
+      {.input = is_fp8(problem.dtype) && portable ? DType::bf16 : problem.dtype,
+       .output = output_type(problem),
+       .left_k_major = config.swap_ab ? b_k_major : a_k_major,
+       .right_k_major = config.swap_ab ? a_k_major : b_k_major,
+       .left_realigned = !portable && !(config.swap_ab ? workload.aligned_b : workload.aligned_a),
+       .right_realigned = !portable && !(config.swap_ab ? workload.aligned_a : workload.aligned_b),
+       .swap_ab = config.swap_ab,
+       .tile_rows = config.tile_m,
+       .tile_columns = config.tile_n,
+       .tile_k = config.tile_k,
+       .consumers = consumers_of(config),
+       .pingpong = config.schedule == Schedule::pingpong,
+       .persistent = config.persistent || portable,
+       .split_k = config.split_k,
+       .staged_store = config.store == StoreMethod::tma,
+       .aligned_output = workload.aligned_output,
+       .promote = fp8 && !problem.fast_accumulation,
+       .scaling = fp8 ? problem.scaling : Scaling::none,
+       .bias = problem.epilogue.bias,
+       .activation = problem.epilogue.activation,
+       .adds_c = problem.epilogue.residual,
+       .grouping = problem.grouping},
+      portable};
 }
 
 Config compiled_part(const Config& config) {
@@ -175,9 +189,9 @@ SharedLayout shared_layout(const Spec& spec, const Config& config,
   if (spec.staged_store && !spec.pingpong) {
     ring = std::max(ring, spec.consumers * spec.chunks() * kernel::chunk_bytes);
   }
-  SharedLayout layout{.scales_offset = kernel::barrier_bytes + ring};
+  SharedLayout layout{.side_offset = kernel::barrier_bytes + ring};
   // Swizzled buffers start on multiples of 1024 bytes.
-  layout.bytes = layout.scales_offset + round_up(config.stages * spec.stage_scale_bytes(), 1024);
+  layout.bytes = layout.side_offset + round_up(config.stages * spec.stage_side_bytes(), 1024);
   layout.scratch_offset = layout.bytes;
 
   const int room = device.shared_bytes_for(layout.bytes <= device.shared_bytes_for(2) ? 2 : 1);
@@ -195,7 +209,7 @@ SharedLayout shared_layout(const Spec& spec, const Config& config,
 int most_stages(const Spec& spec, int resident_blocks, const DeviceDescription& device) {
   const int room =
       device.shared_bytes_for(resident_blocks) - kernel::barrier_bytes - staging_bytes(spec, 1);
-  return std::min(room / (spec.stage_bytes() + spec.stage_scale_bytes()), kernel::max_stages);
+  return std::min(room / (spec.stage_bytes() + spec.stage_side_bytes()), kernel::max_stages);
 }
 
 const char* grid_objection(const Workload& workload, const Config& config) {
@@ -221,7 +235,7 @@ const char* grid_objection(const Workload& workload, const Config& config) {
     if (const char* reason = portable_objection(workload, config)) return reason;
     return constraint_objection(workload, config);
   }
-  if (!suits_hopper(workload, device)) return "it needs Hopper, and operands that TMA can address";
+  if (const char* reason = hopper_objection(workload, device)) return reason;
   if (const char* reason = shape_objection(workload, config)) return reason;
   if (const char* reason = cluster_objection(workload, config, device)) return reason;
   if (const char* reason = grid_objection(workload, config)) return reason;

@@ -22,8 +22,12 @@ struct Binary {
   bool operator==(const Binary&) const = default;
 };
 
-/// Whether the workload can use TMA and wgmma. If not, only the portable kernel is legal.
-bool suits_hopper(const Workload& workload, const DeviceDescription& device);
+/// Why the Hopper kernel can't run the workload, which leaves the portable one. Null if it can.
+const char* hopper_objection(const Workload& workload, const DeviceDescription& device);
+
+inline bool suits_hopper(const Workload& workload, const DeviceDescription& device) {
+  return hopper_objection(workload, device) == nullptr;
+}
 
 /// It need not be legal.
 Binary binary_of(const Workload& workload, const Config& config);
@@ -33,7 +37,7 @@ Config compiled_part(const Config& config);
 
 /// Offsets and sizes in bytes, as kernels/gemm/hopper/block.cuh lays shared memory out.
 struct SharedLayout {
-  int scales_offset = 0;
+  int side_offset = 0;
   int scratch_offset = 0;
   int staging_buffers = 0;
   int bytes = 0;
@@ -49,7 +53,6 @@ int most_stages(const kernel::Spec& spec, int resident_blocks, const DeviceDescr
 const char* objection(const Workload& workload, const Config& config,
                       const DeviceDescription& device);
 
-/// Of a legal configuration.
 /// The part of `objection` that depends on the order of the tiles. Without a persistent kernel, the
 /// launch's grid is the tiling.
 const char* grid_objection(const Workload& workload, const Config& config);
@@ -58,6 +61,7 @@ const char* grid_objection(const Workload& workload, const Config& config);
 /// blocks become neighbours and have their loads merged, which a long kernel gains more from.
 bool starts_on_idle_gpu(const Problem& problem, const Config& config);
 
+/// Of a legal configuration.
 KernelTraits traits_of(const Workload& workload, const Config& config,
                        const DeviceDescription& device);
 

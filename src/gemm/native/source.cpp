@@ -17,17 +17,18 @@ std::string spec_definition(const kernel::Spec& spec) {
   return fmt::format(
       R"(constexpr Spec spec{{
     .input = DType::{}, .output = DType::{},
-    .left_k_major = {}, .right_k_major = {}, .swap_ab = {},
+    .left_k_major = {}, .right_k_major = {},
+    .left_realigned = {}, .right_realigned = {}, .swap_ab = {},
     .tile_rows = {}, .tile_columns = {}, .tile_k = {},
     .consumers = {}, .pingpong = {}, .persistent = {}, .split_k = {},
     .staged_store = {}, .aligned_output = {},
     .promote = {}, .scaling = Scaling::{}, .bias = {}, .activation = Activation::{}, .adds_c = {},
     .grouping = Grouping::{}}};)",
       name_of(spec.input), name_of(spec.output), spec.left_k_major, spec.right_k_major,
-      spec.swap_ab, spec.tile_rows, spec.tile_columns, spec.tile_k, spec.consumers, spec.pingpong,
-      spec.persistent, spec.split_k, spec.staged_store, spec.aligned_output, spec.promote,
-      name_of(spec.scaling), spec.bias, name_of(spec.activation), spec.adds_c,
-      name_of(spec.grouping));
+      spec.left_realigned, spec.right_realigned, spec.swap_ab, spec.tile_rows, spec.tile_columns,
+      spec.tile_k, spec.consumers, spec.pingpong, spec.persistent, spec.split_k, spec.staged_store,
+      spec.aligned_output, spec.promote, name_of(spec.scaling), spec.bias, name_of(spec.activation),
+      spec.adds_c, name_of(spec.grouping));
 }
 
 }  // namespace
@@ -45,6 +46,8 @@ std::string kernel_name(const Binary& binary) {
     if (present) name += fmt::format("_{}", word);
   };
   add(spec.swap_ab, "swapped");
+  add(spec.left_realigned, "realign_left");
+  add(spec.right_realigned, "realign_right");
   add(spec.persistent && !binary.portable, "persistent");
   add(spec.split_k > 1, fmt::format("split{}", spec.split_k));
   add(spec.staged_store, "tma");

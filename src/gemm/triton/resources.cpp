@@ -33,13 +33,13 @@ bool can_copy_asynchronously(const Workload& workload, bool uses_wgmma) {
   const Problem& problem = workload.problem;
   const bool along_k = problem.a_layout == Layout::row && problem.b_layout == Layout::col;
   if (uses_wgmma && is_fp8(problem.dtype) && !along_k) return false;
-  return workload.aligned_inputs || kernel::size_of(problem.dtype) == 4;
+  return workload.aligned_inputs() || kernel::size_of(problem.dtype) == 4;
 }
 
 int registers_needed(const Workload& workload, const Candidate& candidate,
                      const Resources& resources) {
   // A copy keeps an address and a mask. A load keeps its data too, but single elements share.
-  const double per_load = !workload.aligned_inputs ? 1.6 : resources.pipelined ? 3 : 5;
+  const double per_load = !workload.aligned_inputs() ? 1.6 : resources.pipelined ? 3 : 5;
   int registers =
       bookkeeping_registers + resources.accumulators + static_cast<int>(per_load * resources.loads);
   if (!resources.uses_wgmma) {
@@ -76,7 +76,7 @@ Resources resources_of(const Workload& workload, const Candidate& candidate,
 
   resources.accumulators = std::max(4, candidate.tile_m * candidate.tile_n / threads);
   resources.loads =
-      ceil_div(stage_bytes, threads * (workload.aligned_inputs ? row_alignment : element));
+      ceil_div(stage_bytes, threads * (workload.aligned_inputs() ? row_alignment : element));
   resources.registers = registers_needed(workload, candidate, resources);
   const int available =
       std::min({max_registers, candidate.register_limit, registers_per_sm / threads});

@@ -137,7 +137,7 @@ std::string triton_binary(const gemm::Workload& workload, const Timing& kernel) 
   Problem kind = workload.problem;
   kind.m = kind.n = kind.k = kind.batch = 1;
   const gemm::triton::Candidate one = kernel.as_triton();
-  return fmt::format("{} {} {} {}x{}x{} {} {} {}", gemm::csv_cells(kind), workload.aligned_inputs,
+  return fmt::format("{} {} {} {}x{}x{} {} {} {}", gemm::csv_cells(kind), workload.aligned_inputs(),
                      workload.aligned_output, one.tile_m, one.tile_n, one.tile_k, one.warps,
                      one.stages, one.shares_k());
 }

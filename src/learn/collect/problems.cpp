@@ -33,7 +33,7 @@ bool is_worth_timing(const Problem& problem) {
     return false;
   }
   try {
-    return gemm::Workload::packed(problem).aligned_inputs;
+    return gemm::Workload::packed(problem).aligned_inputs();
   } catch (const InputError&) {
     return false;  // its epilogue or its groups need rounder sizes
   }

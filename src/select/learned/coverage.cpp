@@ -73,7 +73,7 @@ std::vector<std::string> workload_traits(const gemm::Workload& workload) {
   add_if(problem.batch > 1 && problem.grouping == Grouping::none, "a batch");
   add_if(problem.grouping == Grouping::contiguous, "contiguous groups");
   add_if(problem.grouping == Grouping::masked, "masked groups");
-  add_if(!workload.aligned_inputs, "unaligned inputs");
+  add_if(!workload.aligned_inputs(), "unaligned inputs");
   add_if(!workload.aligned_output, "an unaligned output");
   add_if(workload.constraints.sms != 0, "a limit on SMs");
   return traits;
