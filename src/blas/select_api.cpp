@@ -33,18 +33,6 @@ class RecentPicks {
   std::unordered_map<Key, Pick, Hash> picks_;
 };
 
-/// For people: what ranked the kernels, and why that.
-std::string account_of(const selection::Chooser& chooser, const gemm::Workload& workload,
-                       const DeviceDescription& device, double microseconds) {
-  const std::string objection = chooser.objection(workload, device);
-  if (chooser.ranker_for(workload, device) == nullptr) {
-    if (objection.empty()) return "the analytical model";
-    return fmt::format("the analytical model, not {}: {}", chooser.ranker->origin(), objection);
-  }
-  return fmt::format("{}, which corrects the prediction to {:.2f} µs{}{}", chooser.ranker->origin(),
-                     microseconds, objection.empty() ? "" : ", although ", objection);
-}
-
 }  // namespace
 
 Pick Device::State::pick(const gemm::Workload& workload) const {
@@ -128,9 +116,12 @@ std::string explain(const Problem& problem, const Device& device, const Constrai
 
   const selection::Winner* winner = device.state().winners.find(workload, description);
   std::string text = selection::explain_pick(workload, description, contenders.front());
-  if (winner == nullptr)
-    text += selection::labelled("ranked by",
-                                account_of(chooser, workload, description, pick.predicted_us));
+  if (winner == nullptr) {
+    const selection::Judge judge = chooser.judge(workload, description);
+    const std::string deed =
+        fmt::format(", which corrects the prediction to {:.2f} µs", pick.predicted_us);
+    text += selection::labelled("selector", judge.account(judge.ranker() != nullptr ? deed : ""));
+  }
   text += selection::explain_rivals(contenders);
   if (winner != nullptr) {
     text += fmt::format(
@@ -142,9 +133,8 @@ std::string explain(const Problem& problem, const Device& device, const Constrai
         "  This GPU is not Hopper, so matmul uses cuBLASLt where it can, and this kernel "
         "otherwise.\n";
   } else if (config.schedule == Schedule::portable) {
-    text +=
-        "  The Hopper kernels need k > 0, and rows of A and B that start on multiples of 16 "
-        "bytes.\n";
+    text += fmt::format("  The Hopper kernel can't run it: {}.\n",
+                        gemm::native::hopper_objection(workload, description));
   }
   return text;
 }

@@ -118,7 +118,7 @@ void select_native(const SelectArguments& arguments) {
                                    problem, arguments.top, device, constraints)});
     if (arguments.precompiled || gemm::is_empty(problem)) continue;
     ranked.back().selector =
-        state.chooser.name_for(gemm::Workload::packed(problem, constraints), state.description);
+        state.chooser.judge(gemm::Workload::packed(problem, constraints), state.description).name();
   }
   const report::Format format = report::parse_format(arguments.format);
   report::picks_table(ranked, format).print(format);

@@ -71,7 +71,7 @@ std::vector<Choice> Chooser::choose(const gemm::Workload& workload, const Device
   constexpr std::size_t spare = 500;
   if (count > leaders) append_others(workload, device, count + spare, kernels);
   const std::vector<double> times =
-      corrected_times(ranker_for(workload, device), workload, device, kernels, leaders);
+      corrected_times(judge(workload, device).ranker(), workload, device, kernels, leaders);
 
   const double least = *std::min_element(times.begin(), times.begin() + leaders);
   std::vector<std::size_t> order;
@@ -81,27 +81,18 @@ std::vector<Choice> Chooser::choose(const gemm::Workload& workload, const Device
   std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(times[i], i); });
   order.resize(std::min(order.size(), count));
   std::vector<Choice> choices;
+  choices.reserve(order.size());
   for (const std::size_t i : order) choices.push_back({kernels[i], times[i]});
   return choices;
 }
 
-std::string Chooser::objection(const gemm::Workload& workload,
-                               const DeviceDescription& device) const {
-  if (!ranker) return "";
-  if (!gemm::native::suits_hopper(workload, device)) return "it ranks only the Hopper kernels";
+Judge Chooser::judge(const gemm::Workload& workload, const DeviceDescription& device) const {
+  if (!ranker) return {};
   // Its features are relative to the description's rates, so it serves any Hopper GPU.
-  return ranker->model().problems.objection(workload);
-}
-
-const Ranker* Chooser::ranker_for(const gemm::Workload& workload,
-                                  const DeviceDescription& device) const {
-  return ranker && (!falls_back || objection(workload, device).empty()) ? &*ranker : nullptr;
-}
-
-std::string_view Chooser::name_for(const gemm::Workload& workload,
-                                   const DeviceDescription& device) const {
-  const Ranker* used = ranker_for(workload, device);
-  return used != nullptr ? kind_name(used->kind()) : "analytical";
+  return {&*ranker, falls_back,
+          gemm::native::suits_hopper(workload, device)
+              ? ranker->model().problems.objection(workload)
+              : "it ranks only the Hopper kernels"};
 }
 
 }  // namespace tilewise::selection

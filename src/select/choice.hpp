@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "select/learned/ranker.hpp"
+#include "select/judge.hpp"
 #include "select/scoring.hpp"
 
 namespace tilewise::selection {
@@ -32,12 +32,7 @@ struct Chooser {
   std::vector<Choice> choose(const gemm::Workload& workload, const DeviceDescription& device,
                              std::size_t count) const;
 
-  /// How the workload lies outside the ranker's training data. Empty if it doesn't.
-  std::string objection(const gemm::Workload& workload, const DeviceDescription& device) const;
-  /// Null if the analytical model decides alone.
-  const Ranker* ranker_for(const gemm::Workload& workload, const DeviceDescription& device) const;
-  /// "analytical", "gbdt" or "mlp".
-  std::string_view name_for(const gemm::Workload& workload, const DeviceDescription& device) const;
+  Judge judge(const gemm::Workload& workload, const DeviceDescription& device) const;
 };
 
 }  // namespace tilewise::selection

@@ -135,11 +135,4 @@ std::string explain_rivals(std::span<const Contender> contenders) {
   return text;
 }
 
-std::string explain(const gemm::Workload& workload, const DeviceDescription& device,
-                    const Scored& pick, std::span<const Scored> rivals) {
-  std::vector<Contender> contenders{{pick, gemm::describe(pick.config())}};
-  for (const Scored& rival : rivals) contenders.push_back({rival, gemm::describe(rival.config())});
-  return explain_pick(workload, device, contenders.front()) + explain_rivals(contenders);
-}
-
 }  // namespace tilewise::selection

@@ -6,21 +6,18 @@
 
 namespace tilewise::selection {
 
-/// What bounds a kernel, its occupancy, waves, waste and traffic, and why each rival that is cut
-/// up differently loses. Lines for people.
-std::string explain(const gemm::Workload& workload, const DeviceDescription& device,
-                    const Scored& pick, std::span<const Scored> rivals);
-
 /// A kernel of any family, and what people call it.
 struct Contender {
   Scored scored;
   std::string name;
 };
 
-// The two halves of `explain`, between which a family may add lines of its own. The first of the
-// `contenders` is the pick.
+// An explanation is lines for people. A family may add its own between these two halves.
+
+/// What bounds a kernel, and its occupancy, waves, waste and traffic.
 std::string explain_pick(const gemm::Workload& workload, const DeviceDescription& device,
                          const Contender& contender);
+/// Why each rival that is cut up differently loses to the first of the `contenders`.
 std::string explain_rivals(std::span<const Contender> contenders);
 std::string labelled(std::string_view label, std::string_view content);
 

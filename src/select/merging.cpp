@@ -31,9 +31,8 @@ Unmerged unmerged_shares(const Estimate& estimate, const Problem& problem, const
   const double running = std::min<double>(estimate.clusters, estimate.resident_clusters);
   const double matrices = std::max(1.0, running / (along * across));
   const double tiles = running / matrices;
-  const double neighbours = 1 + (costs.merging_blocks / estimate.cluster_size - 1) *
-                                    std::min(1.0, running / estimate.spread_clusters) *
-                                    (costs.merging_blocks > estimate.cluster_size ? 1 : 0);
+  const double neighbours = 1 + std::max(0.0, costs.merging_blocks / estimate.cluster_size - 1) *
+                                    std::min(1.0, running / estimate.spread_clusters);
 
   // Clusters are dealt round the GPCs, so their neighbours are as good as random.
   const Patch wave = consecutive_tiles(tiles, along, across, config.swizzle);

@@ -34,6 +34,16 @@ struct Prediction {
   double total() const { return start + main_loop + turnover + reduction + store; }
 };
 
+/// A legal candidate of another family, with all that is known of it without running it.
+template <typename Candidate, typename FamilyEstimate>
+struct RatedOf {
+  Candidate candidate;
+  FamilyEstimate estimate;
+  Prediction prediction;
+
+  double microseconds() const { return prediction.total(); }
+};
+
 Prediction predict(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
                    const Estimate& estimate, const DeviceDescription& device);
 

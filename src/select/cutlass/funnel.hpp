@@ -11,14 +11,7 @@
 
 namespace tilewise::selection::cutlass {
 
-/// A legal candidate, with all that is known of it without running it.
-struct Rated {
-  Candidate candidate;
-  Estimate estimate;
-  Prediction prediction;
-
-  double microseconds() const { return prediction.total(); }
-};
+using Rated = RatedOf<Candidate, Estimate>;
 
 Rated rate(const gemm::Workload& workload, const Candidate& candidate,
            const DeviceDescription& device);

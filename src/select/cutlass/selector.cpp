@@ -96,38 +96,25 @@ Selection Selector::select(const gemm::Workload& workload, const DeviceDescripti
     reject("the CUTLASS family can't run {} on {}: {}; try the native family",
            gemm::describe(workload.problem), device.name, reason);
   }
-  std::string doubt = ranker ? ranker->objection(workload, device) : "";
-  const Ranker* judge = ranker && (doubt.empty() || !falls_back) ? &*ranker : nullptr;
-  Selection selection;
+  Judge judge{ranker ? &*ranker : nullptr, falls_back,
+              ranker ? ranker->objection(workload, device) : ""};
   if (!listed.empty()) {
-    selection.picks =
-        from_list(*this, ranking_by(judge, workload, device), workload, device, count);
-  } else {
-    selection.picks = from_space(*this, judge, guarded, workload, device, count);
-    if (selection.picks.empty() && judge != nullptr) {
-      if (falls_back) judge = nullptr;
-      if (doubt.empty()) doubt = "it was trained on no kernel like the legal ones";
-      selection.picks = from_space(*this, judge, false, workload, device, count);
-    }
+    return {from_list(*this, ranking_by(judge.ranker(), workload, device), workload, device, count),
+            judge, " ranked " + list_origin};
   }
-  if (selection.picks.empty()) {
+  std::vector<Choice> picks = from_space(*this, judge.ranker(), guarded, workload, device, count);
+  if (picks.empty() && judge.ranker() != nullptr) {
+    if (judge.doubt.empty()) judge.doubt = "it was trained on no kernel like the legal ones";
+    picks = from_space(*this, judge.ranker(), false, workload, device, count);
+  }
+  if (picks.empty()) {
     reject(
         "no CUTLASS tile for {} is a multiple of {} along m and {} along n; one side is a multiple "
         "of 64 and the other of 16, up to 256, so relax the block multiples",
         gemm::describe(workload.problem), workload.constraints.block_multiple_m,
         workload.constraints.block_multiple_n);
   }
-  selection.selector = judge != nullptr ? kind_name(judge->kind()) : "analytical";
-  selection.account =
-      fmt::format("{} ranked {}", judge != nullptr ? judge->origin() : "the analytical model",
-                  listed.empty() ? "a shortlist of the whole space" : list_origin);
-  if (!doubt.empty()) {
-    selection.account += judge != nullptr
-                             ? fmt::format(", although {}", doubt)
-                             : fmt::format(", as a fallback from {}: {}", ranker->origin(), doubt);
-    selection.is_doubtful = judge != nullptr;
-  }
-  return selection;
+  return {std::move(picks), judge, " ranked a shortlist of the whole space"};
 }
 
 }  // namespace tilewise::selection::cutlass

@@ -7,7 +7,7 @@
 
 #include "gemm/cutlass/listing.hpp"
 #include "select/cutlass/funnel.hpp"
-#include "select/learned/ranker.hpp"
+#include "select/judge.hpp"
 
 namespace tilewise::selection::cutlass {
 
@@ -20,16 +20,7 @@ struct Choice {
   std::string name;
 };
 
-struct Selection {
-  /// Best first, and never empty.
-  std::vector<Choice> picks;
-  /// "analytical", "gbdt" or "mlp".
-  std::string_view selector;
-  /// For people: what ranked which candidates, and why that.
-  std::string account;
-  /// A ranker that may not fall back was used outside what it was trained on.
-  bool is_doubtful = false;
-};
+using Selection = SelectionOf<Choice>;
 
 struct Selector {
   /// Without one, the analytical model ranks.

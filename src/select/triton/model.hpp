@@ -14,14 +14,7 @@ constexpr Costs fitted_costs;
 Prediction predict(const Problem& problem, const Candidate& candidate, const Estimate& estimate,
                    const DeviceDescription& device, const Costs& costs = fitted_costs);
 
-/// A legal candidate, with all that is known of it without running it.
-struct Rated {
-  Candidate candidate;
-  Estimate estimate;
-  Prediction prediction;
-
-  double microseconds() const { return prediction.total(); }
-};
+using Rated = RatedOf<Candidate, Estimate>;
 
 Rated rate(const gemm::Workload& workload, const Candidate& candidate,
            const DeviceDescription& device);

@@ -71,16 +71,11 @@ Scored as_scored(const Rated& rated) {
 Selection select(const gemm::Workload& workload, const DeviceDescription& device,
                  std::span<const gemm::triton::Listed> listed, const Ranker* ranker,
                  bool falls_back) {
-  Selection selection{by_predicted_time(workload, device, listed), "analytical",
-                      "the analytical model"};
-  if (ranker == nullptr) return selection;
-  const std::string doubt = doubt_about(*ranker, workload, device, selection.picks.front());
-  if (!doubt.empty() && falls_back) {
-    selection.account += fmt::format(", as a fallback from {}: {}", ranker->origin(), doubt);
-    return selection;
-  }
-  return {by_score(*ranker, workload, device, selection.picks), kind_name(ranker->kind()),
-          ranker->origin() + (doubt.empty() ? "" : ", although " + doubt), !doubt.empty()};
+  std::vector<Choice> picks = by_predicted_time(workload, device, listed);
+  const Judge judge{ranker, falls_back,
+                    ranker != nullptr ? doubt_about(*ranker, workload, device, picks.front()) : ""};
+  if (judge.ranker() != nullptr) picks = by_score(*judge.ranker(), workload, device, picks);
+  return {std::move(picks), judge};
 }
 
 std::string explain(const gemm::Workload& workload, const DeviceDescription& device,

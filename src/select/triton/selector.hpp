@@ -6,7 +6,7 @@
 #include <string>
 
 #include "gemm/triton/listing.hpp"
-#include "select/learned/ranker.hpp"
+#include "select/judge.hpp"
 #include "select/triton/model.hpp"
 
 namespace tilewise::selection::triton {
@@ -18,16 +18,8 @@ struct Choice {
   std::string name;
 };
 
-struct Selection {
-  /// All the legal candidates, best first. Never empty.
-  std::vector<Choice> picks;
-  /// "analytical", "gbdt" or "mlp".
-  std::string_view selector;
-  /// For people: what ranked them, and why that.
-  std::string account;
-  /// A ranker that may not fall back was used outside what it was trained on.
-  bool is_doubtful = false;
-};
+/// Its picks are all the legal candidates.
+using Selection = SelectionOf<Choice>;
 
 /// Without a `ranker`, the analytical model ranks. With `falls_back`, it also does outside what the
 /// ranker was trained on. Throws InputError if no candidate can run the workload, saying why.
