@@ -278,8 +278,10 @@ RunResult run_process(const Invocation& invocation, const RunOptions& options) {
   const double timeout = options.timeout_seconds.value_or(std::numeric_limits<double>::infinity());
   Process process(invocation, {{STDOUT_FILENO, out.writer()}, {STDERR_FILENO, err.writer()}});
   RunResult result;
-  while (!process.wait_for(0)) {
-    const double left = timeout - process.seconds();
+  while (true) {
+    result.seconds = process.seconds();  // Before reaping, which is not the program's time.
+    if (process.wait_for(0)) break;
+    const double left = timeout - result.seconds;
     result.timed_out = left <= 0;
     result.cancelled = options.cancel != nullptr && *options.cancel;
     if (result.timed_out || result.cancelled) break;
@@ -290,7 +292,6 @@ RunResult run_process(const Invocation& invocation, const RunOptions& options) {
     out.drain();
     err.drain();
   }
-  result.seconds = process.seconds();
   result.status = process.kill();
   result.out = out.finish();
   result.err = err.finish();
