@@ -51,7 +51,7 @@ def connect(address: str) -> Iterator[None]:
         private = {"include_dashboard": False, "resources": {"TPU": 0}} if is_private else {}
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **private)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except Exception as error:  # A node that is slow to start raises no narrower kind.
             raise Refusal(f"cannot use Ray at {address!r}: {error}") from error
     try:
         yield
