@@ -1,5 +1,6 @@
 #include "learn/timing_tables.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.hpp"
@@ -27,6 +28,12 @@ std::size_t time_column(const Table& table) {
   if (const auto column = table.find("us")) return *column;
   reject("{} has no column of times; expected 'us' or 'time_us', in microseconds, among {}",
          table.origin(), in_quotes(join(table.names(), ", ")));
+}
+
+/// One column may be missing, which is then reported as the profiler's.
+bool is_from_profiler(const Table& table) {
+  constexpr std::string_view signs[] = {"Operation", "Disposition", "Runtime"};
+  return std::ranges::count_if(signs, [&](auto name) { return table.find(name).has_value(); }) >= 2;
 }
 
 /// Adds a timing for each row. `describe` gives its kernel, and may complete its problem.
@@ -163,7 +170,7 @@ std::vector<TimedProblem> TimingSorter::finish() {
 }
 
 void sort_table(const Table& table, const ReadingOptions& options, TimingSorter& sorter) {
-  if (table.find("Operation") && (table.find("Runtime") || table.find("Disposition"))) {
+  if (is_from_profiler(table)) {
     sort_profiler_table(table, options.device, sorter);
   } else if (table.find("candidate") && !table.find("tile_m")) {
     sort_named_rows(table, options, sorter);

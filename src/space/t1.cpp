@@ -129,7 +129,7 @@ Value unquoted_t1(const Value& value, const std::string& type) {
 }
 
 Value as_t1_type(const Value& given, const std::string& type) {
-  const Value value = unquoted_t1(given, type);
+  Value value = unquoted_t1(given, type);
   if (type == "int" || type == "uint") {
     if (type == "uint" && value.as_integer() < 0) reject("{} is not a uint", value.repr());
     return value.as_integer();

@@ -156,7 +156,8 @@ class ResultFileReader {
   void convert_to_milliseconds(formats::Entry& entry, double scale) const {
     Measurement& measurement = entry.record.measurement;
     const auto convert = [&](double& time, double factor) {
-      if (!std::isfinite(time *= factor)) reject("{}: a time is too large to be real", source_);
+      time *= factor;
+      if (!std::isfinite(time)) reject("{}: a time is too large to be real", source_);
     };
     convert(measurement.compile_ms, scale);
     for (double& sample : measurement.samples) convert(sample, scale);

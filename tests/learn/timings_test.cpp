@@ -71,6 +71,7 @@ TEST_F(TimingFiles, ErrorsNameTheFileAndRow) {
   EXPECT_REJECTED(read(head + "64,512,512,c,9\n"), "line 3, column 'candidate'");
   EXPECT_REJECTED(read("m,n,k,candidate\n64,512,512,a\n"), "times.csv has no column of times");
   EXPECT_REJECTED(read("m,n,k,us\n64,512,512,9\n"), "swap_ab");
+  EXPECT_REJECTED(read("m,n,k,Disposition,Runtime\n64,512,512,passed,9\n"), "no column 'Provider'");
   EXPECT_REJECTED(read(head), "nothing to rank");
   std::filesystem::remove(folder / "candidates.csv");
   EXPECT_REJECTED(read(head), "--candidates");
