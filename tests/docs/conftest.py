@@ -16,6 +16,7 @@ class Desk:
             **{name: value for name, value in os.environ.items() if not name.startswith("XDG_")},
             "HOME": str(folder),
             "PATH": f"{TILEWISE.parent}:{ROOT / '.venv/bin'}:{os.environ['PATH']}",
+            "TILEWISE": str(TILEWISE),
             "TILEWISE_CACHE_DIR": str(cache),
             "TILEWISE_STORE": str(folder / "own.db"),
             "TILEWISE_WINNERS_DIR": str(folder / "winners"),
