@@ -57,14 +57,15 @@ TILEWISE_INLINE void store_sectors(const Params& params, u32 batch, u32 m, u32 n
 TILEWISE_INLINE void store_runs(const Params& params, u32 batch, u32 m, u32 n, u32 left,
                                 u32 right) {
   const u32 lane = lane_index();
+  // Seeing that pieces share addresses, the compiler would keep them all and spill.
+  const Position at{hidden(m + lane / 16), hidden(n + lane % 16)};
 #pragma unroll
   for (u32 first = 0; first < 8; first += 2) {
-    const u32 row = first + lane / 16;
-    const u32 holder = row * 4 + lane % 8 / 2;
+    const u32 holder = (first + lane / 16) * 4 + lane % 8 / 2;
     const u32 bits =
         __byte_perm(__shfl_sync(all_lanes, left, holder), __shfl_sync(all_lanes, right, holder),
                     0x10 + 0x22 * (lane % 2 + lane / 8 % 2 * 2));
-    store_bits(params, batch, {m + row, n + lane % 16}, bits);
+    store_bits(params, batch, {at.m + first, at.n}, bits);
   }
 }
 

@@ -134,19 +134,23 @@ void add_features(Dice& dice, Case& each) {
   }
 }
 
-TEST(GpuKernels, TypesEpiloguesAndGroupsCombineWithAnyConfig) {
-  SKIP_WITHOUT_HOPPER();
+std::vector<Case> cases_with_features(const DeviceDescription& device) {
   Dice dice(2);
   std::vector<Case> cases;
   while (cases.size() < 240) {
     Case each = ragged_case(dice, dice.among({DType::bf16, DType::f16, DType::e4m3, DType::e4m3,
                                               DType::e5m2, DType::tf32}));
     add_features(dice, each);
-    if (!dice.complete(each, blas::Gpu::current().device())) continue;
+    if (!dice.complete(each, device)) continue;
     crowd_sometimes(dice, each);
     cases.push_back(each);
   }
-  expect_right(cases);
+  return cases;
+}
+
+TEST(GpuKernels, TypesEpiloguesAndGroupsCombineWithAnyConfig) {
+  SKIP_WITHOUT_HOPPER();
+  expect_right(cases_with_features(blas::Gpu::current().device()));
 }
 
 /// Any size may be odd, so A, B or both have lines that start anywhere.
