@@ -27,7 +27,11 @@ SHORTENINGS = {
     r"--m-range 1:16384": "--m-range 300:301",
     r"^tilewise train ": "tilewise train --rounds 1 ",
 }
-NO_GPU = "this needs an NVIDIA GPU"
+LACKS = {
+    "this needs an NVIDIA GPU": "needs a GPU",
+    "the headers of CUTLASS": "needs CUTLASS's headers and a GPU",
+    "kernels need nvcc": "needs nvcc and a GPU",
+}
 
 
 def check_names(text):
@@ -68,8 +72,9 @@ def test_command_runs(command, desk_for):
         capture_output=True,
         text=True,
     )
-    if result.returncode == 1 and NO_GPU in result.stderr:
-        pytest.skip(f"{command} needs a GPU")
+    for message, reason in LACKS.items():
+        if result.returncode == 1 and message in result.stderr:
+            pytest.skip(f"{command} {reason}")
     assert result.returncode == 0, f"{line}\n{result.stdout}{result.stderr}"
 
 
