@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/numerals.hpp"
+#include "base/option_values.hpp"
 #include "base/text.hpp"
 #include "doe/analysis/formula.hpp"
 #include "doe/analysis/inquiry.hpp"
@@ -99,6 +100,8 @@ constexpr Reader readers_of_lines[] = {
     {"metric pattern", read_pattern_line},
     {"derived metric", [](std::string_view input) { parse_derived_metric(input); }},
     {"objective", [](std::string_view input) { Objective::parse(input); }},
+    {"duration", [](std::string_view input) { parse_seconds(input, "it"); }},
+    {"fold", [](std::string_view input) { parse_fold(input); }},
     {"shard", [](std::string_view input) { Shard::parse(input); }}};
 
 }  // namespace

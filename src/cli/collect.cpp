@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "base/log.hpp"
+#include "base/option_values.hpp"
 #include "base/text.hpp"
 #include "blas/device_state.hpp"
 #include "cli/common_options.hpp"

@@ -24,7 +24,4 @@ class ScaleOptions {
   std::optional<std::string> shard_;
 };
 
-/// "90", "90s", "1.5m" or "2h".
-double parse_seconds(std::string_view text, std::string_view option);
-
 }  // namespace tilewise::cli

@@ -1,26 +1,12 @@
 #include "cli/timing_options.hpp"
 
 #include "base/error.hpp"
+#include "base/option_values.hpp"
 #include "base/text.hpp"
 #include "cli/common_options.hpp"
 #include "learn/evaluation.hpp"
 
 namespace tilewise::cli {
-namespace {
-
-/// From "2/5": the fold, counted from 0, and how many there are.
-std::pair<int, int> parse_fold(const std::string& text) {
-  const std::vector<std::string_view> parts = split(text, '/');
-  const std::int64_t fold = to_integer(parts.front()).value_or(0);
-  const std::int64_t folds = to_integer(parts.back()).value_or(0);
-  if (parts.size() != 2 || fold < 1 || fold > folds || folds < 2 || folds > 1000) {
-    reject("--fold is {}; expected one of 2 to 1000 folds, such as 1/5", in_quotes(text));
-  }
-  return {fold - 1, folds};
-}
-
-}  // namespace
-
 void TableOptions::declare(Command& command) {
   declare_device_name(command, &device_,
                       "The GPU that tables of GEMM timings were measured on (default: h100)");

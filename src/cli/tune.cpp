@@ -3,6 +3,7 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "base/option_values.hpp"
 #include "base/text.hpp"
 #include "blas/device_state.hpp"
 #include "cli/common_options.hpp"

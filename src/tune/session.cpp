@@ -50,8 +50,13 @@ std::vector<PriorResult> choose_prior(const SessionOptions& options, const Space
     }
   }
   if (chosen.empty() && !options.prior.empty()) {
+    const std::vector<std::string>& theirs = options.prior.front().parameters;
+    if (std::ranges::is_permutation(theirs, space.names())) {
+      reject(
+          "none of the prior results is in this space; they have its parameters, but other values");
+    }
     reject("none of the prior results is in this space; they have the parameters {}, and it has {}",
-           join(options.prior.front().parameters, ", "), join(space.names(), ", "));
+           join(theirs, ", "), join(space.names(), ", "));
   }
   return chosen;
 }

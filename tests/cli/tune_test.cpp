@@ -94,6 +94,12 @@ TEST_F(Tune, ACommandMayFailInEveryWay) {
   EXPECT_TRUE(eventually([&] { return !is_running(read_bytes(folder / "pid")); }));
 }
 
+TEST_F(Tune, APriorWithOtherValuesIsRefusedAsSuch) {
+  tune({script_spec("[1, 2]", "echo time: $1")});
+  EXPECT_THAT(tilewise({"tune", script_spec("[3, 4]", "echo time: $1"), "--prior", "out.json"}).err,
+              HasSubstr("they have its parameters, but other values"));
+}
+
 TEST_F(Tune, ABuildInPlaceIsNeverMixedUp) {
   const Results results =
       tune({spec("[100, 101, 102]", R"json("CommandSpecification": {"Parameters": "environment",
