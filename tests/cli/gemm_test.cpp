@@ -66,7 +66,7 @@ TEST_F(GemmCommand, SelectorIsNamedAndCanBeChosen) {
   }
   const RunResult outside =
       run({"select", "333x5120x2560", "--dtype", "tf32", "--device", "h100", "--explain"});
-  EXPECT_THAT(outside.out, HasSubstr("the analytical model, not the built-in mlp model"));
+  EXPECT_THAT(outside.out, HasSubstr("as a fallback from the built-in mlp model"));
 }
 
 TEST_F(GemmCommand, SelectSaysWhatItAssumes) {
