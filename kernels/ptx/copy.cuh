@@ -62,6 +62,15 @@ TILEWISE_INLINE void store_unit(u32 address, uint4 unit) {
                : "memory");
 }
 
+/// Like a cut `copy_unit_if`, by plain loads of a byte each, which the thread waits for.
+TILEWISE_INLINE void copy_bytes(u32 address, u64 source, int bytes) {
+#pragma unroll 1
+  for (int i = 0; i < unit_bytes; ++i) {
+    const u32 byte = i < bytes ? reinterpret_cast<const unsigned char*>(source)[i] : 0;
+    asm volatile("st.shared.u8 [%0], %1;" ::"r"(address + i), "r"(byte) : "memory");
+  }
+}
+
 /// TMA does this on the way. The tensor cores alone would truncate.
 TILEWISE_INLINE u32 rounded_to_tf32(u32 bits) {
   u32 rounded;

@@ -75,21 +75,33 @@ TEST_F(GpuMatmul, TakesAVectorInEitherLayout) {
 
 // The buffers end with the matrices, so that compute-sanitizer sees any read past them.
 TEST_F(GpuMatmul, RealignsNothingFromBeyondTheEndOfALine) {
-  constexpr std::int64_t m = 37, n = 75, k = 131, padded = 133;
   constexpr std::uint16_t not_a_number = 0x7fc0;
+  constexpr std::int64_t padding = 2;
+  // Each ends with its allocation, so that compute-sanitizer sees any overrun.
   const auto ones_among_nans = [&](std::int64_t lines, std::int64_t length) {
-    std::vector<std::uint16_t> values((lines - 1) * padded + length, not_a_number);
+    std::vector<std::uint16_t> values(lines * (length + padding) - padding, not_a_number);
     for (std::int64_t line = 0; line < lines; ++line)
-      std::fill_n(&values[line * padded], length, bf16_one);
+      std::fill_n(&values[line * (length + padding)], length, bf16_one);
     return cuda::DeviceBuffer::copy_of(values);
   };
-  for (const Layout a_layout : {Layout::row, Layout::col}) {
-    const auto a = a_layout == Layout::row ? ones_among_nans(m, k) : ones_among_nans(k, m);
-    const auto b = ones_among_nans(n, k);
-    const auto d = filled<std::uint16_t>(m * n, 0);
-    matmul({m, n, k, DType::bf16, a_layout},
-           {.a = a.data(), .b = b.data(), .d = d.data(), .lda = padded, .ldb = padded});
-    EXPECT_THAT(d.to_vector<std::uint16_t>(), testing::Each(to_bf16(k)));
+  using Sizes = std::array<std::int64_t, 3>;
+  for (const auto [m, n, k] : {Sizes{37, 75, 131}, Sizes{129, 257, 1}, Sizes{3, 1, 65},
+                               Sizes{65, 129, 129}, Sizes{1025, 2049, 193}}) {
+    for (const Layout a_layout : {Layout::row, Layout::col}) {
+      for (const Layout b_layout : {Layout::row, Layout::col}) {
+        const std::int64_t a_length = a_layout == Layout::row ? k : m;
+        const std::int64_t b_length = b_layout == Layout::row ? n : k;
+        const auto a = ones_among_nans(m * k / a_length, a_length);
+        const auto b = ones_among_nans(n * k / b_length, b_length);
+        const auto d = filled<std::uint16_t>(m * n, 0);
+        matmul({m, n, k, DType::bf16, a_layout, b_layout}, {.a = a.data(),
+                                                            .b = b.data(),
+                                                            .d = d.data(),
+                                                            .lda = a_length + padding,
+                                                            .ldb = b_length + padding});
+        EXPECT_THAT(d.to_vector<std::uint16_t>(), testing::Each(to_bf16(static_cast<float>(k))));
+      }
+    }
   }
 }
 

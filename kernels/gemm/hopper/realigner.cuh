@@ -47,7 +47,7 @@ class Loader {
     const u64 start = reinterpret_cast<u64>(matrix().data) + first * element_bytes;
     shift_ = start % unit_bytes;
     source_ = start - shift_;
-    real_ = min(extent - min(origin, extent), left ? spec.tile_rows : spec.tile_columns);
+    rest_ = min(extent - min(origin, extent), tile_extent + unit_bytes);
   }
 
   /// Starts to copy the next stage, which begins at `k`.
@@ -59,9 +59,15 @@ class Loader {
       // stored.
       const int real_k = min(static_cast<int>(params_.k - k), spec.slab_k() + unit_bytes);
       if (real_k == spec.slab_k() + unit_bytes) {
-        copy_slab<false>(ring, slab, real_k);
+        copy_slab<Limit::none>(ring, slab, {rest_, real_k});
       } else {
-        copy_slab<true>(ring, slab, real_k);
+        // Or what this rare path needs would be held in registers throughout.
+        const Rest rest{static_cast<int>(hidden(rest_)), real_k};
+        if (rest.extent == tile_extent + unit_bytes || matrix_end(rest) % unit_bytes == 0) {
+          copy_slab<Limit::line>(ring, slab, rest);
+        } else {
+          copy_slab<Limit::matrix>(ring, slab, rest);
+        }
       }
       source_ += k_major ? line_bytes : spec.slab_k() * pitch();
     }
@@ -98,7 +104,17 @@ class Loader {
   }
 
  private:
+  /// What a copy may have to stop at.
+  enum class Limit { none, line, matrix };
+
+  /// What is left of the matrix from a slab's corner on, counted to just past the slab.
+  struct Rest {
+    int extent;
+    int k;
+  };
+
   static constexpr bool is_b = left == spec.swap_ab;
+  static constexpr int tile_extent = left ? spec.tile_rows : spec.tile_columns;
   static constexpr bool k_major = left ? spec.left_k_major : spec.right_k_major;
   static constexpr int element_bytes = size_of(spec.input);
   static constexpr int slab_bytes = left ? spec.left_slab_bytes() : spec.right_slab_bytes();
@@ -110,30 +126,46 @@ class Loader {
   static constexpr int box_passes = k_major ? passes : spec.slab_k() / pass_lines;
   static constexpr int batch = 4;
 
-  template <bool cut>
-  TILEWISE_INLINE void copy_slab(const Ring& ring, int slab, int real_k) const {
-#pragma unroll
+  template <Limit limit>
+  TILEWISE_INLINE void copy_slab(const Ring& ring, int slab, Rest rest) const {
+    constexpr int unrolled = limit == Limit::matrix ? 1 : passes;
+#pragma unroll unrolled
     for (int pass = 0; pass < passes; ++pass) {
-      copy<cut>(true, place(ring, slab, unit()) + pass * pass_bytes, pass, unit(), real_k);
+      copy<limit>(true, place(ring, slab, unit()) + pass * pass_bytes, pass, unit(), rest);
     }
     // The eight threads of a line take the ninth units of eight passes at once.
-#pragma unroll
+#pragma unroll unrolled
     for (int first = 0; first < passes; first += line_units) {
       const int pass = first + unit();
-      copy<cut>(shift_ != 0 && pass < passes, overhang(ring, slab) + pass * pass_lines * unit_bytes,
-                pass, line_units, real_k);
+      copy<limit>(shift_ != 0 && pass < passes,
+                  overhang(ring, slab) + pass * pass_lines * unit_bytes, pass, line_units, rest);
     }
   }
 
-  /// With `cut`, zeros take the place of whatever lies past the end of k or of a line.
-  template <bool cut>
-  TILEWISE_INLINE void copy(bool wanted, u32 address, u32 pass, int unit, int real_k) const {
+  /// With a limit, zeros take the place of whatever lies past the end of k or of a line.
+  template <Limit limit>
+  TILEWISE_INLINE void copy(bool wanted, u32 address, u32 pass, int unit, Rest rest) const {
     const int lines_on = (k_major ? pass : pass % box_passes) * pass_lines;
     const int bytes_on = (k_major ? 0 : pass / box_passes * line_bytes) + unit * unit_bytes;
-    const int bytes = (k_major ? real_k : real_) * element_bytes + shift_ - bytes_on;
-    const bool is_line = line() + lines_on < (k_major ? real_ : real_k);
-    copy_unit_if<cut>(wanted && (k_major ? is_line : bytes > 0), address,
-                      source_ + lines_on * pitch() + bytes_on, k_major || is_line ? bytes : 0);
+    const int real = min(rest.extent, tile_extent);
+    const int bytes = (k_major ? rest.k : real) * element_bytes + shift_ - bytes_on;
+    const bool is_line = line() + lines_on < (k_major ? real : rest.k);
+    const u64 source = source_ + lines_on * pitch() + bytes_on;
+    const int real_bytes = k_major || is_line ? bytes : 0;
+    wanted = wanted && (k_major ? is_line : bytes > 0);
+    // compute-sanitizer counts a cut copy as a whole unit, which here may overrun the allocation.
+    if (limit == Limit::matrix && wanted &&
+        matrix_end(rest) - static_cast<u32>(source) < unit_bytes) {
+      copy_bytes(address, source, real_bytes);
+    } else {
+      copy_unit_if<limit != Limit::none>(wanted, address, source, real_bytes);
+    }
+  }
+
+  /// The low half of that address, for a slab that is near it along both axes.
+  TILEWISE_INLINE u32 matrix_end(Rest rest) const {
+    return source_ + shift_ + ((k_major ? rest.extent : rest.k) - 1 - line()) * pitch() +
+           (k_major ? rest.k : rest.extent) * element_bytes;
   }
 
   // A warp's lines are four apart. Where the stride is a multiple of 4 bytes, they are off alike.
@@ -162,7 +194,7 @@ class Loader {
   const HopperParams& params_;
   u64 source_;  // the unit in which this thread's first line of the next slab starts
   int shift_;
-  int real_;  // of the tile's rows or columns
+  int rest_;  // of the rows or columns, as in `Rest`
 };
 
 /// The other operand may suit TMA.
