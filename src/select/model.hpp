@@ -3,6 +3,7 @@
 // The analytical model: from a hardware estimate to a time. docs/selection.md explains its terms.
 
 #include <algorithm>
+#include <concepts>
 
 #include "select/estimate.hpp"
 
@@ -48,11 +49,12 @@ Prediction predict(const gemm::Workload& workload, const gemm::KernelTraits& ker
                    const Estimate& estimate, const DeviceDescription& device);
 
 /// A maximum that also counts near ties: limits that are close get in each other's way.
-inline double soft_max(double a, double b, double loss) {
-  const double high = std::max(a, b);
-  const double ratio = std::min(a, b) / std::max(high, 1e-30);
-  const double squared = ratio * ratio;
-  return high * (1 + 0.25 * loss * squared * squared);
+template <std::floating_point Real>
+Real soft_max(Real a, Real b, Real loss) {
+  const Real high = std::max(a, b);
+  const Real ratio = std::min(a, b) / std::max<Real>(high, 1e-30);
+  const Real squared = ratio * ratio;
+  return high * (1 + loss / 4 * squared * squared);
 }
 
 /// The cycles for which a wgmma of this width has the tensor cores. A narrow one is slowed by

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
+#include <limits>
 #include <numeric>
 
 #include "base/math.hpp"
@@ -14,6 +14,37 @@ namespace {
 
 using gemm::native::Partition;
 
+constexpr float never = std::numeric_limits<float>::infinity();
+
+/// Tilings are scored so many at a time, in floats and with no branch, so that the loops vectorise.
+constexpr std::size_t lanes = 8;
+using Lanes = std::array<float, lanes>;
+
+/// std::ceil for `value` >= 0. That one vectorises only with SSE4.
+float rounded_up(float value) {
+  constexpr float first_without_fraction = 0x1p23F;
+  const float nearest = (value + first_without_fraction) - first_without_fraction;
+  return nearest + (nearest < value ? 1.0F : 0.0F);
+}
+
+/// The operand that a tile's rows come from, or its columns.
+struct Sides {
+  Lanes extent;
+  Lanes tile;
+  Lanes tiles;
+  /// Of a block's slab.
+  Lanes lines;
+  /// The share of the groups that end in a row of A, if this is A.
+  Lanes group_ends;
+};
+
+struct Tilings {
+  std::array<const Partition*, lanes> partitions;
+  Sides rows;
+  Sides columns;
+  Lanes tensor_slab;
+};
+
 /// Times are in an SM's cycles, and leave out what all partitions share.
 class Sieve {
  public:
@@ -22,117 +53,134 @@ class Sieve {
     const Problem& problem = workload.problem;
     const int element_bytes = kernel::size_of(problem.dtype);
     const double clock = device.rates.clock_ghz * costs_.clock_share;
-    m_ = static_cast<unsigned>(problem.expected_m != 0 ? std::min(problem.expected_m, problem.m)
-                                                       : problem.m);
-    n_ = static_cast<unsigned>(problem.n);
+    m_ = problem.expected_m != 0 ? std::min(problem.expected_m, problem.m) : problem.m;
+    n_ = problem.n;
     matrices_ = gemm::row_batches(problem);
-    slabs_ = static_cast<unsigned>(ceil_div(problem.k * element_bytes, kernel::line_bytes));
+    slabs_ = ceil_div(problem.k * element_bytes, kernel::line_bytes);
     sms_ =
         workload.constraints.sms != 0 ? std::min(workload.constraints.sms, device.sms) : device.sms;
+    group_ends_ = problem.grouping == Grouping::contiguous ? 1 / gemm::rows_per_group(problem) : 0;
     const std::int64_t pitch = problem.k * element_bytes;
     const double across_lines =
         1 - static_cast<double>(std::gcd(pitch, kernel::line_bytes)) / kernel::line_bytes;
     const double across_sectors = pitch % 32 != 0 ? 1 : 0;
     const double straddling = 1 + across_lines * costs_.line_straddle_penalty +
                               across_sectors * costs_.sector_straddle_penalty;
-    tabulate(costs_.request_cycles * (1 + across_lines * costs_.request_straddle_penalty +
-                                      across_sectors * costs_.request_sector_penalty));
+    request_line_ = costs_.request_cycles * (1 + across_lines * costs_.request_straddle_penalty +
+                                             across_sectors * costs_.request_sector_penalty);
     feed_line_ = kernel::line_bytes / costs_.feed_bytes_per_cycle;
-    const double depth = 1.0 * slabs_ * kernel::line_bytes;
-    l2_line_ = straddling * static_cast<double>(matrices_) * depth * clock /
-               (device.rates.l2_gb_per_s * costs_.l2_share);
-    dram_ = depth * static_cast<double>(matrices_ * m_ + problem.batch * n_) * clock /
+    const double depth = slabs_ * kernel::line_bytes;
+    l2_line_ =
+        straddling * matrices_ * depth * clock / (device.rates.l2_gb_per_s * costs_.l2_share);
+    dram_ = depth * (matrices_ * m_ + problem.batch * n_) * clock /
             (device.rates.dram_gb_per_s * costs_.dram_share);
-    droop_ = costs_.dram_droop * dram_;
     powered_ = costs_.power_limit_share * 0.5e-3 * gemm::operations(problem) * element_bytes *
                clock / device.rates.tensor_tflops;
-    promotes_ = gemm::is_fp8(problem.dtype) && !problem.fast_accumulation;
-    kept_.reserve(count + 1);
+    kept_.reserve(count);
   }
 
-  void consider_tiling(Partition partition) {
-    const unsigned rows = partition.swap_ab ? n_ : m_;
-    const unsigned columns = partition.swap_ab ? m_ : n_;
-    Tiles tiles{.rows = rows,
-                .columns = columns,
-                .along_rows = ceil_div(rows, static_cast<unsigned>(partition.tile_m)),
-                .along_columns = ceil_div(columns, static_cast<unsigned>(partition.tile_n)),
-                .tensor_slab = tensor_slab(partition),
-                .row_lines = 1.0 * std::min<unsigned>(partition.tile_m, rows),
-                .column_lines = 1.0 * std::min<unsigned>(partition.tile_n, columns)};
-    if (!workload_.aligned_inputs()) add_realigning(partition, tiles);
-    const std::int64_t count = std::int64_t{tiles.along_rows} * tiles.along_columns * matrices_;
-    const int most_splits =
-        workload_.constraints.batch_invariant ? 1 : gemm::native::max_cluster_size;
-    for (int split = 1; split <= most_splits; ++split) {
-      if (split > 1 && (count * split > sms_ || slabs_ < static_cast<unsigned>(split))) break;
-      partition.split_k = split;
-      const double slabs = ceil_div(slabs_, static_cast<unsigned>(split));
-      const double least_waves = count <= sms_ ? 1 : static_cast<double>(ceil_div(count, sms_));
-      const double ends = ends_of(partition, tiles);
-      const double busy = least_waves * slabs;
-      const double least = std::max({std::max(busy * tiles.tensor_slab, powered_) + droop_,
-                                     busy * tiles.lines() * feed_line_, dram_});
-      if (least + ends + (least_waves - 1) * costs_.tile_turnover_cycles >= cutoff_) continue;
+  std::vector<Partition> best_of(std::span<const Partition> partitions) {
+    std::vector<Tilings> all = in_lanes(partitions);
+    const int most_splits = workload_.constraints.batch_invariant
+                                ? 1
+                                : std::min<float>(gemm::native::max_cluster_size, slabs_);
+    for (int split = 1; split <= most_splits && !all.empty(); ++split) {
       for (const auto& [cluster_m, cluster_n] : gemm::native::team_shapes_for(workload_)) {
-        partition.cluster_m = cluster_m;
-        partition.cluster_n = cluster_n;
-        consider(partition, tiles, slabs, ends);
+        if (cluster_m * cluster_n * split > gemm::native::max_cluster_size) continue;
+        const Cluster cluster = cluster_of(cluster_m, cluster_n, split);
+        if (cluster.resident == 0) continue;
+        for (const Tilings& tilings : all) {
+          const Waves waves = waves_of(tilings, cluster);
+          if (std::ranges::min(waves.least) < cutoff_)
+            keep_best(tilings, cluster, cycles(tilings, cluster, waves));
+        }
       }
+      std::erase_if(all, [&](const Tilings& tilings) { return !can_split(tilings, split + 1); });
     }
-  }
-
-  std::vector<Partition> partitions() {
-    std::ranges::sort_heap(kept_, {}, &Entry::cycles);
     std::vector<Partition> best(kept_.size());
     std::ranges::transform(kept_, best.begin(), &Entry::partition);
     return best;
   }
 
  private:
-  struct Tiles {
-    unsigned rows;
-    unsigned columns;
-    unsigned along_rows;
-    unsigned along_columns;
-    double tensor_slab;
-    double row_lines;
-    double column_lines;
-
-    double lines() const { return row_lines + column_lines; }
+  /// What a cluster's shape means for one side of its tiles.
+  struct Sharing {
+    /// Blocks with different lines of this side.
+    float blocks;
+    float request_line;
+    float merging;
   };
 
-  struct ClusterSize {
-    int resident;
-    double spread;
-    double sm_share;
-    double neighbours;
+  struct Cluster {
+    Sharing rows;
+    Sharing columns;
+    int split;
+    float resident;
+    /// A split's blocks must all run at once.
+    float most_clusters;
+    float spread;
+    float sm_share;
+    float neighbours;
+    float most_unmerged;
+    float slabs;
+    /// Launching it and reducing its sums, and what each sum of a tile adds at the end.
+    float ends;
+    float ends_per_sum;
   };
 
-  /// Keeps divisions out of the inner loop.
-  void tabulate(double request_cycles) {
-    request_line_[1] = request_cycles;
-    for (const int sharers : {2, 4})
-      request_line_[sharers] =
-          request_cycles / sharers + costs_.request_cycles * costs_.multicast_request_penalty;
-    for (int size = 1; size <= gemm::native::max_cluster_size; ++size) {
-      sizes_[size] = {.resident = std::min(device_.resident_clusters(size, 1), sms_ / size),
-                      .spread = 1.0 * sms_ / size,
-                      .sm_share = 1.0 * size / device_.sms,
-                      .neighbours = std::max(1.0, costs_.merging_blocks / size)};
-    }
-  }
+  /// The terms that need no account of L2.
+  struct Waves {
+    Lanes row_teams;
+    Lanes column_teams;
+    Lanes multiplying;
+    Lanes feeding;
+    /// Never, if the cluster doesn't suit the tiling.
+    Lanes ends;
+    Lanes least;
+  };
 
   struct Entry {
-    double cycles;
+    float cycles;
     Partition partition;
   };
 
+  /// Large tiles first: on large problems, which have the most tilings, they set a tight cutoff. A
+  /// spare lane has no tiles.
+  std::vector<Tilings> in_lanes(std::span<const Partition> partitions) const {
+    std::vector<Tilings> all(ceil_div(partitions.size(), lanes));
+    for (std::size_t i = 0; i < partitions.size(); ++i) {
+      const Partition& partition = partitions[partitions.size() - 1 - i];
+      Tilings& tilings = all[i / lanes];
+      const std::size_t lane = i % lanes;
+      const auto fill = [&](Sides& side, bool is_b, int tile) {
+        side.extent[lane] = is_b ? n_ : m_;
+        side.tile[lane] = tile;
+        side.tiles[lane] = rounded_up(side.extent[lane] / side.tile[lane]);
+        side.lines[lane] = std::min(side.tile[lane], side.extent[lane]);
+        side.group_ends[lane] = is_b ? 0 : group_ends_;
+      };
+      fill(tilings.rows, partition.swap_ab, partition.tile_m);
+      fill(tilings.columns, !partition.swap_ab, partition.tile_n);
+      tilings.partitions[lane] = &partition;
+      tilings.tensor_slab[lane] = with_realigning(partition, tensor_slab(partition));
+    }
+    return all;
+  }
+
+  bool can_split(const Tilings& tilings, int split) const {
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      const float tiles = tilings.rows.tiles[lane] * tilings.columns.tiles[lane] * matrices_;
+      if (tiles > 0 && tiles * split <= sms_) return true;
+    }
+    return false;
+  }
+
   double tensor_slab(const Partition& partition) const {
+    const Problem& problem = workload_.problem;
     const double block = 4 * wgmma_cycles(partition.tile_n, costs_);
     const int blocks = partition.tile_m / 64;
-    if (!promotes_) return blocks * block;
-    const bool scaled = workload_.problem.scaling == Scaling::block;
+    if (!gemm::is_fp8(problem.dtype) || problem.fast_accumulation) return blocks * block;
+    const bool scaled = problem.scaling == Scaling::block;
     const double per_sum =
         costs_.promotion_cycles_per_sum +
         (!scaled ? 0 : scaling_cycles_per_sum(partition.swap_ab, partition.tile_n, costs_));
@@ -141,134 +189,173 @@ class Sieve {
   }
 
   /// Realigning sets a slab's pace as multiplying does, so the two count as one.
-  void add_realigning(const Partition& partition, Tiles& tiles) const {
+  double with_realigning(const Partition& partition, double tensor_slab) const {
+    if (workload_.aligned_inputs()) return tensor_slab;
     Realigning work;
-    for (const bool of_rows : {true, false}) {
-      work.add(workload_, of_rows == partition.swap_ab,
-               of_rows ? partition.tile_m : partition.tile_n);
-    }
-    tiles.tensor_slab =
-        soft_max(tiles.tensor_slab + work.tensor_cycles(costs_),
-                 work.cycles(costs_) + costs_.realign_step_cycles / 2, costs_.overlap_loss);
+    work.add(workload_, partition.swap_ab, partition.tile_m);
+    work.add(workload_, !partition.swap_ab, partition.tile_n);
+    return soft_max(tensor_slab + work.tensor_cycles(costs_),
+                    work.cycles(costs_) + costs_.realign_step_cycles / 2, costs_.overlap_loss);
   }
 
-  /// The first stage, the reduction and the last store.
-  double ends_of(const Partition& partition, const Tiles& tiles) const {
-    const double area = 1.0 * partition.tile_m * partition.tile_n;
-    const double first = costs_.first_stage_share * tiles.lines() * feed_line_;
-    const int splits = partition.split_k;
-    if (splits == 1) return first + 2 * area / costs_.store_bytes_per_cycle;
-    return first + costs_.reduction_cycles + costs_.reduction_cycles_per_split * splits +
-           area *
-               (4 * (splits - 1) / costs_.reduction_bytes_per_cycle +
-                2 / costs_.store_bytes_per_cycle) /
-               splits;
+  Sharing sharing_of(int blocks, int sharers) const {
+    const double multicast =
+        sharers > 1 ? costs_.request_cycles * costs_.multicast_request_penalty : 0;
+    return {.blocks = static_cast<float>(blocks),
+            .request_line = static_cast<float>(request_line_ / sharers + multicast),
+            .merging = static_cast<float>(sharers > 1 ? costs_.multicast_merging_share
+                                                      : costs_.merging_share)};
   }
 
-  /// How often an operand's line is fetched. Only tiles of the same group share B.
-  double fetches(unsigned tiles, unsigned teams, bool is_b, int team_extent) const {
-    const Problem& problem = workload_.problem;
-    if (!is_b || problem.grouping != Grouping::contiguous) return teams;
-    const double apart = std::max(0, team_extent - workload_.constraints.group_alignment) /
-                         gemm::rows_per_group(problem);
-    return teams + std::min(apart, 1.0) * (1.0 * tiles - teams);
+  Cluster cluster_of(int cluster_m, int cluster_n, int split) const {
+    const int size = cluster_m * cluster_n * split;
+    Cluster cluster{sharing_of(cluster_m, cluster_n), sharing_of(cluster_n, cluster_m), split};
+    cluster.resident = std::min(device_.resident_clusters(size, 1), sms_ / size);
+    cluster.most_clusters = split > 1 ? cluster.resident : never;
+    cluster.spread = 1.0 * sms_ / size;
+    cluster.sm_share = 1.0 * size / device_.sms;
+    cluster.neighbours = std::max(1.0, costs_.merging_blocks / size);
+    cluster.most_unmerged = size == 1 ? 0.35F : never;
+    cluster.slabs = rounded_up(slabs_ / split);
+    cluster.ends =
+        costs_.cluster_block_cycles * size +
+        (split > 1 ? costs_.reduction_cycles + costs_.reduction_cycles_per_split * split : 0);
+    cluster.ends_per_sum =
+        (4 * (split - 1) / costs_.reduction_bytes_per_cycle + 2 / costs_.store_bytes_per_cycle) /
+        split;
+    return cluster;
   }
 
   /// Roughly the share of an operand's requests that reaches L2, if the tiles' order suits it.
-  double unmerged(unsigned teams, double per_other_team, int size, int sharers) const {
-    const ClusterSize& clusters = sizes_[size];
-    const double merging = sharers > 1 ? costs_.multicast_merging_share : costs_.merging_share;
-    const double different =
-        std::min<double>(teams, std::max(12.0, clusters.spread * per_other_team));
-    const double at_random = different / (clusters.neighbours + different - 1);
-    const double share = size == 1 ? std::min(at_random, 0.35) : at_random;
-    return 1 - merging * (1 - std::max(share, per_other_team));
+  static float unmerged(const Cluster& cluster, const Sharing& sharing, float teams,
+                        float other_teams) {
+    const float per_other_team = 1 / other_teams;
+    const float different = std::min(teams, std::max(12.0F, cluster.spread * per_other_team));
+    const float at_random = different / (cluster.neighbours + different - 1);
+    const float share = std::min(at_random, cluster.most_unmerged);
+    return 1 - sharing.merging * (1 - std::max(share, per_other_team));
   }
 
-  void consider(const Partition& partition, const Tiles& tiles, double slabs, double ends) {
-    const auto cluster_m = static_cast<unsigned>(partition.cluster_m);
-    const auto cluster_n = static_cast<unsigned>(partition.cluster_n);
-    const int size = partition.cluster_m * partition.cluster_n * partition.split_k;
-    if (size > gemm::native::max_cluster_size || cluster_m > tiles.along_rows ||
-        cluster_n > tiles.along_columns)
-      return;
-    // A cluster's extents are powers of two.
-    const unsigned team_rows = (tiles.along_rows + cluster_m - 1) >> std::countr_zero(cluster_m);
-    const unsigned team_columns =
-        (tiles.along_columns + cluster_n - 1) >> std::countr_zero(cluster_n);
-    const std::int64_t clusters = std::int64_t{team_rows} * team_columns * matrices_;
-    const int resident = sizes_[size].resident;
-    if (resident == 0 || (partition.split_k > 1 && clusters > resident)) return;
+  /// How often the other side's lines are fetched. Only tiles of the same group share B.
+  float fetches(const Sides& side, std::size_t lane, const Sharing& sharing, float teams) const {
+    const float inner_rows = std::max(0.0F, side.tile[lane] * sharing.blocks - group_alignment_);
+    return teams + std::min(inner_rows * side.group_ends[lane], 1.0F) * (side.tiles[lane] - teams);
+  }
 
-    const double waves =
-        clusters <= resident ? 1 : static_cast<double>(ceil_div(clusters, resident));
-    const double multiplying = std::max(waves * slabs * tiles.tensor_slab, powered_) + droop_;
-    const double fixed =
-        ends + (waves - 1) * costs_.tile_turnover_cycles + costs_.cluster_block_cycles * size;
-    const double requesting =
-        tiles.row_lines * request_line_[cluster_n] + tiles.column_lines * request_line_[cluster_m];
-    const double feeding = waves * slabs * std::max(tiles.lines() * feed_line_, requesting);
-    if (std::max({multiplying, feeding, dram_}) + fixed >= cutoff_) return;
-
-    const double idle = std::max(0.0, 1 - static_cast<double>(clusters) * sizes_[size].sm_share);
-    const double l2 =
-        l2_line_ * (1 + costs_.idle_sm_l2_penalty * idle) *
-        (tiles.rows * unmerged(team_rows, 1.0 / team_columns, size, partition.cluster_n) *
-             fetches(tiles.along_columns, team_columns, partition.swap_ab,
-                     partition.tile_n * partition.cluster_n) +
-         tiles.columns * unmerged(team_columns, 1.0 / team_rows, size, partition.cluster_m) *
-             fetches(tiles.along_rows, team_rows, !partition.swap_ab,
-                     partition.tile_m * partition.cluster_m));
-    const double tensor = multiplying + costs_.l2_droop * l2;
-    if (std::max(tensor, l2) + fixed >= cutoff_) return;
-
-    const double loss = costs_.overlap_loss;
-    const double memory = soft_max(soft_max(feeding, l2, loss), dram_, loss);
-    const double cycles = soft_max(tensor, memory, costs_.tensor_overlap_loss) + fixed;
-    if (cycles >= cutoff_) return;
-    kept_.push_back({cycles, partition});
-    std::ranges::push_heap(kept_, {}, &Entry::cycles);
-    if (kept_.size() > count_) {
-      std::ranges::pop_heap(kept_, {}, &Entry::cycles);
-      kept_.pop_back();
+  Waves waves_of(const Tilings& tilings, const Cluster& cluster) const {
+    const Sides& rows = tilings.rows;
+    const Sides& columns = tilings.columns;
+    Waves waves;
+    for (std::size_t i = 0; i < lanes; ++i) {
+      waves.row_teams[i] = rounded_up(rows.tiles[i] * (1 / cluster.rows.blocks));
+      waves.column_teams[i] = rounded_up(columns.tiles[i] * (1 / cluster.columns.blocks));
+      const float clusters = waves.row_teams[i] * waves.column_teams[i] * matrices_;
+      const float count = rounded_up(clusters / cluster.resident);
+      const float slabs = count * cluster.slabs;
+      const float taking = (rows.lines[i] + columns.lines[i]) * feed_line_;
+      const float asking = rows.lines[i] * cluster.rows.request_line +
+                           columns.lines[i] * cluster.columns.request_line;
+      // A block past the edge would only wait for its team.
+      const float excess =
+          std::max({cluster.rows.blocks - rows.tiles[i], cluster.columns.blocks - columns.tiles[i],
+                    clusters - cluster.most_clusters});
+      waves.multiplying[i] =
+          std::max(slabs * tilings.tensor_slab[i], powered_) + dram_droop_ * dram_;
+      waves.feeding[i] = slabs * std::max(taking, asking);
+      waves.ends[i] = first_stage_share_ * taking + (count - 1) * tile_turnover_ + cluster.ends +
+                      rows.tile[i] * columns.tile[i] * cluster.ends_per_sum +
+                      (excess > 0 ? never : 0);
+      waves.least[i] = std::max({waves.multiplying[i], waves.feeding[i], dram_}) + waves.ends[i];
     }
-    if (kept_.size() == count_) cutoff_ = kept_.front().cycles;
+    return waves;
+  }
+
+  Lanes cycles(const Tilings& tilings, const Cluster& cluster, const Waves& waves) const {
+    Lanes result;
+    for (std::size_t i = 0; i < lanes; ++i) {
+      const float row_teams = waves.row_teams[i];
+      const float column_teams = waves.column_teams[i];
+      const float idle =
+          std::max(0.0F, 1 - row_teams * column_teams * matrices_ * cluster.sm_share);
+      const float l2 =
+          l2_line_ * (1 + idle_sm_l2_penalty_ * idle) *
+          (tilings.rows.extent[i] * unmerged(cluster, cluster.rows, row_teams, column_teams) *
+               fetches(tilings.columns, i, cluster.columns, column_teams) +
+           tilings.columns.extent[i] * unmerged(cluster, cluster.columns, column_teams, row_teams) *
+               fetches(tilings.rows, i, cluster.rows, row_teams));
+      const float memory =
+          soft_max(soft_max(waves.feeding[i], l2, overlap_loss_), dram_, overlap_loss_);
+      result[i] = soft_max(waves.multiplying[i] + l2_droop_ * l2, memory, tensor_overlap_loss_) +
+                  waves.ends[i];
+    }
+    return result;
+  }
+
+  void keep_best(const Tilings& tilings, const Cluster& cluster, const Lanes& cycles) {
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      if (!(cycles[lane] < cutoff_)) continue;
+      Partition partition = *tilings.partitions[lane];
+      partition.cluster_m = static_cast<int>(cluster.rows.blocks);
+      partition.cluster_n = static_cast<int>(cluster.columns.blocks);
+      partition.split_k = cluster.split;
+      if (kept_.size() < count_) kept_.emplace_back();
+      auto place = kept_.end() - 1;
+      for (; place != kept_.begin() && place[-1].cycles > cycles[lane]; --place) *place = place[-1];
+      *place = {cycles[lane], partition};
+      if (kept_.size() == count_) cutoff_ = kept_.back().cycles;
+    }
   }
 
   const gemm::Workload& workload_;
   const DeviceDescription& device_;
   const Costs& costs_;
   std::size_t count_;
-  unsigned m_;
-  unsigned n_;
-  std::int64_t matrices_;
-  unsigned slabs_;
   int sms_;
-  /// Of a line of one slab into an SM, and of a line through all of k out of L2.
-  double feed_line_;
-  double l2_line_;
-  double dram_;
-  double droop_;
-  double powered_;
-  bool promotes_;
-  /// By how many blocks share the line.
-  std::array<double, 5> request_line_{};
-  std::array<ClusterSize, gemm::native::max_cluster_size + 1> sizes_{};
-  /// A heap, with the worst first.
+  float m_;
+  float n_;
+  float matrices_;
+  float slabs_;
+  float group_ends_;
+  /// Of a line of one slab asked for and taken by an SM, and of a line through all of k out of L2.
+  float request_line_;
+  float feed_line_;
+  float l2_line_;
+  float dram_;
+  float powered_;
+  // The inner loop's other constants, as floats.
+  const float group_alignment_ = workload_.constraints.group_alignment;
+  const float idle_sm_l2_penalty_ = costs_.idle_sm_l2_penalty;
+  const float overlap_loss_ = costs_.overlap_loss;
+  const float tensor_overlap_loss_ = costs_.tensor_overlap_loss;
+  const float dram_droop_ = costs_.dram_droop;
+  const float l2_droop_ = costs_.l2_droop;
+  const float first_stage_share_ = costs_.first_stage_share;
+  const float tile_turnover_ = costs_.tile_turnover_cycles;
+  /// Best first.
   std::vector<Entry> kept_;
-  double cutoff_ = 1e300;
+  float cutoff_ = never;
 };
+
+std::vector<Partition> sift(const gemm::Workload& workload, const DeviceDescription& device,
+                            std::size_t count) {
+  return Sieve(workload, device, count).best_of(gemm::native::tilings(workload));
+}
+
+#ifdef __x86_64__
+[[gnu::target("avx2"), gnu::flatten]] std::vector<Partition> sift_with_avx2(
+    const gemm::Workload& workload, const DeviceDescription& device, std::size_t count) {
+  return sift(workload, device, count);
+}
+#endif
 
 }  // namespace
 
 std::vector<Partition> shortlist(const gemm::Workload& workload, const DeviceDescription& device,
                                  std::size_t count) {
-  Sieve sieve(workload, device, count);
-  const std::vector<Partition> tilings = gemm::native::tilings(workload);
-  // Large tiles first: on large problems, which have the most tilings, they set a tight cutoff.
-  std::for_each(tilings.rbegin(), tilings.rend(),
-                [&](const Partition& tiling) { sieve.consider_tiling(tiling); });
-  return sieve.partitions();
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return sift_with_avx2(workload, device, count);
+#endif
+  return sift(workload, device, count);
 }
 
 }  // namespace tilewise::selection
