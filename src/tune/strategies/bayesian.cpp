@@ -24,8 +24,14 @@ constexpr double confidence_deviations = 2.5;
 /// Below 1, this spreads out the best ranks and presses the worst together.
 constexpr double rank_exponent = 0.75;
 
-/// The guide is a trend whose slope is learnt, so a misleading one is soon discounted.
-constexpr Feature guide_feature = {.weight = 0, .slope = 0.7, .slope_spread = 0.7};
+/// The guide is two trends whose slopes are learnt, so a misleading one is soon discounted. What
+/// is bad on one GPU tends to be bad on another, but the order of the best seldom carries over.
+constexpr Feature guide_warning = {.weight = 0, .slope = 1.5, .slope_spread = 0.7};
+constexpr Feature guide_order = {.weight = 0, .slope = 0, .slope_spread = 0.7};
+/// The warning is the same for all of this best share.
+constexpr double unwarned_share = 0.4;
+/// A ranking was made for this very GPU and size.
+constexpr double ranking_order_slope = 0.7;
 
 std::vector<double> standardised(std::vector<double> values) {
   const auto count = static_cast<double>(values.size());
@@ -45,8 +51,11 @@ class BayesianOptimisation : public Technique {
         acquisition_(acquisition) {
     std::vector<Feature> features = encoder_.features();
     if (!guide_.empty()) {
-      features.push_back(guide_feature);
-      features.back().family = encoder_.features().back().family + 1;
+      for (const Feature& trend : {guide_warning, guide_order}) {
+        features.push_back(trend);
+        features.back().family = encoder_.features().back().family + 1;
+      }
+      if (guide_.has_ranking()) features.back().slope = ranking_order_slope;
     }
     width_ = features.size();
     surrogate_ =
@@ -79,7 +88,9 @@ class BayesianOptimisation : public Technique {
   void describe(const Point& point, FeatureRows& rows) const {
     encoder_.append(point, rows.values);
     if (guide_.empty()) return;
-    const double expectation = guide_.expectation(point, std::span(rows.values).last(width_ - 1));
+    const double expectation =
+        guide_.expectation(point, std::span(rows.values).last(encoder_.features().size()));
+    rows.values.push_back(static_cast<float>(std::pow(std::max(expectation, unwarned_share), 2)));
     rows.values.push_back(static_cast<float>(std::sqrt(expectation)));
   }
 

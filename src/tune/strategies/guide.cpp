@@ -88,7 +88,7 @@ Guide::Guide(const Space& space, const StrategyOptions& options) {
 
 std::optional<Point> Guide::suggest(History& history) const {
   const std::size_t turn = history.runs() + history.pending().size();
-  if (!ranked_.empty()) {
+  if (has_ranking()) {
     if (turn >= half_ranked_runs || (turn >= ranked_runs && turn % 2 == 0)) return {};
     const auto next =
         std::ranges::find_if(ranked_, [&](const Point& point) { return !history.seen(point); });

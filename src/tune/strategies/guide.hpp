@@ -14,6 +14,7 @@ class Guide {
   Guide(const Space& space, const StrategyOptions& options);
 
   bool empty() const { return favourites_.empty(); }
+  bool has_ranking() const { return !ranked_.empty(); }
   /// The points that it was told of, most promising first.
   std::span<const Point> favourites() const { return favourites_; }
   /// The point that any search should try now, if the guide has a say in this run.
