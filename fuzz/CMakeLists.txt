@@ -16,7 +16,7 @@ foreach(layer measure blas tune learn doe)
   set(readers ${sources})
   list(FILTER sources EXCLUDE REGEX "/src/(blas|tune|learn|doe/analysis)/|_backend|run_maker")
   list(FILTER readers INCLUDE REGEX
-       "/(blas_kernel_files|spec_options|strategy|strategies/.*|timings|timing_tables|profiler_table|dataset|columns|distributions|formula|inquiry).cpp")
+       "/(blas_kernel_files|spec_options|strategy|strategies/.*|timings|timing_tables|profiler_table|dataset|xgboost_dump|columns|distributions|formula|inquiry).cpp")
   set_property(TARGET tilewise_${layer} PROPERTY SOURCES ${sources} ${readers})
 endforeach()
 

@@ -1,10 +1,11 @@
-// The other JSON documents: studies and their results, devices, and lists of problems.
+// The other JSON documents: studies and their results, devices, lists of problems, and trees.
 
 #include "base/encoding.hpp"
 #include "device/description.hpp"
 #include "doe/observations.hpp"
 #include "doe/results_folder.hpp"
 #include "gemm/cutlass/problem_list.hpp"
+#include "learn/xgboost_dump.hpp"
 #include "paths.hpp"
 #include "readers.hpp"
 #include "select/selector.hpp"
@@ -73,6 +74,15 @@ void read_problem_document(std::string_view input) {
   }
 }
 
+void read_tree_document(std::string_view input) {
+  expect_key(input, "nodeid");
+  const std::vector<float> row(8);
+  selection::Forest forest{.depth = 3};
+  learn::append_dumped_tree(input, row.size(), forest);
+  float score = 0;
+  forest.score(row, {&score, 1});
+}
+
 void read_any_document(std::string_view input) {
   const JsonDocument document(input, "any.json");
   if (!document.root().is_text()) return;
@@ -82,9 +92,10 @@ void read_any_document(std::string_view input) {
 }
 
 constexpr Reader readers_of_documents[] = {
-    {"JSON", read_any_document},        {"study", read_study_document},
-    {"run order", read_order_document}, {"run's result", read_result_document},
-    {"device", read_device_document},   {"problem list", read_problem_document}};
+    {"JSON", read_any_document},           {"study", read_study_document},
+    {"run order", read_order_document},    {"run's result", read_result_document},
+    {"device", read_device_document},      {"problem list", read_problem_document},
+    {"XGBoost's tree", read_tree_document}};
 
 }  // namespace
 

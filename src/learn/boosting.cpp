@@ -6,11 +6,11 @@
 #include <memory>
 
 #include "base/error.hpp"
-#include "base/json.hpp"
 #include "base/progress.hpp"
 #include "base/shared_library.hpp"
 #include "base/text.hpp"
 #include "learn/examples.hpp"
+#include "learn/xgboost_dump.hpp"
 
 namespace tilewise::learn {
 namespace {
@@ -139,38 +139,6 @@ class Booster {
   std::unique_ptr<void, int (*)(void*)> booster_{nullptr, api_.free_booster};
 };
 
-/// Copies a node to place `index` of the last tree. An early leaf fills all the leaves below it.
-void copy_node(const JsonView& node, std::size_t index, Forest& forest) {
-  const std::size_t tree = forest.trees() - 1;
-  const std::size_t splits = forest.splits_per_tree();
-  if (index >= splits) {
-    forest.leaves[tree * (splits + 1) + index - splits] =
-        static_cast<float>(node.at("leaf").real());
-    return;
-  }
-  const std::optional<JsonView> children = node.find("children");
-  if (!children) {
-    copy_node(node, 2 * index + 1, forest);
-    copy_node(node, 2 * index + 2, forest);
-    return;
-  }
-  const std::string feature = node.at("split").text();  // "f12"
-  forest.features[tree * splits + index] = parse_integer(feature.substr(1), "XGBoost's feature");
-  forest.thresholds[tree * splits + index] = static_cast<float>(node.at("split_condition").real());
-  for (const JsonView& child : children->items()) {
-    const bool is_below = child.at("nodeid").integer() == node.at("yes").integer();
-    copy_node(child, 2 * index + (is_below ? 1 : 2), forest);
-  }
-}
-
-void append_tree(const char* json, Forest& forest) {
-  forest.features.resize(forest.features.size() + forest.splits_per_tree());
-  forest.thresholds.resize(forest.features.size());
-  forest.leaves.resize(forest.leaves.size() + forest.leaves_per_tree());
-  const JsonDocument document(json, "XGBoost's tree");
-  copy_node(document.root(), 0, forest);
-}
-
 }  // namespace
 
 bool has_xgboost() { return open_xgboost(nullptr).has_value(); }
@@ -196,7 +164,7 @@ double boost_forest(Examples all, const TrainingOptions& options, Forest& forest
     const std::span<const float> grown = booster.scores();
     for (std::size_t i = 0; i < scores.size(); ++i) scores[i] = inherited[i] + grown[i];
   }
-  for (const char* tree : booster.trees()) append_tree(tree, forest);
+  for (const char* tree : booster.trees()) append_dumped_tree(tree, sample.width, forest);
 
   std::vector<float> ours(sample.size());
   forest.score(sample.rows, ours);
