@@ -1,8 +1,6 @@
 #pragma once
 
-// Fits an analytical model's costs to timings. A Race has a `problem`, its `runs`, fastest first
-// and each with a `log_time`, their `predicted(costs)` likewise, and a `sampling` interval for slow
-// runs.
+// Fits an analytical model's costs to timings.
 
 #include <fmt/core.h>
 
@@ -11,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <vector>
 
 #include "device/costs.hpp"
@@ -24,23 +23,38 @@ using Eigen::VectorXd;
 template <typename Costs>
 using Constants = std::span<const NamedConstant<Costs>>;
 
-template <typename Race>
-ArrayXd measured(const Race& race) {
-  return ArrayXd::NullaryExpr(std::ssize(race.runs),
-                              [&](Eigen::Index i) { return race.runs[i].log_time; });
-}
+template <typename Costs>
+struct Run {
+  std::function<double(const Costs&)> predict_us;
+  double measured_us = 0;
+};
 
-/// The runs that are or seem nearly the fastest, and a sample of the others.
-template <typename Race, typename Costs>
-Race contenders(const Race& race, const Costs& costs) {
+/// One problem's runs, fastest first. Its times are logarithms.
+template <typename Costs>
+struct Race {
+  std::vector<Run<Costs>> runs;
+
+  ArrayXd measured() const {
+    return ArrayXd::NullaryExpr(std::ssize(runs),
+                                [&](Eigen::Index i) { return std::log(runs[i].measured_us); });
+  }
+  ArrayXd predicted(const Costs& costs) const {
+    return ArrayXd::NullaryExpr(
+        std::ssize(runs), [&](Eigen::Index i) { return std::log(runs[i].predict_us(costs)); });
+  }
+};
+
+/// The runs that are or seem nearly the fastest, and one in `sampling` of the others.
+template <typename Costs>
+Race<Costs> contenders(const Race<Costs>& race, const Costs& costs, int sampling) {
   constexpr Eigen::Index leaders = 20;
   const ArrayXd predicted = race.predicted(costs);
   ArrayXd sorted = predicted;
   std::ranges::sort(sorted);
   const double cutoff = sorted[std::min(leaders, sorted.size() - 1)];
-  Race kept{race.problem, {}};
+  Race<Costs> kept;
   for (Eigen::Index i = 0; i < predicted.size(); ++i) {
-    if (i < leaders || predicted[i] <= cutoff || i % Race::sampling == 0)
+    if (i < leaders || predicted[i] <= cutoff || i % sampling == 0)
       kept.runs.push_back(race.runs[i]);
   }
   return kept;
@@ -86,14 +100,15 @@ Costs scaled(Costs costs, Constants<Costs> constants, const VectorXd& log_factor
 }
 
 /// The Gauss–Newton step, halved until it helps.
-template <typename Race, typename Costs>
-Costs descend(const std::vector<Race>& races, Constants<Costs> constants, const Costs& costs) {
+template <typename Costs>
+Costs descend(const std::vector<Race<Costs>>& races, Constants<Costs> constants,
+              const Costs& costs) {
   const Eigen::Index constant_count = std::ssize(constants);
   constexpr double delta = 1e-3;
   MatrixXd hessian = 5 * MatrixXd::Identity(constant_count, constant_count);
   VectorXd gradient = VectorXd::Zero(constant_count);
   double before = 0;
-  for (const Race& race : races) {
+  for (const Race<Costs>& race : races) {
     const ArrayXd here = race.predicted(costs);
     MatrixXd change(here.size(), constant_count);
     for (Eigen::Index i = 0; i < constant_count; ++i) {
@@ -102,7 +117,7 @@ Costs descend(const std::vector<Race>& races, Constants<Costs> constants, const 
            here) /
           delta;
     }
-    const Loss loss(measured(race), here);
+    const Loss loss(race.measured(), here);
     const VectorXd mean = change.transpose() * loss.odds.matrix();
     hessian += change.transpose() * (change.array().colwise() * loss.curvature).matrix() -
                mean * mean.transpose();
@@ -113,23 +128,25 @@ Costs descend(const std::vector<Race>& races, Constants<Costs> constants, const 
   for (int halvings = 0; halvings < 6; ++halvings, step /= 2) {
     const Costs trial = scaled(costs, constants, step);
     double after = 0;
-    for (const Race& race : races) after += Loss(measured(race), race.predicted(trial)).value;
+    for (const Race<Costs>& race : races)
+      after += Loss(race.measured(), race.predicted(trial)).value;
     if (after < before) return trial;
   }
   return costs;
 }
 
-template <typename Race, typename Costs>
-void print_regret(std::string_view title, const std::vector<Race>& races, const Costs& costs) {
+template <typename Costs>
+void print_regret(std::string_view title, const std::vector<Race<Costs>>& races,
+                  const Costs& costs) {
   const Eigen::Index count = std::ssize(races);
   ArrayXd regrets(count);
   ArrayXd errors(count);
   for (Eigen::Index i = 0; i < count; ++i) {
-    const auto& runs = races[i].runs;
+    const ArrayXd measured = races[i].measured();
     Eigen::Index pick = 0;
     errors[i] = races[i].predicted(costs).minCoeff(&pick);
-    errors[i] = 100 * std::abs(std::expm1(errors[i] - runs[pick].log_time));
-    regrets[i] = 100 * std::expm1(runs[pick].log_time - runs.front().log_time);
+    errors[i] = 100 * std::abs(std::expm1(errors[i] - measured[pick]));
+    regrets[i] = 100 * std::expm1(measured[pick] - measured[0]);
   }
   std::ranges::sort(regrets);
   fmt::print(stderr,
@@ -140,16 +157,16 @@ void print_regret(std::string_view title, const std::vector<Race>& races, const 
 }
 
 /// Prints the costs as the lines of their header. Every fifth race is left out, and reported apart.
-template <typename Costs, typename Race>
-void fit(std::vector<Race> races, Constants<Costs> constants) {
-  std::array<std::vector<Race>, 2> parts;
+template <typename Costs>
+void fit(std::vector<Race<Costs>> races, Constants<Costs> constants, int sampling = 6) {
+  std::array<std::vector<Race<Costs>>, 2> parts;
   auto& [fitted, held_out] = parts;
   std::size_t index = 0;
-  for (Race& race : races) (index++ % 5 == 0 ? held_out : fitted).push_back(std::move(race));
+  for (Race<Costs>& race : races) (index++ % 5 == 0 ? held_out : fitted).push_back(std::move(race));
   Costs costs;
   for (int round = 0; round < 14; ++round) {
-    std::vector<Race> close;
-    for (const Race& race : fitted) close.push_back(contenders(race, costs));
+    std::vector<Race<Costs>> close;
+    for (const Race<Costs>& race : fitted) close.push_back(contenders(race, costs, sampling));
     costs = descend(close, constants, costs);
   }
   print_regret("fitted", fitted, costs);

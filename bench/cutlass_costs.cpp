@@ -19,8 +19,6 @@
 namespace tilewise::selection::cutlass {
 namespace {
 
-using Eigen::ArrayXd;
-
 #define TILEWISE_CUTLASS_COST(name, value) {#name, &Costs::name},
 constexpr NamedConstant<Costs> constants[] = {TILEWISE_CUTLASS_COSTS(TILEWISE_CUTLASS_COST)};
 #undef TILEWISE_CUTLASS_COST
@@ -30,48 +28,35 @@ const DeviceDescription& h100() {
   return device;
 }
 
-struct Run {
-  Candidate candidate;
-  Estimate estimate;
-  double log_time = 0;
-};
-
-/// One problem's runs, fastest first.
-struct Race {
-  static constexpr int sampling = 24;
-
-  Problem problem;
-  std::vector<Run> runs;
-
-  ArrayXd predicted(const Costs& costs) const {
-    return ArrayXd::NullaryExpr(std::ssize(runs), [&](Eigen::Index i) {
-      return std::log(predict(problem, runs[i].candidate, runs[i].estimate, h100(), costs).total());
-    });
-  }
-};
+using Race = fitting::Race<Costs>;
 
 std::vector<Race> read_races(const std::filesystem::path& folder, const std::string& set) {
   std::map<std::string, Candidate, std::less<>> candidates;
   for (const auto& listed : gemm::cutlass::read_candidates(folder / "candidates.csv")) {
     candidates[listed.name] = listed.candidate;
   }
-  std::vector<Race> races;
+  const std::vector<Problem> problems =
+      gemm::problems_in(Table::read(folder / (set + "_problems.csv")));
   std::map<std::array<std::int64_t, 3>, std::size_t> by_size;
-  for (const Problem& problem : gemm::problems_in(Table::read(folder / (set + "_problems.csv")))) {
-    by_size[{problem.m, problem.n, problem.k}] = races.size();
-    races.push_back({problem, {}});
-  }
+  for (std::size_t i = 0; i < problems.size(); ++i)
+    by_size[{problems[i].m, problems[i].n, problems[i].k}] = i;
+  std::vector<Race> races(problems.size());
   const Table times = Table::read(folder / (set + "_times.csv.gz"));
   const std::array columns = {times.column("m"), times.column("n"), times.column("k"),
                               times.column("candidate"), times.column("time_us")};
   for (std::size_t row = 0; row < times.rows(); ++row) {
-    Race& race = races[by_size.at({times.integer(row, columns[0]), times.integer(row, columns[1]),
-                                   times.integer(row, columns[2])})];
+    const std::size_t index =
+        by_size.at({times.integer(row, columns[0]), times.integer(row, columns[1]),
+                    times.integer(row, columns[2])});
+    const Problem& problem = problems[index];
     const Candidate& candidate = candidates.at(std::string(times.text(row, columns[3])));
-    race.runs.push_back({candidate, estimate({race.problem}, candidate, h100()),
-                         std::log(times.real(row, columns[4]))});
+    const auto predict_us = [=,
+                             counts = estimate({problem}, candidate, h100())](const Costs& costs) {
+      return predict(problem, candidate, counts, h100(), costs).total();
+    };
+    races[index].runs.push_back({predict_us, times.real(row, columns[4])});
   }
-  for (Race& race : races) std::ranges::sort(race.runs, {}, &Run::log_time);
+  for (Race& race : races) std::ranges::sort(race.runs, {}, &fitting::Run<Costs>::measured_us);
   return races;
 }
 
@@ -83,7 +68,7 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() == 2 && words[0] == "fit") {
     tilewise::fitting::fit<cutlass::Costs>(cutlass::read_races(words[1], "train"),
-                                           cutlass::constants);
+                                           cutlass::constants, /*sampling=*/24);
   } else if (words.size() == 3 && words[0] == "report") {
     tilewise::fitting::print_regret(words[2], cutlass::read_races(words[1], words[2]),
                                     cutlass::Costs{});

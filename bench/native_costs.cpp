@@ -14,35 +14,19 @@
 namespace tilewise::selection {
 namespace {
 
-struct Run {
-  gemm::KernelTraits kernel;
-  Estimate estimate;
-  double log_time = 0;
-};
-
-struct Race {
-  static constexpr int sampling = 6;
-
-  const learn::TimedProblem* problem = nullptr;
-  std::vector<Run> runs;
-
-  Eigen::ArrayXd predicted(const Costs& costs) const {
-    DeviceDescription device = problem->device;
-    device.costs = costs;
-    return Eigen::ArrayXd::NullaryExpr(std::ssize(runs), [&](Eigen::Index i) {
-      return std::log(predict(problem->workload, runs[i].kernel, runs[i].estimate, device).total());
-    });
-  }
-};
-
 /// The estimate's two costs stay as they are, since the other families were fitted with them.
 void fit_to(const learn::Timings& timings, std::string_view prefix) {
-  std::vector<Race> races;
+  std::vector<fitting::Race<Costs>> races;
   for (const learn::TimedProblem& timed : timings.problems) {
-    Race& race = races.emplace_back(Race{&timed});
+    auto& runs = races.emplace_back().runs;
+    const auto device = std::make_shared<DeviceDescription>(timed.device);
     for (const learn::Timing& timing : timed.timings) {
       const Scored scored = score(timed.workload, timing.config, timed.device);
-      race.runs.push_back({scored.kernel, scored.estimate, std::log(timing.microseconds)});
+      const auto predict_us = [&timed, device, scored](const Costs& costs) {
+        device->costs = costs;
+        return predict(timed.workload, scored.kernel, scored.estimate, *device).total();
+      };
+      runs.push_back({predict_us, timing.microseconds});
     }
   }
   std::vector<NamedConstant<Costs>> constants;

@@ -15,34 +15,17 @@ namespace {
 constexpr NamedConstant<Costs> constants[] = {TILEWISE_TRITON_COSTS(TILEWISE_TRITON_COST)};
 #undef TILEWISE_TRITON_COST
 
-struct Run {
-  Rated rated;
-  double log_time = 0;
-};
-
-struct Race {
-  static constexpr int sampling = 6;
-
-  const learn::TimedProblem* problem = nullptr;
-  std::vector<Run> runs;
-
-  Eigen::ArrayXd predicted(const Costs& costs) const {
-    return Eigen::ArrayXd::NullaryExpr(std::ssize(runs), [&](Eigen::Index i) {
-      const Rated& rated = runs[i].rated;
-      return std::log(predict(problem->workload.problem, rated.candidate, rated.estimate,
-                              problem->device, costs)
-                          .total());
-    });
-  }
-};
-
 void fit_to(const learn::Timings& timings) {
-  std::vector<Race> races;
+  std::vector<fitting::Race<Costs>> races;
   for (const learn::TimedProblem& timed : timings.problems) {
-    Race& race = races.emplace_back(Race{&timed});
+    auto& runs = races.emplace_back().runs;
     for (const learn::Timing& timing : timed.timings) {
-      race.runs.push_back(
-          {rate(timed.workload, timing.as_triton(), timed.device), std::log(timing.microseconds)});
+      const Rated rated = rate(timed.workload, timing.as_triton(), timed.device);
+      const auto predict_us = [&timed, rated](const Costs& costs) {
+        return predict(timed.workload.problem, rated.candidate, rated.estimate, timed.device, costs)
+            .total();
+      };
+      runs.push_back({predict_us, timing.microseconds});
     }
   }
   fitting::fit<Costs>(std::move(races), constants);
