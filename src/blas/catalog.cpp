@@ -24,14 +24,13 @@ std::filesystem::path catalog_folder(const gemm::Workload& workload,
          fmt::format("sm{}-{}", device.compute_capability, key);
 }
 
-}  // namespace
+cuda::CompileRequest request_for(const gemm::Workload& workload, const Config& config,
+                                 const DeviceDescription& device) {
+  return native::compile_request(native::binary_of(workload, config), device.compute_capability);
+}
 
-std::uint64_t compile_count() { return compiles; }
-
-cuda::CompiledKernel compile_config(const gemm::Workload& workload, const Config& config,
-                                    const DeviceDescription& device) {
-  cuda::CompiledKernel compiled = cuda::compile_cache().get(
-      native::compile_request(native::binary_of(workload, config), device.compute_capability));
+void add_to_catalog(const gemm::Workload& workload, const Config& config,
+                    const DeviceDescription& device) {
   if (!cuda::compile_cache().folder().empty()) {
     // If this fails the cache can't be written, which the cache has reported.
     const std::filesystem::path folder = catalog_folder(workload, device);
@@ -40,14 +39,23 @@ cuda::CompiledKernel compile_config(const gemm::Workload& workload, const Config
     const std::ofstream entry(folder / gemm::csv_cells(native::compiled_part(config)));
   }
   ++compiles;
+}
+
+}  // namespace
+
+std::uint64_t compile_count() { return compiles; }
+
+cuda::CompiledKernel compile_config(const gemm::Workload& workload, const Config& config,
+                                    const DeviceDescription& device) {
+  cuda::CompiledKernel compiled = cuda::compile_cache().get(request_for(workload, config, device));
+  add_to_catalog(workload, config, device);
   return compiled;
 }
 
 void keep_config(const gemm::Workload& workload, const Config& config,
                  const DeviceDescription& device) {
-  cuda::compile_cache().keep(
-      native::compile_request(native::binary_of(workload, config), device.compute_capability));
-  compile_config(workload, config, device);
+  cuda::compile_cache().keep(request_for(workload, config, device));
+  add_to_catalog(workload, config, device);
 }
 
 std::vector<Config> compiled_configs(const gemm::Workload& workload,

@@ -132,9 +132,8 @@ std::string explain(const Problem& problem, const Device& device, const Constrai
     text +=
         "  This GPU is not Hopper, so matmul uses cuBLASLt where it can, and this kernel "
         "otherwise.\n";
-  } else if (config.schedule == Schedule::portable) {
-    text += fmt::format("  The Hopper kernel can't run it: {}.\n",
-                        gemm::native::hopper_objection(workload, description));
+  } else if (const char* reason = gemm::native::hopper_objection(workload, description)) {
+    text += fmt::format("  The Hopper kernel can't run it: {}.\n", reason);
   }
   return text;
 }

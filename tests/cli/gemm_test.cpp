@@ -193,6 +193,21 @@ TEST_F(GemmCommand, SavedWinnerOverridesTheSelectorUnlessToldNotTo) {
               HasSubstr("measured 7.25 µs"));
 }
 
+TEST_F(GemmCommand, ExplainsASavedWinnerThatIsPortable) {
+  {
+    const ScopedVariable winners("TILEWISE_WINNERS_DIR", folder / "winners");
+    const Config config{.tile_m = 64,
+                        .tile_n = 64,
+                        .tile_k = 32,
+                        .stages = 2,
+                        .schedule = Schedule::portable,
+                        .store = StoreMethod::direct};
+    selection::save_winner(find_device("h100").product, {8, 8, 8}, {config, 2.5});
+  }
+  EXPECT_THAT(run({"select", "8x8x8", "--device", "h100", "--explain"}).out,
+              HasSubstr("measured 2.50 µs"));
+}
+
 using GpuGemmCommand = GemmCommand;
 
 TEST_F(GpuGemmCommand, TunedWinnerIsUsedBySelectButNotByBench) {
