@@ -5,6 +5,7 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "base/text.hpp"
 #include "store/result_formats.hpp"
 
 namespace tilewise {
@@ -149,8 +150,8 @@ class ResultFileReader {
 
   double milliseconds_in(const std::string& unit) const {
     if (const auto scale = formats::milliseconds_in(unit)) return *scale;
-    reject("{}: the time unit '{}' is not seconds, milliseconds, microseconds or nanoseconds",
-           source_, unit);
+    reject("{}: the time unit {} is not seconds, milliseconds, microseconds or nanoseconds",
+           source_, in_quotes(unit));
   }
 
   void convert_to_milliseconds(formats::Entry& entry, double scale) const {

@@ -293,8 +293,9 @@ Dataset dataset_of(const Table& table, const ColumnChoice& choice) {
 
 Dataset dataset_of(const Results& results, const ColumnChoice& choice) {
   Dataset data{.source = Dataset::Source::search, .warnings = {adaptive_warning}};
-  data.origin = data.study.name =
-      results.experiment.kernel.empty() ? "a search" : results.experiment.kernel;
+  const std::string& kernel = results.experiment.kernel;
+  data.study.name = kernel.empty() ? "a search" : kernel;
+  data.origin = kernel.empty() ? "a search" : "the search of " + in_quotes(kernel);
   data.study.description = results.experiment.device;
   std::vector<const Record*> records;
   for (const Record& record : results.records) {
