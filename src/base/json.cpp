@@ -178,10 +178,6 @@ Json parse_json(std::string_view text, std::string_view origin) {
   return builder.take();
 }
 
-Json read_json(const std::filesystem::path& path, const ReadOptions& options) {
-  return parse_json(read_text(path, options), path.string());
-}
-
 std::string json_string(std::string_view text) {
   // Stores write millions of short names, and the general way takes ten times as long.
   const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };

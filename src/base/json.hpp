@@ -23,9 +23,6 @@ constexpr std::size_t json_nesting_limit = 100;
 /// InputError naming `origin`, the line and the column.
 Json parse_json(std::string_view text, std::string_view origin);
 
-/// `read_text`, then `parse_json`.
-Json read_json(const std::filesystem::path& path, const ReadOptions& options = {});
-
 /// A view of a value that knows its place, so that each InputError names the file and the key:
 /// "gpu.json: caches[1].bytes: expected a whole number, got 1.5". The value must outlive it.
 /// Using one needs no other JSON header.
