@@ -110,8 +110,8 @@ CompiledKernel CompileCache::get(const CompileRequest& request) const {
   return obtain(request, /*must_keep=*/false);
 }
 
-CompiledKernel CompileCache::keep(const CompileRequest& request) const {
-  return obtain(request, /*must_keep=*/true);
+void CompileCache::keep(const CompileRequest& request) const {
+  obtain(request, /*must_keep=*/true);
 }
 
 CompiledKernel CompileCache::obtain(const CompileRequest& request, bool must_keep) const {

@@ -28,7 +28,7 @@ class CompileCache {
 
   /// As `get`, for a caller whose aim is to fill the cache: an entry that can't be stored is an
   /// Error.
-  CompiledKernel keep(const CompileRequest& request) const;
+  void keep(const CompileRequest& request) const;
 
   /// The sound entry of the newest compiler whose code the driver can load. Never loads NVRTC.
   std::optional<CompiledKernel> find(const std::string& key) const;
