@@ -1,6 +1,7 @@
 #include "cuda/nvrtc.hpp"
 
 #include <algorithm>
+#include <climits>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -223,9 +224,9 @@ KernelResources parse_resources(std::string_view log, std::string_view lowered_n
       wanted = lowered_name.empty() || name == lowered_name;
     }
     if (!wanted) continue;
-    const int spilt =
-        number_before(line, " bytes spill stores") + number_before(line, " bytes spill loads");
-    most.spill_bytes = std::max(most.spill_bytes, spilt);
+    const std::int64_t spilt = std::int64_t{number_before(line, " bytes spill stores")} +
+                               number_before(line, " bytes spill loads");
+    most.spill_bytes = static_cast<int>(std::clamp<std::int64_t>(spilt, most.spill_bytes, INT_MAX));
     most.stack_bytes = std::max(most.stack_bytes, number_before(line, " bytes stack frame"));
     if (line.find(": Used ") == std::string_view::npos) continue;
     most.registers = std::max(most.registers, number_before(line, " registers"));
