@@ -12,8 +12,8 @@ namespace {
 
 namespace native = gemm::native;
 
-constexpr std::size_t shortlisted = 14;
-constexpr std::size_t refined = 2;
+constexpr std::size_t shortlisted = 12;
+constexpr std::size_t refined = 3;
 
 bool shares_order(const Config& a, const Config& b) {
   const auto key = [](const Config& c) {
@@ -101,7 +101,7 @@ std::vector<Scored> funnel(const gemm::Workload& workload, const DeviceDescripti
   std::vector<Config> others;
   for (const Tried& leader : tried) {
     others.clear();
-    native::append_configs(workload, device, leader.partition, native::Breadth::plausible, others);
+    native::append_configs(workload, device, leader.partition, native::Breadth::nearby, others);
     const auto seen = std::span(usual).subspan(leader.first, leader.end - leader.first);
     std::erase_if(others, [&](const Config& config) {
       return std::ranges::find(seen, config) != seen.end();

@@ -13,6 +13,7 @@ namespace tilewise::selection {
 namespace {
 
 using gemm::native::Partition;
+using gemm::native::Tiling;
 
 constexpr float never = std::numeric_limits<float>::infinity();
 
@@ -43,6 +44,7 @@ struct Tilings {
   Sides rows;
   Sides columns;
   Lanes tensor_slab;
+  Lanes turnover;
 };
 
 /// Times are in an SM's cycles, and leave out what all partitions share.
@@ -72,15 +74,21 @@ class Sieve {
     const double depth = slabs_ * kernel::line_bytes;
     l2_line_ =
         straddling * matrices_ * depth * clock / (device.rates.l2_gb_per_s * costs_.l2_share);
-    dram_ = depth * (matrices_ * m_ + problem.batch * n_) * clock /
+    const double weights = problem.grouping == Grouping::contiguous
+                               ? std::min<double>(problem.batch, rounded_up(m_ / group_alignment_))
+                               : problem.batch;
+    const double written = costs_.dram_write_weight * matrices_ * m_ * gemm::output_n(problem) *
+                           kernel::size_of(gemm::output_type(problem));
+    dram_ = (depth * (matrices_ * m_ + weights * n_) + written) * clock /
             (device.rates.dram_gb_per_s * costs_.dram_share);
+    dram_sum_ = dram_ * sms_ / (matrices_ * m_ * n_);
     powered_ = costs_.power_limit_share * 0.5e-3 * gemm::operations(problem) * element_bytes *
                clock / device.rates.tensor_tflops;
     kept_.reserve(count);
   }
 
-  std::vector<Partition> best_of(std::span<const Partition> partitions) {
-    std::vector<Tilings> all = in_lanes(partitions);
+  std::vector<Partition> best_of(std::span<const Tiling> offered) {
+    std::vector<Tilings> all = in_lanes(offered);
     const int most_splits = workload_.constraints.batch_invariant
                                 ? 1
                                 : std::min<float>(gemm::native::max_cluster_size, slabs_);
@@ -146,23 +154,30 @@ class Sieve {
 
   /// Large tiles first: on large problems, which have the most tilings, they set a tight cutoff. A
   /// spare lane has no tiles.
-  std::vector<Tilings> in_lanes(std::span<const Partition> partitions) const {
-    std::vector<Tilings> all(ceil_div(partitions.size(), lanes));
-    for (std::size_t i = 0; i < partitions.size(); ++i) {
-      const Partition& partition = partitions[partitions.size() - 1 - i];
+  std::vector<Tilings> in_lanes(std::span<const Tiling> offered) const {
+    const Problem& problem = workload_.problem;
+    std::vector<Tilings> all(ceil_div(offered.size(), lanes));
+    for (std::size_t i = 0; i < offered.size(); ++i) {
+      const Tiling& tiling = offered[offered.size() - 1 - i];
+      const Partition& partition = tiling.partition;
       Tilings& tilings = all[i / lanes];
       const std::size_t lane = i % lanes;
       const auto fill = [&](Sides& side, bool is_b, int tile) {
         side.extent[lane] = is_b ? n_ : m_;
         side.tile[lane] = tile;
         side.tiles[lane] = rounded_up(side.extent[lane] / side.tile[lane]);
-        side.lines[lane] = std::min(side.tile[lane], side.extent[lane]);
+        // An operand that isn't k-major comes in whole boxes.
+        const bool k_major =
+            is_b ? problem.b_layout == Layout::col : problem.a_layout == Layout::row;
+        side.lines[lane] =
+            k_major ? std::min(side.tile[lane], side.extent[lane]) : round_up(tile, 64);
         side.group_ends[lane] = is_b ? 0 : group_ends_;
       };
       fill(tilings.rows, partition.swap_ab, partition.tile_m);
       fill(tilings.columns, !partition.swap_ab, partition.tile_n);
       tilings.partitions[lane] = &partition;
       tilings.tensor_slab[lane] = with_realigning(partition, tensor_slab(partition));
+      tilings.turnover[lane] = turnover(tiling, slabs_ * tilings.tensor_slab[lane]);
     }
     return all;
   }
@@ -186,6 +201,19 @@ class Sieve {
         (!scaled ? 0 : scaling_cycles_per_sum(partition.swap_ab, partition.tile_n, costs_));
     const double round = block + costs_.promotion_wait_cycles + per_sum * partition.tile_n / 2;
     return soft_max(blocks * block, blocks == 4 ? 2 * round : round, costs_.promotion_overlap_loss);
+  }
+
+  /// The pause between two of an SM's tiles, which decides large problems with a short k.
+  float turnover(const Tiling& tiling, float multiplying) const {
+    const float sums = tiling.partition.tile_m * tiling.partition.tile_n;
+    const float storing = sums * store_sum_;
+    const float cover = std::max(multiplying, sums * dram_sum_);
+    float pause = storing;
+    if (tiling.holders != 0)
+      pause = std::max(0.0F, storing - cover) + sums * hold_sum_ / tiling.holders;
+    if (tiling.can_pingpong)
+      pause = std::min(pause, std::max(0.0F, pingpong_store_share_ * storing - cover));
+    return tile_turnover_ + pause;
   }
 
   /// Realigning sets a slab's pace as multiplying does, so the two count as one.
@@ -262,8 +290,8 @@ class Sieve {
       waves.multiplying[i] =
           std::max(slabs * tilings.tensor_slab[i], powered_) + dram_droop_ * dram_;
       waves.feeding[i] = slabs * std::max(taking, asking);
-      waves.ends[i] = first_stage_share_ * taking + (count - 1) * tile_turnover_ + cluster.ends +
-                      rows.tile[i] * columns.tile[i] * cluster.ends_per_sum +
+      waves.ends[i] = first_stage_share_ * taking + (count - 1) * tilings.turnover[i] +
+                      cluster.ends + rows.tile[i] * columns.tile[i] * cluster.ends_per_sum +
                       (excess > 0 ? never : 0);
       waves.least[i] = std::max({waves.multiplying[i], waves.feeding[i], dram_}) + waves.ends[i];
     }
@@ -321,6 +349,8 @@ class Sieve {
   float feed_line_;
   float l2_line_;
   float dram_;
+  /// Of one result, on an SM's share of DRAM.
+  float dram_sum_;
   float powered_;
   // The inner loop's other constants, as floats.
   const float group_alignment_ = workload_.constraints.group_alignment;
@@ -331,6 +361,9 @@ class Sieve {
   const float l2_droop_ = costs_.l2_droop;
   const float first_stage_share_ = costs_.first_stage_share;
   const float tile_turnover_ = costs_.tile_turnover_cycles;
+  const float store_sum_ = 2 / costs_.store_bytes_per_cycle;
+  const float hold_sum_ = costs_.held_tile_cycles_per_sum / kernel::warpgroup_size;
+  const float pingpong_store_share_ = costs_.pingpong_store_share;
   /// Best first.
   std::vector<Entry> kept_;
   float cutoff_ = never;

@@ -104,19 +104,35 @@ TEST(Estimate, CountsOneKernelAsWorkedOutByHand) {
   EXPECT_EQ(estimate.l2_read_bytes, 2048.0 * (4000 * 16 + 4096 * 16));
 }
 
+double funnel_loss(const Problem& problem) {
+  const Workload workload = Workload::packed(problem);
+  return rank(workload, hopper(), 1).front().microseconds() /
+             rank(workload, hopper(), funnel_ranks + 1).front().microseconds() -
+         1;
+}
+
 TEST(Selector, FunnelLosesLittleToScoringEverything) {
   double losses = 0;
   int count = 0;
   for (const std::int64_t m : {3, 40, 333, 2500}) {
     for (const auto& [n, k] : {std::pair(640, 9216), {5120, 2560}, {15360, 1152}}) {
-      const Workload workload = Workload::packed({m, n, k});
-      losses += rank(workload, hopper(), 1).front().microseconds() /
-                    rank(workload, hopper(), funnel_ranks + 1).front().microseconds() -
-                1;
+      losses += funnel_loss({m, n, k});
       ++count;
     }
   }
   EXPECT_LT(losses / count, 0.01);
+}
+
+TEST(Selector, FunnelKeepsTilesThatHideTheirStoresWhereKIsShort) {
+  EXPECT_LT(funnel_loss({4096, 8448, 176}), 0.05);
+  EXPECT_LT(funnel_loss({7840, 6912, 280}), 0.05);
+  EXPECT_LT(funnel_loss({.m = 7144, .n = 5120, .k = 128, .dtype = DType::e4m3}), 0.05);
+}
+
+TEST(Selector, FunnelCountsOnlyTheGroupsThatCanHaveRows) {
+  EXPECT_LT(
+      funnel_loss({.m = 128, .n = 896, .k = 4352, .batch = 8, .grouping = Grouping::contiguous}),
+      0.2);
 }
 
 TEST(Selector, FollowsTheShapeOfTheProblem) {

@@ -56,26 +56,35 @@ void append_rings(const Workload& workload, const DeviceDescription& device, Con
   }
 }
 
-/// Small stages are taken several slabs at a time, or their barriers would set the pace.
+/// Small stages are taken two slabs at a time, or their barriers would set the pace.
 int usual_slabs(const Workload& workload, const Config& config) {
-  const std::int64_t depth = std::int64_t{2} * slab_depth(workload) * config.split_k;
-  const std::int64_t k = workload.problem.k;
-  return config.tile_m + config.tile_n <= 112 && (k % depth == 0 || k > 8 * depth) ? 2 : 1;
+  const bool fills_them = workload.problem.k >= 2 * slab_depth(workload) * config.split_k;
+  return config.tile_m + config.tile_n <= 160 && fills_them ? 2 : 1;
+}
+
+/// Staging costs a fixed delay, which a lone warpgroup's last tile never wins back.
+bool usually_stores_directly(const Workload& workload, const Config& config) {
+  const int sums = config.tile_m * config.tile_n;
+  // Gated sums leave one at a time.
+  if (workload.problem.epilogue.activation == Activation::swiglu) return sums <= 64 * 32;
+  return sums <= 64 * 128 || (config.tile_m == 64 && !config.persistent);
 }
 
 void append_depths_and_stores(const Workload& workload, const DeviceDescription& device,
                               Config config, Breadth breadth, std::vector<Config>& configs) {
-  const bool is_small = config.tile_m * config.tile_n <= 64 * 32;
+  const bool direct = usually_stores_directly(workload, config);
+  const int usual = usual_slabs(workload, config);
+  const int fewest_slabs = breadth == Breadth::usual ? usual : 1;
+  const int most_slabs = breadth == Breadth::usual    ? usual
+                         : breadth == Breadth::nearby ? 2 * usual
+                                                      : 4;
   const std::size_t before = configs.size();
-  for (const StoreMethod store : {is_small ? StoreMethod::direct : StoreMethod::tma,
-                                  is_small ? StoreMethod::tma : StoreMethod::direct}) {
+  for (const StoreMethod store : {direct ? StoreMethod::direct : StoreMethod::tma,
+                                  direct ? StoreMethod::tma : StoreMethod::direct}) {
     if (store == StoreMethod::tma && config.split_k > 1) continue;
-    const bool both = breadth == Breadth::everything ||
-                      (breadth == Breadth::plausible && config.tile_m * config.tile_n <= 64 * 128);
-    if (configs.size() > before && !both) break;
+    if (configs.size() > before && breadth < Breadth::plausible) break;
     config.store = store;
-    for (const int slabs : {1, 2, 4}) {
-      if (breadth == Breadth::usual && slabs != usual_slabs(workload, config)) continue;
+    for (int slabs = fewest_slabs; slabs <= most_slabs; slabs *= 2) {
       config.tile_k = slabs * slab_depth(workload);
       append_rings(workload, device, config, breadth == Breadth::everything ? 2 : 3, configs);
     }
@@ -84,7 +93,7 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
 
 }  // namespace
 
-[[gnu::flatten]] std::vector<Partition> tilings(const Workload& workload) {
+[[gnu::flatten]] std::vector<Tiling> tilings(const Workload& workload) {
   const Problem& problem = workload.problem;
   const Constraints& constraints = workload.constraints;
   const auto along_m = [&](std::int64_t step) {
@@ -95,15 +104,27 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
   const auto along_n = [&](std::int64_t step) {
     return tile_sizes(problem.n, std::lcm(step, constraints.block_multiple_n), 0);
   };
-  std::vector<Partition> all;
+  std::vector<Tiling> all;
   all.reserve(192);
   for (const bool swap_ab : {false, true}) {
     const std::vector<int> widths = swap_ab ? along_m(8) : along_n(16);
     for (const int tile_m : swap_ab ? along_n(64) : along_m(64)) {
-      kernel::Spec spec = binary_of(workload, config_of({swap_ab, tile_m})).spec;
+      kernel::Spec plain = binary_of(workload, config_of({swap_ab, tile_m})).spec;
+      kernel::Spec persistent = plain;
+      persistent.persistent = true;
+      persistent.staged_store = workload.aligned_output;
+      kernel::Spec pingpong = persistent;
+      pingpong.pingpong = true;
+      pingpong.consumers = 2;
+      // What doesn't fit at one width fits at no greater one.
+      Tiling tiling{{swap_ab, tile_m}, /*can_pingpong=*/true, persistent.consumers};
       for (const int tile_n : widths) {
-        spec.tile_columns = tile_n;
-        if (spec.fits_registers()) all.push_back({swap_ab, tile_m, tile_n});
+        plain.tile_columns = persistent.tile_columns = pingpong.tile_columns = tile_n;
+        if (!plain.fits_registers()) continue;
+        tiling.partition.tile_n = tile_n;
+        tiling.can_pingpong = tiling.can_pingpong && pingpong.fits_registers();
+        if (tiling.holders != 0 && !persistent.deferred_store()) tiling.holders = 0;
+        all.push_back(tiling);
       }
     }
   }
@@ -181,8 +202,9 @@ std::vector<Config> all_configs(const Workload& workload, const DeviceDescriptio
                                 Breadth breadth) {
   std::vector<Config> configs;
   const Problem& problem = workload.problem;
-  for (Partition partition :
-       suits_hopper(workload, device) ? tilings(workload) : std::vector<Partition>()) {
+  for (const Tiling& tiling :
+       suits_hopper(workload, device) ? tilings(workload) : std::vector<Tiling>()) {
+    Partition partition = tiling.partition;
     for (const auto& [cluster_m, cluster_n] : team_shapes_for(workload)) {
       // A block past the edge would only wait for its team.
       if ((cluster_m - 1) * partition.tile_m >= (partition.swap_ab ? problem.n : problem.m) ||

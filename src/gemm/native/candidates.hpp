@@ -20,6 +20,15 @@ struct Partition {
   int split_k = 1;
 };
 
+/// A tile that is alone in its cluster, and the ways that its registers leave to store it while the
+/// next is multiplied.
+struct Tiling {
+  Partition partition;
+  bool can_pingpong = false;
+  /// How many consumers would hold it back; 0 if they can't.
+  int holders = 0;
+};
+
 /// The shapes of cluster that are offered, before any split.
 constexpr std::array<std::pair<int, int>, 6> team_shapes = {
     {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}}};
@@ -29,13 +38,15 @@ inline std::span<const std::pair<int, int>> team_shapes_for(const Workload& work
   return std::span(team_shapes).first(workload.aligned_inputs() ? team_shapes.size() : 1);
 }
 
-/// The tiles that fit in registers and meet the constraints, each alone in its cluster. A tile is
-/// left out if a smaller one covers the matrix with no more tiles.
-std::vector<Partition> tilings(const Workload& workload);
+/// The tiles that fit in registers and meet the constraints. A tile is left out if a smaller one
+/// covers the matrix with no more tiles.
+std::vector<Tiling> tilings(const Workload& workload);
 
 enum class Breadth {
   /// One depth of step, and one way to store.
   usual,
+  /// Also the depths on either side of that, and the rarer schedules.
+  nearby,
   /// All that is ever best.
   plausible,
   everything,
