@@ -147,9 +147,17 @@ class Sieve {
     Lanes least;
   };
 
+  /// Small, since keeping them in order moves many.
   struct Entry {
+    const Partition* tiling;
     float cycles;
-    Partition partition;
+    std::uint8_t cluster_m;
+    std::uint8_t cluster_n;
+    std::uint8_t split;
+
+    Partition partition() const {
+      return {tiling->swap_ab, tiling->tile_m, tiling->tile_n, cluster_m, cluster_n, split};
+    }
   };
 
   /// Large tiles first: on large problems, which have the most tilings, they set a tight cutoff. A
@@ -322,14 +330,13 @@ class Sieve {
   void keep_best(const Tilings& tilings, const Cluster& cluster, const Lanes& cycles) {
     for (std::size_t lane = 0; lane < lanes; ++lane) {
       if (!(cycles[lane] < cutoff_)) continue;
-      Partition partition = *tilings.partitions[lane];
-      partition.cluster_m = static_cast<int>(cluster.rows.blocks);
-      partition.cluster_n = static_cast<int>(cluster.columns.blocks);
-      partition.split_k = cluster.split;
       if (kept_.size() < count_) kept_.emplace_back();
       auto place = kept_.end() - 1;
       for (; place != kept_.begin() && place[-1].cycles > cycles[lane]; --place) *place = place[-1];
-      *place = {cycles[lane], partition};
+      *place = {tilings.partitions[lane], cycles[lane],
+                static_cast<std::uint8_t>(cluster.rows.blocks),
+                static_cast<std::uint8_t>(cluster.columns.blocks),
+                static_cast<std::uint8_t>(cluster.split)};
       if (kept_.size() == count_) cutoff_ = kept_.back().cycles;
     }
   }
