@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 using FileChunk = std::array<char, 65536>;
 
 /// A pipe shows its size only by filling memory, so it gets less than the largest files.
-constexpr std::size_t most_piped_bytes = 512 * mebibyte;
+constexpr std::size_t most_piped_bytes = 256 * mebibyte;
 
 [[noreturn]] void reject_unreadable(const fs::path& path) {
   reject("cannot read {}: {}", path.string(), system_message(errno));
