@@ -1,6 +1,6 @@
 // How much slower the default pick is than the best native kernel that a search has found.
 //
-//     tilewise collect --problems bench/shapes.csv --kernels 300 --store search.db
+//     tilewise tune --gemm MxNxK --budget 300 --store search.db      for each problem
 //     native_regret_bench search.db
 //
 // The least of many noisy times is partly luck, so the leaders and the pick are timed again, in
