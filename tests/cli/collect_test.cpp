@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 #include <set>
 #include <thread>
@@ -136,7 +137,8 @@ TEST_F(Collect, StopsAtItsTimeLimitAndSurvivesKills) {
   const Descriptor quiet(::open("/dev/null", O_WRONLY | O_CLOEXEC));
   Random random(1);
   std::size_t saved = 0;
-  for (int kill = 0; kill < 4; ++kill) {
+  const int kills = 4;
+  for (int kill = 0; kill < kills; ++kill) {
     Process collector(invocation, {{STDOUT_FILENO, quiet.get()}, {STDERR_FILENO, quiet.get()}});
     collector.wait_for(0.6 * random.uniform());
     ::kill(collector.id(), SIGKILL);
@@ -144,8 +146,12 @@ TEST_F(Collect, StopsAtItsTimeLimitAndSurvivesKills) {
     EXPECT_LE(std::exchange(saved, stored().size()), stored().size());
   }
   environment.erase("STAND_IN_SECONDS");
-  EXPECT_EQ(collect(plan)["kept"], saved);
+  // It also takes in what the last kill left pending beside the store.
+  EXPECT_GE(collect(plan)["kept"], saved);
   EXPECT_EQ(stored().size(), 80);
+  // The time limit and each kill cost only the run under way.
+  const auto is_run = [](const std::string& request) { return request.starts_with("run "); };
+  EXPECT_LE(std::ranges::count_if(requests(), is_run), 80 + 1 + kills);
 }
 
 TEST_F(Collect, ShardsAddUpAndMergeSaysWhatIsMissing) {
