@@ -26,7 +26,7 @@ namespace {
 // shell so that it outlives a `killall -9 tilewise`. PR_SET_PDEATHSIG would not do: that reaches no
 // grandchildren, and fires when the thread that started the child ends.
 constexpr const char* watchdog_script = R"sh(
-trap '' HUP INT TERM
+trap '' HUP INT TERM TSTP
 exec 2>/dev/null
 family() {
   # Another watchdog must live to kill its own family, whose members we may not all find.
@@ -249,8 +249,9 @@ std::optional<ExitStatus> Process::wait_for(double seconds) {
 ExitStatus Process::kill() noexcept {
   if (status_) return *status_;
   if (!has_ended()) {
-    // So that the family can't grow while it is listed.
-    ::kill(watchdog_ ? -watchdog_->id() : -id_, SIGSTOP);
+    // So that the family can't grow while it is listed. SIGSTOP would stop the watchdog too, and
+    // leave the group frozen for good if we died now.
+    ::kill(watchdog_ ? -watchdog_->id() : -id_, SIGTSTP);
     kill_descendants(id_);
   }
   return reap();

@@ -1,5 +1,8 @@
 #include "base/subprocess.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <thread>
 
@@ -62,6 +65,19 @@ TEST(Subprocess, TimeoutKillsDescendantsThatLeftTheGroup) {
   EXPECT_TRUE(result.timed_out);
   ASSERT_TRUE(to_integer(result.out));
   EXPECT_TRUE(ends_soon(result.out));
+}
+
+TEST(Subprocess, TheWatchdogStaysAwakeWhileItsGroupIsKilled) {
+  for (int round = 0; round < 20; ++round) {
+    Process process({{"sleep", "60"}});
+    const pid_t watchdog = ::getpgid(process.id());
+    ASSERT_NE(watchdog, process.id());
+    siginfo_t change{};
+    std::thread observer([&] { ::waitid(P_PID, watchdog, &change, WSTOPPED | WEXITED | WNOWAIT); });
+    EXPECT_EQ(process.kill().signal, SIGKILL);
+    observer.join();
+    ASSERT_NE(change.si_code, CLD_STOPPED);
+  }
 }
 
 TEST(Subprocess, EndsWhatAFinishedProgramLeftRunning) {
