@@ -51,9 +51,11 @@ def skip_without_nvrtc(done):
 
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
         time.sleep(0.002)
-    return condition()
+    return True
 
 
 def csv_rows(text):
