@@ -18,7 +18,7 @@ namespace tilewise::learn {
 namespace {
 
 constexpr std::size_t timing_replays = 3;
-/// A kernel whose first replay is this far behind the problem's best so far gets no more.
+/// A kernel whose first two replays are this far behind the problem's best so far gets no more.
 constexpr double hopeless_ratio = 1.12;
 /// Each binary is checked once, each problem once, and one in so many of the other runs.
 constexpr int runs_per_check = 16;
@@ -61,7 +61,7 @@ class TimingRunner final : public Runner {
     return {
         .experiment = {.device = gpu_ ? cuda::device_name(*gpu_) : "",
                        .versions = fmt::format("driver {}, {}", driver, loader_->versions()),
-                       .method = "bursts on fresh operands, cold L2, median of 3 if in the running",
+                       .method = "bursts on fresh operands, cold L2, best of 2 or median of 3",
                        .source = loader_->source()},
         .compiles = true,
         .gpus = gpu_ ? cuda::device_count() : 0};
@@ -150,7 +150,9 @@ class TimingRunner final : public Runner {
       if (!verdict.fault.empty()) return Measurement::failure(Status::wrong_answer, verdict.fault);
     }
     const measure::Burst burst = rig_->timer.capture(launch, {.launches = launches_});
-    std::vector<double> times{burst.replay()};
+    // A graph's first replay takes about 3 µs longer, which is a tenth of a short burst.
+    const double first = burst.replay();
+    std::vector<double> times{std::min(first, burst.replay())};
     const bool is_in_running = times.front() < hopeless_ratio * best_us_;
     while (is_in_running && times.size() < timing_replays) times.push_back(burst.replay());
     std::ranges::sort(times);
