@@ -1,7 +1,7 @@
 // How much slower the default pick is than the best native kernel that a search has found.
 //
-//     tilewise tune --gemm MxNxK --budget 300 --store search.db      for each problem
-//     native_regret_bench search.db
+//     native_searches_bench PROBLEMS > searched.csv
+//     native_regret_bench searched.csv          or a store of `tilewise tune --gemm`
 //
 // The least of many noisy times is partly luck, so the leaders and the pick are timed again, in
 // turn.
@@ -36,11 +36,11 @@ std::vector<double> time_in_turn(const gemm::Workload& workload, std::span<const
   return measure::interleaved_medians(bursts, retiming_rounds);
 }
 
-void report_regrets(const std::string& store) {
+void report_regrets(const std::string& file) {
   const DeviceDescription& device = blas::Gpu::current().device();
   blas::Testbed testbed;
   const measure::GpuTimer timer;
-  const learn::Timings searched = learn::read_timings({{store}}, {device, learn::Family::native});
+  const learn::Timings searched = learn::read_timings({{file}}, {device, learn::Family::native});
   double sums[2] = {};
   fmt::print("problem,searched,best_us,regret_percent,analytical_regret_percent\n");
   for (const learn::TimedProblem& problem : searched.problems) {
@@ -69,7 +69,7 @@ void report_regrets(const std::string& store) {
 }  // namespace tilewise
 
 int main(int argc, char** argv) try {
-  if (argc != 2) throw tilewise::InputError("usage: native_regret_bench STORE");
+  if (argc != 2) throw tilewise::InputError("usage: native_regret_bench TIMINGS");
   tilewise::report_regrets(argv[1]);
   return 0;
 } catch (const std::exception& error) {

@@ -131,14 +131,18 @@ class GemmRunner : public Runner {
 
 }  // namespace
 
+std::unique_ptr<Runner> make_gemm_runner(const gemm::Workload& workload, int ordinal) {
+  return std::make_unique<GemmRunner>(workload, ordinal);
+}
+
 std::unique_ptr<Runner> make_gemm_runner_in_worker(const std::string& options) {
   const Table table = Table::parse(options, "the worker's job");
   const auto number = [&](std::string_view name) {
     return static_cast<int>(table.integer(0, table.column(name)));
   };
   const Constraints constraints{.sms = number("sms"), .group_alignment = number("group_alignment")};
-  return std::make_unique<GemmRunner>(
-      gemm::Workload::packed(gemm::problems_in(table).front(), constraints), number("ordinal"));
+  return make_gemm_runner(gemm::Workload::packed(gemm::problems_in(table).front(), constraints),
+                          number("ordinal"));
 }
 
 Space gemm_space(const gemm::Workload& workload, const DeviceDescription& device) {

@@ -10,6 +10,9 @@
 
 namespace tilewise {
 
+/// Measures in this process, on the GPU of that ordinal.
+std::unique_ptr<Runner> make_gemm_runner(const gemm::Workload& workload, int ordinal);
+
 constexpr const char* gemm_worker_kind = "gemm";
 std::unique_ptr<Runner> make_gemm_runner_in_worker(const std::string& options);
 
