@@ -11,7 +11,7 @@ namespace tilewise::selection {
 namespace {
 
 /// The rest is the analytical model's, which keeps the ranker in check far from its data.
-constexpr double learned_share = 0.5;
+constexpr double learned_share = 0.8;
 
 /// Log times, but for a constant that a ranker never learns.
 std::vector<double> learned_log_times(const Ranker& ranker, const gemm::Workload& workload,

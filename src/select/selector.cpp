@@ -12,7 +12,7 @@ namespace {
 
 namespace native = gemm::native;
 
-constexpr std::size_t shortlisted = 12;
+constexpr std::size_t shortlisted = 16;
 constexpr std::size_t refined = 3;
 
 bool shares_order(const Config& a, const Config& b) {
@@ -167,7 +167,7 @@ std::vector<Scored> rank(const gemm::Workload& workload, const DeviceDescription
 }
 
 std::vector<Scored> finalists(const gemm::Workload& workload, const DeviceDescription& device) {
-  constexpr std::size_t count = 8;
+  constexpr std::size_t count = 12;
   if (!native::suits_hopper(workload, device)) return rank(workload, device, count);
   std::vector<Scored> best = funnel(workload, device, count);
   return best.empty() ? rank(workload, device, count) : best;
