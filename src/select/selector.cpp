@@ -12,7 +12,7 @@ namespace {
 
 namespace native = gemm::native;
 
-constexpr std::size_t shortlisted = 16;
+constexpr std::size_t shortlisted = 12;
 constexpr std::size_t refined = 3;
 
 bool shares_order(const Config& a, const Config& b) {
