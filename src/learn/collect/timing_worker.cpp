@@ -58,13 +58,12 @@ class TimingRunner final : public Runner {
 
   RunnerTraits describe() override {
     const int driver = cuda::driver_version().value_or(0);
-    return {
-        .experiment = {.device = gpu_ ? cuda::device_name(*gpu_) : "",
-                       .versions = fmt::format("driver {}, {}", driver, loader_->versions()),
-                       .method = "bursts on fresh operands, cold L2, best of 2 or median of 3",
-                       .source = loader_->source()},
-        .compiles = true,
-        .gpus = gpu_ ? cuda::device_count() : 0};
+    return {.experiment = {.device = gpu_ ? cuda::device_name(*gpu_) : "",
+                           .versions = fmt::format("driver {}, {}", driver, loader_->versions()),
+                           .method = "bursts on fresh operands, cold L2, best of 2 or median of 3",
+                           .source = loader_->source()},
+            .compiles = true,
+            .gpus = gpu_ ? cuda::device_count() : 0};
   }
 
   Build build(const Trial& trial) override {
