@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/avx2.hpp"
 #include "gemm/spec.cuh"
 #include "select/merging.hpp"
 #include "select/realigning.hpp"
@@ -349,12 +350,11 @@ Prediction predict_portable(const gemm::KernelTraits& kernel, const Estimate& es
 
 }  // namespace
 
-[[gnu::flatten]] Prediction predict(const gemm::Workload& workload,
-                                    const gemm::KernelTraits& kernel, const Estimate& estimate,
-                                    const DeviceDescription& device) {
+Prediction predict(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
+                   const Estimate& estimate, const DeviceDescription& device) {
   if (kernel.config.schedule == Schedule::portable)
     return predict_portable(kernel, estimate, device);
-  return Model(workload, kernel, estimate, device).predict();
+  return with_avx2_if_present([&] { return Model(workload, kernel, estimate, device).predict(); });
 }
 
 }  // namespace tilewise::selection

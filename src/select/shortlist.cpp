@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <limits>
 #include <numeric>
 
+#include "base/avx2.hpp"
 #include "base/math.hpp"
 #include "select/model.hpp"
 #include "select/realigning.hpp"
@@ -26,6 +28,15 @@ float rounded_up(float value) {
   constexpr float first_without_fraction = 0x1p23F;
   const float nearest = (value + first_without_fraction) - first_without_fraction;
   return nearest + (nearest < value ? 1.0F : 0.0F);
+}
+
+/// A bit for each lane, where a branch would be mispredicted. Unrolled, GCC would not vectorise it.
+unsigned lanes_below(const Lanes& values, float limit) {
+  constexpr std::array<unsigned, lanes> bits = {1, 2, 4, 8, 16, 32, 64, 128};
+  unsigned below = 0;
+#pragma GCC unroll 1
+  for (std::size_t i = 0; i < lanes; ++i) below |= bits[i] & -unsigned{values[i] < limit};
+  return below;
 }
 
 /// The operand that a tile's rows come from, or its columns.
@@ -99,7 +110,7 @@ class Sieve {
         if (cluster.resident == 0) continue;
         for (const Tilings& tilings : all) {
           const Waves waves = waves_of(tilings, cluster);
-          if (std::ranges::min(waves.least) < cutoff_)
+          if (lanes_below(waves.least, cutoff_) != 0)
             keep_best(tilings, cluster, cycles(tilings, cluster, waves));
         }
       }
@@ -328,8 +339,9 @@ class Sieve {
   }
 
   void keep_best(const Tilings& tilings, const Cluster& cluster, const Lanes& cycles) {
-    for (std::size_t lane = 0; lane < lanes; ++lane) {
-      if (!(cycles[lane] < cutoff_)) continue;
+    for (unsigned below = lanes_below(cycles, cutoff_); below != 0; below &= below - 1) {
+      const int lane = std::countr_zero(below);
+      if (cycles[lane] >= cutoff_) continue;
       if (kept_.size() < count_) kept_.emplace_back();
       auto place = kept_.end() - 1;
       for (; place != kept_.begin() && place[-1].cycles > cycles[lane]; --place) *place = place[-1];
@@ -376,26 +388,12 @@ class Sieve {
   float cutoff_ = never;
 };
 
-std::vector<Partition> sift(const gemm::Workload& workload, const DeviceDescription& device,
-                            std::size_t count) {
-  return Sieve(workload, device, count).best_of(gemm::native::tilings(workload));
-}
-
-#ifdef __x86_64__
-[[gnu::target("avx2"), gnu::flatten]] std::vector<Partition> sift_with_avx2(
-    const gemm::Workload& workload, const DeviceDescription& device, std::size_t count) {
-  return sift(workload, device, count);
-}
-#endif
-
 }  // namespace
 
 std::vector<Partition> shortlist(const gemm::Workload& workload, const DeviceDescription& device,
                                  std::size_t count) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) return sift_with_avx2(workload, device, count);
-#endif
-  return sift(workload, device, count);
+  return with_avx2_if_present(
+      [&] { return Sieve(workload, device, count).best_of(gemm::native::tilings(workload)); });
 }
 
 }  // namespace tilewise::selection

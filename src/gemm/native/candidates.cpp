@@ -48,11 +48,15 @@ void append_rings(const Workload& workload, const DeviceDescription& device, Con
                          ? kernel::max_stages
                          : static_cast<int>(std::clamp<std::int64_t>(steps, 2, kernel::max_stages));
   config.stages = 0;
-  for (int blocks = 1; blocks <= spec.register_occupancy(); ++blocks) {
+  bool is_legal = false;
+  const int occupancy = spec.register_occupancy();
+  for (int blocks = 1; blocks <= occupancy; ++blocks) {
     const int stages = std::min(most_stages(spec, blocks, device), useful);
     if (stages == config.stages || stages < std::min(fewest_stages, useful)) continue;
     config.stages = stages;
-    if (objection(workload, config, device) == nullptr) configs.push_back(config);
+    // A shallower ring is legal if a deeper one was.
+    is_legal = is_legal || objection(workload, config, device) == nullptr;
+    if (is_legal) configs.push_back(config);
   }
 }
 

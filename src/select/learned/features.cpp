@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/avx2.hpp"
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "base/text.hpp"
@@ -273,14 +274,18 @@ std::vector<float> feature_rows(const gemm::Workload& workload, const DeviceDesc
                                 std::span<const RankerInput> inputs,
                                 std::span<const std::size_t> columns) {
   std::vector<float> rows(inputs.size() * columns.size());
-  float* next = rows.data();
-  std::array<float, most_features> all{};
-  for (const RankerInput& input : inputs) {
-    std::size_t count = 0;
-    emit_features(FeatureSet::hardware, workload.problem, device, input,
-                  [&](const char*, auto value) { all.at(count++) = static_cast<float>(value); });
-    for (const std::size_t column : columns) *next++ = std::isfinite(all[column]) ? all[column] : 0;
-  }
+  with_avx2_if_present([&] {
+    float* next = rows.data();
+    std::array<float, most_features> all{};
+    for (const RankerInput& input : inputs) {
+      std::size_t count = 0;
+      emit_features(FeatureSet::hardware, workload.problem, device, input,
+                    [&](const char*, auto value) { all.at(count++) = static_cast<float>(value); });
+      for (float& value : all) value = std::isfinite(value) ? value : 0;
+#pragma GCC unroll 4
+      for (const std::size_t column : columns) *next++ = all[column];
+    }
+  });
   return rows;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/avx2.hpp"
 #include "select/learned/dense.hpp"
 
 namespace tilewise::selection {
@@ -13,17 +14,29 @@ void Network::Layer::apply(std::span<const float> in, std::vector<float>& out) c
   out.resize(rows * width());
   for (std::size_t row = 0; row < rows; ++row) std::ranges::copy(biases, &out[row * width()]);
   multiply_add({in.data(), rows, depth, depth}, weights.data(), width(), out.data());
-  for (float& value : out) value = value > 0 ? value : 0;
+  with_avx2_if_present([&] {
+    for (float& value : out) value = value > 0 ? value : 0;
+  });
 }
 
 void Network::scale(std::span<float> rows) const {
-  for (std::size_t start = 0; start < rows.size(); start += inputs.size()) {
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Scaling& input = inputs[i];
-      const float value = std::min(std::max(rows[start + i], input.low), input.high);
-      rows[start + i] = (value - input.centre) * input.factor;
-    }
+  const std::size_t width = inputs.size();
+  // A row of each member, so that the loop below needs no shuffles.
+  std::vector<float> members(4 * width);
+  for (std::size_t i = 0; i < width; ++i) {
+    members[i] = inputs[i].low;
+    members[width + i] = inputs[i].high;
+    members[2 * width + i] = inputs[i].centre;
+    members[3 * width + i] = inputs[i].factor;
   }
+  with_avx2_if_present([&] {
+    for (std::size_t start = 0; start < rows.size(); start += width) {
+      for (std::size_t i = 0; i < width; ++i) {
+        const float value = std::min(std::max(rows[start + i], members[i]), members[width + i]);
+        rows[start + i] = (value - members[2 * width + i]) * members[3 * width + i];
+      }
+    }
+  });
 }
 
 void Network::score(std::span<const float> rows, std::span<float> scores) const {
