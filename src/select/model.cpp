@@ -350,8 +350,9 @@ Prediction predict_portable(const gemm::KernelTraits& kernel, const Estimate& es
 
 }  // namespace
 
-Prediction predict(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
-                   const Estimate& estimate, const DeviceDescription& device) {
+[[gnu::flatten]] Prediction predict(const gemm::Workload& workload,
+                                    const gemm::KernelTraits& kernel, const Estimate& estimate,
+                                    const DeviceDescription& device) {
   if (kernel.config.schedule == Schedule::portable)
     return predict_portable(kernel, estimate, device);
   return with_avx2_if_present([&] { return Model(workload, kernel, estimate, device).predict(); });
