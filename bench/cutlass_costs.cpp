@@ -1,5 +1,6 @@
 // Fits the CUTLASS family's analytical model, and prints its costs as the lines of
-// src/select/cutlass/costs.hpp. FOLDER holds candidates.csv, SET_problems.csv and SET_times.csv.gz.
+// src/ops/gemm/cutlass/costs.hpp. FOLDER holds candidates.csv, SET_problems.csv and
+// SET_times.csv.gz.
 //
 //     cutlass_costs_bench fit FOLDER         on the training set; a fifth of it is reported apart
 //     cutlass_costs_bench report FOLDER SET  the regret of the present costs on that set
@@ -12,9 +13,9 @@
 
 #include "base/error.hpp"
 #include "cost_fitting.hpp"
-#include "gemm/cutlass/listing.hpp"
-#include "gemm/tables.hpp"
-#include "select/cutlass/model.hpp"
+#include "ops/gemm/cutlass/listing.hpp"
+#include "ops/gemm/cutlass/model.hpp"
+#include "ops/gemm/tables.hpp"
 
 namespace tilewise::selection::cutlass {
 namespace {

@@ -21,10 +21,10 @@
 #include "base/text.hpp"
 #include "blas/benchmark.hpp"
 #include "blas/cutlass_kernels.hpp"
-#include "gemm/names.hpp"
-#include "gemm/tables.hpp"
 #include "learn/timings.hpp"
-#include "select/cutlass/selector.hpp"
+#include "ops/gemm/cutlass/selector.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/tables.hpp"
 
 namespace tilewise {
 namespace {

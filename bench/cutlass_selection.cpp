@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <ctime>
 
-#include "gemm/cutlass/space.hpp"
-#include "gemm/tables.hpp"
-#include "select/cutlass/selector.hpp"
+#include "ops/gemm/cutlass/selector.hpp"
+#include "ops/gemm/cutlass/space.hpp"
+#include "ops/gemm/tables.hpp"
 
 namespace tilewise::selection::cutlass {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "base/error.hpp"
 #include "cost_fitting.hpp"
-#include "gemm/native/family.hpp"
 #include "learn/timings.hpp"
-#include "select/scoring.hpp"
+#include "ops/gemm/sm90/rules.hpp"
+#include "ops/gemm/sm90/scoring.hpp"
 
 namespace tilewise::selection {
 namespace {

@@ -11,9 +11,9 @@
 #include <algorithm>
 
 #include "blas/benchmark.hpp"
-#include "gemm/names.hpp"
 #include "learn/timings.hpp"
-#include "select/choice.hpp"
+#include "ops/gemm/choice.hpp"
+#include "ops/gemm/names.hpp"
 
 namespace tilewise {
 namespace {

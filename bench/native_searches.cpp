@@ -14,7 +14,7 @@
 #include "base/text.hpp"
 #include "blas/probe.hpp"
 #include "cuda/context.hpp"
-#include "gemm/tables.hpp"
+#include "ops/gemm/tables.hpp"
 #include "tune/gemm_search.hpp"
 
 namespace tilewise {

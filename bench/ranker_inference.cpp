@@ -2,7 +2,7 @@
 
 #include <benchmark/benchmark.h>
 
-#include "select/learned/ranker.hpp"
+#include "ops/learned/ranker.hpp"
 
 namespace tilewise::selection {
 namespace {

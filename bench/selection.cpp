@@ -2,8 +2,8 @@
 
 #include <benchmark/benchmark.h>
 
-#include "gemm/tables.hpp"
-#include "select/choice.hpp"
+#include "ops/gemm/choice.hpp"
+#include "ops/gemm/tables.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise {

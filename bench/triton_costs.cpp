@@ -1,12 +1,12 @@
 // Fits the Triton family's analytical model, and prints its costs as the lines of
-// src/select/triton/costs.hpp. A fifth of the problems is left out, and reported apart.
+// src/ops/gemm/triton/costs.hpp. A fifth of the problems is left out, and reported apart.
 //
 //     triton_costs_bench DEVICE TIMINGS...
 
 #include "base/error.hpp"
 #include "cost_fitting.hpp"
 #include "learn/timings.hpp"
-#include "select/triton/model.hpp"
+#include "ops/gemm/triton/model.hpp"
 
 namespace tilewise::selection::triton {
 namespace {

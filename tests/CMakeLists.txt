@@ -20,7 +20,7 @@ if(CMAKE_UNITY_BUILD)
                             <filesystem> <fmt/core.h> <gmock/gmock.h> <rapidcheck.h>)
 endif()
 
-# One executable for each folder that has tests: tests/select/*_test.cpp make select_tests.
+# One executable for each folder that has tests: tests/ops/*_test.cpp make ops_tests.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 foreach(folder IN LISTS folders)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)

@@ -9,11 +9,11 @@
 #include "base/gzip.hpp"
 #include "base/hash.hpp"
 #include "cuda/compile_cache.hpp"
-#include "gemm/native/family.hpp"
+#include "ops/gemm/estimate.hpp"
+#include "ops/gemm/sm90/rules.hpp"
+#include "ops/learned/ranker.hpp"
+#include "ops/learned/ranker_model.hpp"
 #include "readers.hpp"
-#include "select/estimate.hpp"
-#include "select/learned/ranker.hpp"
-#include "select/learned/ranker_model.hpp"
 
 namespace tilewise::fuzz {
 namespace {

@@ -4,11 +4,11 @@
 #include "device/description.hpp"
 #include "doe/observations.hpp"
 #include "doe/results_folder.hpp"
-#include "gemm/cutlass/problem_list.hpp"
 #include "learn/xgboost_dump.hpp"
+#include "ops/gemm/cutlass/problem_list.hpp"
+#include "ops/gemm/sm90/funnel.hpp"
 #include "paths.hpp"
 #include "readers.hpp"
-#include "select/selector.hpp"
 
 namespace tilewise::fuzz {
 namespace {

@@ -11,12 +11,12 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "doe/analysis/dataset.hpp"
-#include "gemm/cutlass/listing.hpp"
-#include "gemm/tables.hpp"
-#include "gemm/triton/listing.hpp"
 #include "learn/timing_tables.hpp"
+#include "ops/gemm/cutlass/listing.hpp"
+#include "ops/gemm/sm90/winners.hpp"
+#include "ops/gemm/tables.hpp"
+#include "ops/gemm/triton/listing.hpp"
 #include "readers.hpp"
-#include "select/winners.hpp"
 
 namespace tilewise::fuzz {
 namespace {

@@ -5,8 +5,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cuda/context.hpp"
-#include "gemm/workload.hpp"
 #include "keywords.hpp"
+#include "ops/gemm/workload.hpp"
 #include "tilewise/matmul.hpp"
 
 namespace tilewise::python {

@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include "gemm/names.hpp"
 #include "module.hpp"
+#include "ops/gemm/names.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise::python {

@@ -4,7 +4,7 @@
 #include "base/error.hpp"
 #include "blas/device_state.hpp"
 #include "keywords.hpp"
-#include "select/triton/selector.hpp"
+#include "ops/gemm/triton/selector.hpp"
 
 namespace tilewise::python {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "base/log.hpp"
 #include "blas/catalog.hpp"
-#include "gemm/native/source.hpp"
+#include "ops/gemm/sm90/source.hpp"
 
 namespace tilewise::blas {
 namespace {

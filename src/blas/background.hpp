@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemm/native/family.hpp"
+#include "ops/gemm/sm90/rules.hpp"
 
 namespace tilewise::blas {
 

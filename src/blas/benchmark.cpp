@@ -4,7 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/stopwatch.hpp"
-#include "gemm/names.hpp"
+#include "ops/gemm/names.hpp"
 
 namespace tilewise::blas {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "base/error.hpp"
 #include "base/math.hpp"
-#include "gemm/names.hpp"
 #include "gemm/spec.cuh"
+#include "ops/gemm/names.hpp"
 
 namespace tilewise::blas {
 namespace {

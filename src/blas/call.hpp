@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gemm/params.cuh"
-#include "gemm/workload.hpp"
+#include "ops/gemm/workload.hpp"
 #include "tilewise/operands.hpp"
 
 namespace tilewise::blas {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <fstream>
 
-#include "gemm/native/source.hpp"
-#include "gemm/tables.hpp"
+#include "ops/gemm/sm90/source.hpp"
+#include "ops/gemm/tables.hpp"
 
 namespace tilewise::blas {
 namespace {

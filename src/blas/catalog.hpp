@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cuda/compile_cache.hpp"
-#include "gemm/native/family.hpp"
+#include "ops/gemm/sm90/rules.hpp"
 
 namespace tilewise::blas {
 

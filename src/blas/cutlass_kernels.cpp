@@ -17,8 +17,8 @@
 #include "base/text.hpp"
 #include "blas/gpu.hpp"
 #include "cuda/toolkit.hpp"
-#include "gemm/cutlass/listing.hpp"
-#include "gemm/names.hpp"
+#include "ops/gemm/cutlass/listing.hpp"
+#include "ops/gemm/names.hpp"
 
 namespace tilewise::blas {
 namespace {

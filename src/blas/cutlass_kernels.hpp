@@ -14,7 +14,7 @@
 #include "blas/cutlass_toolchain.hpp"
 #include "cuda/buffer.hpp"
 #include "cuda/compile_cache.hpp"
-#include "gemm/cutlass/emit.hpp"
+#include "ops/gemm/cutlass/emit.hpp"
 
 namespace tilewise::blas {
 

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "select/choice.hpp"
-#include "select/winners.hpp"
+#include "ops/gemm/choice.hpp"
+#include "ops/gemm/sm90/winners.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise {

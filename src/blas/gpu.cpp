@@ -5,8 +5,8 @@
 #include "base/error.hpp"
 #include "blas/catalog.hpp"
 #include "blas/probe.hpp"
-#include "gemm/names.hpp"
-#include "gemm/native/source.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/sm90/source.hpp"
 
 namespace tilewise::blas {
 namespace {

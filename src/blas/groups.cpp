@@ -1,6 +1,6 @@
 #include "base/error.hpp"
 #include "base/math.hpp"
-#include "gemm/workload.hpp"
+#include "ops/gemm/workload.hpp"
 #include "tilewise/operands.hpp"
 
 namespace tilewise {

@@ -2,7 +2,7 @@
 
 #include "blas/call.hpp"
 #include "cuda/kernel.hpp"
-#include "gemm/native/family.hpp"
+#include "ops/gemm/sm90/rules.hpp"
 
 namespace tilewise::blas {
 

@@ -10,8 +10,8 @@
 #include "blas/catalog.hpp"
 #include "blas/device_state.hpp"
 #include "blas/gpu.hpp"
-#include "gemm/names.hpp"
-#include "select/selector.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/sm90/funnel.hpp"
 
 namespace tilewise {
 namespace blas {

@@ -6,8 +6,8 @@
 #include "base/progress.hpp"
 #include "blas/catalog.hpp"
 #include "blas/device_state.hpp"
-#include "gemm/native/source.hpp"
-#include "select/cover.hpp"
+#include "ops/gemm/sm90/cover.hpp"
+#include "ops/gemm/sm90/source.hpp"
 
 namespace tilewise {
 namespace blas {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "gemm/native/family.hpp"
+#include "ops/gemm/sm90/rules.hpp"
 
 namespace tilewise::blas {
 

@@ -7,8 +7,8 @@
 #include "base/text.hpp"
 #include "blas/device_state.hpp"
 #include "blas/gpu.hpp"
-#include "gemm/names.hpp"
-#include "select/explain.hpp"
+#include "ops/gemm/explain.hpp"
+#include "ops/gemm/names.hpp"
 
 namespace tilewise {
 namespace {

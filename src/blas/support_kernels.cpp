@@ -3,7 +3,7 @@
 #include "base/embedded.hpp"
 #include "cuda/compile_cache.hpp"
 #include "cuda/context.hpp"
-#include "gemm/native/source.hpp"
+#include "ops/gemm/sm90/source.hpp"
 
 namespace tilewise {
 std::span<const EmbeddedFile> blas_kernel_files();

@@ -10,7 +10,7 @@
 #include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/selector_options.hpp"
-#include "gemm/names.hpp"
+#include "ops/gemm/names.hpp"
 #include "report/gemm_tables.hpp"
 
 namespace tilewise::cli {

@@ -9,12 +9,12 @@
 #include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/scale_options.hpp"
-#include "gemm/tables.hpp"
 #include "learn/collect/collection.hpp"
 #include "learn/collect/problems.hpp"
 #include "learn/collect/timing_worker.hpp"
 #include "learn/stored_timings.hpp"
 #include "learn/training.hpp"
+#include "ops/gemm/tables.hpp"
 #include "report/table.hpp"
 #include "tune/gemm_search.hpp"
 

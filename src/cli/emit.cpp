@@ -1,4 +1,4 @@
-#include "gemm/cutlass/emit.hpp"
+#include "ops/gemm/cutlass/emit.hpp"
 
 #include <memory>
 

@@ -4,10 +4,10 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "cli/common_options.hpp"
-#include "gemm/cutlass/problem_list.hpp"
-#include "gemm/names.hpp"
-#include "gemm/tables.hpp"
-#include "gemm/workload.hpp"
+#include "ops/gemm/cutlass/problem_list.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/tables.hpp"
+#include "ops/gemm/workload.hpp"
 
 namespace tilewise::cli {
 namespace {

@@ -11,7 +11,7 @@
 #include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cuda/compile_cache.hpp"
-#include "gemm/names.hpp"
+#include "ops/gemm/names.hpp"
 #include "report/table.hpp"
 
 namespace tilewise::cli {

@@ -7,9 +7,9 @@
 #include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/selector_options.hpp"
-#include "gemm/names.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/sm90/funnel.hpp"
 #include "report/gemm_tables.hpp"
-#include "select/selector.hpp"
 
 namespace tilewise::cli {
 namespace {

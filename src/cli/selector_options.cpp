@@ -3,7 +3,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "blas/device_state.hpp"
-#include "gemm/names.hpp"
+#include "ops/gemm/names.hpp"
 
 namespace tilewise::cli {
 

@@ -3,8 +3,8 @@
 // The options of `select` and `emit` that say what ranks which kernels.
 
 #include "cli/command.hpp"
-#include "gemm/triton/listing.hpp"
-#include "select/cutlass/selector.hpp"
+#include "ops/gemm/cutlass/selector.hpp"
+#include "ops/gemm/triton/listing.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise::cli {

@@ -6,8 +6,8 @@
 #include <map>
 #include <numeric>
 
-#include "gemm/names.hpp"
-#include "gemm/tables.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/tables.hpp"
 #include "space/random.hpp"
 
 namespace tilewise::learn {

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "learn/timings.hpp"
-#include "select/learned/ranker.hpp"
+#include "ops/learned/ranker.hpp"
 
 namespace tilewise::learn {
 

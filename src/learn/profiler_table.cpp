@@ -4,8 +4,8 @@
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "base/text.hpp"
-#include "gemm/names.hpp"
 #include "learn/timing_tables.hpp"
+#include "ops/gemm/names.hpp"
 
 namespace tilewise::learn {
 namespace {

@@ -8,9 +8,9 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "gemm/cutlass/listing.hpp"
-#include "gemm/tables.hpp"
-#include "gemm/triton/listing.hpp"
+#include "ops/gemm/cutlass/listing.hpp"
+#include "ops/gemm/tables.hpp"
+#include "ops/gemm/triton/listing.hpp"
 #include "store/encoding.hpp"
 
 namespace tilewise::learn {

@@ -6,11 +6,11 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "gemm/columns.hpp"
-#include "gemm/cutlass/listing.hpp"
-#include "gemm/names.hpp"
-#include "gemm/tables.hpp"
-#include "gemm/triton/listing.hpp"
+#include "ops/columns.hpp"
+#include "ops/gemm/cutlass/listing.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/tables.hpp"
+#include "ops/gemm/triton/listing.hpp"
 
 namespace tilewise::learn {
 namespace {

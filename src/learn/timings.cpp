@@ -7,12 +7,12 @@
 #include "base/files.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
-#include "gemm/native/family.hpp"
-#include "gemm/tables.hpp"
 #include "learn/stored_timings.hpp"
-#include "select/cutlass/funnel.hpp"
-#include "select/scoring.hpp"
-#include "select/triton/model.hpp"
+#include "ops/gemm/cutlass/funnel.hpp"
+#include "ops/gemm/sm90/rules.hpp"
+#include "ops/gemm/sm90/scoring.hpp"
+#include "ops/gemm/tables.hpp"
+#include "ops/gemm/triton/model.hpp"
 
 namespace tilewise::learn {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "select/learned/input.hpp"
+#include "ops/gemm/input.hpp"
 #include "store/read_results.hpp"
 
 namespace tilewise::learn {

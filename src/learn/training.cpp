@@ -6,7 +6,7 @@
 #include "base/math.hpp"
 #include "base/text.hpp"
 #include "learn/examples.hpp"
-#include "select/learned/dense.hpp"
+#include "ops/learned/dense.hpp"
 
 namespace tilewise::learn {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "learn/timings.hpp"
-#include "select/learned/ranker.hpp"
-#include "select/learned/ranker_model.hpp"
+#include "ops/learned/ranker.hpp"
+#include "ops/learned/ranker_model.hpp"
 
 namespace tilewise::learn {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "select/learned/forest.hpp"
+#include "ops/learned/forest.hpp"
 
 namespace tilewise::learn {
 

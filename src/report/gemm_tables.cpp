@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "base/text.hpp"
-#include "gemm/names.hpp"
-#include "gemm/tables.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/tables.hpp"
 
 namespace tilewise::report {
 namespace {

@@ -3,9 +3,9 @@
 #include <span>
 
 #include "blas/benchmark.hpp"
+#include "ops/gemm/cutlass/selector.hpp"
+#include "ops/gemm/triton/selector.hpp"
 #include "report/table.hpp"
-#include "select/cutlass/selector.hpp"
-#include "select/triton/selector.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise::report {

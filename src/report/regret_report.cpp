@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "base/text.hpp"
-#include "gemm/names.hpp"
+#include "ops/gemm/names.hpp"
 #include "report/plot.hpp"
 
 namespace tilewise::report {

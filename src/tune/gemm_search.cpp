@@ -5,14 +5,14 @@
 #include "blas/benchmark.hpp"
 #include "blas/catalog.hpp"
 #include "blas/probe.hpp"
-#include "gemm/names.hpp"
-#include "gemm/native/source.hpp"
-#include "gemm/tables.hpp"
 #include "measure/sampling.hpp"
 #include "measure/worker.hpp"
-#include "select/choice.hpp"
-#include "select/selector.hpp"
-#include "select/winners.hpp"
+#include "ops/gemm/choice.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/sm90/funnel.hpp"
+#include "ops/gemm/sm90/source.hpp"
+#include "ops/gemm/sm90/winners.hpp"
+#include "ops/gemm/tables.hpp"
 
 namespace tilewise {
 namespace {

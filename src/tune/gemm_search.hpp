@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "device/description.hpp"
-#include "gemm/workload.hpp"
+#include "ops/gemm/workload.hpp"
 #include "tune/search.hpp"
 
 namespace tilewise {

@@ -4,7 +4,7 @@
 
 #include "base/parallel.hpp"
 #include "blas/support_kernels.hpp"
-#include "gemm/native/source.hpp"
+#include "ops/gemm/sm90/source.hpp"
 #include "support/gpu.hpp"
 #include "support/support.hpp"
 #include "tilewise/blas.h"

@@ -13,7 +13,7 @@
 #include "blas/catalog.hpp"
 #include "blas/gpu.hpp"
 #include "blas/testbed.hpp"
-#include "gemm/names.hpp"
+#include "ops/gemm/names.hpp"
 #include "support/gpu.hpp"
 
 namespace tilewise::test {

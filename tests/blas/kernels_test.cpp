@@ -1,7 +1,7 @@
 #include <set>
 
 #include "blas/harness.hpp"
-#include "gemm/native/candidates.hpp"
+#include "ops/gemm/sm90/space.hpp"
 
 namespace tilewise::test {
 namespace {

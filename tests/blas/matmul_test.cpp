@@ -7,7 +7,7 @@
 #include "base/table.hpp"
 #include "blas/harness.hpp"
 #include "cuda/stream.hpp"
-#include "gemm/native/candidates.hpp"
+#include "ops/gemm/sm90/space.hpp"
 #include "support/support.hpp"
 #include "tilewise/blas.h"
 

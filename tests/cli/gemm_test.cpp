@@ -1,6 +1,6 @@
 #include "base/table.hpp"
 #include "device/description.hpp"
-#include "select/winners.hpp"
+#include "ops/gemm/sm90/winners.hpp"
 #include "support/gpu.hpp"
 #include "support/support.hpp"
 

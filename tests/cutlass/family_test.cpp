@@ -1,15 +1,15 @@
-#include "gemm/cutlass/family.hpp"
+#include "ops/gemm/cutlass/rules.hpp"
 
 #include <rapidcheck.h>
 
 #include <set>
 
-#include "gemm/cutlass/listing.hpp"
-#include "gemm/cutlass/problem_list.hpp"
-#include "gemm/cutlass/space.hpp"
-#include "gemm/tables.hpp"
-#include "select/cutlass/selector.hpp"
-#include "select/learned/ranker_model.hpp"
+#include "ops/gemm/cutlass/listing.hpp"
+#include "ops/gemm/cutlass/problem_list.hpp"
+#include "ops/gemm/cutlass/selector.hpp"
+#include "ops/gemm/cutlass/space.hpp"
+#include "ops/gemm/tables.hpp"
+#include "ops/learned/ranker_model.hpp"
 #include "support/support.hpp"
 
 namespace tilewise::test {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "gemm/tables.hpp"
-#include "select/selector.hpp"
+#include "ops/gemm/sm90/funnel.hpp"
+#include "ops/gemm/tables.hpp"
 #include "support/support.hpp"
 
 namespace tilewise::learn {

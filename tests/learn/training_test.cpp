@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "learn/evaluation.hpp"
-#include "select/learned/dense.hpp"
+#include "ops/learned/dense.hpp"
 #include "support/support.hpp"
 
 namespace tilewise::learn {

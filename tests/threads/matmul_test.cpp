@@ -11,7 +11,7 @@
 #include "base/stopwatch.hpp"
 #include "cuda/compile_cache.hpp"
 #include "cuda/context.hpp"
-#include "gemm/native/source.hpp"
+#include "ops/gemm/sm90/source.hpp"
 #include "support/support.hpp"
 #include "threads/together.hpp"
 #include "tilewise/blas.h"

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "gemm/columns.hpp"
-#include "select/triton/selector.hpp"
+#include "ops/columns.hpp"
+#include "ops/gemm/triton/selector.hpp"
 #include "support/support.hpp"
 
 namespace tilewise::test {

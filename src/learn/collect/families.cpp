@@ -4,15 +4,15 @@
 #include "blas/catalog.hpp"
 #include "blas/cutlass_kernels.hpp"
 #include "blas/gpu.hpp"
-#include "gemm/cutlass/space.hpp"
-#include "gemm/native/candidates.hpp"
-#include "gemm/native/source.hpp"
-#include "gemm/tables.hpp"
-#include "gemm/triton/listing.hpp"
 #include "measure/worker.hpp"
-#include "select/cutlass/funnel.hpp"
-#include "select/scoring.hpp"
-#include "select/triton/model.hpp"
+#include "ops/gemm/cutlass/funnel.hpp"
+#include "ops/gemm/cutlass/space.hpp"
+#include "ops/gemm/sm90/scoring.hpp"
+#include "ops/gemm/sm90/source.hpp"
+#include "ops/gemm/sm90/space.hpp"
+#include "ops/gemm/tables.hpp"
+#include "ops/gemm/triton/listing.hpp"
+#include "ops/gemm/triton/model.hpp"
 
 namespace tilewise::learn {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <unordered_set>
 
-#include "gemm/cutlass/listing.hpp"
 #include "learn/collect/families.hpp"
-#include "select/learned/ranker.hpp"
+#include "ops/gemm/cutlass/listing.hpp"
+#include "ops/learned/ranker.hpp"
 
 namespace tilewise::learn {
 

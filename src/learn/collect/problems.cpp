@@ -6,7 +6,7 @@
 #include <unordered_set>
 
 #include "base/error.hpp"
-#include "gemm/tables.hpp"
+#include "ops/gemm/tables.hpp"
 #include "space/random.hpp"
 
 namespace tilewise::learn {

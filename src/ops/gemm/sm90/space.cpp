@@ -1,0 +1,228 @@
+#include "ops/gemm/sm90/space.hpp"
+
+#include <numeric>
+
+#include "base/math.hpp"
+
+namespace tilewise::gemm::native {
+namespace {
+
+/// The undominated tile sizes along an axis. Multiples of 64 stay, for their whole cache lines.
+std::vector<int> tile_sizes(std::int64_t extent, std::int64_t step, int must_divide) {
+  std::vector<int> sizes;
+  std::int64_t fewest_tiles = max_extent + 1;
+  for (std::int64_t size = step; size <= 256; size += step) {
+    if (must_divide % size != 0) continue;
+    const std::int64_t tiles = ceil_div(std::max<std::int64_t>(extent, 1), size);
+    if (tiles < fewest_tiles || (size % 64 == 0 && tiles > 1 && step < 64)) {
+      sizes.push_back(static_cast<int>(size));
+    }
+    fewest_tiles = tiles;
+  }
+  return sizes;
+}
+
+int slab_depth(const Workload& workload) {
+  return kernel::line_bytes / kernel::size_of(workload.problem.dtype);
+}
+
+Config config_of(const Partition& partition) {
+  return {.swap_ab = partition.swap_ab,
+          .tile_m = partition.tile_m,
+          .tile_n = partition.tile_n,
+          .schedule = partition.tile_m == 64 ? Schedule::warp_specialized : Schedule::cooperative,
+          .cluster_m = partition.cluster_m,
+          .cluster_n = partition.cluster_n,
+          .split_k = partition.split_k,
+          .store = StoreMethod::direct};
+}
+
+/// Appends the configuration with the deepest ring for one block an SM, and for two. Two let the
+/// next launch start beside this one.
+void append_rings(const Workload& workload, const DeviceDescription& device, Config config,
+                  int fewest_stages, std::vector<Config>& configs) {
+  const kernel::Spec spec = binary_of(workload, config).spec;
+  if (!spec.fits_registers()) return;
+  const std::int64_t steps = ceil_div(workload.problem.k, config.tile_k * config.split_k);
+  const int useful = config.persistent
+                         ? kernel::max_stages
+                         : static_cast<int>(std::clamp<std::int64_t>(steps, 2, kernel::max_stages));
+  config.stages = 0;
+  bool is_legal = false;
+  const int occupancy = spec.register_occupancy();
+  for (int blocks = 1; blocks <= occupancy; ++blocks) {
+    const int stages = std::min(most_stages(spec, blocks, device), useful);
+    if (stages == config.stages || stages < std::min(fewest_stages, useful)) continue;
+    config.stages = stages;
+    // A shallower ring is legal if a deeper one was.
+    is_legal = is_legal || objection(workload, config, device) == nullptr;
+    if (is_legal) configs.push_back(config);
+  }
+}
+
+/// Small stages are taken two slabs at a time, or their barriers would set the pace.
+int usual_slabs(const Workload& workload, const Config& config) {
+  const bool fills_them = workload.problem.k >= 2 * slab_depth(workload) * config.split_k;
+  return config.tile_m + config.tile_n <= 160 && fills_them ? 2 : 1;
+}
+
+/// Staging costs a fixed delay, which a lone warpgroup's last tile never wins back.
+bool usually_stores_directly(const Workload& workload, const Config& config) {
+  const int sums = config.tile_m * config.tile_n;
+  // Gated sums leave one at a time.
+  if (workload.problem.epilogue.activation == Activation::swiglu) return sums <= 64 * 32;
+  return sums <= 64 * 128 || (config.tile_m == 64 && !config.persistent);
+}
+
+void append_depths_and_stores(const Workload& workload, const DeviceDescription& device,
+                              Config config, Breadth breadth, std::vector<Config>& configs) {
+  const bool direct = usually_stores_directly(workload, config);
+  const int usual = usual_slabs(workload, config);
+  const int fewest_slabs = breadth == Breadth::usual ? usual : 1;
+  const int most_slabs = breadth == Breadth::usual    ? usual
+                         : breadth == Breadth::nearby ? 2 * usual
+                                                      : 4;
+  const std::size_t before = configs.size();
+  for (const StoreMethod store : {direct ? StoreMethod::direct : StoreMethod::tma,
+                                  direct ? StoreMethod::tma : StoreMethod::direct}) {
+    if (store == StoreMethod::tma && config.split_k > 1) continue;
+    if (configs.size() > before && breadth < Breadth::plausible) break;
+    config.store = store;
+    for (int slabs = fewest_slabs; slabs <= most_slabs; slabs *= 2) {
+      config.tile_k = slabs * slab_depth(workload);
+      append_rings(workload, device, config, breadth == Breadth::everything ? 2 : 3, configs);
+    }
+  }
+}
+
+}  // namespace
+
+[[gnu::flatten]] std::vector<Tiling> tilings(const Workload& workload) {
+  const Problem& problem = workload.problem;
+  const Constraints& constraints = workload.constraints;
+  const auto along_m = [&](std::int64_t step) {
+    return tile_sizes(problem.expected_m != 0 ? problem.expected_m : problem.m,
+                      std::lcm(step, constraints.block_multiple_m),
+                      problem.grouping == Grouping::contiguous ? constraints.group_alignment : 0);
+  };
+  const auto along_n = [&](std::int64_t step) {
+    return tile_sizes(problem.n, std::lcm(step, constraints.block_multiple_n), 0);
+  };
+  std::vector<Tiling> all;
+  all.reserve(192);
+  for (const bool swap_ab : {false, true}) {
+    const std::vector<int> widths = swap_ab ? along_m(8) : along_n(16);
+    for (const int tile_m : swap_ab ? along_n(64) : along_m(64)) {
+      kernel::Spec plain = binary_of(workload, config_of({swap_ab, tile_m})).spec;
+      kernel::Spec persistent = plain;
+      persistent.persistent = true;
+      persistent.staged_store = workload.aligned_output;
+      kernel::Spec pingpong = persistent;
+      pingpong.pingpong = true;
+      pingpong.consumers = 2;
+      // What doesn't fit at one width fits at no greater one.
+      Tiling tiling{{swap_ab, tile_m}, /*can_pingpong=*/true, persistent.consumers};
+      for (const int tile_n : widths) {
+        plain.tile_columns = persistent.tile_columns = pingpong.tile_columns = tile_n;
+        if (!plain.fits_registers()) continue;
+        tiling.partition.tile_n = tile_n;
+        tiling.can_pingpong = tiling.can_pingpong && pingpong.fits_registers();
+        if (tiling.holders != 0 && !persistent.deferred_store()) tiling.holders = 0;
+        all.push_back(tiling);
+      }
+    }
+  }
+  return all;
+}
+
+[[gnu::flatten]] void append_configs(const Workload& workload, const DeviceDescription& device,
+                                     const Partition& partition, Breadth breadth,
+                                     std::vector<Config>& configs) {
+  const Problem& problem = workload.problem;
+  Config config = config_of(partition);
+  const int size = config.cluster_m * config.cluster_n * config.split_k;
+  if (size > max_cluster_size) return;
+  const std::int64_t clusters =
+      ceil_div(config.swap_ab ? problem.n : problem.m, config.tile_m * config.cluster_m) *
+      ceil_div(config.swap_ab ? problem.m : problem.n, config.tile_n * config.cluster_n) *
+      row_batches(problem);
+  const bool one_wave = clusters <= persistent_teams(config, workload.constraints, device);
+  const bool all = breadth == Breadth::everything;
+
+  for (const bool persistent : {false, true}) {
+    // Persistence is for a block that takes several tiles. Without it, several must be resident.
+    const bool pays =
+        persistent ? !one_wave
+                   : one_wave || config.split_k > 1 ||
+                         (breadth != Breadth::usual && config.tile_m * config.tile_n <= 128 * 128);
+    if ((persistent && config.split_k > 1) || (!pays && !all)) continue;
+    config.persistent = persistent;
+    for (const Schedule schedule :
+         {Schedule::warp_specialized, Schedule::cooperative, Schedule::pingpong}) {
+      if (schedule == Schedule::cooperative ? config.tile_m == 64
+                                            : schedule == Schedule::pingpong && !persistent)
+        continue;
+      // Whatever one consumer can do in a persistent kernel, two in turn do as well.
+      if (schedule == Schedule::warp_specialized && persistent && breadth == Breadth::usual)
+        continue;
+      config.schedule = schedule;
+      append_depths_and_stores(workload, device, config, breadth, configs);
+    }
+  }
+}
+
+void append_launches(const Workload& workload, const DeviceDescription& device, Config compiled,
+                     std::vector<Config>& configs) {
+  if (compiled.schedule == Schedule::portable) {
+    compiled.persistent = workload.constraints.sms != 0;
+    if (objection(workload, compiled, device) == nullptr) configs.push_back(compiled);
+    return;
+  }
+  if (compiled.tile_k <= 0 || compiled.split_k <= 0) return;
+  for (const auto& [cluster_m, cluster_n] : team_shapes_for(workload)) {
+    compiled.cluster_m = cluster_m;
+    compiled.cluster_n = cluster_n;
+    if (objection(workload, compiled, device) == nullptr)
+      append_rings(workload, device, compiled, 2, configs);
+  }
+}
+
+std::vector<Config> portable_configs(const Workload& workload, const DeviceDescription& device) {
+  std::vector<Config> configs;
+  for (const int size : {64, 128}) {
+    const Config config{.tile_m = size,
+                        .tile_n = size,
+                        .tile_k = workload.problem.dtype == DType::tf32 ? 16 : 32,
+                        .stages = 2,
+                        .schedule = Schedule::portable,
+                        .persistent = workload.constraints.sms != 0,
+                        .store = StoreMethod::direct};
+    if (objection(workload, config, device) == nullptr) configs.push_back(config);
+  }
+  return configs;
+}
+
+std::vector<Config> all_configs(const Workload& workload, const DeviceDescription& device,
+                                Breadth breadth) {
+  std::vector<Config> configs;
+  const Problem& problem = workload.problem;
+  for (const Tiling& tiling :
+       suits_hopper(workload, device) ? tilings(workload) : std::vector<Tiling>()) {
+    Partition partition = tiling.partition;
+    for (const auto& [cluster_m, cluster_n] : team_shapes_for(workload)) {
+      // A block past the edge would only wait for its team.
+      if ((cluster_m - 1) * partition.tile_m >= (partition.swap_ab ? problem.n : problem.m) ||
+          (cluster_n - 1) * partition.tile_n >= (partition.swap_ab ? problem.m : problem.n)) {
+        continue;
+      }
+      partition.cluster_m = cluster_m;
+      partition.cluster_n = cluster_n;
+      for (partition.split_k = 1; partition.split_k <= max_cluster_size; ++partition.split_k) {
+        append_configs(workload, device, partition, breadth, configs);
+      }
+    }
+  }
+  return configs.empty() ? portable_configs(workload, device) : configs;
+}
+
+}  // namespace tilewise::gemm::native

@@ -1,0 +1,257 @@
+#include "ops/gemm/sm90/funnel.hpp"
+
+#include <gmock/gmock.h>
+#include <rapidcheck/gtest.h>
+
+#include <cmath>
+
+#include "ops/gemm/choice.hpp"
+#include "ops/gemm/sm90/cover.hpp"
+#include "ops/gemm/sm90/merging.hpp"
+#include "ops/gemm/sm90/space.hpp"
+#include "support/support.hpp"
+
+namespace tilewise::selection {
+namespace {
+
+using gemm::Workload;
+
+const DeviceDescription& hopper() {
+  static const DeviceDescription device = find_device("h100");
+  return device;
+}
+
+int drawn_below(int limit) { return *rc::gen::resize(100, rc::gen::inRange(0, limit)); }
+
+std::int64_t drawn_size(int bits, int multiple) {
+  return std::int64_t{multiple} * (1 + drawn_below(1 << drawn_below(bits + 1)));
+}
+
+Problem drawn_problem() {
+  Problem problem{.m = drawn_size(20, 1),
+                  .n = drawn_size(12, 16),
+                  .k = drawn_size(12, 16),
+                  .dtype = static_cast<DType>(drawn_below(5))};
+  if (kernel::size_of(problem.dtype) == 2) {
+    problem.a_layout = static_cast<Layout>(drawn_below(2));
+    problem.b_layout = static_cast<Layout>(drawn_below(2));
+    problem.k -= drawn_below(4) == 0 ? drawn_below(17) : 0;
+  } else if (gemm::is_fp8(problem.dtype)) {
+    problem.scaling = static_cast<Scaling>(drawn_below(4));
+  }
+  problem.epilogue = {drawn_below(2) == 0, static_cast<Activation>(drawn_below(5)),
+                      drawn_below(3) == 0};
+  problem.batch = drawn_size(6, 1);
+  problem.grouping = static_cast<Grouping>(drawn_below(3));
+  if (problem.grouping == Grouping::contiguous) problem.m = drawn_size(10, 128);
+  if (problem.grouping == Grouping::masked) problem.expected_m = drawn_size(8, 1);
+  return problem;
+}
+
+RC_GTEST_PROP(Selector, AlwaysPicksALegalKernelWithinTheConstraints, ()) {
+  const Constraints constraints{.block_multiple_m = 1 << drawn_below(8),
+                                .block_multiple_n = 1 << drawn_below(8),
+                                .sms = drawn_below(2) * drawn_below(140),
+                                .batch_invariant = drawn_below(2) == 0};
+  const Workload workload = Workload::packed(drawn_problem(), constraints);
+  const std::vector<Scored> ranked = rank(workload, hopper(), 3);
+  RC_ASSERT(std::ranges::is_sorted(ranked, {}, &Scored::microseconds));
+  RC_ASSERT(ranked.front().config() == rank(workload, hopper(), 1).front().config() ||
+            ranked.size() < 3);
+  for (const Scored& scored : ranked) {
+    const Config& config = scored.config();
+    RC_ASSERT(gemm::native::objection(workload, config, hopper()) == nullptr);
+    RC_ASSERT(std::isfinite(scored.microseconds()) && scored.microseconds() > 0);
+    RC_ASSERT((config.swap_ab ? config.tile_n : config.tile_m) % constraints.block_multiple_m == 0);
+    RC_ASSERT((config.swap_ab ? config.tile_m : config.tile_n) % constraints.block_multiple_n == 0);
+    RC_ASSERT(config.split_k == 1 || !constraints.batch_invariant);
+    const Estimate& estimate = scored.estimate;
+    const double at_once =
+        std::min<double>(estimate.clusters, estimate.resident_clusters) * estimate.cluster_size;
+    RC_ASSERT(constraints.sms == 0 || at_once <= constraints.sms);
+  }
+}
+
+RC_GTEST_PROP(Estimate, ConservesWorkAndBytes, ()) {
+  const Problem problem{drawn_size(13, 1), drawn_size(10, 8), drawn_size(10, 8)};
+  const Scored pick = rank(Workload::packed(problem), hopper(), 1).front();
+  const Estimate& estimate = pick.estimate;
+  const auto operand_bytes = static_cast<double>(2 * problem.k * (problem.m + problem.n));
+  RC_ASSERT(estimate.dram_read_bytes >= operand_bytes * (1 - 1e-9));
+  RC_ASSERT(estimate.l2_read_bytes >= estimate.dram_read_bytes);
+  RC_ASSERT(estimate.delivered_bytes >= estimate.l2_read_bytes);
+  RC_ASSERT(estimate.written_bytes == static_cast<double>(2 * problem.m * problem.n));
+  RC_ASSERT(estimate.tile_efficiency > 0 && estimate.tile_efficiency <= 1);
+  RC_ASSERT((estimate.waves - 1) * estimate.resident_clusters + estimate.last_wave_clusters ==
+            estimate.clusters);
+  RC_ASSERT(pick.microseconds() > 0.9e-3 * operand_bytes / hopper().rates.dram_gb_per_s);
+}
+
+TEST(Estimate, CountsOneKernelAsWorkedOutByHand) {
+  const Config config{.tile_m = 128,
+                      .tile_n = 256,
+                      .tile_k = 64,
+                      .stages = 4,
+                      .schedule = Schedule::cooperative,
+                      .cluster_m = 2,
+                      .persistent = true};
+  const Estimate estimate = score(Workload::packed({4000, 4096, 1024}), config, hopper()).estimate;
+  EXPECT_EQ(estimate.blocks(), 32 * 16);
+  EXPECT_EQ(estimate.waves, 4);
+  EXPECT_EQ(estimate.last_wave_clusters, 256 - 3 * 66);
+  EXPECT_EQ(estimate.steps, 16);
+  EXPECT_DOUBLE_EQ(estimate.tile_efficiency, 4000.0 / 4096);
+  EXPECT_EQ(estimate.l2_read_bytes, 2048.0 * (4000 * 16 + 4096 * 16));
+}
+
+double funnel_loss(const Problem& problem) {
+  const Workload workload = Workload::packed(problem);
+  return rank(workload, hopper(), 1).front().microseconds() /
+             rank(workload, hopper(), funnel_ranks + 1).front().microseconds() -
+         1;
+}
+
+TEST(Selector, FunnelLosesLittleToScoringEverything) {
+  double losses = 0;
+  int count = 0;
+  for (const std::int64_t m : {3, 40, 333, 2500}) {
+    for (const auto& [n, k] : {std::pair(640, 9216), {5120, 2560}, {15360, 1152}}) {
+      losses += funnel_loss({m, n, k});
+      ++count;
+    }
+  }
+  EXPECT_LT(losses / count, 0.01);
+}
+
+TEST(Selector, FunnelKeepsTilesThatHideTheirStoresWhereKIsShort) {
+  EXPECT_LT(funnel_loss({4096, 8448, 176}), 0.05);
+  EXPECT_LT(funnel_loss({7840, 6912, 280}), 0.05);
+  EXPECT_LT(funnel_loss({.m = 7144, .n = 5120, .k = 128, .dtype = DType::e4m3}), 0.05);
+}
+
+TEST(Selector, FunnelCountsOnlyTheGroupsThatCanHaveRows) {
+  EXPECT_LT(
+      funnel_loss({.m = 128, .n = 896, .k = 4352, .batch = 8, .grouping = Grouping::contiguous}),
+      0.2);
+}
+
+TEST(Selector, FollowsTheShapeOfTheProblem) {
+  const auto pick = [](const Problem& problem) {
+    return rank(Workload::packed(problem), hopper(), 1).front();
+  };
+  EXPECT_GT(pick({4, 512, 16384}).config().split_k, 1);
+  EXPECT_GE(pick({6144, 6144, 6144}).config().tile_m * pick({6144, 6144, 6144}).config().tile_n,
+            128 * 192);
+  EXPECT_GT(pick({6144, 6144, 6144}).estimate.l2_hit_rate(), 0.75);
+  EXPECT_GT(pick({2048, 2048, 2047}).microseconds(), pick({2048, 2048, 2048}).microseconds());
+  EXPECT_EQ(pick({512, 512, 0}).config().schedule, Schedule::portable);
+  EXPECT_EQ(
+      rank(Workload::packed({512, 512, 512}), find_device("a100"), 1).front().config().schedule,
+      Schedule::portable);
+}
+
+TEST(Selector, BlockMultipleCombinesWithTheHardwaresStep) {
+  const Config config =
+      rank(Workload::packed({1000, 1000, 1024}, {.block_multiple_m = 24, .block_multiple_n = 3}),
+           hopper(), 1)
+          .front()
+          .config();
+  EXPECT_EQ(config.tile_m, 192);
+  EXPECT_EQ(config.tile_n % 24, 0);
+}
+
+TEST(Selector, BlamesTheConstraintThatLeavesNothing) {
+  const auto pick = [](const Problem& problem, const Constraints& constraints,
+                       const char* device = "h100") {
+    return rank(Workload::packed(problem, constraints), find_device(device), 1);
+  };
+  EXPECT_REJECTED(pick({512, 512, 512}, {.block_multiple_m = 512}),
+                  "along m is a multiple of the block multiple 512");
+  EXPECT_REJECTED(pick({512, 512, 512}, {.block_multiple_m = 512, .block_multiple_n = 512}),
+                  "512,512 together");
+  EXPECT_REJECTED(
+      pick({.m = 96, .n = 512, .k = 0, .grouping = Grouping::contiguous}, {.group_alignment = 48}),
+      "group alignment 48");
+  EXPECT_REJECTED(pick({512, 512, 512, DType::e4m3}, {}, "l40s"), "need Hopper");
+  EXPECT_REJECTED(
+      pick({.m = 8, .n = 8, .k = 72, .dtype = DType::e4m3, .scaling = Scaling::block}, {}),
+      "block scales need the lines of A and B to start on multiples of 16 bytes");
+}
+
+TEST(Merging, NeighboursThatShareAnOperandSpareL2) {
+  const Problem problem{.m = 528, .n = 4096, .k = 8192};
+  const auto shares = [&](Raster raster, int cluster_m) {
+    const Config config{.tile_m = 128,
+                        .tile_n = 128,
+                        .tile_k = 64,
+                        .stages = 6,
+                        .schedule = Schedule::cooperative,
+                        .cluster_m = cluster_m,
+                        .raster = raster};
+    const Scored scored = score(Workload::packed(problem), config, hopper());
+    return unmerged_shares(scored.estimate, problem, config, hopper().costs);
+  };
+  // Along n, neighbours have the same rows of A and all different columns of B.
+  EXPECT_LT(shares(Raster::n, 1).rows, 0.5);
+  EXPECT_GT(shares(Raster::n, 1).columns, 0.9);
+  EXPECT_LT(shares(Raster::m, 1).columns, 0.7);
+  EXPECT_GT(shares(Raster::m, 2).columns, shares(Raster::m, 1).columns);
+}
+
+RC_GTEST_PROP(Chooser, RanksLegalKernelsFromOnePickAtAnyCount, ()) {
+  const Workload workload = Workload::packed(drawn_problem());
+  const std::vector<Choice> choices =
+      Chooser::automatic().choose(workload, hopper(), 2 + drawn_below(10));
+  RC_ASSERT(std::ranges::is_sorted(choices, {}, &Choice::microseconds));
+  RC_ASSERT(choices.front().scored.config() ==
+            Chooser::automatic().choose(workload, hopper(), 1).front().scored.config());
+  for (const Choice& choice : choices) {
+    RC_ASSERT(gemm::native::objection(workload, choice.scored.config(), hopper()) == nullptr);
+    RC_ASSERT(std::isfinite(choice.microseconds) && choice.microseconds > 0);
+  }
+}
+
+TEST(Chooser, UsesTheRankerOnAnyHopperButOnlyWithinItsData) {
+  const auto name = [](const Problem& problem, const char* device) {
+    return Chooser::automatic().judge(Workload::packed(problem), find_device(device)).name();
+  };
+  EXPECT_EQ(name({333, 5120, 2560}, "h100"), "mlp");
+  EXPECT_EQ(name({333, 5120, 2560}, "h100-pcie"), "mlp");
+  EXPECT_EQ(name({333, 5120, 2560}, "a100"), "analytical");
+  EXPECT_EQ(name({333, 5120, 2561}, "h100"), "analytical");
+  EXPECT_EQ(name({333, 5120, 2560, DType::tf32}, "h100"), "analytical");
+  EXPECT_EQ(name({1 << 20, 5120, 2560}, "h100"), "analytical");
+}
+
+TEST(Chooser, WithoutARankerIsTheAnalyticalModel) {
+  const Workload workload = Workload::packed({333, 5120, 2560});
+  const Choice choice = Chooser{}.choose(workload, hopper(), 1).front();
+  EXPECT_EQ(choice.scored.config(), rank(workload, hopper(), 1).front().config());
+  EXPECT_EQ(choice.microseconds, choice.scored.microseconds());
+}
+
+TEST(Cover, AFewKernelsServeEveryM) {
+  for (const Layout a_layout : {Layout::row, Layout::col}) {
+    Problem layer{.n = 5120, .k = 3072, .a_layout = a_layout};
+    const Cover cover = cover_range(layer, {}, hopper(), 1, 16384);
+    EXPECT_LE(cover.kernels.size(), 16);
+    EXPECT_LT(cover.mean_loss, 0.03);
+    for (layer.m = 1; layer.m <= 16384; layer.m += 1 + layer.m / 7) {
+      const Workload workload = Workload::packed(layer);
+      std::vector<Config> compiled;
+      for (const auto& [served, config] : cover.kernels) {
+        if (gemm::native::binary_of(served, config) == gemm::native::binary_of(workload, config))
+          compiled.push_back(config);
+      }
+      const std::vector<Scored> held = rank_compiled(workload, hopper(), compiled, 1);
+      ASSERT_FALSE(held.empty()) << layer.m;
+      EXPECT_LT(held.front().microseconds(),
+                1.25 * rank(workload, hopper(), 1).front().microseconds())
+          << layer.m;
+    }
+  }
+  EXPECT_REJECTED(cover_range({.n = 8, .k = 8}, {}, hopper(), 9, 8), "LOW <= HIGH");
+}
+
+}  // namespace
+}  // namespace tilewise::selection
