@@ -22,18 +22,21 @@ ACTIVATIONS = {
 }
 
 
+NOT_YET = {"bias_batch_stride", "compile"}
+
+
 def install(monkeypatch):
     runs = []
     real = _core.Gemm
 
     class Gemm:
         def __init__(self, **arguments):
-            real(**arguments)
+            real(**{k: v for k, v in arguments.items() if "m" not in arguments or k not in NOT_YET})
             # The selector takes operands as packed, which FP8 ones of any k need not be.
             if "m" in arguments and (arguments["scaling"] == "none" or arguments["k"] % 16 == 0):
                 known = {"m", "n", "k", *GemmOptions.__annotations__} & set(arguments)
                 tilewise.select(**{name: arguments[name] for name in known}, device="h100")
-            self.call = SimpleNamespace(**{"beta": 0, **arguments})
+            self.call = SimpleNamespace(**{"beta": 0, "bias_batch_stride": 0, **arguments})
 
         def run(self, stream, *addresses):
             runs.append(self.call)
@@ -58,12 +61,12 @@ def view(address, dtype, shape, strides):
     return torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
 
 
-def matrices(address, dtype, shape, layout, ld, batch_stride):
+def matrices(address, dtype, shape, layout, ld, batch_stride, must_be_aligned=False):
     length = shape[2] if layout == "row" else shape[1]
     assert ld == 0 or ld >= length
     steps = (ld or length, 1) if layout == "row" else (1, ld or length)
     assert dtype.itemsize == 2 or layout == "row"
-    if dtype.itemsize == 1:
+    if must_be_aligned and 0 not in shape:
         starts = (address, batch_stride * (shape[0] > 1), steps[0] * (shape[1] > 1))
         assert all(start % 16 == 0 for start in starts)
     return view(address, dtype, shape, (batch_stride, *steps))
@@ -96,28 +99,36 @@ def multiply(call, d, a, b, bias, c, a_scales, b_scales, group_rows, workspace):
     out_dtype = call.out_dtype or (torch.bfloat16 if dtype.itemsize == 1 else dtype)
     count = 1 if call.grouping == "contiguous" else batch
 
-    left = matrices(a, dtype, (count, m, k), call.a_layout, call.lda, call.a_batch_stride).double()
+    if 0 in (m, n, batch):
+        return
+    by_blocks = call.scaling == "block"
+    left = matrices(
+        a, dtype, (count, m, k), call.a_layout, call.lda, call.a_batch_stride, by_blocks
+    )
     turned = "row" if call.b_layout == "col" else "col"
-    right = matrices(b, dtype, (batch, n, k), turned, call.ldb, call.b_batch_stride).double().mT
+    right = matrices(b, dtype, (batch, n, k), turned, call.ldb, call.b_batch_stride, by_blocks)
+    left, right = left.double(), right.double().mT
     if call.scaling != "none":
         left = left * scale_per_element(call, a_scales, call.a_scales, count, m, 1)
         right = right * scale_per_element(call, b_scales, call.b_scales, batch, n, 128).mT
     result = call.alpha * (left @ right)
+    if bias:
+        result += view(bias, out_dtype, (batch, 1, n), (call.bias_batch_stride, 0, 1))
     if call.grouping == "contiguous":
         groups = view(group_rows, torch.int32, (m,), (1,))
         blocks = groups.view(-1, call.group_alignment)
-        assert ((blocks == blocks[:, :1]) | (blocks == -1)).all()
-        result = result[groups, torch.arange(m)].where(groups[:, None] >= 0, torch.nan)[None]
+        assert ((blocks == blocks.amax(1, keepdim=True)) | (blocks == -1)).all()
+        result = result[groups, torch.arange(m)][None]
     elif call.grouping == "masked":
         counts = view(group_rows, torch.int32, (batch, 1, 1), (1, 1, 1))
         result = result.where(torch.arange(m)[:, None] < counts, torch.nan)
 
-    if bias:
-        result += view(bias, out_dtype, (n,), (1,))
     for name in set(steps) & set(ACTIVATIONS):
         result = ACTIVATIONS[name](result)
     if call.beta:
         added = matrices(c, out_dtype, result.shape, "row", call.ldc, call.c_batch_stride)
         result += call.beta * added
+    if call.grouping == "contiguous":
+        result = result.where(groups[:, None] >= 0, 0)
     assert count == 1 or call.d_batch_stride >= result.shape[2]
     matrices(d, out_dtype, result.shape, "row", call.ldd, call.d_batch_stride).copy_(result)
