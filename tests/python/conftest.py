@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import tempfile
@@ -39,5 +40,6 @@ def device(request):
     if request.param == "cpu":
         request.getfixturevalue("emulated")
     torch.manual_seed(0)
-    with torch.device(request.param):
+    # A default device is a mode, so only the CPU's calls skip the dispatcher.
+    with torch.device("cuda") if request.param == "cuda" else contextlib.nullcontext():
         yield request.param

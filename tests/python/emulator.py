@@ -13,6 +13,7 @@ import tilewise
 from tilewise import _core
 from tilewise._select import GemmOptions
 from tilewise._torch import launch, runtime
+from tilewise._torch.call import FP8_TYPES
 
 ACTIVATIONS = {
     "relu": functional.relu,
@@ -33,7 +34,9 @@ def install(monkeypatch):
         def __init__(self, **arguments):
             real(**{k: v for k, v in arguments.items() if "m" not in arguments or k not in NOT_YET})
             # The selector takes operands as packed, which FP8 ones of any k need not be.
-            if "m" in arguments and (arguments["scaling"] == "none" or arguments["k"] % 16 == 0):
+            if "m" in arguments and (
+                arguments["dtype"] not in FP8_TYPES or arguments["k"] % 16 == 0
+            ):
                 known = {"m", "n", "k", *GemmOptions.__annotations__} & set(arguments)
                 tilewise.select(**{name: arguments[name] for name in known}, device="h100")
             self.call = SimpleNamespace(**{"beta": 0, "bias_batch_stride": 0, **arguments})

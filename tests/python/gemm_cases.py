@@ -143,7 +143,7 @@ def _random_form(rng, path):
     scaling = rng.choice(["none", *["tensor", "row", "block"] * 2]) if size == 1 else "none"
     a_layout, b_layout = rng.choices(["row", "col"], k=2) if size == 2 else ("row", "col")
     may_be_unaligned = "d" if scaling == "block" else "abd"
-    if activation == "swiglu" and path == "native":
+    if activation == "swiglu" and path != "portable":
         b_layout, may_be_unaligned = "col", may_be_unaligned.replace("b", "")
     return Form(
         dtype,

@@ -1,6 +1,7 @@
 """Operands and comparisons for the PyTorch tests."""
 
 import torch
+from torch import nn
 
 E4M3 = torch.float8_e4m3fn
 
@@ -20,7 +21,7 @@ def dequantised(values, block_scales, block_rows):
 
 
 def random_view(rng, shape, dtype=torch.bfloat16):
-    """Random values, whose dimensions lie in any order, and may be cut or repeated."""
+    """Random values, whose dimensions lie in any order, and may be cut, repeated or negated."""
     order = list(range(len(shape)))
     if rng.random() < 0.5:
         rng.shuffle(order)
@@ -37,7 +38,9 @@ def random_view(rng, shape, dtype=torch.bfloat16):
     ]
     stored = randn(*[spans[axis][0] for axis in order], dtype=dtype)
     stored = stored.permute([order.index(axis) for axis in range(len(shape))])
-    return stored[tuple(part for _, part in spans)].expand(shape)
+    view = stored[tuple(part for _, part in spans)].expand(shape)
+    # As the imaginary part of a conjugate is.
+    return view._neg_view() if dtype.itemsize > 1 and rng.random() < 0.1 else view
 
 
 def assert_close(actual, exact, dtype=torch.bfloat16, tolerance=0.01):
@@ -46,3 +49,7 @@ def assert_close(actual, exact, dtype=torch.bfloat16, tolerance=0.01):
     if exact.numel():
         bound = tolerance * exact.abs().max().item()
         torch.testing.assert_close(actual.double(), exact.double(), rtol=0, atol=bound)
+
+
+def small_model(dtype=torch.bfloat16):
+    return nn.Sequential(nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 16, bias=False)).to(dtype)

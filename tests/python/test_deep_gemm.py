@@ -1,8 +1,11 @@
+import itertools
+import math
+
 import pytest
 
 torch = pytest.importorskip("torch")
 
-from tensors import assert_close, dequantised, randn
+from tensors import E4M3, assert_close, dequantised, randn
 
 import tilewise.deep_gemm as deep_gemm
 
@@ -58,6 +61,38 @@ def test_accumulates_in_float32(device, kind):
     assert_close(d, c + 1.5 * exact_a @ exact_b.T, torch.float32, 0.002)
 
 
+def test_numbers_given_as_tensors_are_read_at_each_call(emulated):
+    a, d, alpha, sms = randn(8, 16), randn(8, 8), torch.ones(()), torch.tensor(100)
+    deep_gemm.set_num_sms(sms)
+    for value in (2, 3):
+        sms.fill_(value)
+        deep_gemm.bf16_gemm_nt(a, a, d, alpha=alpha.fill_(value))
+        assert_close(d, value * a.double() @ a.double().T)
+    assert deep_gemm.get_num_sms() == 100
+
+
+@pytest.mark.parametrize("use_ue8m0", [False, True])
+@pytest.mark.parametrize("block_rows", [1, 128])
+def test_casts_round_as_deep_gemm_does(block_rows, use_ue8m0):
+    """It multiplies by the scale's reciprocal, and takes the next power of two exactly."""
+    torch.manual_seed(0)
+    x = randn(130, 300).float()
+    x[0, 0], x[0, 128], x[128:, 256:] = 448 * 64, 448 * 64 * (1 + 2**-22), 0
+    cast = deep_gemm.per_token_cast_to_fp8 if block_rows == 1 else deep_gemm.per_block_cast_to_fp8
+    values, scales = cast(x, use_ue8m0)
+    for row, column in itertools.product(*map(range, scales.shape)):
+        block = (
+            slice(row * block_rows, (row + 1) * block_rows),
+            slice(128 * column, 128 * column + 128),
+        )
+        scale = x[block].abs().max().clamp(min=1e-4) / 448
+        if use_ue8m0:
+            scale = torch.tensor(2.0 ** math.ceil(math.log2(scale.item())))
+        assert scales[row, column] == scale
+        assert torch.equal(values[block].float(), (x[block] * (1 / scale)).to(E4M3).float())
+    assert not use_ue8m0 or scales[0, :2].tolist() == [64, 128]
+
+
 def test_takes_scales_laid_out_for_tma(device):
     ((a, scales), exact_a), (b, exact_b) = operand("fp8", (37, K), 1), operand("fp8", (N, K), 128)
     aligned = deep_gemm.get_mn_major_tma_aligned_tensor(scales)
@@ -83,7 +118,7 @@ def test_contiguous_groups(device, kind):
         lambda d: nn(a, transposed(b), d, grouped_layout=layout),
     ):
         call(d := randn(320, N))
-        assert_close(d[layout >= 0], exact[layout >= 0])
+        assert_close(d, exact * (layout >= 0)[:, None])
 
 
 @pytest.mark.parametrize("kind", ["bf16", "fp8"])

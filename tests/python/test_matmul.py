@@ -25,7 +25,7 @@ def random_shapes(rng):
 
 
 def seeds(device, count):
-    """A GPU compiles a kernel for most cases, so it gets fewer."""
+    """A GPU compiles kernels for many cases, so it gets fewer."""
     return range(count if device == "cpu" else count // 20)
 
 
@@ -57,6 +57,26 @@ def test_the_result_may_overwrite_an_operand(device):
     exact = a.double() @ b.double()
     assert_close(tilewise.matmul(a, b, out=a), exact)
     assert a._version == 1
+
+
+def test_an_empty_output_is_resized(device):
+    a, b = randn(2, 8, 16), randn(16, 24)
+    for multiply in (tilewise.matmul, torch.compile(tilewise.matmul, backend="eager")):
+        out = randn(0)
+        assert multiply(a, b, out=out) is out
+        assert_close(out, a.double() @ b.double())
+        with pytest.raises(RuntimeError, match="the output to have the same dtype"):
+            multiply(a, b, out=torch.empty(0))
+
+
+def test_a_negated_view_does_not_follow_its_twin_s_plan(emulated):
+    given = [randn(8, 16), randn(24, 16), randn(24), randn(8, 24)]
+    for negated in (None, 0, 1, 2, 3):
+        x, weight, bias, residual = (
+            t._neg_view() if i == negated else t for i, t in enumerate(given)
+        )
+        exact = x.double() @ weight.double().T + bias + residual
+        assert_close(tilewise.linear(x, weight, bias, residual=residual), exact)
 
 
 def test_gradients_are_those_of_torch(device):
@@ -190,6 +210,7 @@ def grouped_case(kind):
     first_rows, group_rows = tilewise.pad_groups(counts, 32)
     assert first_rows == [0, 32, 32, 96]
     group_rows = group_rows.to(counts.device)
+    group_rows[[1, 32, 40, 41, 127]] = -1  # Dropped tokens.
     real = group_rows >= 0
     return (128,), {"group_rows": group_rows, "alignment": 32}, real, group_rows[real]
 
@@ -203,6 +224,7 @@ def test_groups_and_their_gradients(device, kind):
     exact = (doubles[0][real][:, None] @ doubles[1][groups])[:, 0]
     result = tilewise.grouped_matmul(a, b, **arguments)
     assert_close(result[real], exact)
+    assert kind == "masked" or not result[~real].any()
     grad = randn(*rows, 24).where(real[..., None], torch.nan)
     result.backward(grad)
     exact.backward(grad[real].double())

@@ -1,10 +1,7 @@
-"""The PyTorch functions inside models, compilers, graphs and streams."""
+"""The PyTorch functions under compilers, tracers and modes."""
 
-import copy
-import pickle
 import subprocess
 import sys
-import threading
 
 import pytest
 
@@ -12,13 +9,13 @@ import tilewise
 
 torch = pytest.importorskip("torch")
 
-from tensors import E4M3, assert_close, randn, scales
-from torch import nn
+from tensors import E4M3, assert_close, randn, scales, small_model
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
 
-
-def small_model(dtype=torch.bfloat16):
-    return nn.Sequential(nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 16, bias=False)).to(dtype)
+import tilewise.deep_gemm as deep_gemm
 
 
 @pytest.mark.parametrize("name", ["matmul", "linear", "scaled_matmul", "grouped_matmul"])
@@ -95,115 +92,72 @@ def test_modes_transforms_and_tracers_see_the_operator(emulated):
     assert torch.equal(program.module()(x), model(x))
 
 
-def test_has_second_derivatives(emulated):
-    def penalty(multiply, a, b):
-        (grad,) = torch.autograd.grad(multiply(a, b).square().sum(), a, create_graph=True)
-        return torch.autograd.grad(grad.square().sum(), b)[0]
-
-    a, b = randn(4, 16, requires_grad=True), randn(16, 8, requires_grad=True)
-    assert_close(penalty(tilewise.matmul, a, b), penalty(torch.matmul, a, b), tolerance=0.03)
+def into_new(gemm, a, b):
+    d = a.new_empty(a.shape[0], b.shape[0])
+    gemm(a, b, d)
+    return d
 
 
-def test_a_frozen_layer_keeps_no_activations(emulated):
-    x, weight = randn(4, 16, requires_grad=True), randn(16, 16)
-    hidden = x * 1
-    result = tilewise.linear(hidden, weight, residual=hidden)
-    hidden.zero_()  # Autograd would object if it had kept this.
-    result.sum().backward()
-    assert_close(x.grad, weight.double().sum(0).expand(4, 16) + 1)
+def scaled(a, b):
+    return tilewise.scaled_matmul(a.to(E4M3), b.to(E4M3).T, torch.ones(()), torch.ones(()))
 
 
-def test_fp8_has_no_gradient(emulated):
-    a = randn(16, 16, dtype=E4M3)
-    result = tilewise.scaled_matmul(a, a.T, scales().requires_grad_(), scales())
-    with pytest.raises(RuntimeError, match="has no gradient"):
-        result.sum().backward()
+# Each is a @ b.T.
+PRODUCTS = {
+    "matmul": lambda a, b: tilewise.matmul(a, b.T),
+    "matmul out": lambda a, b: into_new(lambda a, b, d: tilewise.matmul(a, b.T, out=d), a, b),
+    "linear": tilewise.linear,
+    "scaled_matmul": scaled,
+    "grouped_matmul": lambda a, b: tilewise.grouped_matmul(
+        a, b.T[None], torch.zeros(8, dtype=torch.int32), alignment=8
+    ),
+    "deep_gemm": lambda a, b: into_new(deep_gemm.bf16_gemm_nt, a, b),
+}
 
 
-def test_swapped_layers_keep_their_parameters_and_hooks(device):
-    stock, x = small_model(), randn(2, 5, 32)
-    model = copy.deepcopy(stock)
-    weight, hooked = model[0].weight, []
-    model[0].register_forward_hook(lambda *_: hooked.append(True))
-    assert tilewise.swap_linear(model, constant_weights=True) == 2
-    with torch.inference_mode():
-        for _ in range(2):
-            assert_close(model(x), stock(x), tolerance=0.02)
-    assert model[0].weight is weight
-    assert hooked == [True, True]
-    assert model.state_dict().keys() == stock.state_dict().keys()
-    assert pickle.loads(pickle.dumps(model[2])).constant_weight
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_every_function_is_seen_traced_and_counted(emulated, name):
+    seen = []
+
+    class Recorder(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(str(function))
+            return function(*args, **(kwargs or {}))
+
+    product, a, b = PRODUCTS[name], randn(8, 32), randn(16, 32)
+    expected = product(a, b)
+    with Recorder():
+        assert torch.equal(product(a, b), expected)
+    assert [each for each in seen if "tilewise" in each] == [f"tilewise.{name.split()[0]}"]
+    for pre_dispatch in (False, True):
+        traced = make_fx(lambda a, b: product(a, b), pre_dispatch=pre_dispatch)(a * 2, b * 0)
+        assert torch.equal(traced(a, b), expected)
+    for is_inference in (False, True):
+        with torch.inference_mode(is_inference), FlopCounterMode(display=False) as counter:
+            product(a, b)
+        assert counter.get_total_flops() == 2 * 8 * 16 * 32
 
 
-def test_swapped_layers_follow_autocast_and_leave_float32_to_torch(device):
-    stock, x = small_model(torch.float32), randn(5, 32, dtype=torch.float32)
-    model = copy.deepcopy(stock)
+def test_a_swapped_model_counts_as_many_flops_as_before(emulated):
+    def flops():
+        with FlopCounterMode(display=False) as counter:
+            model(randn(3, 5, 32)).sum().backward()
+        return counter.get_total_flops()
+
+    model = small_model()
+    stock = flops()
     tilewise.swap_linear(model)
-    assert torch.equal(model(x), stock(x))
-    with torch.autocast(device, torch.bfloat16):
-        results = [model(x), stock(x)]
-    assert "tilewise" in results[0].grad_fn.name()
-    assert_close(*results, tolerance=0.02)
-    sum(results).sum().backward()
-    assert_close(model[0].weight.grad, stock[0].weight.grad, torch.float32, 0.03)
+    assert flops() == stock > 0
 
 
-def test_subclasses_are_not_swapped():
-    assert tilewise.swap_linear(nn.TransformerEncoderLayer(16, 2)) == 2
-
-
-@pytest.mark.gpu
-def test_a_graph_captures_even_a_first_call():
-    x, weight = randn(7, 136).cuda(), randn(72, 136).cuda()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        first = tilewise.linear(x, weight, activation="relu", constant_weight=True)
-        second = tilewise.matmul(first, weight)
-    for _ in range(2):
-        x.normal_()
-        graph.replay()
-        assert_close(first, (x.double() @ weight.double().T).relu())
-        assert_close(second, first.double() @ weight.double())
-
-
-@pytest.mark.gpu
-def test_runs_on_the_current_stream_of_any_thread_and_gpu():
-    gpu = torch.cuda.device_count() - 1
-    a, b = torch.zeros(64, 64, dtype=torch.bfloat16, device=gpu), randn(64, 64).to(gpu)
-    results = [tilewise.matmul(a, b)]
-    torch.cuda.synchronize(gpu)
-
-    def work():
-        results.append(tilewise.matmul(b, b))
-        with torch.cuda.stream(torch.cuda.Stream(gpu)):
-            torch.cuda._sleep(50_000_000)
-            results.append(tilewise.matmul(a.fill_(1), b))
-
-    thread = threading.Thread(target=work)
-    thread.start()
-    thread.join()
-    torch.cuda.synchronize(gpu)
-    assert_close(results[1], b.double() @ b.double())
-    assert_close(results[2], a.double() @ b.double())
-
-
-@pytest.mark.gpu
-def test_batch_invariant_rows_do_not_depend_on_their_company():
-    x, weight = randn(300, 2048).cuda(), randn(512, 2048).cuda()
-    previous = tilewise.configure(batch_invariant=True)
-    try:
-        assert torch.equal(tilewise.linear(x[:1], weight), tilewise.linear(x, weight)[:1])
-    finally:
-        tilewise.configure(**previous)
-
-
-@pytest.mark.gpu
-def test_runs_while_its_kernel_compiles_in_the_background():
-    x, weight = randn(33, 520).cuda().half(), randn(264, 520).cuda().half()
-    previous = tilewise.configure(compile="background")
-    try:
-        for _ in range(2):
-            result = tilewise.linear(x, weight, activation="relu")
-            assert_close(result, (x.double() @ weight.double().T).relu(), torch.float16)
-    finally:
-        tilewise.configure(**previous)
+def test_vmap_maps_any_argument(emulated):
+    x, weight, bias = randn(4, 3, 16), randn(3, 8, 16), randn(3, 8)
+    for axes in ((1, None, None), (None, 0, None), (None, None, 0), (1, 0, 0)):
+        given = [t[:, 0] if t is x else t[0] for t in (x, weight, bias)]
+        given = [
+            one if axis is None else t
+            for one, t, axis in zip(given, (x, weight, bias), axes, strict=True)
+        ]
+        exact = torch.vmap(torch.nn.functional.linear, axes)(*(t.double() for t in given))
+        assert_close(torch.vmap(tilewise.linear, axes)(*given), exact)
+    assert [run.m for run in emulated[:2]] == [12, 4]

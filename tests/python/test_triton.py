@@ -108,6 +108,11 @@ def test_no_tensor_outlives_its_call():
     assert watched() is None
 
 
+def test_a_key_that_is_no_argument_is_refused():
+    with pytest.raises(tilewise.InputError, match=r"key has 'm', but .* are a, b, c, M, N, K"):
+        tilewise.triton.autotune([SKINNY, LARGE], ["m", "N", "K"])(Kernel())
+
+
 def test_tritons_hooks_still_run():
     seen = []
     hooked = config(64, 64, pre_hook=lambda named: seen.append(named["M"]))

@@ -1,12 +1,15 @@
 """GEMMs on PyTorch's tensors. Each module uses only those above it.
 
-runtime    what is asked of PyTorch's CUDA side
-call       what a call consists of, and whether it is valid
-layout     its views and broadcasts, as the C++ library's problem and strides
-launch     running it, and repeating it quickly
-operators  the registered operators and their gradients
-functions  the public functions, which choose between those two
-modules    nn.Linear
+runtime      what is asked of PyTorch's CUDA side
+call         what a call consists of, and whether it is valid
+layout       its views and broadcasts, as the C++ library's problem and strides
+launch       planning it once, and running it quickly
+flops        the operators' costs, for PyTorch's counter
+derivatives  their gradients and tangents
+operators    the registered operators
+functions    the public functions, which choose between a launch and an operator
+sharded      a linear layer's part in tensor parallelism
+modules      nn.Linear
 """
 
 from tilewise._torch.functions import grouped_matmul, linear, matmul, pad_groups, scaled_matmul

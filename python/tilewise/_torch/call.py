@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from tilewise._core import InputError
 from tilewise._torch import runtime
@@ -14,7 +15,12 @@ from tilewise._torch import runtime
 SCALE_BLOCK = 128
 FP8_TYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
 PLAIN_TYPES = (torch.bfloat16, torch.float16, torch.float32)
-ACTIVATIONS = ("relu", "gelu", "silu", "swiglu")
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": functional.relu,
+    "gelu": lambda x: functional.gelu(x, approximate="tanh"),
+    "silu": functional.silu,
+    "swiglu": lambda x: functional.silu(x.chunk(2, -1)[0]) * x.chunk(2, -1)[1],
+}
 
 
 class Form(NamedTuple):
@@ -45,6 +51,9 @@ class Extras(NamedTuple):
     group_rows: Tensor | None = None
 
 
+NO_EXTRAS = Extras()
+
+
 class Call(NamedTuple):
     """A valid call. `a` is (..., m, k) and `b` is (..., n, k), and their scales lie likewise."""
 
@@ -64,10 +73,9 @@ class Call(NamedTuple):
 
 
 def checked_call(
-    form: Form, a: Tensor, b: Tensor, extras: Extras | None = None, out: Tensor | None = None
+    form: Form, a: Tensor, b: Tensor, extras: Extras = NO_EXTRAS, out: Tensor | None = None
 ) -> Call:
     """Raises InputError, which is the RuntimeError that PyTorch's own operators raise."""
-    extras = extras or Extras()
     try:
         _check_devices({"a": a, "b": b, "out": out, **extras._asdict()})
         call = _normalised(form, a, b, extras, _result_type(form, a, b, extras))
@@ -136,7 +144,7 @@ def _normalised(form: Form, a: Tensor, b: Tensor, extras: Extras, dtype: torch.d
 
     m, n = left.shape[-2], right.shape[-2]
     if form.activation not in (None, *ACTIVATIONS):
-        _refuse(f"the activation is {form.activation!r}; expected one of {ACTIVATIONS} or None")
+        _refuse(f"the activation is {form.activation!r}; expected one of {(*ACTIVATIONS, None)}")
     if form.activation == "swiglu":
         if n % 16 != 0:
             _refuse(f"swiglu needs [gate | up], each a multiple of 8 features, but there are {n}")

@@ -10,15 +10,17 @@ from torch import Tensor
 from torch._C import (
     _are_functorch_transforms_active,
     _is_any_autocast_enabled,
+    _is_torch_function_mode_enabled,
     _is_tracing,
     _len_torch_dispatch_stack,
 )
+from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
-from torch.nn import functional
 
 from tilewise import _core
 from tilewise._torch import runtime
 from tilewise._torch.call import checked_call
+from tilewise._torch.flops import inform_flop_counters
 from tilewise._torch.launch import run
 from tilewise._torch.operators import MATMUL, grouped_call, linear_call, ops, scaled_call
 
@@ -28,8 +30,11 @@ _ORDINARY = (Tensor, torch.nn.Parameter)
 
 
 def is_unobserved(a: Tensor, b: Tensor, *optional: Tensor | None) -> bool:
-    """Whether no compiler, mode, transform, subclass or gradient takes part in a call."""
+    """Whether no compiler, mode, transform, subclass or derivative takes part in a call."""
     if is_dynamo_compiling():
+        return False
+    if _len_torch_dispatch_stack():
+        inform_flop_counters()
         return False
     if type(a) not in _ORDINARY or type(b) not in _ORDINARY:
         require_tensors(a, b)
@@ -43,7 +48,8 @@ def is_unobserved(a: Tensor, b: Tensor, *optional: Tensor | None) -> bool:
             needs_gradient = needs_gradient or tensor.requires_grad
     return not (
         (needs_gradient and torch.is_grad_enabled())
-        or _len_torch_dispatch_stack()
+        or forward_ad._current_level >= 0
+        or _is_torch_function_mode_enabled()
         or _are_functorch_transforms_active()
         or _is_tracing()
     )
@@ -56,8 +62,9 @@ def require_tensors(*values: object) -> None:
             raise TypeError(f"expected a torch.Tensor, not {type(value).__name__}")
 
 
-def _needs_gradient(*tensors: Tensor | None) -> bool:
-    return bool(torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors))
+def number(value: Any) -> Any:
+    """A tensor given for a number may change later, so no plan may remember it."""
+    return value.item() if isinstance(value, Tensor) else value
 
 
 def _autocast(*tensors: Any) -> Sequence[Any]:
@@ -69,7 +76,7 @@ def _autocast(*tensors: Any) -> Sequence[Any]:
 
 
 def matmul(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """As `torch.matmul`, with its vectors, batches and broadcasting."""
+    """As `torch.matmul`, with its vectors, batches and broadcasting. An empty `out` is resized."""
     if out is not None:
         return _matmul_into(a, b, out)
     if _is_any_autocast_enabled():
@@ -78,20 +85,24 @@ def matmul(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def _matmul_into(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
-    if is_unobserved(a, b, out):
+    if is_unobserved(a, b, out) and out.numel():
         memory = out.untyped_storage()
         if memory is not a.untyped_storage() and memory is not b.untyped_storage():
             run(MATMUL, a, b, out=out)
             torch.autograd.graph.increment_version(out)
             return out
-    if _needs_gradient(a, b, out):
+    if torch.is_grad_enabled() and any(x.requires_grad for x in (a, b, out)):
         raise _core.InputError(
             "tilewise.matmul: out= doesn't support automatic differentiation, but one of the "
             "arguments requires grad"
         )
-    if not is_dynamo_compiling():
-        checked_call(MATMUL, a, b, out=out)
-    return out.copy_(ops.matmul(a, b))
+    result = ops.matmul(a, b)
+    is_alike = out.dtype == result.dtype and out.device == result.device
+    if is_alike and out.numel() == 0 and out.shape != result.shape:
+        out.resize_(result.shape)
+    if not is_alike or out.shape != result.shape:
+        torch.compiler.disable(checked_call)(MATMUL, a, b, out=out)  # It says what is wrong.
+    return out.copy_(result)
 
 
 def linear(
@@ -119,23 +130,7 @@ def linear(
             return residual + linear(x, weight, bias, activation=activation)
     if is_unobserved(x, weight, bias, residual):
         return run(*linear_call(x, weight, bias, residual, activation, constant_weight))
-    if activation in _ACTIVATIONS and _needs_gradient(x, weight, bias, residual):
-        result = _ACTIVATIONS[activation](ops.linear(x, weight, bias, None, None, constant_weight))
-        return result if residual is None else result + residual
     return ops.linear(x, weight, bias, residual, activation, constant_weight)
-
-
-def _swiglu(both: Tensor) -> Tensor:
-    gate, up = both.chunk(2, dim=-1)
-    return functional.silu(gate) * up
-
-
-_ACTIVATIONS: dict[str | None, Any] = {
-    "relu": functional.relu,
-    "gelu": lambda x: functional.gelu(x, approximate="tanh"),
-    "silu": functional.silu,
-    "swiglu": _swiglu,
-}
 
 
 def scaled_matmul(
@@ -176,13 +171,14 @@ def grouped_matmul(
     at a multiple of `alignment`: see `pad_groups`. If `a` is (groups, m, k), it holds each group's
     count of real rows, and `expected_m` may say what is usual. It is int32, and on the GPU.
 
-    Rows of the result that aren't real are undefined. FP8 takes scales as in `scaled_matmul`.
+    Padding rows of the result are zeros, and rows past a group's count are undefined. FP8 takes
+    scales as in `scaled_matmul`.
     """
     if not isinstance(group_rows, Tensor):
         require_tensors(group_rows)
     if _is_any_autocast_enabled():
         a, b = _autocast(a, b)
-    arguments = (a, b, group_rows, a_scales, b_scales, alignment, expected_m)
+    arguments = (a, b, group_rows, a_scales, b_scales, number(alignment), number(expected_m))
     if is_unobserved(a, b, group_rows, a_scales, b_scales):
         return run(*grouped_call(*arguments))
     return ops.grouped_matmul(*arguments)

@@ -1,4 +1,4 @@
-"""Runs a call on the current stream. The first of its kind leaves a plan for the next ones."""
+"""Runs a call on the current stream, by the plan that is made for the first of its kind."""
 
 from __future__ import annotations
 
@@ -9,32 +9,30 @@ from torch import Tensor
 
 from tilewise import _core
 from tilewise._torch import runtime
-from tilewise._torch.call import Extras, Form, checked_call, require_tf32
-from tilewise._torch.layout import ROW_ALIGNMENT, arrange, is_packed, packed
+from tilewise._torch.call import NO_EXTRAS, Call, Extras, Form, checked_call, require_tf32
+from tilewise._torch.layout import ROW_ALIGNMENT, Copy, arrange
 
 _MOST_PLANS = 1 << 14
 _CUBLASLT_WORKSPACE_BYTES = 32 << 20
-_NO_EXTRAS = Extras()
+# In the order that `Gemm.run` takes their addresses.
+_TENSORS = ("d", "a", "b", "bias", "c", "a_scales", "b_scales", "group_rows")
 
 
-class _Plan(NamedTuple):
-    gemm: _core.Gemm
-    gpu: int
+class Plan(NamedTuple):
+    # Both are None if the result has no values to compute.
+    gemm: Any
+    gpu: int | None
+    # The result's.
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: torch.dtype
     is_tf32: bool
-    workspace_bytes: int
+    # With their places among the tensors.
+    copies: tuple[tuple[int, Copy], ...] = ()
+    workspace_bytes: int = 0
 
 
-class _Repack(NamedTuple):
-    """The plan for operands that have to be copied: which ones. The copies have their own."""
-
-    a: bool
-    b: bool
-
-
-_plans: dict[tuple[Any, ...], _Plan | _Repack] = {}
+_plans: dict[tuple[Any, ...], Plan] = {}
 _settings: dict[str, Any] = {
     "batch_invariant": False,
     "sms": 0,
@@ -48,7 +46,7 @@ def configure(
     batch_invariant: bool | None = None,
     sms: int | None = None,
     use_tuned: bool | None = None,
-    compile: Literal["wait", "background", "never"] | None = None,
+    compile: Literal["auto", "wait", "background", "never"] | None = None,
 ) -> dict[str, Any]:
     """Changes these settings for all threads, and returns all four as they were.
 
@@ -56,7 +54,7 @@ def configure(
         batch_invariant: Makes each row of a result bitwise the same, whatever rows come with it.
         sms: The most SMs to occupy; 0 for all.
         use_tuned: Whether a winner saved by `tilewise tune --gemm` overrides the selector.
-        compile: What to do about a kernel that is not in the cache.
+        compile: Which kernels may run, and what to do about one that is not compiled.
     """
     global _settings, _plans
     given = zip(_settings, (batch_invariant, sms, use_tuned, compile), strict=True)
@@ -66,23 +64,51 @@ def configure(
     return dict(previous)
 
 
+def make_plan(call: Call, result: Tensor, gpu: int | None) -> Plan:
+    """It reads no values, so meta tensors may stand in for those on `gpu`."""
+    of_result = call.shape, result.stride(), call.dtype, call.a.dtype == torch.float32
+    if gpu is None or result.numel() == 0:
+        return Plan(None, None, *of_result)
+    settings = _settings
+    never_hands_over = settings["compile"] in ("auto", "wait") and runtime.is_hopper(gpu)
+    workspace_bytes = 0 if never_hands_over else _CUBLASLT_WORKSPACE_BYTES
+    arguments, copies = arrange(call, result)
+    arguments |= settings | dict(call.form.constraints)
+    gemm = _core.Gemm(**arguments, gpu=gpu, workspace_bytes=workspace_bytes)
+    placed = tuple((_TENSORS.index(name), copy) for name, copy in copies.items())
+    return Plan(gemm, gpu, *of_result, placed, workspace_bytes)
+
+
 def run(
-    form: Form, a: Tensor, b: Tensor, extras: Extras = _NO_EXTRAS, out: Tensor | None = None
+    form: Form, a: Tensor, b: Tensor, extras: Extras = NO_EXTRAS, out: Tensor | None = None
 ) -> Tensor:
     """Every line here is part of each call's host time."""
     key: tuple[Any, ...]
-    key = (form, a.shape, a.stride(), a.dtype, a.device, b.shape, b.stride(), b.dtype, b.device)
-    if extras is not _NO_EXTRAS or out is not None:
-        key += tuple(
-            [t if t is None else (t.shape, t.stride(), t.dtype, t.device) for t in (*extras, out)]
-        )
-    plan = _plans.get(key)
-    if plan is None:
-        return _run_unplanned(key, form, a, b, extras, out)
-    if isinstance(plan, _Repack):
-        return _run_repacked(plan, form, a, b, extras, out)
+    try:
+        a_address, b_address = a.data_ptr(), b.data_ptr()
+        key = (
+            form,
+            a.shape, a.stride(), a.dtype, a.device, a.is_neg(), a_address % ROW_ALIGNMENT,
+            b.shape, b.stride(), b.dtype, b.device, b.is_neg(), b_address % ROW_ALIGNMENT,
+        )  # fmt: skip
+        if extras is not NO_EXTRAS or out is not None:
+            for place, t in enumerate((*extras, out)):
+                if t is not None:
+                    key += (place, t.shape, t.stride(), t.dtype, t.device, t.is_neg())
+    except RuntimeError:
+        checked_call(form, a, b, extras, out)  # It says which tensor has no address or strides.
+        raise
 
-    gemm, gpu, shape, strides, dtype, is_tf32, workspace_bytes = plan
+    plans = _plans  # Read before the settings, so that a plan made with old ones joins the old.
+    plan = plans.get(key)
+    if plan is None:
+        call = checked_call(form, a, b, extras, out)
+        out = call.new_result() if out is None else out
+        if len(plans) >= _MOST_PLANS:
+            plans.clear()
+        plan = plans[key] = make_plan(call, out, None if a.is_meta else a.get_device())
+
+    gemm, gpu, shape, strides, dtype, is_tf32, copies, workspace_bytes = plan
     if is_tf32:
         require_tf32(form)
     if out is None:
@@ -90,75 +116,23 @@ def run(
             out = runtime.empty_on_current_gpu(shape, strides, dtype)
         else:
             out = a.new_empty(shape, dtype=dtype)
-    if extras is _NO_EXTRAS and not workspace_bytes:
-        stream = runtime.current_stream(gpu)
-        gemm.run(stream, out.data_ptr(), a.data_ptr(), b.data_ptr(), 0, 0, 0, 0, 0, 0)
-    elif extras.a_scales is not None and not _start_aligned(a, b):
-        _run_unplanned(key, form, a, b, extras, out)
-    else:
-        _launch(plan, out, a, b, extras)
+    if gpu is None:
+        return out
+    stream = runtime.current_stream(gpu)
+    if extras is NO_EXTRAS and not (copies or workspace_bytes):
+        gemm.run(stream, out.data_ptr(), a_address, b_address, 0, 0, 0, 0, 0, 0)
+        return out
+
+    workspace = a.new_empty(workspace_bytes, dtype=torch.uint8) if workspace_bytes else None
+    tensors: list[Any] = [out, a, b, *extras, workspace]
+    for place, (size, view_strides, buffer_strides) in copies:
+        view = tensors[place].as_strided(size, view_strides)
+        buffer = tensors[place] = view.new_empty_strided(size, buffer_strides)
+        if place == 0:
+            result_view = view
+        else:
+            buffer.copy_(view)
+    gemm.run(stream, *[0 if t is None else t.data_ptr() for t in tensors])
+    if tensors[0] is not out:
+        result_view.copy_(tensors[0])
     return out
-
-
-def _launch(plan: _Plan, d: Tensor, a: Tensor, b: Tensor, extras: Extras) -> None:
-    size = plan.workspace_bytes
-    workspace = a.new_empty(size, dtype=torch.uint8) if size else None
-    plan.gemm.run(runtime.current_stream(plan.gpu), *_addresses(d, a, b, *extras, workspace))
-
-
-def _start_aligned(a: Tensor, b: Tensor) -> bool:
-    """It is the one thing that a plan's key doesn't settle."""
-    return not (a.data_ptr() | b.data_ptr()) % ROW_ALIGNMENT
-
-
-def _addresses(*tensors: Tensor | None) -> list[int]:
-    return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
-
-
-def _run_repacked(
-    repack: _Repack, form: Form, a: Tensor, b: Tensor, extras: Extras, out: Tensor | None
-) -> Tensor:
-    if repack.a:
-        a = packed(a, k_is_last=not form.a_transposed)
-    if repack.b:
-        b = packed(b, k_is_last=form.b_transposed)
-        form = form._replace(constant_b=False)
-    return run(form, a, b, extras, out)
-
-
-def _run_unplanned(
-    key: tuple[Any, ...], form: Form, a: Tensor, b: Tensor, extras: Extras, out: Tensor | None
-) -> Tensor:
-    plans = _plans  # Read first, so that a plan made with old settings joins the old plans.
-    settings = _settings
-    if len(plans) >= _MOST_PLANS:
-        plans.clear()
-    call = checked_call(form, a, b, extras, out)
-    is_tf32 = a.dtype == torch.float32
-    if is_tf32:
-        require_tf32(form)
-    result = call.new_result() if out is None else out
-    if result.numel() == 0 or result.is_meta:
-        return result
-
-    used = arrange(call, result)
-    repack = _Repack(
-        used.a.data_ptr() != a.data_ptr() and not is_packed(a, not form.a_transposed),
-        used.b.data_ptr() != b.data_ptr() and not is_packed(b, form.b_transposed),
-    )
-    if any(repack) and _start_aligned(a, b):
-        plans[key] = repack
-        return _run_repacked(repack, form, a, b, extras, out)
-
-    gpu = a.get_device()
-    may_hand_over = settings["compile"] != "wait" or not runtime.is_hopper(gpu)
-    workspace_bytes = _CUBLASLT_WORKSPACE_BYTES if may_hand_over else 0
-    arguments = settings | used.arguments | dict(form.constraints)
-    gemm = _core.Gemm(**arguments, gpu=gpu, workspace_bytes=workspace_bytes)
-    plan = _Plan(gemm, gpu, call.shape, result.stride(), call.dtype, is_tf32, workspace_bytes)
-    _launch(plan, used.d, used.a, used.b, used.extras)
-    if used.d.data_ptr() != result.data_ptr():
-        result.copy_(used.d.reshape(call.shape))
-    elif _addresses(a, b, *extras) == _addresses(used.a, used.b, *used.extras):
-        plans[key] = plan
-    return result

@@ -1,124 +1,107 @@
 """Puts a call in the C++ library's terms: one batch of row- or column-major matrices.
 
-A tensor is copied only if no view of it has that form, or to align its rows.
+A tensor is copied only if no view of it has that form, if it is negated, or to align its rows.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-from tilewise._torch.call import Call, Extras
+from tilewise._torch.call import Call
 
 ROW_ALIGNMENT = 16
 _PRODUCTS_WORTH_A_COPY = 1 << 33
 _REUSE_WORTH_A_COPY = 512
 
-
-class Arrangement(NamedTuple):
-    """The arguments of `_core.Gemm`, and the tensors whose addresses its `run` takes."""
-
-    arguments: dict[str, Any]
-    d: Tensor
-    a: Tensor
-    b: Tensor
-    extras: Extras
+# What the library needs of a tensor's matrices, from the least to the most.
+Need = Literal["strides", "rows", "aligned rows", "disjoint rows"]
 
 
-def arrange(call: Call, result: Tensor) -> Arrangement:
-    """`d` is a view of `result`, or else is new and has to be copied there."""
-    form, (bias, residual, a_scales, b_scales, group_rows) = call.form, call.extras
-    (m, k), n = call.a.shape[-2:], call.b.shape[-2]
-    columns = n // 2 if form.activation == "swiglu" else n
+class Copy(NamedTuple):
+    """The library uses a buffer in place of this view of a tensor."""
+
+    shape: tuple[int, ...]
+    view_strides: tuple[int, ...]
+    buffer_strides: tuple[int, ...]
+
+
+class _Matrices(NamedTuple):
+    """The strides of a batch. That of a lone matrix or row is 0."""
+
+    batch: int
+    row: int
+    column: int
+    copy: Copy | None = None
+
+
+def arrange(call: Call, result: Tensor) -> tuple[dict[str, Any], dict[str, Copy]]:
+    """The arguments of `_core.Gemm`, and the copies that they assume, by the tensors' names."""
+    form, a, b, (bias, residual, a_scales, b_scales, group_rows) = call[:4]
+    (m, k), n = a.shape[-2:], b.shape[-2]
     count = math.prod(call.batch)
     folds = _shares_b(call)
-    b_batch = call.b.shape[:-2] if folds or call.grouping == "contiguous" else call.batch
-
-    def like_a(tensor: Tensor, width: int) -> Tensor:
-        whole = tensor.expand(*call.batch, m, width)
-        return whole.reshape((1, count * m, width) if folds else (count, m, width))
-
-    def like_b(tensor: Tensor) -> Tensor:
-        matrix = tensor.shape[-2:]
-        return tensor.expand(*b_batch, *matrix).reshape(math.prod(b_batch), *matrix)
+    b_batch = b.shape[:-2] if folds or call.grouping == "contiguous" else call.batch
+    rows = count * m if folds else m
 
     def like_result(tensor: Tensor) -> Tensor:
-        return like_a(tensor.expand(call.shape).reshape(*call.batch, m, columns), columns)
+        return tensor.expand(call.shape).view(*call.batch, m, -1)
 
     # Block scales need aligned rows. Otherwise a copy pays only where it is reused enough.
     aligns = call.scaling != "none" or (
         count * m * n * k >= _PRODUCTS_WORTH_A_COPY and min(count * m, n, k) >= _REUSE_WORTH_A_COPY
     )
-    a, a_is_k_major, lda = _operand(like_a(call.a, k), aligns)
-    b, b_is_k_major, ldb = _operand(like_b(call.b), aligns)
-    d = like_result(result)
-    if _leading_dimension(d) is None or (len(d) > 1 and d.stride(0) < columns):
-        d = d.new_empty(d.shape)
+    of_a, a_is_turned = _operand(a.expand(*call.batch, m, k), aligns, folds)
+    of_b, b_is_turned = _operand(b.expand(*b_batch, n, k), aligns, folds=False)
+    placed = {"a": of_a, "b": of_b, "d": _placed(like_result(result), "disjoint rows", folds)}
+    if residual is not None:
+        placed["c"] = _placed(like_result(residual), "rows", folds)
+
     steps = {"bias": bias, form.activation or "": form.activation, "residual": residual}
+    # Left unsaid, it makes the same problem as `select` and `precompile` make by default.
+    usual_result_type = torch.bfloat16 if a.element_size() == 1 else a.dtype
     arguments = {
-        "m": d.shape[1],
+        "m": rows,
         "n": n,
         "k": k,
-        "batch": len(b),
+        "batch": math.prod(b_batch),
         "dtype": "tf32" if a.dtype == torch.float32 else a.dtype,
-        "out_dtype": None if call.dtype == _usual_result_type(a) else call.dtype,
-        "a_layout": "row" if a_is_k_major else "col",
-        "b_layout": "col" if b_is_k_major else "row",
+        "out_dtype": None if call.dtype == usual_result_type else call.dtype,
+        "a_layout": "col" if a_is_turned else "row",
+        "b_layout": "row" if b_is_turned else "col",
         "epilogue": "_".join(name for name, step in steps.items() if step is not None) or "none",
         "scaling": call.scaling,
         "fast_accumulation": form.fast_accumulation,
         "grouping": call.grouping,
         "expected_m": min(form.expected_m, m),
         "alpha": form.alpha,
-        "lda": lda,
-        "ldb": ldb,
-        "ldd": _leading_dimension(d),
-        "a_batch_stride": a.stride(0),
-        "b_batch_stride": b.stride(0),
-        "d_batch_stride": d.stride(0),
+        "beta": float(residual is not None),
         # A copy is written by the kernel just before.
-        "constant_b": form.constant_b and b.data_ptr() == call.b.data_ptr(),
+        "constant_b": form.constant_b and of_b.copy is None,
     }
-    if bias is not None:
-        bias = bias.expand(n).contiguous()
-    if residual is not None:
-        residual = _row_major(like_result(residual))
-        arguments |= {
-            "beta": 1.0,
-            "ldc": _leading_dimension(residual),
-            "c_batch_stride": residual.stride(0),
-        }
+    for name, matrices in placed.items():
+        arguments |= {f"ld{name}": matrices.row, f"{name}_batch_stride": matrices.batch}
+
     if a_scales is not None and b_scales is not None:
-        a_scales = like_a(a_scales, a_scales.shape[-1])
-        b_scales = like_b(b_scales)
-        if call.scaling == "tensor":
-            a_scales = a_scales[:, :1]
-        elif call.scaling == "row":
-            b_scales = b_scales.expand(-1, n, 1)
-        arguments |= {"a_scales": _scale_layout(a_scales), "b_scales": _scale_layout(b_scales)}
+        a_shape = (1 if call.scaling == "tensor" else m, a_scales.shape[-1])
+        b_shape = (n, 1) if call.scaling == "row" else b_scales.shape[-2:]
+        of_a = placed["a_scales"] = _placed(
+            a_scales.expand(*call.batch, *a_shape), "strides", folds
+        )
+        of_b = placed["b_scales"] = _placed(b_scales.expand(*b_batch, *b_shape), "strides")
+        a_shape = (1 if call.scaling == "tensor" else rows, a_shape[1])
+        arguments["a_scales"] = (*a_shape, of_a.row, of_a.column, of_a.batch)
+        arguments["b_scales"] = (*b_shape, of_b.row, of_b.column, of_b.batch)
+    if bias is not None:
+        placed["bias"] = _placed(bias.expand(1, n), "rows")
     if group_rows is not None:
-        group_rows = group_rows.contiguous()
-    return Arrangement(arguments, d, a, b, Extras(bias, residual, a_scales, b_scales, group_rows))
-
-
-def packed(operand: Tensor, k_is_last: bool) -> Tensor:
-    """A copy of the same shape without gaps, which lies as the operand does if it may."""
-    return operand.mT.contiguous().mT if _turns(operand, k_is_last) else operand.contiguous()
-
-
-def is_packed(operand: Tensor, k_is_last: bool) -> bool:
-    return bool((operand.mT if _turns(operand, k_is_last) else operand).is_contiguous())
-
-
-def _turns(operand: Tensor, k_is_last: bool) -> bool:
-    if operand.dim() == 1:
-        return False
-    if operand.element_size() == 2 and 1 in operand.stride()[-2:]:
-        return bool(operand.stride(-1) != 1)
-    return not k_is_last
+        placed["group_rows"] = _placed(group_rows[None], "rows")
+    return arguments, {name: each.copy for name, each in placed.items() if each.copy}
 
 
 def _shares_b(call: Call) -> bool:
@@ -131,56 +114,55 @@ def _shares_b(call: Call) -> bool:
     return b_scales.dim() == 2 and (call.scaling != "tensor" or a_scales.numel() == 1)
 
 
-def _usual_result_type(operand: Tensor) -> torch.dtype:
-    """Left unsaid, it makes the same problem as `select` and `precompile` make by default."""
-    return torch.bfloat16 if operand.element_size() == 1 else operand.dtype
+def _operand(view: Tensor, aligns: bool, folds: bool) -> tuple[_Matrices, bool]:
+    """Of (..., m or n, k): how its lines will lie, and whether that is across k."""
+    if folds and _joint_stride(view.shape[:-1], view.stride()) is not None:
+        view, folds = view.flatten(0, -2), False
+    # Only 16-bit types may lie that way, and a lone row is better copied.
+    may_turn = view.element_size() == 2 and view.shape[-2] > 1 and view.stride(-2) == 1
+    is_turned = may_turn and not folds and _in_place(view, "rows", folds) is None
+    need: Need = "aligned rows" if aligns else "rows"
+    return _placed(view.mT if is_turned else view, need, folds), is_turned
 
 
-def _leading_dimension(matrices: Tensor) -> int | None:
-    """None unless they are row-major. 0 means packed."""
-    _, rows, columns = matrices.shape
-    _, row_stride, column_stride = matrices.stride()
-    if columns > 1 and column_stride != 1:
+def _placed(view: Tensor, need: Need, folds: bool = False) -> _Matrices:
+    """Of (..., rows, columns). If it `folds`, the batch's rows are those of one matrix."""
+    if matrices := _in_place(view, need, folds):
+        return matrices
+    *batch, rows, columns = view.shape
+    if not folds and need != "disjoint rows" and _joint_stride(batch, view.stride()) == 0:
+        batch = [1] * len(batch)
+    pitch = columns + -columns % (ROW_ALIGNMENT // view.element_size())
+    strides = [math.prod([*batch, rows, pitch][axis + 1 :]) for axis in range(view.dim())]
+    copy = Copy((*batch, rows, columns), view.stride(), tuple(strides))
+    return _Matrices(rows * pitch if math.prod(batch) > 1 and not folds else 0, pitch, 1, copy)
+
+
+def _in_place(view: Tensor, need: Need, folds: bool) -> _Matrices | None:
+    if view.numel() == 0:
+        return _Matrices(0, 0, 1)
+    shape, strides = view.shape, view.stride()
+    split = 0 if folds else view.dim() - 2
+    batch = _joint_stride(shape[:split], strides[:split])
+    row = _joint_stride(shape[split:-1], strides[split:-1])
+    if batch is None or row is None or view.is_neg():
         return None
-    if rows == 1 or columns == 0:
-        return 0
-    return int(row_stride) if row_stride >= columns else None
-
-
-def _row_major(matrices: Tensor) -> Tensor:
-    if _leading_dimension(matrices) is not None:
-        return matrices
-    if len(matrices) > 1 and matrices.stride(0) == 0:
-        return matrices[:1].contiguous().expand_as(matrices)
-    return matrices.contiguous()
-
-
-def _aligned(matrices: Tensor) -> Tensor:
-    """Row-major matrices whose rows start where TMA needs them to."""
-    count, rows, columns = matrices.shape
-    step = ROW_ALIGNMENT // matrices.element_size()
-    strides = [matrices.stride(axis) for axis in (0, 1) if matrices.shape[axis] > 1]
-    if matrices.data_ptr() % ROW_ALIGNMENT == 0 and all(stride % step == 0 for stride in strides):
-        return matrices
-    distinct = matrices[:1] if matrices.stride(0) == 0 else matrices
-    padded = distinct.new_empty(len(distinct), rows, columns + -columns % step)
-    return padded[..., :columns].copy_(distinct).expand(count, -1, -1)
-
-
-def _operand(matrices: Tensor, aligns: bool) -> tuple[Tensor, bool, int | None]:
-    """From (count, m or n, k): its lines as they will lie, whether along k, and their stride."""
-    # Only 16-bit types may lie the other way, and a lone row is better copied.
-    turns = (
-        matrices.element_size() == 2
-        and matrices.shape[1] > 1
-        and _leading_dimension(matrices) is None
-        and _leading_dimension(matrices.mT) is not None
+    columns, size = shape[-1], view.element_size()
+    has_rows = (columns == 1 or strides[-1] == 1) and (
+        row >= columns or shape[split:-1].numel() == 1
     )
-    lines = matrices.mT if turns else _row_major(matrices)
-    lines = _aligned(lines) if aligns else lines
-    return lines, not turns, _leading_dimension(lines)
+    fits = {
+        "strides": True,
+        "rows": has_rows,
+        "aligned rows": has_rows and not (view.data_ptr() | (batch | row) * size) % ROW_ALIGNMENT,
+        "disjoint rows": has_rows and (batch >= columns or shape[:split].numel() == 1),
+    }
+    return _Matrices(batch, row, strides[-1]) if fits[need] else None
 
 
-def _scale_layout(scales: Tensor) -> tuple[int, ...]:
-    batch_stride, row_stride, column_stride = scales.stride()
-    return (*scales.shape[1:], row_stride, column_stride, batch_stride)
+def _joint_stride(sizes: Sequence[int], strides: Sequence[int]) -> int | None:
+    """The one stride that steps through all these dimensions, if there is one."""
+    axes = [(size, stride) for size, stride in zip(sizes, strides, strict=False) if size > 1]
+    if any(outer != size * inner for (_, outer), (size, inner) in itertools.pairwise(axes)):
+        return None
+    return axes[-1][1] if axes else 0

@@ -1,14 +1,23 @@
 """Linear layers that run Tilewise's kernels."""
 
+import functools
+from types import MethodType
+
 import torch
 from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from tilewise._torch import runtime
 from tilewise._torch.functions import linear
 
+_16_BIT_TYPES = (torch.bfloat16, torch.float16)
+# Any other kind of tensor, such as a quantised one, knows only PyTorch's own operators.
+_DENSE_KINDS = (nn.Parameter, Tensor, FakeTensor, FunctionalTensor)
+
 
 class Linear(nn.Linear):
-    """An `nn.Linear` that leaves to PyTorch all but 16-bit arithmetic on a GPU.
+    """An `nn.Linear` that leaves to PyTorch all but dense 16-bit arithmetic on a GPU.
 
     Attributes:
         constant_weight: See `tilewise.linear`.
@@ -17,34 +26,85 @@ class Linear(nn.Linear):
     constant_weight: bool = False
 
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight
-        is_16_bit = weight.dtype in (torch.bfloat16, torch.float16) or (
-            weight.dtype == torch.float32 and torch.is_autocast_enabled(runtime.DEVICE_TYPE)
-        )
-        if is_16_bit and weight.device.type == runtime.DEVICE_TYPE and not input.is_nested:
-            return linear(input, weight, self.bias, constant_weight=self.constant_weight)
-        return nn.functional.linear(input, weight, self.bias)
+        weight, bias = self.weight, self.bias
+        if _is_dense(weight) and _is_dense(input):
+            if _is_16_bit_on_gpu(weight):
+                is_constant = self.constant_weight and not self._fetches_weight()
+                return linear(input, weight, bias, constant_weight=is_constant)
+        elif _is_sharded(weight) and _is_16_bit_on_gpu(weight):
+            from tilewise._torch.sharded import sharded_linear  # DTensor is slow to import.
+
+            return sharded_linear(input, weight, bias)
+        return nn.functional.linear(input, weight, bias)
+
+    def _fetches_weight(self) -> bool:
+        """FSDP and accelerate's hooks may write the weight just before a call."""
+        return "_is_fsdp_managed_module" in self.__dict__ or "_hf_hook" in self.__dict__
+
+
+def _is_dense(tensor: Tensor) -> bool:
+    return type(tensor) in _DENSE_KINDS and tensor.layout == torch.strided and not tensor.is_nested
+
+
+def _is_sharded(tensor: Tensor) -> bool:
+    return type(tensor).__name__ == "DTensor" and _is_dense(tensor._local_tensor)
+
+
+def _is_16_bit_on_gpu(weight: Tensor) -> bool:
+    is_16_bit = weight.dtype in _16_BIT_TYPES or (
+        weight.dtype == torch.float32 and torch.is_autocast_enabled(runtime.DEVICE_TYPE)
+    )
+    return bool(is_16_bit and weight.device.type == runtime.DEVICE_TYPE)
 
 
 def swap_linear(model: nn.Module, *, constant_weights: bool = False) -> int:
     """Makes each `nn.Linear` in `model` a `tilewise.Linear`, and returns how many there now are.
 
-    Each keeps its parameters, hooks and place in the state dict. Subclasses, and layers whose
-    weights are special tensors, such as quantised or sharded ones, are left alone.
+    Each keeps its parameters, hooks, sharding and place in the state dict. Subclasses, layers with
+    a `forward` of their own, and those with quantised or sparse weights are left alone.
 
     Args:
         constant_weights: Promises that nothing writes the weights while the model is queued or
             running, as in inference. After changing them, synchronise before the next call.
     """
-    layers = [
-        module
-        for module in model.modules()
-        if type(module) in (nn.Linear, Linear) and type(module.weight) is nn.Parameter
-    ]
+    layers = _swappable_layers(model)
     for layer in layers:
-        layer.__class__ = Linear
+        for name in _names_of_forward(layer):
+            setattr(layer, name, MethodType(Linear.forward, layer))
+        layer.__class__ = _swapped_class(type(layer))
         layer.constant_weight = constant_weights
     if constant_weights:
         for device in {layer.weight.device for layer in layers if layer.weight.is_cuda}:
             torch.cuda.synchronize(device)
     return len(layers)
+
+
+def _swappable_layers(model: nn.Module) -> list[nn.Linear]:
+    return [
+        layer
+        for layer in model.modules()
+        if _swapped_class(type(layer))
+        and (_is_dense(layer.weight) or _is_sharded(layer.weight))
+        and ("forward" not in vars(layer) or _names_of_forward(layer))
+    ]
+
+
+def _swapped_class(kind: type) -> type | None:
+    if kind in (nn.Linear, Linear):
+        return Linear
+    mixin, *others = kind.__bases__
+    if others in ([nn.Linear], [Linear]) and mixin.__module__.startswith("torch.distributed"):
+        return _with_mixin(kind)
+    return None
+
+
+@functools.cache
+def _with_mixin(kind: type) -> type:
+    """`fully_shard` gives a layer a class that it makes from a mixin and the layer's own."""
+    return type(kind.__name__, (kind.__bases__[0], Linear), dict(vars(kind)))
+
+
+def _names_of_forward(layer: nn.Module) -> list[str]:
+    """Wrappers such as accelerate's hooks keep the layer's method among its attributes."""
+    own = [MethodType(kind.forward, layer) for kind in (nn.Linear, Linear)]
+    return [name for name, x in vars(layer).items() if isinstance(x, MethodType) and x in own]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tilewise._core import InputError
 from tilewise._torch.call import SCALE_BLOCK, Extras, Form, checked_call
-from tilewise._torch.functions import is_unobserved, require_tensors
+from tilewise._torch.functions import is_unobserved, number, require_tensors
 from tilewise._torch.launch import run
 from tilewise._torch.operators import define, ops
 from tilewise.deep_gemm import _settings
@@ -86,7 +86,7 @@ def _gemm(
 ) -> None:
     a_scales = b_scales = None
     if "fp8" in name:
-        if not all(isinstance(x, tuple | list) and len(x) == 2 for x in (a, b)):
+        if not all(isinstance(x, (tuple, list)) and len(x) == 2 for x in (a, b)):
             raise TypeError(f"deep_gemm.{name}: expected a and b as pairs of (values, scales)")
         (a, a_scales), (b, b_scales) = a, b
     is_grouped = name.startswith("m_grouped")
@@ -101,7 +101,7 @@ def _gemm(
         raise InputError(f"deep_gemm.{name}: a is {a.dtype}; expected torch.bfloat16")
 
     tensors = (d, a, b, c, a_scales, b_scales, group_rows)
-    others = (name, 1.0 if alpha is None else alpha, expected_m)
+    others = (name, 1.0 if alpha is None else number(alpha), number(expected_m))
     if is_unobserved(*tensors):
         _run(*tensors, *others)
     else:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 import torch
 
 from tilewise import _core
@@ -15,6 +17,7 @@ constraints = tuple(_values.items())
 
 def _change(**changes: int) -> None:
     global constraints
+    changes = {name: operator.index(value) for name, value in changes.items()}
     _core.Gemm(**changes)  # Raises if one is bad.
     _values.update(changes)
     constraints = tuple(item for item in _values.items() if item != ("sms", 0))
@@ -37,7 +40,7 @@ def get_num_sms() -> int:
 
 def set_block_size_multiple_of(new_value: int | tuple[int, int], /) -> None:
     """Allows only tiles whose extents along m and n are multiples of this, or of this pair."""
-    pair = new_value if isinstance(new_value, tuple | list) else (new_value, new_value)
+    pair = new_value if isinstance(new_value, (tuple, list)) else (new_value, new_value)
     if len(pair) != 2:
         raise TypeError(f"the multiple is {new_value!r}; expected an integer or a pair of them")
     _change(block_multiple_m=pair[0], block_multiple_n=pair[1])

@@ -32,23 +32,35 @@ def get_mn_major_tma_aligned_tensor(sf: Tensor, /) -> Tensor:
     return sf.new_empty(*groups, columns, pitch).mT[..., :rows, :].copy_(sf)
 
 
-def per_token_cast_to_fp8(x: Tensor, use_ue8m0: bool = False) -> tuple[Tensor, Tensor]:
+def per_token_cast_to_fp8(
+    x: Tensor, use_ue8m0: bool = False, gran_k: int = SCALE_BLOCK
+) -> tuple[Tensor, Tensor]:
     """A matrix as E4M3, with a scale for each 1 × 128. `use_ue8m0` makes them powers of two."""
-    return _quantised(x, 1, use_ue8m0)
+    return _quantised(x, 1, gran_k, use_ue8m0)
 
 
-def per_block_cast_to_fp8(x: Tensor, use_ue8m0: bool = False) -> tuple[Tensor, Tensor]:
+def per_block_cast_to_fp8(
+    x: Tensor, use_ue8m0: bool = False, gran_k: int = SCALE_BLOCK
+) -> tuple[Tensor, Tensor]:
     """Likewise, with a scale for each 128 × 128."""
-    return _quantised(x, SCALE_BLOCK, use_ue8m0)
+    return _quantised(x, gran_k, gran_k, use_ue8m0)
 
 
-def _quantised(x: Tensor, block_rows: int, powers_of_two: bool) -> tuple[Tensor, Tensor]:
+def _quantised(x: Tensor, height: int, width: int, powers_of_two: bool) -> tuple[Tensor, Tensor]:
+    """Every step rounds as DeepGEMM's does, so that the bits are the same."""
     rows, columns = x.shape
-    padded = torch.nn.functional.pad(x.float(), (0, -columns % SCALE_BLOCK, 0, -rows % block_rows))
-    blocks = padded.unflatten(1, (-1, SCALE_BLOCK)).unflatten(0, (-1, block_rows))
-    largest = blocks.abs().amax((1, 3)).clamp(min=_SMALLEST_MAXIMUM)
+    padded = torch.nn.functional.pad(x, (0, -columns % width, 0, -rows % height))
+    blocks = padded.reshape(ceil_div(rows, height), height, ceil_div(columns, width), width)
+    largest = blocks.abs().amax((1, 3)).float().clamp(min=_SMALLEST_MAXIMUM)
     scales = largest / torch.finfo(torch.float8_e4m3fn).max
     if powers_of_two:
-        scales = scales.log2().ceil().exp2()
-    values = (blocks / scales[:, None, :, None]).reshape(padded.shape)[:rows, :columns]
-    return values.to(torch.float8_e4m3fn).contiguous(), scales
+        scales = _next_powers_of_two(scales)
+    values = (blocks * scales.reciprocal()[:, None, :, None]).reshape(padded.shape)
+    return values[:rows, :columns].to(torch.float8_e4m3fn).contiguous(), scales
+
+
+def _next_powers_of_two(x: Tensor) -> Tensor:
+    """From the bits: a logarithm would round what is just above a power of two down to it."""
+    fraction, greatest_power = (1 << 23) - 1, 254 << 23
+    bits = x.abs().view(torch.int32).clamp(max=greatest_power)
+    return ((bits + fraction) & ~fraction).view(torch.float32)

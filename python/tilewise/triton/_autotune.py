@@ -12,6 +12,7 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources, PTXASError
 
+from tilewise._core import InputError
 from tilewise.triton._family import rank
 from tilewise.triton._reading import Names, Reading, check_names
 
@@ -37,6 +38,13 @@ def autotune(
 
     def decorate(kernel: Any) -> Autotuner:
         tuner = triton.autotune(list(configs), list(key), *options, **named_options)(kernel)
+        for name in tuner.keys:
+            # Triton ignores such a name, and keeps its first choice for every value of it.
+            if name not in tuner.arg_names:
+                raise InputError(
+                    f"key has {name!r}, but the arguments of {tuner.base_fn.__name__} are "
+                    f"{', '.join(tuner.arg_names)}"
+                )
         return _Picker(tuner, names or {}, os.fspath(selector))
 
     return decorate
@@ -68,7 +76,7 @@ class _Picker(Autotuner):
     def run(self, *args: Any, **kwargs: Any) -> Any:
         arguments = dict(zip(self.arg_names, args, strict=False)) | kwargs
         key = (
-            *(arguments[name] for name in self.keys if name in arguments),
+            *(arguments.get(name) for name in self.keys),
             *(str(value.dtype) for value in arguments.values() if hasattr(value, "dtype")),
         )
         if key in self.cache:
