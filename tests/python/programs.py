@@ -117,8 +117,7 @@ def fork():
 def exit_with_daemons():
     """One thread is always launching, and the other always compiling."""
     a, out, launches = randn(4096, 4096), randn(4096, 4096), threading.Semaphore(0)
-    # PyTorch itself can't be left by a daemon thread, so the views are made beforehand.
-    small = a[:64, :64], a[:64, :64], out[:64, :64]
+    # PyTorch aborts if a daemon thread is inside it, so these spend their time inside Tilewise.
     varied = [(a[:m, :k], a[:k, :n], out[:m, :n]) for m, n, k in random_sizes(300)]
     tilewise.configure(compile="wait")
 
@@ -127,9 +126,9 @@ def exit_with_daemons():
             tilewise.matmul(left, right, out=result)
             launches.release()
 
-    for operands in (itertools.repeat(small), varied):
+    for operands in (itertools.repeat((a, a, out)), varied):
         threading.Thread(target=work, args=(operands,), daemon=True).start()
-    return {"launches": sum(launches.acquire(timeout=30) for _ in range(1000))}
+    return {"launches": sum(launches.acquire(timeout=30) for _ in range(3000))}
 
 
 def random_sizes(count):

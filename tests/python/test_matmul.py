@@ -107,6 +107,12 @@ def test_usual_views_are_not_copied(emulated):
     assert all(first is second for first, second in zip(emulated[:3], emulated[3:], strict=True))
 
 
+def test_one_token_s_weight_gradient_has_the_usual_layouts(emulated):
+    for tokens in (1, 2):
+        tilewise.matmul(randn(tokens, 48).T, randn(tokens, 32))
+    assert [(run.a_layout, run.b_layout) for run in emulated] == [("col", "row")] * 2
+
+
 def test_large_operands_are_aligned_by_a_copy(device, monkeypatch):
     monkeypatch.setattr("tilewise._torch.layout._PRODUCTS_WORTH_A_COPY", 0)
     monkeypatch.setattr("tilewise._torch.layout._REUSE_WORTH_A_COPY", 0)

@@ -154,4 +154,4 @@ def test_forked_children_can_use_cuda_and_exit(tmp_path):
 
 
 def test_a_process_exits_while_daemon_threads_multiply(tmp_path):
-    assert run_program("exit_with_daemons", tmp_path)["launches"] >= 100
+    assert run_program("exit_with_daemons", tmp_path)["launches"] == 3000

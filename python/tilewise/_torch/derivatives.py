@@ -20,6 +20,8 @@ from tilewise._torch.flops import inform_flop_counters
 ops = torch.ops.tilewise
 Gradients = tuple[Tensor | None, ...]
 
+_uses_forward_mode = False
+
 
 def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) -> None:
     """For an operator that is bilinear in its first two arguments, and adds any other floats.
@@ -46,7 +48,8 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
         @staticmethod
         def backward(ctx: Any, grad: Tensor | None) -> Gradients:
             _refuse_fp8(ctx)
-            needed, found = ctx.needs_input_grad, ()
+            needed = ctx.needs_input_grad
+            found: Gradients = ()
             if grad is not None and gradients is not None:
                 found = gradients(needed, grad, *ctx.saved_tensors[:2], *ctx.rest)
             # Autograd itself sums a gradient over what its argument was broadcast along.
@@ -83,9 +86,13 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
 
 
 def _is_differentiated(arguments: Sequence[Any]) -> bool:
+    global _uses_forward_mode
+    # It stays set, as compiled code opens a dual level without telling `forward_ad`.
+    _uses_forward_mode = _uses_forward_mode or forward_ad._current_level >= 0
     if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
         return True
-    # Compiled code makes dual tensors without telling `forward_ad`, so each one is asked.
+    if not _uses_forward_mode:
+        return False
     with torch._C._DisableTorchDispatch():
         return any(torch._unpack_dual(x, 0)[1] is not None for x in arguments if _is_float(x))
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch._C import (
     _are_functorch_transforms_active,
+    _has_torch_function_unary,
     _is_any_autocast_enabled,
-    _is_torch_function_mode_enabled,
     _is_tracing,
     _len_torch_dispatch_stack,
 )
@@ -49,7 +49,7 @@ def is_unobserved(a: Tensor, b: Tensor, *optional: Tensor | None) -> bool:
     return not (
         (needs_gradient and torch.is_grad_enabled())
         or forward_ad._current_level >= 0
-        or _is_torch_function_mode_enabled()
+        or _has_torch_function_unary(a)  # As it is ordinary, only a mode gives it one.
         or _are_functorch_transforms_active()
         or _is_tracing()
     )

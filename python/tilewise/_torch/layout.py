@@ -118,9 +118,9 @@ def _operand(view: Tensor, aligns: bool, folds: bool) -> tuple[_Matrices, bool]:
     """Of (..., m or n, k): how its lines will lie, and whether that is across k."""
     if folds and _joint_stride(view.shape[:-1], view.stride()) is not None:
         view, folds = view.flatten(0, -2), False
-    # Only 16-bit types may lie that way, and a lone row is better copied.
+    # Only 16-bit types may lie that way. A lone row is better copied, and a lone column turned.
     may_turn = view.element_size() == 2 and view.shape[-2] > 1 and view.stride(-2) == 1
-    is_turned = may_turn and not folds and _in_place(view, "rows", folds) is None
+    is_turned = may_turn and not folds and (view.shape[-1] == 1 or view.stride(-1) != 1)
     need: Need = "aligned rows" if aligns else "rows"
     return _placed(view.mT if is_turned else view, need, folds), is_turned
 

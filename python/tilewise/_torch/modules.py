@@ -27,7 +27,7 @@ class Linear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
-        if _is_dense(weight) and _is_dense(input):
+        if type(weight) in _DENSE_KINDS and _is_dense(input):
             if _is_16_bit_on_gpu(weight):
                 is_constant = self.constant_weight and not self._fetches_weight()
                 return linear(input, weight, bias, constant_weight=is_constant)
@@ -54,7 +54,8 @@ def _is_16_bit_on_gpu(weight: Tensor) -> bool:
     is_16_bit = weight.dtype in _16_BIT_TYPES or (
         weight.dtype == torch.float32 and torch.is_autocast_enabled(runtime.DEVICE_TYPE)
     )
-    return bool(is_16_bit and weight.device.type == runtime.DEVICE_TYPE)
+    # The device's type takes ten times as long to read as `is_cuda`.
+    return bool(is_16_bit and (weight.is_cuda or weight.device.type == runtime.DEVICE_TYPE))
 
 
 def swap_linear(model: nn.Module, *, constant_weights: bool = False) -> int:
