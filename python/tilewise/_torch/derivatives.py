@@ -89,7 +89,7 @@ def _is_differentiated(arguments: Sequence[Any]) -> bool:
     global _uses_forward_mode
     # It stays set, as compiled code opens a dual level without telling `forward_ad`.
     _uses_forward_mode = _uses_forward_mode or forward_ad._current_level >= 0
-    if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
+    if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in arguments):
         return True
     if not _uses_forward_mode:
         return False
