@@ -22,17 +22,23 @@
 #include "blas/benchmark.hpp"
 #include "blas/cutlass_kernels.hpp"
 #include "learn/timings.hpp"
-#include "ops/gemm/cutlass/selector.hpp"
+#include "ops/gemm/cutlass/model.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/tables.hpp"
+#include "ops/selector.hpp"
 
 namespace tilewise {
 namespace {
 
 namespace family = gemm::cutlass;
 using family::Candidate;
+using family::candidate_of;
 using gemm::Workload;
-using selection::cutlass::Selector;
+using ops::Selector;
+
+std::string csv_cells(const Candidate& candidate) {
+  return family::family().cells(kernel_of(candidate));
+}
 
 struct Entrant {
   blas::CutlassKernel kernel;
@@ -47,27 +53,27 @@ struct Entrant {
 };
 
 std::string plan_columns() {
-  return fmt::format("{},{},role", gemm::problem_columns, family::candidate_columns);
+  return fmt::format("{},{},role", gemm::problem_columns, family::family().facts.columns);
 }
 
 std::vector<Entrant> read_plan(const std::string& path) {
   const Table table = Table::read(path);
   const std::vector<Problem> problems = gemm::problems_in(table);
-  const std::vector<family::Listed> listed = family::candidates_in(table);
+  const std::vector<ops::Listed> listed = family::family().candidates_in(table);
   const std::optional<std::size_t> role = table.find("role");
   std::vector<Entrant> plan;
   for (std::size_t row = 0; row < table.rows(); ++row) {
-    plan.push_back(
-        {{problems[row], listed[row].candidate}, std::string(role ? table.text(row, *role) : "")});
+    plan.push_back({{problems[row], candidate_of(listed[row].kernel)},
+                    std::string(role ? table.text(row, *role) : "")});
   }
   return plan;
 }
 
 /// The heuristic names a tile, a cluster and an order. It gets each schedule, scheduler and store
 /// that runs those without spilling, with as many stages as fit, as CUTLASS's generator gives it.
-std::vector<selection::cutlass::Rated> ways_to_run(const Problem& problem, const Config& named,
-                                                   const DeviceDescription& device) {
-  std::vector<selection::cutlass::Rated> ways;
+std::vector<ops::Rated> ways_to_run(const Problem& problem, const Config& named,
+                                    const DeviceDescription& device) {
+  std::vector<ops::Rated> ways;
   for (const Schedule schedule :
        {Schedule::warp_specialized, Schedule::pingpong, Schedule::cooperative}) {
     for (const StoreMethod store : {StoreMethod::tma, StoreMethod::direct}) {
@@ -79,7 +85,7 @@ std::vector<selection::cutlass::Rated> ways_to_run(const Problem& problem, const
         way.config.stages = family::most_stages(problem, way.config, device);
         if (objection({problem}, way, device) != nullptr) continue;
         if (family::resources_of(problem, way.config).spilled_registers > 0) continue;
-        ways.push_back(selection::cutlass::rate({problem}, way, device));
+        ways.push_back(rate(problem, way, estimate({problem}, way, device), device));
       }
     }
   }
@@ -92,49 +98,54 @@ class Planner {
   void add_heuristic(const Problem& problem, const Config& named) {
     const auto ways = ways_to_run(problem, named, device_);
     if (ways.empty()) reject("no schedule can run the pick for {}", gemm::describe(problem));
-    std::vector<selection::RankerInput> inputs;
-    for (const auto& way : ways) inputs.emplace_back(way.candidate, way.estimate);
-    const std::size_t favourite = ranker_.rank({problem}, device_, inputs).front().index;
-    const double least = ways[by_predicted_time(ways).front()].microseconds();
+    Selector among{&family::family()};
+    among.falls_back = false;
+    for (const ops::Rated& way : ways) among.listed.rows.push_back({"", way.kernel});
+    const ops::Kernel favourite =
+        among.select(gemm::task_of({problem}), device_, 1).picks[0].kernel;
+    const double least = std::ranges::min(ways, {}, &ops::Rated::microseconds).microseconds;
     for (std::size_t i = 0; i < ways.size(); ++i) {
-      const double ratio = ways[i].microseconds() / least;
-      const int tier = i == favourite || ratio == 1 ? 1 : ratio < 1.03 ? 3 : ratio < 1.1 ? 6 : 8;
-      plan_.push_back({{problem, ways[i].candidate},
+      const double ratio = ways[i].microseconds / least;
+      const int tier = ways[i].kernel == favourite || ratio == 1 ? 1
+                       : ratio < 1.03                            ? 3
+                       : ratio < 1.1                             ? 6
+                                                                 : 8;
+      plan_.push_back({{problem, candidate_of(ways[i].kernel)},
                        named.swap_ab ? "heuristics_transposed" : "heuristics",
                        tier + (named.swap_ab ? 6 : 0)});
     }
   }
 
   void add_ours(const Problem& problem) {
-    add_picks(problem, {.ranker = ranker_}, 1, "default", 2);
-    add_picks(problem, {.ranker = ranker_, .guarded = false}, 1, "unguarded", 4);
-    add_picks(problem, {}, 1, "analytical", 5);
+    add_picks(problem, {&family::family()}, 1, "default", 2);
+    add_picks(problem, {.family = &family::family(), .guarded = false}, 1, "unguarded", 4);
+    add_picks(problem, {&family::family(), nullptr}, 1, "analytical", 5);
   }
 
   void add_fastest_measured(const learn::TimedProblem& timed) {
     const learn::Timing& fastest = timed.timings.front();
-    plan_.push_back({{timed.workload.problem, {fastest.config, fastest.stream_k}}, "measured", 1});
+    plan_.push_back({{gemm::problem_of(timed.task), candidate_of(fastest.kernel)}, "measured", 1});
   }
 
   /// More rivals for the best time, from the kernels that are compiled anyway.
   void add_rivals(std::span<const learn::TimedProblem> measured) {
     constexpr std::size_t rivals = 16;
-    Selector pool{.ranker = ranker_};
+    Selector pool{&family::family()};
     std::set<std::string> binaries;
     std::set<std::string> pooled;
     for (const auto& [kernel, role, tier] : plan_) {
       if (tier > 5) continue;
       binaries.insert(kernel.binary_name());
       if (pooled.insert(csv_cells(kernel.candidate)).second) {
-        pool.listed.push_back({"", kernel.problem, kernel.candidate});
+        pool.listed.rows.push_back(
+            {"", kernel_of(kernel.candidate), gemm::task_of({kernel.problem})});
       }
     }
     for (const learn::TimedProblem& timed : measured) {
-      const Problem& problem = timed.workload.problem;
+      const Problem& problem = gemm::problem_of(timed.task);
       add_picks(problem, pool, rivals, "rival", 20);
       for (std::size_t i = 1; i < std::min(rivals, timed.timings.size()); ++i) {
-        const blas::CutlassKernel kernel{problem,
-                                         {timed.timings[i].config, timed.timings[i].stream_k}};
+        const blas::CutlassKernel kernel{problem, candidate_of(timed.timings[i].kernel)};
         if (binaries.contains(kernel.binary_name())) plan_.push_back({kernel, "rival", 20});
       }
     }
@@ -163,13 +174,14 @@ class Planner {
  private:
   void add_picks(const Problem& problem, const Selector& selector, std::size_t count,
                  const char* role, int tier) {
-    for (const auto& pick : selector.select(Workload::packed(problem), device_, count).picks) {
-      plan_.push_back({{problem, pick.rated.candidate}, role, tier});
+    for (const auto& pick :
+         selector.select(gemm::task_of(Workload::packed(problem)), device_, count).picks) {
+      plan_.push_back({{problem, candidate_of(pick.kernel)}, role, tier});
     }
   }
 
   DeviceDescription device_ = find_device("h100");
-  selection::Ranker ranker_ = *selection::Ranker::preferred("cutlass");
+
   std::vector<Entrant> plan_;
 };
 
@@ -185,11 +197,11 @@ void print_plan(const std::string& heuristics, const std::string& times) {
       learn::read_timings({&times, 1}, {planner.device()}).problems;
   std::erase_if(measured, [&](const learn::TimedProblem& timed) {
     return std::ranges::none_of(problems, [&](const Problem& problem) {
-      return gemm::csv_cells(problem) == gemm::csv_cells(timed.workload.problem);
+      return gemm::csv_cells(problem) == gemm::csv_cells(gemm::problem_of(timed.task));
     });
   });
   for (const learn::TimedProblem& timed : measured) {
-    planner.add_ours(timed.workload.problem);
+    planner.add_ours(gemm::problem_of(timed.task));
     planner.add_fastest_measured(timed);
   }
   planner.add_rivals(measured);

@@ -12,8 +12,9 @@
 
 #include "blas/benchmark.hpp"
 #include "learn/timings.hpp"
-#include "ops/gemm/choice.hpp"
+#include "ops/gemm/family.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/selector.hpp"
 
 namespace tilewise {
 namespace {
@@ -40,24 +41,26 @@ void report_regrets(const std::string& file) {
   const DeviceDescription& device = blas::Gpu::current().device();
   blas::Testbed testbed;
   const measure::GpuTimer timer;
-  const learn::Timings searched = learn::read_timings({{file}}, {device, learn::Family::native});
+  const ops::Family* native = &gemm::sm90::family();
+  const learn::Timings searched = learn::read_timings({{file}}, {device, native});
   double sums[2] = {};
   fmt::print("problem,searched,best_us,regret_percent,analytical_regret_percent\n");
   for (const learn::TimedProblem& problem : searched.problems) {
     std::vector<Config> configs;
-    for (const selection::Chooser& chooser : {selection::Chooser::automatic(), {}})
-      configs.push_back(chooser.choose(problem.workload, device, 1).front().scored.config());
+    for (const ops::Selector& selector : {ops::Selector{native}, {native, nullptr}})
+      configs.push_back(
+          gemm::config_of(selector.select(problem.task, device, 1).picks.front().kernel));
     for (std::size_t i = 0; i < std::min(retimed_leaders, problem.timings.size()); ++i)
-      configs.push_back(problem.timings[i].config);
+      configs.push_back(gemm::config_of(problem.timings[i].kernel));
 
     const int launches = measure::burst_launches(problem.timings.front().microseconds);
     const std::vector<double> times =
-        time_in_turn(problem.workload, configs, launches, testbed, timer);
+        time_in_turn(gemm::workload_of(problem.task), configs, launches, testbed, timer);
     const double best = std::ranges::min(times);
     const auto regret = [&](std::size_t i) { return 100 * (times[i] / best - 1); };
     sums[0] += regret(0);
     sums[1] += regret(1);
-    fmt::print("{},{},{:.2f},{:.2f},{:.2f}\n", gemm::size_text(problem.workload.problem),
+    fmt::print("{},{},{:.2f},{:.2f},{:.2f}\n", gemm::size_text(gemm::problem_of(problem.task)),
                problem.timings.size(), best, regret(0), regret(1));
   }
   const auto count = static_cast<double>(searched.problems.size());

@@ -2,15 +2,16 @@
 
 #include <benchmark/benchmark.h>
 
-#include "ops/learned/ranker.hpp"
+#include "ops/gemm/cutlass/model.hpp"
+#include "ops/ranker.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm {
 namespace {
 
-void rank_shortlist(benchmark::State& state, RankerKind kind) {
+void rank_shortlist(benchmark::State& state, const char* kind) {
   const DeviceDescription device = find_device("h100");
-  const auto workload = gemm::Workload::packed({.m = 1000, .n = 4096, .k = 4096});
-  std::vector<RankerInput> inputs;
+  const Task task = task_of(Workload::packed({.m = 1000, .n = 4096, .k = 4096}));
+  std::vector<Kernel> kernels;
   for (int i = 0; i < state.range(0); ++i) {
     const cutlass::Candidate candidate{{.swap_ab = i % 2 == 1,
                                         .tile_m = 128,
@@ -19,14 +20,14 @@ void rank_shortlist(benchmark::State& state, RankerKind kind) {
                                         .stages = 2 + i % 3,
                                         .schedule = Schedule::cooperative,
                                         .persistent = true}};
-    inputs.emplace_back(candidate, cutlass::estimate(workload, candidate, device));
+    kernels.push_back(kernel_of(candidate));
   }
-  const Ranker* ranker = Ranker::embedded("cutlass", kind);
-  while (state.KeepRunning()) benchmark::DoNotOptimize(ranker->rank(workload, device, inputs));
+  const auto ranker = ops::Ranker::built_in(cutlass::family(), kind);
+  while (state.KeepRunning()) benchmark::DoNotOptimize(ranker->scores(task, kernels, device));
 }
 
-BENCHMARK_CAPTURE(rank_shortlist, mlp, RankerKind::mlp)->Arg(16)->Arg(128);
-BENCHMARK_CAPTURE(rank_shortlist, gbdt, RankerKind::gbdt)->Arg(16)->Arg(128);
+BENCHMARK_CAPTURE(rank_shortlist, mlp, "mlp")->Arg(16)->Arg(128);
+BENCHMARK_CAPTURE(rank_shortlist, gbdt, "gbdt")->Arg(16)->Arg(128);
 
 }  // namespace
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm

@@ -15,14 +15,15 @@
 #include "base/text.hpp"
 #include "learn/evaluation.hpp"
 #include "learn/training.hpp"
+#include "ops/gemm/family.hpp"
 #include "space/random.hpp"
 #include "tilewise/error.hpp"
 
 namespace tilewise::learn {
 namespace {
 
-using selection::Ranker;
-using selection::RankerKind;
+using ops::Ranker;
+using ranking::Kind;
 
 std::string_view domain_of(const Problem& problem) {
   if (gemm::is_fp8(problem.dtype)) return "fp8";
@@ -31,7 +32,7 @@ std::string_view domain_of(const Problem& problem) {
 
 Timings within_domain(Timings timings, std::string_view domain) {
   std::erase_if(timings.problems, [&](const TimedProblem& timed) {
-    return domain_of(timed.workload.problem) != domain;
+    return domain_of(gemm::problem_of(timed.task)) != domain;
   });
   return timings;
 }
@@ -53,25 +54,28 @@ void print_point(const std::string& label, const std::vector<std::vector<Regrets
   std::fflush(stdout);
 }
 
-Ranker train_on_draw(Timings pool, std::size_t problems, int seed, const Ranker* start) {
-  Random(seed).shuffle(pool.problems);
-  pool.problems.resize(problems);
-  TrainingOptions options =
-      start != nullptr ? TrainingOptions::for_fine_tuning(*start, pool.problems.front().family)
-                       : TrainingOptions::defaults(RankerKind::mlp);
-  options.lengthen_for(problems);
-  options.seed = seed;
-  return {train(pool, options, start).model, "the model"};
+Ranker::Shared as_ranker(const Timings& timings, Trained trained) {
+  return std::make_shared<Ranker>(Ranker{timings.family(), std::move(trained.model), "the model"});
 }
 
-void print_curves(std::string_view target, const Ranker& source, const Timings& pool,
+Ranker::Shared train_on_draw(Timings pool, std::size_t problems, int seed, const Ranker* start) {
+  Random(seed).shuffle(pool.problems);
+  pool.problems.resize(problems);
+  TrainingOptions options = start != nullptr ? fine_tuning_options(*start, pool.family())
+                                             : TrainingOptions::defaults(Kind::mlp);
+  options.lengthen_for(problems);
+  options.seed = seed;
+  return as_ranker(pool, train(pool, options, start));
+}
+
+void print_curves(std::string_view target, const Ranker::Shared& source, const Timings& pool,
                   const Timings& validation, int draws) {
   print_point(fmt::format("{},0,0,fine-tuned", target),
               {regrets_of(validation, ranker_ordering(source))});
   for (const int percent : {1, 5, 25, 100}) {
     const auto problems = static_cast<std::size_t>(
         std::ceil(static_cast<double>(pool.problems.size()) * percent / 100));
-    for (const Ranker* start : {&source, static_cast<const Ranker*>(nullptr)}) {
+    for (const Ranker* start : {source.get(), static_cast<const Ranker*>(nullptr)}) {
       std::vector<std::vector<Regrets>> regrets;
       for (int seed = 1; seed <= draws; ++seed) {
         regrets.push_back(
@@ -95,11 +99,11 @@ void study_transfer(const std::string& folder, std::string_view target, int draw
   fmt::print(
       "target,percent,problems,start,regret,draws_low,draws_high,problems_low,problems_high\n");
   if (target == "triton") {
-    return print_curves(target, find_ranker("mlp", Family::cutlass), training, validation, draws);
+    return print_curves(target, Ranker::built_in(gemm::cutlass::family()), training, validation,
+                        draws);
   }
-  const Ranker source(
-      train(within_domain(training, "plain"), TrainingOptions::defaults(RankerKind::mlp)).model,
-      "the plain BF16 model");
+  const Ranker::Shared source = as_ranker(
+      training, train(within_domain(training, "plain"), TrainingOptions::defaults(Kind::mlp)));
   print_curves(target, source, within_domain(training, target), within_domain(validation, target),
                draws);
 }

@@ -21,10 +21,10 @@ TrainingOptions tuning_options(std::string_view settings) {
   const std::vector<std::string_view> cells = split(settings, ',');
   if (cells.size() != 8) throw InputError("expected eight settings, got " + in_quotes(settings));
   const auto count = [&](int i) { return static_cast<int>(parse_integer(cells[i], settings)); };
-  return {.kind = cells[0] == "gbdt" ? selection::RankerKind::gbdt : selection::RankerKind::mlp,
-          .loss = parse_loss(cells[1]),
-          .features = cells[2] == "structural" ? selection::FeatureSet::structural
-                                               : selection::FeatureSet::hardware,
+  return {.kind = cells[0] == "gbdt" ? ranking::Kind::gbdt : ranking::Kind::mlp,
+          .loss = ranking::parse_loss(cells[1]),
+          .features = cells[2] == "structural" ? ranking::FeatureSet::structural
+                                               : ranking::FeatureSet::hardware,
           .rounds = count(3),
           .depth = count(4),
           .width = count(5),
@@ -34,7 +34,8 @@ TrainingOptions tuning_options(std::string_view settings) {
 
 void try_settings(const Timings& training, const Timings& held_out, std::string_view settings) {
   const std::clock_t start = std::clock();
-  const selection::Ranker ranker(train(training, tuning_options(settings)).model, "the model");
+  const auto ranker = std::make_shared<ops::Ranker>(
+      ops::Ranker{training.family(), train(training, tuning_options(settings)).model, "the model"});
   const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
   const RegretSummary summary = summarise(regrets_of(held_out, ranker_ordering(ranker)));
   fmt::print("{:<50}", settings);

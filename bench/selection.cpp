@@ -2,8 +2,9 @@
 
 #include <benchmark/benchmark.h>
 
-#include "ops/gemm/choice.hpp"
+#include "ops/gemm/family.hpp"
 #include "ops/gemm/tables.hpp"
+#include "ops/selector.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise {
@@ -17,11 +18,12 @@ const std::vector<Problem>& shapes() {
 /// The funnel itself, which remembers nothing.
 void new_problem(benchmark::State& state) {
   const DeviceDescription device = find_device("h100");
+  const ops::Selector selector{&gemm::sm90::family()};
   std::size_t index = 0;
   for ([[maybe_unused]] auto iteration : state) {
     const Problem& problem = shapes()[index++ % shapes().size()];
     benchmark::DoNotOptimize(
-        selection::Chooser::automatic().choose(gemm::Workload::packed(problem), device, 1));
+        selector.select(gemm::task_of(gemm::Workload::packed(problem)), device, 1));
   }
 }
 BENCHMARK(new_problem)->Unit(benchmark::kMicrosecond);
@@ -29,9 +31,10 @@ BENCHMARK(new_problem)->Unit(benchmark::kMicrosecond);
 /// A large problem has the most tilings, and a middling one the most splits.
 void new_problem_of_size(benchmark::State& state) {
   const DeviceDescription device = find_device("h100");
+  const ops::Selector selector{&gemm::sm90::family()};
   const auto workload = gemm::Workload::packed({state.range(0), state.range(1), state.range(2)});
   for ([[maybe_unused]] auto iteration : state)
-    benchmark::DoNotOptimize(selection::Chooser::automatic().choose(workload, device, 1));
+    benchmark::DoNotOptimize(selector.select(gemm::task_of(workload), device, 1));
 }
 BENCHMARK(new_problem_of_size)
     ->Args({8192, 8192, 8192})

@@ -9,10 +9,9 @@
 #include "base/gzip.hpp"
 #include "base/hash.hpp"
 #include "cuda/compile_cache.hpp"
-#include "ops/gemm/estimate.hpp"
-#include "ops/gemm/sm90/rules.hpp"
-#include "ops/learned/ranker.hpp"
-#include "ops/learned/ranker_model.hpp"
+#include "ops/gemm/family.hpp"
+#include "ops/ranker.hpp"
+#include "rank/model.hpp"
 #include "readers.hpp"
 
 namespace tilewise::fuzz {
@@ -33,20 +32,18 @@ void read_encoded_bytes(std::string_view input) {
 void read_model_bytes(std::string_view input) {
   std::string body(input);
   const std::size_t header_end = std::min(body.find('\n'), body.size() - 1) + 1;
-  body.insert(header_end, selection::KernelCoverage::words * sizeof(std::uint16_t), '\xFF');
+  body.insert(header_end, ranking::KernelCoverage::words * sizeof(std::uint16_t), '\xFF');
   const std::string sealed = fmt::format("tilewise-ranker 1 {}\n{}", digest(body), body);
-  const selection::RankerModel model =
-      selection::parse_model(input.starts_with('{') ? sealed : input, "it");
-  require(selection::parse_model(selection::model_bytes(model), "it") == model, "it reads back");
+  const ranking::Model model = ranking::parse_model(input.starts_with('{') ? sealed : input, "it");
+  require(ranking::parse_model(ranking::model_bytes(model), "it") == model, "it reads back");
 
   static const DeviceDescription device = find_device("h100");
-  const gemm::Workload workload = gemm::Workload::packed({.m = 512, .n = 512, .k = 512});
-  const gemm::KernelTraits kernel = gemm::native::traits_of(
-      workload, {.tile_m = 64, .tile_n = 64, .tile_k = 64, .stages = 4}, device);
-  const selection::RankerInput inputs[] = {{kernel, selection::estimate(workload, kernel, device)}};
-  const selection::Ranker ranker(model, "it");
-  ranker.objection(workload, device);
-  require(ranker.rank(workload, device, inputs).size() == 1, "it ranks");
+  const ops::Task task = gemm::task_of(gemm::Workload::packed({.m = 512, .n = 512, .k = 512}));
+  const ops::Kernel kernel =
+      gemm::kernel_of({.tile_m = 64, .tile_n = 64, .tile_k = 64, .stages = 4});
+  const ops::Ranker ranker{gemm::sm90::family(), model, "it"};
+  ranker.family.doubt(model, task, device, nullptr);
+  require(ranker.scores(task, {&kernel, 1}, device).size() == 1, "it ranks");
 }
 
 void read_cache_bytes(std::string_view input) {

@@ -4,10 +4,10 @@
 #include "device/description.hpp"
 #include "doe/observations.hpp"
 #include "doe/results_folder.hpp"
-#include "learn/xgboost_dump.hpp"
 #include "ops/gemm/cutlass/problem_list.hpp"
 #include "ops/gemm/sm90/funnel.hpp"
 #include "paths.hpp"
+#include "rank/xgboost_dump.hpp"
 #include "readers.hpp"
 
 namespace tilewise::fuzz {
@@ -63,7 +63,7 @@ void read_device_document(std::string_view input) {
   expect_key(input, "rates");
   const DeviceDescription device = parse_device(input, "device.json");
   require(parse_device(device_json(device), "it").clusters == device.clusters, "it reads back");
-  selection::rank(gemm::Workload::packed({.m = 200, .n = 512, .k = 512}), device, 1);
+  gemm::sm90::rank(gemm::Workload::packed({.m = 200, .n = 512, .k = 512}), device, 1);
 }
 
 void read_problem_document(std::string_view input) {
@@ -77,8 +77,8 @@ void read_problem_document(std::string_view input) {
 void read_tree_document(std::string_view input) {
   expect_key(input, "nodeid");
   const std::vector<float> row(8);
-  selection::Forest forest{.depth = 3};
-  learn::append_dumped_tree(input, row.size(), forest);
+  ranking::Forest forest{.depth = 3};
+  ranking::append_dumped_tree(input, row.size(), forest);
   float score = 0;
   forest.score(row, {&score, 1});
 }

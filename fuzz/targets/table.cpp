@@ -12,10 +12,9 @@
 #include "base/text.hpp"
 #include "doe/analysis/dataset.hpp"
 #include "learn/timing_tables.hpp"
-#include "ops/gemm/cutlass/listing.hpp"
+#include "ops/gemm/family.hpp"
 #include "ops/gemm/sm90/winners.hpp"
 #include "ops/gemm/tables.hpp"
-#include "ops/gemm/triton/listing.hpp"
 #include "readers.hpp"
 
 namespace tilewise::fuzz {
@@ -60,7 +59,9 @@ void read_table_timings(std::string_view input) {
   const std::vector<learn::TimedProblem> problems = sorter.finish();
   if (problems.empty()) reject("all were skipped");
   for (const learn::TimedProblem& timed : problems) {
-    require(timed.inputs().size() == timed.timings.size(), "a ranker can take each kernel");
+    const ranking::Rows rows =
+        timed.family->rows(timed.task, ops::kernels_of(timed.timings), timed.device, {});
+    require(rows.settings.size() == timed.timings.size(), "a ranker can take each kernel");
   }
 }
 
@@ -70,7 +71,7 @@ void read_table_winner(std::string_view input) {
   scratch_file("card/winner.csv", input);
   static const DeviceDescription device = find_device("h100");
   const gemm::Workload workload = gemm::Workload::packed({.m = 16, .n = 152, .k = 4592});
-  if (selection::Winners("card").find(workload, device) == nullptr) reject("it isn't used");
+  if (gemm::sm90::Winners("card").find(workload, device) == nullptr) reject("it isn't used");
 }
 
 void read_table_dataset(std::string_view input) {
@@ -101,12 +102,12 @@ constexpr Reader readers_of_tables[] = {
     {"CUTLASS candidates",
      [](std::string_view input) {
        expect_word(input, "schedule");
-       gemm::cutlass::candidates_in(table_with(input, {"tile_m"}));
+       gemm::cutlass::family().candidates_in(table_with(input, {"tile_m"}));
      }},
     {"Triton candidates",
      [](std::string_view input) {
        expect_word(input, "warps");
-       gemm::triton::candidates_in(table_with(input, {"tile_m"}));
+       gemm::triton::family().candidates_in(table_with(input, {"tile_m"}));
      }},
     {"timings", read_table_timings},
     {"profiler's table",

@@ -4,13 +4,14 @@
 #include "base/error.hpp"
 #include "blas/device_state.hpp"
 #include "keywords.hpp"
-#include "ops/gemm/triton/selector.hpp"
+#include "ops/gemm/triton/model.hpp"
+#include "ops/selector.hpp"
 
 namespace tilewise::python {
 namespace {
 
 namespace triton = gemm::triton;
-using selection::Ranker;
+using ops::Ranker;
 
 /// In the order of triton::Candidate's members.
 using CandidateFields = std::array<int, 9>;
@@ -39,11 +40,10 @@ gemm::Workload read_triton_workload(Keywords& keywords) {
   return workload;
 }
 
-std::optional<Ranker> triton_ranker(const std::string& selector) {
-  if (selector == "analytical") return std::nullopt;
-  if (selector != "auto") return Ranker::load(selector, "triton");
-  const Ranker* built_in = Ranker::preferred("triton");
-  return built_in != nullptr ? std::optional(*built_in) : std::nullopt;
+Ranker::Shared triton_ranker(const std::string& selector) {
+  if (selector == "analytical") return nullptr;
+  return selector == "auto" ? Ranker::built_in(triton::family())
+                            : Ranker::load(triton::family(), selector);
 }
 
 /// Each pick's place among the candidates, its fields, and its predicted microseconds.
@@ -57,29 +57,27 @@ nb::list rank_triton(const nb::dict& arguments,
   keywords.read("selector", selector);
   keywords.finish();
 
-  std::vector<selection::triton::Choice> picks;
-  {
-    const nb::gil_scoped_release released;
-    std::vector<triton::Listed> listed;
-    if (!candidates) listed = triton::built_in_candidates(workload.problem.dtype);
-    for (const CandidateFields& fields : candidates.value_or(std::vector<CandidateFields>())) {
-      listed.push_back({std::to_string(listed.size()), candidate_from(fields)});
-    }
-    const DeviceDescription& description = device.state().description;
-    const auto is_legal = [&](const triton::Listed& one) {
-      return triton::objection(workload, one.candidate, description) == nullptr;
-    };
-    const std::optional<Ranker> ranker = triton_ranker(selector);
-    // A user's own list may run although our rules say that none of it can.
-    if (!candidates || std::ranges::any_of(listed, is_legal)) {
-      picks = selection::triton::select(workload, description, listed, ranker ? &*ranker : nullptr)
-                  .picks;
-    }
+  const ops::Task task = gemm::task_of(workload);
+  const DeviceDescription& description = device.state().description;
+  ops::Selector among{&triton::family(), triton_ranker(selector)};
+  std::vector<ops::Listed>& listed = among.listed.rows;
+  bool can_run = !candidates;
+  for (const CandidateFields& fields : candidates.value_or(std::vector<CandidateFields>())) {
+    listed.push_back({std::to_string(listed.size()), kernel_of(candidate_from(fields))});
+    can_run |= among.family->objection(task, listed.back().kernel, description) == nullptr;
   }
   nb::list rows;
-  for (const auto& pick : std::span(picks).first(std::min(count, picks.size()))) {
-    rows.append(nb::make_tuple(pick.index, candidate_fields(pick.rated.candidate),
-                               pick.rated.microseconds()));
+  // A user's own list may run although our rules say that none of it can.
+  if (!can_run) return rows;
+  const ops::Selection selection = [&] {
+    const nb::gil_scoped_release released;
+    return among.select(task, description, count);
+  }();
+  const ops::Listed* first = candidates ? listed.data() : among.family->built_in(task).data();
+  for (const ops::Rated& pick : selection.picks) {
+    rows.append(nb::make_tuple(pick.listed - first,
+                               candidate_fields(triton::candidate_of(pick.kernel)),
+                               pick.microseconds));
   }
   return rows;
 }
@@ -93,7 +91,8 @@ nb::tuple launch_triton(const nb::dict& arguments, const CandidateFields& fields
   const triton::Candidate candidate = candidate_from(fields);
   const DeviceDescription& description = device.state().description;
   if (const char* reason = triton::objection(workload, candidate, description)) {
-    reject("{} can't run {}: {}", describe(candidate), gemm::describe(workload.problem), reason);
+    reject("{} can't run {}: {}", triton::family().describe(kernel_of(candidate)),
+           gemm::describe(workload.problem), reason);
   }
   const triton::Launch launch = triton::launch_of(workload.problem, candidate, description);
   return nb::make_tuple(launch.programs, launch.shared_tiles, launch.streams, launch.stream_steps,

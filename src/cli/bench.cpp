@@ -10,8 +10,8 @@
 #include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/selector_options.hpp"
-#include "ops/gemm/names.hpp"
-#include "report/gemm_tables.hpp"
+#include "ops/gemm/cutlass/model.hpp"
+#include "report/kernel_tables.hpp"
 
 namespace tilewise::cli {
 namespace {
@@ -19,7 +19,6 @@ namespace {
 struct BenchArguments {
   ProblemOptions problems;
   SelectorOptions selector;
-  std::string family;
   std::optional<std::string> cutlass;
   int gpu = 0;
   blas::BenchmarkOptions options;
@@ -29,16 +28,16 @@ struct BenchArguments {
 using BenchResults = std::vector<report::BenchResult>;
 
 /// The problems that `pick` finds a kernel for, not yet timed.
-BenchResults pick_each(const std::vector<Problem>& problems,
-                       const std::function<report::BenchResult(const Problem&)>& pick) {
+BenchResults pick_each(const std::vector<ops::Task>& problems, const ops::Selector& selector,
+                       const DeviceDescription& device) {
   BenchResults results;
-  for (const Problem& problem : problems) {
-    if (gemm::is_empty(problem)) {
-      note("{} is empty, and left out", gemm::describe(problem));
+  for (const ops::Task& task : problems) {
+    if (task.operation().operations(task) == 0) {
+      note("{} is empty, and left out", task.describe());
       continue;
     }
     try {
-      results.push_back(pick(problem));
+      results.push_back({task, select_or_warn(selector, task, device, 1).picks.front()});
     } catch (const InputError& error) {
       // A list of shapes is often run with a type that a few of them don't suit.
       if (problems.size() == 1) throw;
@@ -55,7 +54,7 @@ void compare_each(BenchResults& results,
   for (std::size_t i = 0; i < results.size(); ++i) {
     results[i].comparison = compare(i);
     if (!results[i].comparison.fault.empty())
-      warn("{}: {}", gemm::describe(results[i].problem), results[i].comparison.fault);
+      warn("{}: {}", results[i].task.describe(), results[i].comparison.fault);
     progress.advance();
   }
 }
@@ -67,53 +66,42 @@ const blas::Gpu& open_bench_gpu(int index) {
   return gpu;
 }
 
-BenchResults bench_native(const BenchArguments& arguments) {
+BenchResults bench_native(const BenchArguments& arguments, const ops::Selector& selector) {
   if (arguments.cutlass) reject("--cutlass is about CUTLASS kernels; use it with --family cutlass");
-  const std::vector<Problem> problems = arguments.problems.problems();
-  Constraints constraints = arguments.problems.constraints();
-  constraints.use_tuned = false;
+  const std::vector<ops::Task> tasks = arguments.problems.tasks(gemm::operation(), false);
   const blas::Gpu& gpu = open_bench_gpu(arguments.gpu);
   if (gpu.device().compute_capability != 90)
     note("this is not a Hopper GPU, so ours is the portable kernel");
-  const Device device = arguments.selector.choosing_on(gpu.handle());
-
-  BenchResults results = pick_each(problems, [&](const Problem& problem) {
-    return report::BenchResult{problem, select(problem, device, constraints)};
-  });
+  BenchResults results = pick_each(tasks, selector, gpu.device());
   blas::CompileBatch batch(gpu.device());
   for (const report::BenchResult& result : results) {
-    batch.add(gemm::Workload::packed(result.problem, constraints), result.pick.config);
+    batch.add(gemm::workload_of(result.task), gemm::config_of(result.pick.kernel));
   }
   batch.compile(0, true);
 
   blas::Benchmark benchmark(arguments.options);
   compare_each(results, [&](std::size_t i) {
-    return benchmark.compare(results[i].problem, constraints, results[i].pick.config);
+    const gemm::Workload& workload = gemm::workload_of(results[i].task);
+    return benchmark.compare(workload.problem, workload.constraints,
+                             gemm::config_of(results[i].pick.kernel));
   });
   return results;
 }
 
-BenchResults bench_cutlass(const BenchArguments& arguments) {
+BenchResults bench_cutlass(const BenchArguments& arguments, const ops::Selector& selector) {
   if (arguments.options.constant_b)
     reject("CUTLASS's kernels make no use of --constant-b; drop it");
-  const std::vector<Problem> problems = arguments.problems.problems();
-  const Constraints constraints = arguments.problems.constraints();
-  const selection::cutlass::Selector selector = arguments.selector.cutlass_selector();
+  const std::vector<ops::Task> tasks = arguments.problems.tasks(gemm::operation());
   const blas::CutlassCompiler compiler(blas::CutlassToolchain::find(arguments.cutlass));
   const blas::Gpu& gpu = open_bench_gpu(arguments.gpu);
   note("compiling with {}", compiler.toolchain().versions);
 
+  BenchResults results = pick_each(tasks, selector, gpu.device());
   std::vector<blas::CutlassKernel> kernels;
-  BenchResults results = pick_each(problems, [&](const Problem& problem) {
-    const auto selection =
-        selector.select(gemm::Workload::packed(problem, constraints), gpu.device(), 1);
-    warn_if_doubtful(problem, selection);
-    const selection::cutlass::Rated& pick = selection.picks.front().rated;
-    kernels.push_back({problem, pick.candidate});
-    return report::BenchResult{.problem = problem,
-                               .pick = {pick.candidate.config, pick.microseconds()},
-                               .scheduler = pick.candidate.scheduler()};
-  });
+  for (const report::BenchResult& result : results) {
+    kernels.push_back(
+        {gemm::problem_of(result.task), gemm::cutlass::candidate_of(result.pick.kernel)});
+  }
   const std::vector<std::string> faults =
       compiler.compile(kernels, {.show_progress = true, .cancel = catch_interrupts()});
   end_if_interrupted();
@@ -125,17 +113,18 @@ BenchResults bench_cutlass(const BenchArguments& arguments) {
     const auto prepare = [&](const gemm::Workload& workload) -> blas::Benchmark::Launch {
       return compiler.prepare(workload, kernels[i].candidate);
     };
-    return benchmark.compare(results[i].problem, constraints, prepare);
+    return benchmark.compare(kernels[i].problem, arguments.problems.constraints(), prepare);
   });
   return results;
 }
 
 void bench(const BenchArguments& arguments) {
-  const bool cutlass = arguments.family.empty() ? arguments.selector.lists_candidates()
-                                                : arguments.family == "cutlass";
-  const BenchResults results = (cutlass ? bench_cutlass : bench_native)(arguments);
+  const ops::Selector selector = arguments.selector.selector();
+  if (selector.family->facts.name == "triton") reject("Triton's kernels launch only from Python");
+  const bool cutlass = selector.family->facts.name == "cutlass";
+  const BenchResults results = (cutlass ? bench_cutlass : bench_native)(arguments, selector);
   const report::Format format = report::parse_format(arguments.format);
-  report::bench_table(results, format).print(format);
+  report::bench_table(*selector.family, results, format).print(format);
   fmt::print(format == report::Format::table ? stdout : stderr, "\n{}",
              report::bench_summary(results).render(report::Format::table));
   const auto wrong = std::ranges::count_if(
@@ -146,10 +135,7 @@ void bench(const BenchArguments& arguments) {
 void declare_bench(Command& command) {
   const auto arguments = std::make_shared<BenchArguments>();
   arguments->problems.declare(command);
-  command.section("Kernels").choice(
-      "--family", &arguments->family, {"native", "cutlass"},
-      "Whose kernels (default: native, or with --candidates cutlass)");
-  arguments->selector.declare(command);
+  arguments->selector.declare(command, {"native", "cutlass"});
   command.option("--cutlass FOLDER", &arguments->cutlass, "Where CUTLASS's headers are")
       .section("Measuring")
       .option("--gpu N", &arguments->gpu, "The GPU to run on (default: 0)")

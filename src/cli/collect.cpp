@@ -14,7 +14,6 @@
 #include "learn/collect/timing_worker.hpp"
 #include "learn/stored_timings.hpp"
 #include "learn/training.hpp"
-#include "ops/gemm/tables.hpp"
 #include "report/table.hpp"
 #include "tune/gemm_search.hpp"
 
@@ -76,23 +75,25 @@ void check_collect_arguments(const CollectArguments& arguments) {
   }
 }
 
-std::vector<Problem> problems_to_collect(const CollectArguments& arguments,
-                                         const learn::PlanOptions& plan) {
-  const learn::DrawingOptions drawing{
-      arguments.problems.problem("0x0x0"), static_cast<std::size_t>(arguments.draw.value_or(0)),
-      plan.seed, learn::read_layers(arguments.layers), learn::read_layers(arguments.exclude)};
-  std::vector<Problem> problems;
-  if (arguments.problems.is_given()) problems = arguments.problems.problems();
-  const std::size_t dropped = std::erase_if(problems, [&](const Problem& problem) {
-    return drawing.excluded.contains({problem.n, problem.k});
+std::vector<ops::Task> problems_to_collect(const CollectArguments& arguments,
+                                           const learn::PlanOptions& plan) {
+  const ops::Operation& operation = plan.family->facts.operation;
+  const learn::DrawingOptions drawing{arguments.problems.kind(operation),
+                                      static_cast<std::size_t>(arguments.draw.value_or(0)),
+                                      plan.seed, learn::read_layers(operation, arguments.layers),
+                                      learn::read_layers(operation, arguments.exclude)};
+  std::vector<ops::Task> problems;
+  if (arguments.problems.is_given()) problems = arguments.problems.tasks(operation);
+  const std::size_t dropped = std::erase_if(problems, [&](const ops::Task& task) {
+    return drawing.excluded.contains(learn::layer_of(task));
   });
   if (dropped > 0) note("--exclude leaves out {} of the given problems", dropped);
-  const std::vector<Problem> drawn =
+  const std::vector<ops::Task> drawn =
       arguments.missed.empty()
           ? learn::draw_problems(drawing)
           : learn::draw_near_misses(
                 drawing, learn::read_timings(arguments.missed, {plan.device, plan.family}),
-                learn::ranker_ordering(plan.model.value()));
+                learn::ranker_ordering(plan.model));
   problems.insert(problems.end(), drawn.begin(), drawn.end());
   return problems;
 }
@@ -103,13 +104,14 @@ learn::CollectOptions collect_options(const CollectArguments& arguments) {
   options.store = arguments.scale.store(arguments.store);
   options.retry = arguments.retry;
   learn::PlanOptions& plan = options.plan;
-  plan.family = learn::parse_family(arguments.family);
+  plan.family = &ops::find_family(arguments.family);
   plan.device = find_device(arguments.device.value_or("h100"));
   plan.kernels = arguments.kernels;
   plan.spread = arguments.spread;
   plan.seed = arguments.seed;
-  if (arguments.model) plan.model = learn::find_ranker(*arguments.model, plan.family);
-  if (arguments.candidates) plan.candidates = gemm::cutlass::read_candidates(*arguments.candidates);
+  if (arguments.model) plan.model = ops::Ranker::named(*plan.family, *arguments.model);
+  if (arguments.candidates)
+    plan.candidates = ops::read_candidates(*arguments.candidates, plan.family).rows;
   options.jobs = arguments.jobs;
   if (arguments.timeout) options.timeout_seconds = parse_seconds(*arguments.timeout, "--timeout");
   if (arguments.time_limit) {
@@ -121,12 +123,12 @@ learn::CollectOptions collect_options(const CollectArguments& arguments) {
 }
 
 void print_plan(const learn::CollectOptions& options) {
-  const learn::Family family = options.plan.family;
+  const ops::Family& family = *options.plan.family;
   learn::Planner planner(options.plan);
-  fmt::print("{},{}\n", gemm::problem_columns, learn::kernel_columns(family));
-  for (const Problem& problem : options.own_problems()) {
-    for (const learn::Timing& kernel : planner.plan(problem).timings) {
-      fmt::print("{},{}\n", gemm::csv_cells(problem), learn::kernel_cells(family, kernel));
+  fmt::print("{},{}\n", family.facts.operation.columns, family.facts.columns);
+  for (const ops::Task& task : options.own_problems()) {
+    for (const learn::Timing& planned : planner.plan(task).timings) {
+      fmt::print("{},{}\n", task.cells(), family.cells(planned.kernel));
     }
   }
 }
@@ -134,7 +136,7 @@ void print_plan(const learn::CollectOptions& options) {
 learn::CollectSummary collect_on_gpus(const CollectArguments& arguments,
                                       learn::CollectOptions& options) {
   const auto job_on = [&](std::optional<int> gpu) {
-    return learn::measuring_job(options.plan.family, gpu.value_or(0));
+    return learn::measuring_job(*options.plan.family, gpu.value_or(0));
   };
   const Crew crew(job_on, arguments.scale.crew());
   const std::string product = crew.experiment().device;
@@ -179,12 +181,12 @@ void declare_plan_options(Command& command, CollectArguments& into) {
               "Draw problems near those of these timings on which --model picks badly")
       .option("--seed N", &into.seed, "The same seed gives the same plan (default: 1)")
       .section("Kernels")
-      .choice("--family", &into.family, {"native", "cutlass", "triton"}, "Whose kernels")
+      .choice("--family", &into.family, ops::family_names(), "Whose kernels")
       .option("--kernels N", &into.kernels, "How many for each problem (default: 100)")
       .within(1)
       .option("--spread X", &into.spread,
               "How far from the predicted best they are drawn (default: 0.15)")
-      .option("--candidates FILE", &into.candidates, "Only this table's CUTLASS kernels")
+      .option("--candidates FILE", &into.candidates, "Only this table's kernels")
       .option("--model NAME|FILE", &into.model,
               "Time the kernels that this ranker favours or doesn't know: mlp, gbdt or a file")
       .offering({"mlp", "gbdt"})

@@ -8,6 +8,7 @@
 #include "blas/device_state.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/selector_options.hpp"
+#include "ops/gemm/cutlass/model.hpp"
 
 namespace tilewise::cli {
 namespace {
@@ -16,7 +17,6 @@ struct EmitArguments {
   ProblemOptions problems;
   DeviceOptions device;
   SelectorOptions selector;
-  std::string family = "cutlass";
   std::string form = "source";
   std::string name = "tilewise_gemm";
   std::int64_t rank = 1;
@@ -43,23 +43,22 @@ std::string emitted_text(const EmitArguments& arguments, const gemm::Workload& w
 
 void emit_picks(const EmitArguments& arguments) {
   const auto rank = static_cast<std::size_t>(arguments.rank);
-  const std::vector<Problem> problems = arguments.problems.problems();
+  const std::vector<ops::Task> problems = arguments.problems.tasks(gemm::operation());
   if (arguments.form == "source" && problems.size() > 1) {
     reject(
         "a source file holds one kernel, but {} problems are given; emit each with its own --name",
         problems.size());
   }
-  const selection::cutlass::Selector selector = arguments.selector.cutlass_selector();
+  const ops::Selector selector = arguments.selector.selector();
   const Device device = arguments.device.device();
   std::string text;
-  for (const Problem& problem : problems) {
-    const auto workload = gemm::Workload::packed(problem, arguments.problems.constraints());
-    const auto selection = selector.select(workload, device.state().description, rank);
-    warn_if_doubtful(problem, selection);
+  for (const ops::Task& task : problems) {
+    const auto selection = select_or_warn(selector, task, device.state().description, rank);
     if (selection.picks.size() < rank) {
       reject("--rank is {}, but only {} kernels are legal", rank, selection.picks.size());
     }
-    text += emitted_text(arguments, workload, selection.picks.back().rated.candidate);
+    text += emitted_text(arguments, gemm::workload_of(task),
+                         gemm::cutlass::candidate_of(selection.picks.back().kernel));
   }
   if (arguments.output) {
     write_file(*arguments.output, text);
@@ -71,8 +70,7 @@ void emit_picks(const EmitArguments& arguments) {
 void declare_emit(Command& command) {
   const auto arguments = std::make_shared<EmitArguments>();
   arguments->problems.declare(command);
-  command.section("Kernels").choice("--family", &arguments->family, {"cutlass"}, "Whose kernels");
-  arguments->selector.declare(command);
+  arguments->selector.declare(command, {"cutlass"});
   arguments->device.declare(command);
   command.section("Output")
       .choice("--as", &arguments->form, {"source", "profiler", "name"},
@@ -81,7 +79,7 @@ void declare_emit(Command& command) {
               "The source file's extern \"C\" function (default: tilewise_gemm)")
       .option("--rank N", &arguments->rank,
               "Which pick, as 'tilewise select --top' numbers them (default: 1)")
-      .within(1, selection::cutlass::most_picks)
+      .within(1, static_cast<std::int64_t>(gemm::cutlass::family().facts.most_picks))
       .option("--output FILE", &arguments->output, "Where to write (default: stdout)")
       .example("tilewise emit 4096x14336x4096 --epilogue bias_gelu --name up --output up.cu")
       .example("tilewise emit --problems problems.json --stock --as profiler")

@@ -12,8 +12,7 @@
 namespace tilewise::cli {
 namespace {
 
-using selection::Ranker;
-using selection::RankerKind;
+using ops::Ranker;
 
 struct EvaluateArguments {
   TimingOptions timings;
@@ -24,11 +23,11 @@ struct EvaluateArguments {
   std::string format = "table";
 };
 
-learn::Ordering checked_ordering(const Ranker& ranker, const learn::Timings& timings) {
+learn::Ordering checked_ordering(const Ranker::Shared& ranker, const learn::Timings& timings) {
   const std::string digest = timings.digest();
-  for (const selection::TrainingRun& run : ranker.model().history) {
+  for (const ranking::TrainingRun& run : ranker->model.history) {
     if (run.digest != digest) continue;
-    warn("{} was trained on these very timings, so they flatter it", ranker.origin());
+    warn("{} was trained on these very timings, so they flatter it", ranker->origin);
   }
   return learn::ranker_ordering(ranker);
 }
@@ -39,13 +38,13 @@ learn::Ordering ordering_named(const std::string& name, const learn::Timings& ti
   if (name != "mlp" && name != "gbdt") {
     reject("--selector is {}; expected one of mlp, gbdt, analytical, random", in_quotes(name));
   }
-  return checked_ordering(learn::find_ranker(name, timings.problems.front().family), timings);
+  return checked_ordering(Ranker::named(timings.family(), name), timings);
 }
 
-std::vector<std::string> built_in_selectors(learn::Family family) {
+std::vector<std::string> built_in_selectors(const ops::Family& family) {
   std::vector<std::string> names;
-  for (const RankerKind kind : {RankerKind::mlp, RankerKind::gbdt}) {
-    if (Ranker::embedded(family_name(family), kind) != nullptr) names.emplace_back(kind_name(kind));
+  for (const char* kind : {"mlp", "gbdt"}) {
+    if (Ranker::built_in(family, kind)) names.emplace_back(kind);
   }
   names.emplace_back("analytical");
   return names;
@@ -54,9 +53,9 @@ std::vector<std::string> built_in_selectors(learn::Family family) {
 void evaluate_selectors(const EvaluateArguments& arguments) {
   report::RegretStudy study{arguments.timings.read()};
   const learn::Timings& timings = study.timings;
-  const learn::Family family = timings.problems.front().family;
+  const ops::Family& family = timings.family();
   for (const std::string& path : arguments.models) {
-    const Ranker ranker = Ranker::load(path, family_name(family));
+    const Ranker::Shared ranker = Ranker::load(family, path);
     study.selectors.push_back({path, regrets_of(timings, checked_ordering(ranker, timings))});
   }
   const bool is_chosen = !arguments.models.empty() || !arguments.selectors.empty();

@@ -2,12 +2,13 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "cli/common_options.hpp"
 #include "ops/gemm/cutlass/problem_list.hpp"
+#include "ops/gemm/family.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/tables.hpp"
-#include "ops/gemm/workload.hpp"
 
 namespace tilewise::cli {
 namespace {
@@ -25,7 +26,22 @@ std::vector<Problem> problems_in_file(const std::string& path, const Problem& de
       text, path,
       any_m ? std::vector<std::string>{"n", "k"} : std::vector<std::string>{"m", "n", "k"});
   if (table.rows() == 0) reject("{} has no rows below its header", path);
-  return gemm::problems_in(table, defaults);
+  std::vector<Problem> problems = gemm::problems_in(table, defaults);
+  if (const std::vector<std::string> unread = gemm::unread_columns(table); !unread.empty()) {
+    warn("{}: left out the columns {}; a problem's own are {}", path, in_quotes(join(unread, ", ")),
+         gemm::problem_columns);
+  }
+  return problems;
+}
+
+/// Of sizes such as 64x128.
+ops::Task task_of_sizes(const ops::Operation& operation, const std::string& sizes) {
+  const std::vector<std::string_view> cells = split(sizes, 'x');
+  if (cells.size() != operation.size_columns.size()) {
+    reject("the problem is {}; expected {}", in_quotes(sizes), join(operation.size_columns, " x "));
+  }
+  const std::string text = join(operation.size_columns, ",") + '\n' + join(cells, ",");
+  return operation.tasks_in(Table::parse(text, sizes)).at(0);
 }
 
 }  // namespace
@@ -118,6 +134,26 @@ std::vector<Problem> ProblemOptions::problems(bool any_m) const {
     all.insert(all.end(), listed.begin(), listed.end());
   }
   return all;
+}
+
+std::vector<ops::Task> ProblemOptions::tasks(const ops::Operation& operation,
+                                             bool use_tuned) const {
+  Constraints limits = constraints();
+  limits.use_tuned = use_tuned;
+  if (&operation == &gemm::operation() || !is_given()) return gemm::tasks_of(problems(), limits);
+  if (is_changed()) reject("the options that describe a GEMM don't go with this family");
+  std::vector<ops::Task> all;
+  for (const std::string& sizes : sizes_) all.push_back(task_of_sizes(operation, sizes));
+  if (!file_) return all;
+  std::ranges::copy(operation.tasks_in(Table::read(*file_, operation.size_columns)),
+                    std::back_inserter(all));
+  return all;
+}
+
+ops::Task ProblemOptions::kind(const ops::Operation& operation) const {
+  const std::string zeros = join(std::vector<std::string>(operation.size_columns.size(), "0"), "x");
+  return &operation == &gemm::operation() ? gemm::task_of({problem(zeros)})
+                                          : task_of_sizes(operation, zeros);
 }
 
 void DeviceOptions::declare(Command& command) {

@@ -3,6 +3,7 @@
 // The options that the GEMM commands share.
 
 #include "cli/command.hpp"
+#include "ops/operation.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise::cli {
@@ -47,6 +48,10 @@ class ProblemOptions : public GemmOptions {
   bool is_given() const { return !sizes_.empty() || file_; }
   /// With `any_m`, a file needs no column m.
   std::vector<Problem> problems(bool any_m = false) const;
+  /// The same for any operation. The options that describe a GEMM go with no other.
+  std::vector<ops::Task> tasks(const ops::Operation& operation, bool use_tuned = true) const;
+  /// With no sizes.
+  ops::Task kind(const ops::Operation& operation) const;
 
  private:
   std::vector<std::string> sizes_;

@@ -2,16 +2,16 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "blas/device_state.hpp"
-#include "ops/gemm/names.hpp"
+#include "ops/gemm/cutlass/family.hpp"
 
 namespace tilewise::cli {
 
-using selection::Ranker;
-using selection::RankerKind;
-
-void SelectorOptions::declare(Command& command) {
-  command
+void SelectorOptions::declare(Command& command, const std::vector<std::string>& families) {
+  if (families.size() == 1) family_ = families.front();
+  command.section("Kernels")
+      .choice("--family", &family_, families,
+              family_.empty() ? "Whose kernels (default: native, or those of --candidates)"
+                              : "Whose kernels")
       .choice("--selector", &selector_, {"auto", "analytical", "gbdt", "mlp"},
               "What ranks the kernels; auto is a learned model where it applies")
       .option("--model FILE", &model_, "A model from 'tilewise train'")
@@ -20,55 +20,41 @@ void SelectorOptions::declare(Command& command) {
             "Only the CUTLASS kernels of a kind that cutlass_profiler can have");
 }
 
-std::optional<Ranker> SelectorOptions::ranker(std::string_view family) const {
+ops::Ranker::Shared SelectorOptions::ranker(const ops::Family& family) const {
   if (selector_ == "analytical") {
     if (model_) reject("the analytical selector reads no model; drop --model or --selector");
-    return std::nullopt;
+    return nullptr;
   }
-  const RankerKind kind = selector_ == "gbdt" ? RankerKind::gbdt : RankerKind::mlp;
-  if (model_) {
-    Ranker loaded = Ranker::load(*model_, family);
-    if (selector_ != "auto" && loaded.kind() != kind) {
-      reject("{} holds a model of kind {}, but --selector is {}; drop --selector", *model_,
-             kind_name(loaded.kind()), selector_);
-    }
-    return loaded;
+  if (!model_)
+    return selector_ == "auto" ? ops::Ranker::built_in(family)
+                               : ops::Ranker::named(family, selector_);
+  ops::Ranker::Shared loaded = ops::Ranker::load(family, *model_);
+  if (const auto kind = kind_name(loaded->model.kind()); selector_ != "auto" && selector_ != kind) {
+    reject("{} holds a model of kind {}, but --selector is {}; drop --selector", *model_, kind,
+           selector_);
   }
-  const Ranker* built_in =
-      selector_ == "auto" ? Ranker::preferred(family) : Ranker::embedded(family, kind);
-  if (built_in != nullptr) return *built_in;
-  if (selector_ != "auto") reject("this build has no {} model; give one with --model", selector_);
-  return std::nullopt;
+  return loaded;
 }
 
-selection::cutlass::Selector SelectorOptions::cutlass_selector() const {
-  selection::cutlass::Selector selector{
-      .ranker = ranker("cutlass"), .falls_back = falls_back(), .stock_only = stock_};
-  if (candidates_) {
-    selector.listed = gemm::cutlass::read_candidates(*candidates_);
-    selector.list_origin = *candidates_;
+ops::Selector SelectorOptions::selector() const {
+  ops::Listing listing{family_.empty() ? nullptr : &ops::find_family(family_)};
+  if (candidates_) listing = ops::read_candidates(*candidates_, listing.family);
+  const ops::Family* family = listing.family != nullptr ? listing.family : ops::families().front();
+  if (stock_ && family != &gemm::cutlass::family()) {
+    reject("--stock is about CUTLASS kernels; use it with --family cutlass");
   }
-  return selector;
+  return {.family = stock_ ? &gemm::cutlass::stock_family() : family,
+          .ranker = ranker(*family),
+          .falls_back = selector_ == "auto",
+          .listed = std::move(listing)};
 }
 
-std::optional<std::vector<gemm::triton::Listed>> SelectorOptions::triton_candidates() const {
-  if (stock_) reject("--stock is about CUTLASS kernels; use it with --family cutlass");
-  if (!candidates_) return std::nullopt;
-  return gemm::triton::read_candidates(*candidates_);
-}
-
-Device SelectorOptions::choosing_on(const Device& device) const {
-  if (candidates_ || stock_) {
-    reject("{} is about CUTLASS kernels; use it with --family cutlass",
-           candidates_ ? "--candidates" : "--stock");
-  }
-  if (selector_ == "auto" && !model_) return device;
-  return Device(std::make_shared<Device::State>(
-      device.state().description, selection::Chooser{ranker("native"), falls_back()}));
-}
-
-void warn_if_doubtful(const Problem& problem, const selection::cutlass::Selection& selection) {
-  if (selection.is_doubtful) warn("{}: {}", gemm::describe(problem), selection.account);
+ops::Selection select_or_warn(const ops::Selector& selector, const ops::Task& task,
+                              const DeviceDescription& device, std::size_t count) {
+  ops::Selection selection = selector.select(task, device, count);
+  if (selection.ranker != nullptr && !selection.doubt.empty())
+    warn("{}: {}", task.describe(), selector.account(selection));
+  return selection;
 }
 
 }  // namespace tilewise::cli

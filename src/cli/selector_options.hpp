@@ -1,37 +1,32 @@
 #pragma once
 
-// The options of `select` and `emit` that say what ranks which kernels.
+// The options of `select`, `emit` and `bench` that say what ranks which kernels.
 
 #include "cli/command.hpp"
-#include "ops/gemm/cutlass/selector.hpp"
-#include "ops/gemm/triton/listing.hpp"
-#include "tilewise/select.hpp"
+#include "ops/selector.hpp"
 
 namespace tilewise::cli {
 
 class SelectorOptions {
  public:
-  void declare(Command& command);
-
-  bool lists_candidates() const { return candidates_.has_value(); }
+  /// With just one family, that is the default.
+  void declare(Command& command, const std::vector<std::string>& families = ops::family_names());
 
   /// Reads the model and the list of candidates.
-  selection::cutlass::Selector cutlass_selector() const;
-  /// Reads the model, if a learned one is to rank that family's kernels.
-  std::optional<selection::Ranker> ranker(std::string_view family) const;
-  bool falls_back() const { return selector_ == "auto"; }
-  /// Those in --candidates, if it is given.
-  std::optional<std::vector<gemm::triton::Listed>> triton_candidates() const;
-  /// The device, with its native kernels chosen as the options say.
-  Device choosing_on(const Device& device) const;
+  ops::Selector selector() const;
 
  private:
+  ops::Ranker::Shared ranker(const ops::Family& family) const;
+
+  std::string family_;
   std::string selector_ = "auto";
   std::optional<std::string> model_;
   std::optional<std::string> candidates_;
   bool stock_ = false;
 };
 
-void warn_if_doubtful(const Problem& problem, const selection::cutlass::Selection& selection);
+/// As `Selector::select`, with a warning if a ranker was used outside what it was trained on.
+ops::Selection select_or_warn(const ops::Selector& selector, const ops::Task& task,
+                              const DeviceDescription& device, std::size_t count);
 
 }  // namespace tilewise::cli

@@ -22,7 +22,7 @@ void TimingOptions::declare(Command& command, Side side) {
   side_ = side;
   command.section("Timings")
       .option("TIMINGS FILE", &files_, "Tables of GEMM timings, or stores (default: your store)")
-      .choice("--family", &family_, {"native", "cutlass", "triton"},
+      .choice("--family", &family_, ops::family_names(),
               "Whose kernels, if the files have several families'")
       .option("--fold I/N", &fold_,
               side == Side::training ? "Leave out the I-th of N parts of the problems"
@@ -32,7 +32,7 @@ void TimingOptions::declare(Command& command, Side side) {
 
 learn::Timings TimingOptions::read() const {
   learn::ReadingOptions options = tables_.reading();
-  if (!family_.empty()) options.family = learn::parse_family(family_);
+  if (!family_.empty()) options.family = &ops::find_family(family_);
   std::vector<std::string> files = files_;
   if (files.empty()) {
     files.push_back(Store::default_path());

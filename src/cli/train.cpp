@@ -10,9 +10,9 @@
 namespace tilewise::cli {
 namespace {
 
-using selection::FeatureSet;
-using selection::Ranker;
-using selection::RankerKind;
+using ops::Ranker;
+using ranking::FeatureSet;
+using ranking::Kind;
 
 struct TrainArguments {
   TimingOptions timings;
@@ -32,20 +32,19 @@ struct TrainArguments {
 };
 
 learn::TrainingOptions training_options(const TrainArguments& arguments,
-                                        const std::optional<Ranker>& start,
+                                        const Ranker::Shared& start,
                                         const learn::Timings& timings) {
-  const RankerKind kind = arguments.ranker == "gbdt" ? RankerKind::gbdt : RankerKind::mlp;
-  auto options =
-      start ? learn::TrainingOptions::for_fine_tuning(*start, timings.problems.front().family)
-            : learn::TrainingOptions::defaults(kind);
+  const Kind kind = arguments.ranker == "gbdt" ? Kind::gbdt : Kind::mlp;
+  auto options = start ? learn::fine_tuning_options(*start, timings.family())
+                       : learn::TrainingOptions::defaults(kind);
   options.lengthen_for(timings.problems.size());
   if (!arguments.ranker.empty()) options.kind = kind;
-  if (!arguments.loss.empty()) options.loss = learn::parse_loss(arguments.loss);
+  if (!arguments.loss.empty()) options.loss = ranking::parse_loss(arguments.loss);
   if (!arguments.features.empty()) {
     options.features =
         arguments.features == "hardware" ? FeatureSet::hardware : FeatureSet::structural;
   }
-  if (arguments.width && options.kind == RankerKind::gbdt) {
+  if (arguments.width && options.kind == Kind::gbdt) {
     reject("--width is for a network; drop it, or use --ranker mlp");
   }
   options.rounds = arguments.rounds.value_or(options.rounds);
@@ -59,13 +58,10 @@ learn::TrainingOptions training_options(const TrainArguments& arguments,
 
 void train_ranker(const TrainArguments& arguments) {
   const learn::Timings timings = arguments.timings.read();
-  std::optional<Ranker> start;
-  if (arguments.from) {
-    start = learn::find_start(*arguments.from, timings.problems.front().family);
-  }
+  Ranker::Shared start;
+  if (arguments.from) start = learn::find_start(*arguments.from, timings.family());
   const learn::TrainingOptions options = training_options(arguments, start, timings);
-  const selection::RankerModel model =
-      learn::train(timings, options, start ? &*start : nullptr).model;
+  const ranking::Model model = learn::train(timings, options, start.get()).model;
   const std::string bytes = model_bytes(model);
   write_file(arguments.output, bytes);
 

@@ -1,14 +1,9 @@
 #include "learn/evaluation.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
-#include <numeric>
 
-#include "ops/gemm/names.hpp"
-#include "ops/gemm/tables.hpp"
-#include "space/random.hpp"
+#include "ops/selector.hpp"
 
 namespace tilewise::learn {
 namespace {
@@ -41,25 +36,24 @@ std::array<double, statistic_names.size()> statistics_of(std::span<const Regrets
           sums.of_8 / count};
 }
 
-std::uint64_t size_hash(const Problem& problem) {
-  return Random::scramble(Random::scramble(Random::scramble(problem.m) + problem.n) + problem.k);
+std::uint64_t size_hash(const Task& task) {
+  std::uint64_t hash = 0;
+  for (const std::int64_t size : task.operation().sizes(task)) hash = Random::scramble(hash + size);
+  return hash;
 }
 
 std::vector<std::size_t> places_below(std::size_t count) {
-  std::vector<std::size_t> places(count);
-  std::iota(places.begin(), places.end(), 0);
-  return places;
+  return ops::places_by(count, std::identity());
 }
 
 }  // namespace
 
-Ordering ranker_ordering(selection::Ranker ranker) {
+Ordering ranker_ordering(ops::Ranker::Shared ranker) {
   return [ranker = std::move(ranker)](const TimedProblem& timed) {
-    std::vector<std::size_t> order;
-    for (const auto& ranked : ranker.rank(timed.workload, timed.device, timed.inputs())) {
-      order.push_back(ranked.index);
-    }
-    return order;
+    const auto scores = ranker->scores(timed.task, ops::kernels_of(timed.timings), timed.device);
+    return ops::places_by(scores.size(), [&](std::size_t i) {
+      return std::pair(!scores[i].familiar, -scores[i].log_speed);
+    });
   };
 }
 
@@ -67,18 +61,16 @@ Ordering analytical_ordering() {
   return [](const TimedProblem& timed) {
     std::vector<double> times;
     for (const Timing& timing : timed.timings) {
-      times.push_back(timed.predicted_microseconds(timing));
+      times.push_back(timed.family->predict(timed.task, timing.kernel, timed.device).total());
     }
-    std::vector<std::size_t> order = places_below(times.size());
-    std::ranges::stable_sort(order, {}, [&](std::size_t place) { return times[place]; });
-    return order;
+    return ops::places_by(times.size(), [&](std::size_t i) { return times[i]; });
   };
 }
 
 Ordering random_ordering(std::uint64_t seed) {
   return [seed](const TimedProblem& timed) {
     std::vector<std::size_t> order = places_below(timed.timings.size());
-    Random(seed + size_hash(timed.workload.problem)).shuffle(order);
+    Random(seed + size_hash(timed.task)).shuffle(order);
     return order;
   };
 }
@@ -87,7 +79,7 @@ std::vector<Regrets> regrets_of(const Timings& timings, const Ordering& ordering
   std::vector<Regrets> all;
   for (TimedProblem timed : timings.problems) {
     // They come fastest first, which would break every tie in the selector's favour.
-    Random(~size_hash(timed.workload.problem)).shuffle(timed.timings);
+    Random(~size_hash(timed.task)).shuffle(timed.timings);
     const double best = std::ranges::min(timed.timings, {}, &Timing::microseconds).microseconds;
     const std::vector<std::size_t> order = ordering(timed);
     const auto best_of = [&](std::size_t count) {
@@ -131,13 +123,11 @@ std::vector<ProblemGroup> problem_groups(const Timings& timings) {
   std::map<std::string, std::vector<std::size_t>> kinds;
   std::map<std::string, std::vector<std::size_t>> sizes;
   for (std::size_t i = 0; i < timings.problems.size(); ++i) {
-    const Problem& problem = timings.problems[i].workload.problem;
-    std::string kind =
-        fmt::format("{} {}/{}", gemm::name_of(problem.dtype), gemm::name_of(problem.a_layout),
-                    gemm::name_of(problem.b_layout));
-    if (problem.epilogue != Epilogue{}) kind += " " + gemm::epilogue_text(problem.epilogue);
-    kinds[kind].push_back(i);
-    sizes[problem.m <= 256 ? "m <= 256" : "m > 256"].push_back(i);
+    const Task& task = timings.problems[i].task;
+    const ops::Operation& operation = task.operation();
+    kinds[operation.group(task)].push_back(i);
+    sizes[operation.size_columns[0] + (operation.sizes(task)[0] <= 256 ? " <= 256" : " > 256")]
+        .push_back(i);
   }
   std::vector<ProblemGroup> groups{{"all", places_below(timings.problems.size())}};
   for (const auto* split : {&kinds, &sizes}) {
@@ -150,7 +140,7 @@ std::vector<ProblemGroup> problem_groups(const Timings& timings) {
 std::pair<Timings, Timings> split_fold(const Timings& timings, int fold, int folds) {
   std::pair<Timings, Timings> sides{{timings.origins}, {timings.origins}};
   for (const TimedProblem& timed : timings.problems) {
-    const bool tests = static_cast<int>(size_hash(timed.workload.problem) % folds) == fold;
+    const bool tests = static_cast<int>(size_hash(timed.task) % folds) == fold;
     (tests ? sides.second : sides.first).problems.push_back(timed);
   }
   return sides;

@@ -6,14 +6,14 @@
 #include <functional>
 
 #include "learn/timings.hpp"
-#include "ops/learned/ranker.hpp"
+#include "ops/ranker.hpp"
 
 namespace tilewise::learn {
 
 /// Gives the places of a problem's timings, best first. It must not look at their times.
 using Ordering = std::function<std::vector<std::size_t>(const TimedProblem&)>;
 
-Ordering ranker_ordering(selection::Ranker ranker);
+Ordering ranker_ordering(ops::Ranker::Shared ranker);
 Ordering analytical_ordering();
 Ordering random_ordering(std::uint64_t seed);
 

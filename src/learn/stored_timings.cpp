@@ -8,24 +8,16 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "ops/gemm/cutlass/listing.hpp"
-#include "ops/gemm/tables.hpp"
-#include "ops/gemm/triton/listing.hpp"
 #include "store/encoding.hpp"
 
 namespace tilewise::learn {
 namespace {
 
-std::string_view stored_kernel(Family family) {
-  if (family == Family::triton) return "Triton GEMM";
-  return family == Family::native ? "tilewise native GEMM" : "CUTLASS GEMM";
-}
-
-std::optional<Family> family_of(const Experiment& experiment) {
-  for (const Family family : {Family::native, Family::cutlass, Family::triton}) {
-    if (experiment.kernel == stored_kernel(family)) return family;
+const Family* stored_family(const Experiment& experiment) {
+  for (const Family* family : ops::families()) {
+    if (experiment.kernel == family->facts.stored_name) return family;
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 Variables variables_from(std::span<const std::string_view> names, const std::string& cells) {
@@ -56,13 +48,12 @@ const DeviceDescription* device_called(const std::string& product, const Reading
   return found == known.end() ? nullptr : &*found;
 }
 
-/// Their times are left at 0.
-std::vector<Timing> kernels_from(Family family, std::span<const Record> records,
+std::vector<Kernel> kernels_from(const Family& family, std::span<const Record> records,
                                  const std::string& origin) {
-  const std::vector<std::string_view> names = split(kernel_columns(family), ',');
-  std::string text = std::string(kernel_columns(family)) + '\n';
+  const std::vector<std::string_view> names = split(family.facts.columns, ',');
+  std::string text = std::string(family.facts.columns) + '\n';
   for (const Record& record : records) text += cells_from(names, record.configuration);
-  std::vector<Timing> kernels = kernels_in(Table::parse(text, origin));
+  std::vector<Kernel> kernels = family.kernels_in(Table::parse(text, origin));
   if (kernels.size() != records.size()) reject("{} has a record with no configuration", origin);
   return kernels;
 }
@@ -73,53 +64,33 @@ std::vector<Record> timed_records(Store& store, const Experiment& experiment) {
   return records;
 }
 
-void sort_records(std::span<const Record> records, Family family, const std::string& origin,
-                  TimingSorter& sorter) {
-  std::vector<Timing> timings = kernels_from(family, records, origin);
-  for (std::size_t i = 0; i < records.size(); ++i) {
-    timings[i].microseconds = 1e3 * *records[i].measurement.metric(time_metric);
-    sorter.add(timings[i], [&] {
-      return fmt::format("{}, {}", origin, settings_text(records[i].configuration));
-    });
-  }
-}
-
 }  // namespace
 
-std::string_view kernel_columns(Family family) {
-  if (family == Family::triton) return gemm::triton::candidate_columns;
-  return family == Family::native ? gemm::config_columns : gemm::cutlass::candidate_columns;
+Variables kernel_variables(const Family& family, const Kernel& kernel) {
+  return variables_from(split(family.facts.columns, ','), family.cells(kernel));
 }
 
-std::string kernel_cells(Family family, const Timing& kernel) {
-  if (family == Family::triton) return gemm::triton::csv_cells(kernel.as_triton());
-  return family == Family::native ? gemm::csv_cells(kernel.config)
-                                  : gemm::cutlass::csv_cells({kernel.config, kernel.stream_k});
-}
-
-Variables kernel_variables(Family family, const Timing& kernel) {
-  return variables_from(split(kernel_columns(family), ','), kernel_cells(family, kernel));
-}
-
-Timing kernel_from(Family family, const Variables& configuration, const std::string& origin) {
+Kernel kernel_from(const Family& family, const Variables& configuration,
+                   const std::string& origin) {
   return kernels_from(family, {{Record{configuration}}}, origin).front();
 }
 
-gemm::Workload workload_from(const Variables& problem, const std::string& origin) {
-  const std::string cells = cells_from(split(gemm::problem_columns, ','), problem);
-  const std::vector<Problem> problems =
-      gemm::problems_in(Table::parse(fmt::format("{}\n{}", gemm::problem_columns, cells), origin));
-  if (problems.empty()) reject("{} has no problem; expected m, n and k", origin);
+Task task_from(const Family& family, const Variables& problem, const std::string& origin) {
+  const ops::Operation& operation = family.facts.operation;
+  const std::string cells = cells_from(split(operation.columns, ','), problem);
   const auto sms = problem.find("sms");
-  return gemm::Workload::packed(
-      problems.front(),
-      {.sms = sms == problem.end() ? 0 : static_cast<int>(sms->second.as_integer())});
+  const std::vector<Task> tasks =
+      operation.tasks_in(Table::parse(fmt::format("{}\n{}", operation.columns, cells), origin),
+                         sms == problem.end() ? 0 : static_cast<int>(sms->second.as_integer()));
+  if (tasks.empty())
+    reject("{} has no problem; expected {}", origin, join(operation.size_columns, ", "));
+  return tasks.front();
 }
 
-Results results_for(Family family, const Problem& problem, Experiment conditions) {
-  conditions.kernel = stored_kernel(family);
-  conditions.problem = variables_from(split(gemm::problem_columns, ','), gemm::csv_cells(problem));
-  const std::vector<std::string_view> names = split(kernel_columns(family), ',');
+Results results_for(const Family& family, const Task& task, Experiment conditions) {
+  conditions.kernel = family.facts.stored_name;
+  conditions.problem = variables_from(split(task.operation().columns, ','), task.cells());
+  const std::vector<std::string_view> names = split(family.facts.columns, ',');
   return {.experiment = std::move(conditions), .parameters = {names.begin(), names.end()}};
 }
 
@@ -128,13 +99,14 @@ std::size_t store_timings(Store& store, std::span<const TimedProblem> problems) 
   std::size_t added = 0;
   std::size_t held = 0;
   std::vector<Store::Times> batch;
-  std::map<Family, std::unordered_map<std::string, std::string>> settings_by_cells;
+  std::map<std::pair<const Family*, Kernel>, std::string> encoded;
   for (const TimedProblem& timed : problems) {
-    batch.push_back({results_for(timed.family, timed.workload.problem,
+    batch.push_back({results_for(*timed.family, timed.task,
                                  {.device = timed.device.product, .method = timed.method})});
     for (const Timing& timing : timed.timings) {
-      std::string& settings = settings_by_cells[timed.family][kernel_cells(timed.family, timing)];
-      if (settings.empty()) settings = encode_variables(kernel_variables(timed.family, timing));
+      std::string& settings = encoded[{timed.family, timing.kernel}];
+      if (settings.empty())
+        settings = encode_variables(kernel_variables(*timed.family, timing.kernel));
       batch.back().times.emplace_back(settings, timing.microseconds / 1e3);
     }
     held += timed.timings.size();
@@ -151,8 +123,8 @@ void sort_store(const std::filesystem::path& path, const ReadingOptions& options
   Store store = Store::open_existing(path);
   for (const Store::Entry& entry : store.list()) {
     const Experiment& experiment = entry.results.experiment;
-    const std::optional<Family> family = family_of(experiment);
-    if (!family || options.family.value_or(*family) != family) continue;
+    const Family* family = stored_family(experiment);
+    if (family == nullptr || !options.admits(*family)) continue;
     const std::string origin = fmt::format("{}: experiment {}", path.string(), entry.id);
     const DeviceDescription* device = device_called(experiment.device, options);
     if (device == nullptr) {
@@ -161,9 +133,16 @@ void sort_store(const std::filesystem::path& path, const ReadingOptions& options
           [&] { return std::string(origin); });
       continue;
     }
-    const std::string method = experiment.method + experiment.versions + experiment.source;
-    sorter.open({*family, workload_from(experiment.problem, origin), *device, method});
-    sort_records(timed_records(store, experiment), *family, origin, sorter);
+    std::string method = experiment.method + experiment.versions + experiment.source;
+    if (experiment.problem.contains("sms")) method += experiment.problem.at("sms").text();
+    sorter.open({family, task_from(*family, experiment.problem, origin), *device, method});
+    const std::vector<Record> records = timed_records(store, experiment);
+    const std::vector<Kernel> kernels = kernels_from(*family, records, origin);
+    for (std::size_t i = 0; i < records.size(); ++i) {
+      sorter.add({kernels[i], 1e3 * *records[i].measurement.metric(time_metric)}, [&] {
+        return fmt::format("{}, {}", origin, settings_text(records[i].configuration));
+      });
+    }
   }
 }
 
@@ -174,9 +153,10 @@ std::string timings_csv(Store& store, std::span<const Store::Entry> entries) {
   std::vector<std::string> problems;
   for (const Store::Entry& entry : entries) {
     const Experiment& experiment = entry.results.experiment;
-    if (!family_of(experiment) || experiment.problem.contains("sms")) continue;
+    const Family* family = stored_family(experiment);
+    if (family == nullptr || experiment.problem.contains("sms")) continue;
     kinds.insert(fmt::format("{} on {}", in_quotes(experiment.kernel), experiment.device));
-    problems.push_back(gemm::csv_cells(workload_from(experiment.problem, "the store").problem));
+    problems.push_back(task_from(*family, experiment.problem, "the store").cells());
     if (!latest.insert_or_assign(problems.back(), &experiment).second) {
       warn("experiment {} takes the place of an earlier one on its problem", entry.id);
       problems.pop_back();
@@ -187,18 +167,18 @@ std::string timings_csv(Store& store, std::span<const Store::Entry> entries) {
     reject("there are timings of {}; choose with --kernel and --device",
            join(std::vector(kinds.begin(), kinds.end()), " and "));
   }
-  const Family family = family_of(*latest.begin()->second).value();
+  const Family& family = *stored_family(*latest.begin()->second);
   std::string text =
-      fmt::format("{},{},us,spaced_us\n", gemm::problem_columns, kernel_columns(family));
+      fmt::format("{},{},us,spaced_us\n", family.facts.operation.columns, family.facts.columns);
   for (const std::string& problem : problems) {
     const std::vector<Record> records = timed_records(store, *latest.at(problem));
-    const std::vector<Timing> kernels = kernels_from(family, records, "the store");
+    const std::vector<Kernel> kernels = kernels_from(family, records, "the store");
     for (std::size_t i = 0; i < records.size(); ++i) {
       const auto microseconds = [&](const char* metric) {
         const std::optional<double> time = records[i].measurement.metric(metric);
         return time ? fmt::format("{:.3f}", 1e3 * *time) : "";
       };
-      text += fmt::format("{},{},{},{}\n", problem, kernel_cells(family, kernels[i]),
+      text += fmt::format("{},{},{},{}\n", problem, family.cells(kernels[i]),
                           microseconds(time_metric), microseconds(spaced_time_metric));
     }
   }

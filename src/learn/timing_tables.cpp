@@ -1,26 +1,18 @@
 #include "learn/timing_tables.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "ops/columns.hpp"
-#include "ops/gemm/cutlass/listing.hpp"
-#include "ops/gemm/names.hpp"
-#include "ops/gemm/tables.hpp"
-#include "ops/gemm/triton/listing.hpp"
 
 namespace tilewise::learn {
 namespace {
 
-constexpr const char* table_method = "imported table";
-
 /// No launch is shorter, and FP8 at a boosted clock stays under four times the BF16 rate.
 double least_microseconds(const TimedProblem& timed) {
-  return std::max(
-      0.1, gemm::operations(timed.workload.problem) / (4e6 * timed.device.rates.tensor_tflops));
+  return std::max(0.1, timed.task.operation().operations(timed.task) /
+                           (4e6 * timed.device.rates.tensor_tflops));
 }
 
 std::size_t time_column(const Table& table) {
@@ -30,47 +22,28 @@ std::size_t time_column(const Table& table) {
          table.origin(), in_quotes(join(table.names(), ", ")));
 }
 
-/// One column may be missing, which is then reported as the profiler's.
-bool is_from_profiler(const Table& table) {
-  constexpr std::string_view signs[] = {"Operation", "Disposition", "Runtime"};
-  return std::ranges::count_if(signs, [&](auto name) { return table.find(name).has_value(); }) >= 2;
-}
-
-/// Adds a timing for each row. `describe` gives its kernel, and may complete its problem.
-template <typename Describe>
-void sort_rows(const Table& table, TimedProblem like, TimingSorter& sorter,
-               const Describe& describe) {
+/// Adds a timing for each row, whose kernel and kind of task `listed_in(row)` gives.
+template <typename ListedIn>
+void sort_rows(const Table& table, const Family& family, const DeviceDescription& device,
+               TimingSorter& sorter, const ListedIn& listed_in) {
+  const ops::Operation& operation = family.facts.operation;
   const std::size_t times = time_column(table);
-  table.column("m");
-  std::vector<Problem> problems = gemm::problems_in(table);
+  for (const std::string& name : operation.size_columns) table.column(name);
+  const std::vector<Task> tasks = operation.tasks_in(table);
+  std::optional<Task> open;
   for (std::size_t row = 0; row < table.rows(); ++row) {
     const auto place = [&] { return table.place(row); };
-    Timing timing = describe(row, problems[row]);
+    const ops::Listed& listed = listed_in(row);
+    if (!open || !tasks[row].is_copy_of(tasks[row - 1]) || !listed.serves(*open)) {
+      open = listed.kind ? operation.as_kind(tasks[row], *listed.kind) : tasks[row];
+      sorter.open({&family, *open, device, "imported table"});
+    }
     if (table.is_missing(row, times)) {
       sorter.skip("it has no time", place);
-      continue;
+    } else {
+      sorter.add({listed.kernel, table.real(row, times)}, place);
     }
-    timing.microseconds = table.real(row, times);
-    if (like.timings.empty() || problems[row] != like.workload.problem) {
-      like.workload = gemm::Workload::packed(problems[row]);
-      like.timings = {timing};
-      sorter.open(like);
-    }
-    sorter.add(timing, place);
   }
-}
-
-/// What each row's `candidate` is in the list that was read from `path`.
-template <typename Listed>
-auto candidate_finder(const Table& table, const std::vector<Listed>& listed,
-                      const std::filesystem::path& path) {
-  std::unordered_map<std::string_view, const Listed*> by_name;
-  for (const Listed& one : listed) by_name[one.name] = &one;
-  return [&table, &path, by_name, names = table.column("candidate")](std::size_t row) {
-    const auto found = by_name.find(gemm::candidate_name(table.text(row, names)));
-    if (found == by_name.end()) table.expected(row, names, "a candidate of " + path.string());
-    return found->second;
-  };
 }
 
 /// Each row names a candidate, which another table describes.
@@ -81,66 +54,43 @@ void sort_named_rows(const Table& table, const ReadingOptions& options, TimingSo
     reject("{} names candidates, but there is no {}; give their table with --candidates",
            table.origin(), path.string());
   }
-  const Table candidates = gemm::read_candidate_table(path);
-  if (gemm::triton::lists_candidates(candidates)) {
-    const std::vector<gemm::triton::Listed> listed = gemm::triton::candidates_in(candidates);
-    const auto find = candidate_finder(table, listed, path);
-    sort_rows(table, {Family::triton, {}, options.device, table_method}, sorter,
-              [&](std::size_t row, Problem&) { return Timing::of(find(row)->candidate); });
-    return;
-  }
-  const std::vector<gemm::cutlass::Listed> listed = gemm::cutlass::candidates_in(candidates);
-  const auto find = candidate_finder(table, listed, path);
-  const auto describe = [&](std::size_t row, Problem& problem) {
-    const gemm::cutlass::Listed* found = find(row);
-    const Problem sizes = std::exchange(problem, found->kind);
-    problem.m = sizes.m;
-    problem.n = sizes.n;
-    problem.k = sizes.k;
-    problem.batch = sizes.batch;
-    return Timing{found->candidate.config, found->candidate.stream_k};
-  };
-  sort_rows(table, {Family::cutlass, {}, options.device, table_method}, sorter, describe);
+  const ops::Listing listing = ops::read_candidates(path);
+  std::unordered_map<std::string_view, const ops::Listed*> by_name;
+  for (const ops::Listed& one : listing.rows) by_name[one.name] = &one;
+  const std::size_t names = table.column("candidate");
+  sort_rows(table, *listing.family, options.device, sorter,
+            [&](std::size_t row) -> const ops::Listed& {
+              const auto found = by_name.find(ops::candidate_name(table.text(row, names)));
+              if (found == by_name.end())
+                table.expected(row, names, "a candidate of " + path.string());
+              return *found->second;
+            });
 }
 
-/// Each row has its configuration. Only CUTLASS's have a `scheduler`, and Triton's `warps`.
-void sort_full_rows(const Table& table, const ReadingOptions& options, TimingSorter& sorter) {
-  const std::vector<Timing> kernels = kernels_in(table);
-  Family family = table.find("scheduler") ? Family::cutlass : Family::native;
-  if (gemm::triton::lists_candidates(table)) family = Family::triton;
-  sort_rows(table, {family, {}, options.device, table_method}, sorter,
-            [&](std::size_t row, Problem&) { return kernels[row]; });
+/// Says whether the table is from the family's profiler.
+bool sort_profiled(const Table& table, const Family& family, const DeviceDescription& device,
+                   TimingSorter& sorter) {
+  const std::vector<ops::Profiled> rows = family.profiled_in(table);
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    const auto place = [&] { return table.place(row); };
+    const auto& [fault, task, kernel, microseconds] = rows[row];
+    if (task) {
+      sorter.open({&family, *task, device, fmt::format("{}_profiler", family.facts.name)});
+      sorter.add({kernel, microseconds}, place);
+    } else {
+      sorter.skip(fault, place);
+    }
+  }
+  return !rows.empty();
 }
 
 }  // namespace
 
-std::vector<Timing> kernels_in(const Table& table) {
-  constexpr std::string_view schedulers[] = {"none", "persistent", "stream_k"};
-  const std::optional<std::size_t> scheduler_column = table.find("scheduler");
-  std::vector<Timing> kernels;
-  kernels.reserve(table.rows());
-  if (gemm::triton::lists_candidates(table)) {
-    for (const auto& one : gemm::triton::configs_in(table)) kernels.push_back(Timing::of(one));
-    return kernels;
-  }
-  for (const Config& config : gemm::configs_in(table)) {
-    Timing timing{config};
-    if (scheduler_column) {
-      const std::size_t scheduler = table.keyword(kernels.size(), *scheduler_column, schedulers);
-      timing.config.persistent = scheduler != 0;
-      timing.stream_k = scheduler == 2;
-    }
-    kernels.push_back(timing);
-  }
-  return kernels;
-}
-
 void TimingSorter::open(const TimedProblem& like) {
-  const std::string key = fmt::format(
-      "{}|{}|{}|{}|{}", family_name(like.family), gemm::csv_cells(like.workload.problem),
-      like.workload.constraints.sms, like.device.product, like.method);
+  const std::string key = fmt::format("{}|{}|{}|{}", like.family->facts.name, like.task.cells(),
+                                      like.device.product, like.method);
   const auto [entry, is_new] = known_.try_emplace(key, problems_.size());
-  if (is_new) problems_.push_back({like.family, like.workload, like.device, like.method});
+  if (is_new) problems_.push_back({like.family, like.task, like.device, like.method});
   current_ = entry->second;
 }
 
@@ -148,10 +98,13 @@ void TimingSorter::add(const Timing& timing, const Place& place) {
   TimedProblem& timed = problems_[current_];
   if (const double least = least_microseconds(timed); timing.microseconds < least) {
     reject("{}: {:g} µs is impossible, since {} takes at least {:.3g} µs on {}; check the unit",
-           place(), timing.microseconds, gemm::size_text(timed.workload.problem), least,
-           timed.device.name);
+           place(), timing.microseconds, timed.task.describe(), least, timed.device.name);
   }
-  if (const char* reason = timed.objection(timing)) return skip(reason, place);
+  if (timed.task.operation().operations(timed.task) == 0)
+    return skip("the problem is empty", place);
+  if (const char* reason = timed.family->objection(timed.task, timing.kernel, timed.device)) {
+    return skip(reason, place);
+  }
   timed.timings.push_back(timing);
 }
 
@@ -170,13 +123,16 @@ std::vector<TimedProblem> TimingSorter::finish() {
 }
 
 void sort_table(const Table& table, const ReadingOptions& options, TimingSorter& sorter) {
-  if (is_from_profiler(table)) {
-    sort_profiler_table(table, options.device, sorter);
-  } else if (table.find("candidate") && !table.find("tile_m")) {
-    sort_named_rows(table, options, sorter);
-  } else {
-    sort_full_rows(table, options, sorter);
+  for (const Family* family : ops::families()) {
+    if (sort_profiled(table, *family, options.device, sorter)) return;
   }
+  const Family& family = ops::family_of(table);
+  if (table.find("candidate") && !table.find(family.facts.telltale_column)) {
+    return sort_named_rows(table, options, sorter);
+  }
+  const std::vector<Kernel> kernels = family.kernels_in(table);
+  sort_rows(table, family, options.device, sorter,
+            [&](std::size_t row) { return ops::Listed{.kernel = kernels[row]}; });
 }
 
 }  // namespace tilewise::learn

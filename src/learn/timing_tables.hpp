@@ -35,13 +35,7 @@ class TimingSorter {
   std::map<std::string, Skipped, std::less<>> skipped_;
 };
 
-/// The kernel that each row describes, without its time.
-std::vector<Timing> kernels_in(const Table& table);
-
 /// Reads a table of any of the three kinds, told apart by their columns.
 void sort_table(const Table& table, const ReadingOptions& options, TimingSorter& sorter);
-
-/// What `cutlass_profiler --output` writes.
-void sort_profiler_table(const Table& table, const DeviceDescription& device, TimingSorter& sorter);
 
 }  // namespace tilewise::learn

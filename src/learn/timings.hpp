@@ -1,6 +1,6 @@
 #pragma once
 
-// GEMM measurements, from tables and from the store. docs/rankers.md gives the tables' columns.
+// Kernels' timings, from tables and from the store. docs/rankers.md gives the tables' columns.
 
 #include <filesystem>
 #include <optional>
@@ -8,46 +8,27 @@
 #include <string>
 #include <vector>
 
-#include "ops/gemm/input.hpp"
+#include "ops/registry.hpp"
 #include "store/read_results.hpp"
 
 namespace tilewise::learn {
 
-enum class Family : std::uint8_t { native, cutlass, triton };
-
-std::string_view family_name(Family family);
-/// "native", "cutlass" or "triton".
-Family parse_family(std::string_view name);
+using ops::Family;
+using ops::Kernel;
+using ops::Task;
 
 struct Timing {
-  Config config;
-  bool stream_k = false;
+  Kernel kernel;
   double microseconds = 0;
-  /// Of a Triton kernel; 0 in the other families.
-  int warps = 0;
-
-  static Timing of(const gemm::triton::Candidate& candidate, double microseconds = 0) {
-    return {candidate.config(), candidate.stream_k, microseconds, candidate.warps};
-  }
-  gemm::triton::Candidate as_triton() const {
-    return gemm::triton::Candidate::from(config, warps, stream_k);
-  }
 };
 
 /// Kernels of one family, timed on one problem by one method, so that their times compare.
 struct TimedProblem {
-  Family family = Family::native;
-  gemm::Workload workload;
+  const Family* family;
+  Task task;
   DeviceDescription device;
   std::string method;
   std::vector<Timing> timings;
-
-  /// Why this release can't run the kernel, or null if it can.
-  const char* objection(const Timing& timing) const;
-  /// By the analytical model, of a legal kernel.
-  double predicted_microseconds(const Timing& timing) const;
-  /// One for each timing. All must be legal.
-  std::vector<selection::RankerInput> inputs() const;
 };
 
 struct Timings {
@@ -55,6 +36,7 @@ struct Timings {
   std::vector<std::string> origins;
   std::vector<TimedProblem> problems;
 
+  const Family& family() const { return *problems.front().family; }
   std::size_t count() const;
   /// The same for the same problems, kernels and times.
   std::string digest() const;
@@ -63,17 +45,19 @@ struct Timings {
 struct ReadingOptions {
   /// The GPU that a table's timings came from. A store names its own, which may be this one.
   DeviceDescription device;
-  /// Which to keep. It is needed only if the files have both.
-  std::optional<Family> family;
+  /// Which to keep. It is needed only if the files have several.
+  const Family* family = nullptr;
   /// What a table's `candidate` column refers to; by default, candidates.csv beside it.
   std::optional<std::filesystem::path> candidates;
+
+  bool admits(const Family& one) const { return family == nullptr || family == &one; }
 };
 
 /// Reads stores and tables, of one family. Each problem has at least two kernels, fastest first,
 /// and each kernel once, with the median of its times.
 Timings read_timings(std::span<const std::string> files, const ReadingOptions& options);
 
-/// Adds a table of GEMM timings to the store, or else any file that `import_results` takes.
+/// Adds a table of timings to the store, or else any file that `import_results` takes.
 ImportTally import_file(Store& store, const std::filesystem::path& path,
                         const ReadingOptions& options);
 

@@ -1,4 +1,4 @@
-tilewise_layer(ops USES tilewise_device tilewise_cuda)
+tilewise_layer(ops USES tilewise_rank tilewise_device tilewise_cuda)
 target_include_directories(tilewise_ops PUBLIC ${PROJECT_SOURCE_DIR}/kernels)
 tilewise_embed(tilewise_ops FUNCTION gemm_kernel_files ROOT ${PROJECT_SOURCE_DIR}/kernels
                GLOB gemm/*.cuh ptx/*.cuh)
@@ -10,5 +10,5 @@ tilewise_embed(tilewise_ops FUNCTION ranker_files ROOT ${PROJECT_SOURCE_DIR}/mod
 
 # Without fused multiply-adds, every CPU computes the same scores. GCC vectorises a choice between
 # two values only if computing both can't trap.
-set_source_files_properties(gemm/sm90/shortlist.cpp learned/dense.cpp learned/network.cpp PROPERTIES
+set_source_files_properties(gemm/sm90/shortlist.cpp PROPERTIES
                             COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "base/text.hpp"
-#include "ops/gemm/names.hpp"
+#include "report/kernel_tables.hpp"
 #include "report/plot.hpp"
 
 namespace tilewise::report {
@@ -54,9 +54,8 @@ Html regret_by_time(const RegretStudy& study) {
     for (std::size_t i = 0; i < selector.regrets.size(); ++i) {
       const TimedProblem& timed = study.timings.problems[i];
       const double regret = selector.regrets[i].first;
-      series.points.push_back(
-          {timed.timings.front().microseconds, 1 + regret,
-           fmt::format("{}: {}", gemm::describe(timed.workload.problem), regret_text(regret))});
+      series.points.push_back({timed.timings.front().microseconds, 1 + regret,
+                               fmt::format("{}: {}", timed.task.describe(), regret_text(regret))});
     }
     all.push_back(std::move(series));
   }
@@ -72,7 +71,7 @@ Html worst_picks(const RegretStudy& study) {
   order.resize(std::min(order.size(), worst_picks_shown));
   std::vector<Bar> bars;
   for (const std::size_t i : order) {
-    bars.push_back({gemm::describe(study.timings.problems[i].workload.problem), regrets[i].first,
+    bars.push_back({study.timings.problems[i].task.describe(), regrets[i].first,
                     regret_text(regrets[i].first)});
   }
   return bar_chart(bars);
@@ -107,35 +106,22 @@ ResultTable regret_table(const RegretStudy& study, std::span<const learn::Proble
 }
 
 ResultTable problem_regret_table(const RegretStudy& study, Format format) {
-  ResultTable table({{"m"},
-                     {"n"},
-                     {"k"},
-                     {"dtype"},
-                     {"a_layout"},
-                     {"b_layout"},
-                     {"epilogue"},
-                     {"kernels"},
-                     {"best_us", 2},
-                     {"selector"},
-                     {"regret"},
-                     {"best_of_4"},
-                     {"best_of_8"}});
+  KernelTable table(
+      format, study.timings.family(),
+      {{"kernels"}, {"best_us", 2}, {"selector"}, {"regret"}, {"best_of_4"}, {"best_of_8"}});
   const auto share = [&](double value) {
     return format == Format::table ? Cell(regret_text(value)) : Cell(value);
   };
   for (std::size_t i = 0; i < study.timings.problems.size(); ++i) {
     const TimedProblem& timed = study.timings.problems[i];
-    const Problem& problem = timed.workload.problem;
     for (const SelectorRegrets& selector : study.selectors) {
       const Regrets& regrets = selector.regrets[i];
-      table.add_row({problem.m, problem.n, problem.k, gemm::name_of(problem.dtype),
-                     gemm::name_of(problem.a_layout), gemm::name_of(problem.b_layout),
-                     gemm::epilogue_text(problem.epilogue), timed.timings.size(),
-                     timed.timings.front().microseconds, selector.name, share(regrets.first),
-                     share(regrets.of_4), share(regrets.of_8)});
+      table.add(timed.task,
+                {timed.timings.size(), timed.timings.front().microseconds, selector.name,
+                 share(regrets.first), share(regrets.of_4), share(regrets.of_8)});
     }
   }
-  return table;
+  return table.take();
 }
 
 std::string regret_page(const RegretStudy& study) {
@@ -143,7 +129,7 @@ std::string regret_page(const RegretStudy& study) {
   const SelectorRegrets& first = study.selectors.front();
   Page page("Selector evaluation", join(timings.origins, ", "),
             fmt::format("{} timings of {} kernels on {} problems", timings.count(),
-                        family_name(timings.problems.front().family), timings.problems.size()));
+                        timings.family().facts.name, timings.problems.size()));
   const learn::RegretSummary summary = learn::summarise(first.regrets);
   for (std::size_t i = 0; i < summary.size(); ++i) {
     page.add_stat(learn::statistic_names[i].heading, regret_text(summary[i].value),

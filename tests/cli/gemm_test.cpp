@@ -178,7 +178,7 @@ TEST_F(GemmCommand, SavedWinnerOverridesTheSelectorUnlessToldNotTo) {
   {
     const ScopedVariable winners("TILEWISE_WINNERS_DIR", folder / "winners");
     const Config config{.tile_m = 64, .tile_n = 48, .tile_k = 256, .stages = 3};
-    selection::save_winner(find_device("h100").product, {100, 960, 2048}, {config, 7.25});
+    gemm::sm90::save_winner(find_device("h100").product, {100, 960, 2048}, {config, 7.25});
   }
   const auto selector = [&](std::vector<std::string> more) {
     more.insert(more.begin(), {"select", "100x960x2048"});
@@ -202,7 +202,7 @@ TEST_F(GemmCommand, ExplainsASavedWinnerThatIsPortable) {
                         .stages = 2,
                         .schedule = Schedule::portable,
                         .store = StoreMethod::direct};
-    selection::save_winner(find_device("h100").product, {8, 8, 8}, {config, 2.5});
+    gemm::sm90::save_winner(find_device("h100").product, {8, 8, 8}, {config, 2.5});
   }
   EXPECT_THAT(run({"select", "8x8x8", "--device", "h100", "--explain"}).out,
               HasSubstr("measured 2.50 µs"));

@@ -3,7 +3,7 @@
 #include "blas/cutlass_kernels.hpp"
 #include "blas/testbed.hpp"
 #include "cuda/stream.hpp"
-#include "ops/gemm/cutlass/listing.hpp"
+#include "ops/gemm/cutlass/model.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/tables.hpp"
 #include "store/read_results.hpp"
@@ -21,8 +21,8 @@ std::vector<CutlassKernel> branch_kernels() {
   const Table table = Table::read("tests/cutlass/branches.csv");
   const std::vector<Problem> problems = gemm::problems_in(table);
   std::vector<CutlassKernel> kernels;
-  for (const auto& listed : gemm::cutlass::candidates_in(table)) {
-    kernels.push_back({problems[kernels.size()], listed.candidate});
+  for (const auto& listed : gemm::cutlass::family().candidates_in(table)) {
+    kernels.push_back({problems[kernels.size()], gemm::cutlass::candidate_of(listed.kernel)});
   }
   return kernels;
 }

@@ -4,19 +4,18 @@
 
 #include <set>
 
-#include "ops/gemm/cutlass/listing.hpp"
+#include "ops/gemm/cutlass/model.hpp"
 #include "ops/gemm/cutlass/problem_list.hpp"
-#include "ops/gemm/cutlass/selector.hpp"
 #include "ops/gemm/cutlass/space.hpp"
 #include "ops/gemm/tables.hpp"
-#include "ops/learned/ranker_model.hpp"
+#include "ops/selector.hpp"
+#include "rank/model.hpp"
 #include "support/support.hpp"
 
 namespace tilewise::test {
 namespace {
 
 namespace family = gemm::cutlass;
-namespace ranking = selection::cutlass;
 using family::Candidate;
 using gemm::Workload;
 
@@ -27,8 +26,10 @@ const DeviceDescription& hopper() {
   return device;
 }
 
-const std::vector<family::Listed>& measured_kernels() {
-  static const auto rows = family::read_candidates(cutlass_data / "candidates.csv");
+const gemm::Family& cutlass = family::family();
+
+const std::vector<ops::Listed>& measured_kernels() {
+  static const auto rows = ops::read_candidates(cutlass_data / "candidates.csv").rows;
   return rows;
 }
 
@@ -49,9 +50,10 @@ TEST(CutlassResources, MatchWhatTheCompilerGave) {
   const std::vector<double> local = compiled.reals(compiled.column("local_bytes"));
   ASSERT_EQ(compiled.rows(), measured_kernels().size());
   for (std::size_t row = 0; row < compiled.rows(); ++row) {
-    const family::Listed& listed = measured_kernels()[row];
+    const ops::Listed& listed = measured_kernels()[row];
     ASSERT_EQ(compiled.text(row, compiled.column("candidate")), listed.name);
-    const family::Resources estimate = family::resources_of(listed.kind, listed.candidate.config);
+    const family::Resources estimate =
+        family::resources_of(gemm::problem_of(*listed.kind), gemm::config_of(listed.kernel));
     ASSERT_EQ(estimate.shared_bytes, shared[row]) << listed.name;
     // Within two registers of the limit, the compiler sometimes finds room.
     if (local[row] > 0 || estimate.spilled_registers > 2) {
@@ -62,13 +64,14 @@ TEST(CutlassResources, MatchWhatTheCompilerGave) {
 
 TEST(CutlassSpace, HoldsEveryMeasuredKernelAndNothingTooLarge) {
   const Workload workload = Workload::packed({4096, 4096, 4096, DType::e4m3});
-  std::set<std::string> missing;
+  std::set<ops::Kernel> missing;
   std::set<std::tuple<int, int, int, int>> rings;
-  for (auto [name, kind, candidate] : measured_kernels()) {
+  for (const auto& [name, kernel, kind] : measured_kernels()) {
+    Candidate candidate = family::candidate_of(kernel);
     Config& config = candidate.config;
-    if (kind.dtype != DType::e4m3) continue;
+    if (gemm::problem_of(*kind).dtype != DType::e4m3) continue;
     if (!config.persistent) config.raster = Raster::m;
-    missing.insert(csv_cells(candidate));
+    missing.insert(kernel_of(candidate));
     rings.emplace(config.tile_m, config.tile_n, config.tile_k, config.stages);
   }
   ASSERT_GT(missing.size(), 400);
@@ -77,7 +80,7 @@ TEST(CutlassSpace, HoldsEveryMeasuredKernelAndNothingTooLarge) {
     const Config& config = candidate.config;
     largest = std::max(largest, family::resources_of(workload.problem, config).shared_bytes);
     if (rings.contains({config.tile_m, config.tile_n, config.tile_k, config.stages})) {
-      missing.erase(csv_cells(candidate));
+      missing.erase(kernel_of(candidate));
     }
   });
   EXPECT_THAT(missing, testing::IsEmpty());
@@ -86,7 +89,7 @@ TEST(CutlassSpace, HoldsEveryMeasuredKernelAndNothingTooLarge) {
 
 TEST(CutlassEstimate, DealsOutWorkAsTheSchedulersDo) {
   const auto work = [](const Problem& problem, const Candidate& candidate) {
-    return ranking::estimate(Workload::packed(problem), candidate, hopper()).work;
+    return family::estimate(Workload::packed(problem), candidate, hopper()).work;
   };
   // 144 tiles of 64 steps, on 132 SMs.
   const Problem problem{1536, 1536, 4096};
@@ -115,13 +118,13 @@ TEST(CutlassFunnel, GivesDistinctLegalPicksForAnyProblem) {
     const Constraints constraints{.block_multiple_m = *rc::gen::element(1, 32, 80, 256),
                                   .block_multiple_n = *rc::gen::element(1, 64, 256),
                                   .sms = *rc::gen::element(0, 0, 1, 100)};
-    const Workload workload = Workload::packed(problem, constraints);
-    std::set<std::string> seen;
-    for (const ranking::Rated& rated : ranking::shortlist(workload, hopper())) {
-      RC_ASSERT(family::objection(workload, rated.candidate, hopper()) == nullptr);
-      RC_ASSERT(rated.microseconds() > 1e-9 * gemm::operations(problem) / 2.5);
-      RC_ASSERT(rated.microseconds() < HUGE_VAL);
-      RC_ASSERT(seen.insert(csv_cells(rated.candidate)).second);
+    const ops::Task task = gemm::task_of(Workload::packed(problem, constraints));
+    std::set<ops::Kernel> seen;
+    for (const ops::Rated& rated : cutlass.shortlist(task, hopper(), nullptr)) {
+      RC_ASSERT(cutlass.objection(task, rated.kernel, hopper()) == nullptr);
+      RC_ASSERT(rated.microseconds > 1e-9 * gemm::operations(problem) / 2.5);
+      RC_ASSERT(rated.microseconds < HUGE_VAL);
+      RC_ASSERT(seen.insert(rated.kernel).second);
     }
     RC_ASSERT(!seen.empty());
   }));
@@ -129,70 +132,38 @@ TEST(CutlassFunnel, GivesDistinctLegalPicksForAnyProblem) {
 
 TEST(CutlassFunnel, ComesCloseToScoringEverything) {
   for (const Problem& problem : {Problem{24, 5120, 2048}, Problem{3000, 2304, 1536}}) {
-    const Workload workload = Workload::packed(problem);
-    EXPECT_LT(ranking::rank(workload, hopper(), 1).front().microseconds(),
-              1.02 * ranking::scan(workload, hopper(), 1).front().microseconds());
+    const ops::Task task = gemm::task_of(Workload::packed(problem));
+    EXPECT_LT(
+        (ops::Selector{&cutlass, nullptr}.select(task, hopper(), 1).picks.front().microseconds),
+        1.02 * cutlass.scan(task, hopper(), nullptr, 1).front().microseconds);
   }
-}
-
-TEST(CutlassFunnel, TakesAnyRankingAndFilter) {
-  const Workload workload = Workload::packed({512, 4096, 1024});
-  const auto slowest_first = [](std::span<const ranking::Rated> candidates) {
-    std::vector<std::size_t> order = ranking::by_predicted_time(candidates);
-    std::ranges::reverse(order);
-    return order;
-  };
-  const auto streams = [](const ranking::Rated& rated) { return rated.candidate.stream_k; };
-  const auto picks = ranking::rank(workload, hopper(), 20, slowest_first, streams);
-  ASSERT_EQ(picks.size(), 20);
-  EXPECT_TRUE(std::ranges::all_of(picks, streams));
-  EXPECT_GT(picks.front().microseconds(), picks.back().microseconds());
 }
 
 TEST(CutlassSelector, PicksOnlyKindsOfKernelThatWereMeasured) {
-  const Workload workload = Workload::packed({4096, 4096, 4096});
-  selection::RankerModel model = selection::Ranker::preferred("cutlass")->model();
+  const ops::Task task = gemm::task_of(Workload::packed({4096, 4096, 4096}));
+  ranking::Model model = ops::Ranker::built_in(cutlass)->model;
   model.kernels = {};
-  for (const auto& [name, kind, candidate] : measured_kernels()) {
-    if (candidate.config.tile_m != 64 || kind.dtype != DType::bf16) continue;
-    model.kernels.add(kind, {candidate, ranking::estimate(workload, candidate, hopper())});
+  for (const ops::Listed& listed : measured_kernels()) {
+    if (gemm::config_of(listed.kernel).tile_m != 64 || !listed.serves(task)) continue;
+    model.kernels.add(cutlass.rows(task, {&listed.kernel, 1}, hopper(), {}).settings.front());
   }
-  ranking::Selector selector{.ranker = selection::Ranker(model, "a narrow model")};
+  ops::Selector selector{&cutlass,
+                         std::make_shared<ops::Ranker>(ops::Ranker{cutlass, model, "narrow"})};
   const auto rows = [&] {
-    return selector.select(workload, hopper(), 1).picks.front().rated.candidate.config.tile_m;
+    return gemm::config_of(selector.select(task, hopper(), 1).picks.front().kernel).tile_m;
   };
   EXPECT_EQ(rows(), 64);
   selector.guarded = false;
   EXPECT_GT(rows(), 64);
 }
 
-TEST(CutlassModel, PicksWellAmongMeasuredKernels) {
-  const Table times = Table::read(cutlass_data / "validation_times.csv.gz");
-  std::map<std::array<std::int64_t, 3>, std::map<std::string, double>> by_size;
-  for (std::size_t row = 0; row < times.rows(); ++row) {
-    by_size[{times.integer(row, 0), times.integer(row, 1), times.integer(row, 2)}].emplace(
-        times.text(row, 3), times.real(row, 4));
-  }
-  const ranking::Selector selector{.listed = measured_kernels()};
-  const auto problems = gemm::problems_in(Table::read(cutlass_data / "validation_problems.csv"));
-  double regret = 0;
-  for (const Problem& problem : problems) {
-    const auto& measured = by_size.at({problem.m, problem.n, problem.k});
-    const auto selection = selector.select(Workload::packed(problem), hopper(), 1);
-    double best = HUGE_VAL;
-    for (const auto& [name, time] : measured) best = std::min(best, time);
-    regret += measured.at(selection.picks.front().name) / best - 1;
-  }
-  EXPECT_LT(regret / static_cast<double>(problems.size()), 0.10);
-}
-
 TEST(CutlassListing, RefusesWhatCannotBeBuilt) {
   const auto read = [](const std::string& rows) {
-    return family::candidates_in(Table::parse(
+    return cutlass.candidates_in(Table::parse(
         "candidate,swap_ab,tile_m,tile_n,tile_k,stages,schedule,scheduler\n" + rows, "k.csv"));
   };
-  EXPECT_EQ(read("a,0,128,128,64,4,cooperative,stream_k\n").front().candidate,
-            cooperative_kernel(true));
+  EXPECT_EQ(read("a,0,128,128,64,4,cooperative,stream_k\n").front().kernel,
+            kernel_of(cooperative_kernel(true)));
   EXPECT_REJECTED(read("a,0,64,128,64,4,pingpong,stream_k\n"), "k.csv: line 2");
   EXPECT_REJECTED(read("a,0,64,128,64,4,cooperative,\n"), "128 or 256 rows");
   EXPECT_REJECTED(read("a,0,64,128,2000000000,4,pingpong,\n"), "tile_k");

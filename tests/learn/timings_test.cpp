@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "ops/gemm/cutlass/model.hpp"
 #include "ops/gemm/sm90/funnel.hpp"
 #include "ops/gemm/tables.hpp"
 #include "support/support.hpp"
@@ -29,7 +30,8 @@ class TimingFiles : public testing::Test {
     std::string text =
         fmt::format("{},{},us,spaced_us\n", gemm::problem_columns, gemm::config_columns);
     int microseconds = 30;
-    for (const auto& scored : selection::rank(gemm::Workload::packed(problem), options.device, 3)) {
+    for (const auto& scored :
+         gemm::sm90::rank(gemm::Workload::packed(problem), options.device, 3)) {
       text += fmt::format("{},{},{},\n", gemm::csv_cells(problem), gemm::csv_cells(scored.config()),
                           microseconds--);
     }
@@ -46,12 +48,12 @@ TEST_F(TimingFiles, NamedCandidatesComeFastestFirstWithTheMedianOfRepeats) {
       "64,512,512,a,7\n64,512,512,a,90\n");
   ASSERT_EQ(timings.problems.size(), 1);  // one kernel alone is nothing to rank
   const TimedProblem& timed = timings.problems.front();
-  EXPECT_EQ(timed.family, Family::cutlass);
-  EXPECT_EQ(timed.workload.problem.b_layout, Layout::row);
-  EXPECT_EQ(timed.workload.problem.epilogue.activation, Activation::gelu);
+  EXPECT_EQ(timed.family, &gemm::cutlass::family());
+  EXPECT_EQ(gemm::problem_of(timed.task).b_layout, Layout::row);
+  EXPECT_EQ(gemm::problem_of(timed.task).epilogue.activation, Activation::gelu);
   ASSERT_EQ(timed.timings.size(), 2);
-  EXPECT_TRUE(timed.timings[0].config.swap_ab);
-  EXPECT_TRUE(timed.timings[1].stream_k);
+  EXPECT_TRUE(gemm::config_of(timed.timings[0].kernel).swap_ab);
+  EXPECT_TRUE(gemm::cutlass::candidate_of(timed.timings[1].kernel).stream_k);
   EXPECT_EQ(timed.timings[1].microseconds, 9);
 }
 
@@ -60,7 +62,7 @@ TEST_F(TimingFiles, ANumberedCandidateMayHaveGainedADecimalPoint) {
                "swap_ab,tile_m,tile_n,tile_k,stages,schedule\n0,64,64,64,4,pingpong\n0,64,32,64,4,"
                "pingpong\n");
   const Timings timings = read("m,n,k,candidate,us\n64,512,512,0.0,9\n64,512,512,1.0,5\n");
-  EXPECT_EQ(timings.problems.at(0).timings.at(0).config.tile_n, 32);
+  EXPECT_EQ(gemm::config_of(timings.problems.at(0).timings.at(0).kernel).tile_n, 32);
 }
 
 TEST_F(TimingFiles, ErrorsNameTheFileAndRow) {
@@ -92,15 +94,16 @@ TEST_F(TimingFiles, ProfilerRowsBecomeRowMajorProblems) {
       row("warpspecialized_cooperative_epi_tma", "incorrect", "1,along_m,1,0.01") +
       row("warpspecialized_cooperative_epi_tma", "passed", "1,along_m,1,nan"));
   const TimedProblem& timed = timings.problems.at(0);
-  const Problem& problem = timed.workload.problem;
+  const Problem& problem = gemm::problem_of(timed.task);
   EXPECT_EQ(std::tuple(problem.m, problem.n, problem.a_layout, problem.b_layout),
             std::tuple(256, 1024, Layout::col, Layout::col));
   ASSERT_EQ(timed.timings.size(), 2);
   EXPECT_DOUBLE_EQ(timed.timings[0].microseconds, 20);
-  EXPECT_EQ(timed.timings[0].config.split_k, 4);
-  EXPECT_EQ(timed.timings[0].config.store, StoreMethod::direct);
-  EXPECT_EQ(timed.timings[1].config, (Config{true, 128, 128, 64, 4, Schedule::pingpong, 2, 1, 1,
-                                             true, StoreMethod::tma, Raster::n, 2}));
+  EXPECT_EQ(gemm::config_of(timed.timings[0].kernel).split_k, 4);
+  EXPECT_EQ(gemm::config_of(timed.timings[0].kernel).store, StoreMethod::direct);
+  EXPECT_EQ(gemm::config_of(timed.timings[1].kernel),
+            (Config{true, 128, 128, 64, 4, Schedule::pingpong, 2, 1, 1, true, StoreMethod::tma,
+                    Raster::n, 2}));
 }
 
 TEST_F(TimingFiles, TheStoreGivesBackBothFamilies) {
@@ -113,7 +116,7 @@ TEST_F(TimingFiles, TheStoreGivesBackBothFamilies) {
     EXPECT_EQ(import_file(store, folder / "times.csv", options).added, direct.back().count());
     EXPECT_EQ(import_file(store, folder / "times.csv", options).added, 0);
   }
-  EXPECT_EQ(direct[0].problems.at(0).family, Family::native);
+  EXPECT_EQ(direct[0].problems.at(0).family, &gemm::sm90::family());
   EXPECT_EQ(direct[0].problems.at(0).timings.at(0).microseconds, 28);
   EXPECT_REJECTED(read_timings({&path, 1}, options), "choose one with --family");
   for (const Timings& timings : direct) {

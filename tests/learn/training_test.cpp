@@ -5,14 +5,16 @@
 #include <cmath>
 
 #include "learn/evaluation.hpp"
-#include "ops/learned/dense.hpp"
+#include "ops/gemm/family.hpp"
+#include "rank/dense.hpp"
 #include "support/support.hpp"
 
 namespace tilewise::learn {
 namespace {
 
-using selection::Ranker;
-using selection::RankerKind;
+using ops::Ranker;
+using ranking::Kind;
+using ranking::Loss;
 
 /// A few of the shipped training problems, and others to test on.
 const std::pair<Timings, Timings>& small_split() {
@@ -24,8 +26,8 @@ const std::pair<Timings, Timings>& small_split() {
   return split;
 }
 
-TrainingOptions quick_options(RankerKind kind, Loss loss = Loss::ranking) {
-  const bool is_forest = kind == RankerKind::gbdt;
+TrainingOptions quick_options(Kind kind, Loss loss = Loss::ranking) {
+  const bool is_forest = kind == Kind::gbdt;
   return {.kind = kind,
           .loss = loss,
           .rounds = 25,
@@ -35,51 +37,57 @@ TrainingOptions quick_options(RankerKind kind, Loss loss = Loss::ranking) {
           .leaders = 12};
 }
 
-Ranker quick_ranker(const Timings& timings) {
-  return {train(timings, quick_options(RankerKind::mlp)).model, "quick.model"};
+const Family& cutlass = gemm::cutlass::family();
+
+Ranker::Shared as_ranker(const Trained& trained, const char* origin = "quick.model") {
+  return std::make_shared<Ranker>(Ranker{cutlass, trained.model, origin});
+}
+
+std::vector<ops::Score> scores_of(const Ranker& ranker, const TimedProblem& timed) {
+  return ranker.scores(timed.task, ops::kernels_of(timed.timings), timed.device);
 }
 
 double mean_regret(const Ordering& ordering, const Timings& timings) {
   return summarise(regrets_of(timings, ordering)).front().value;
 }
 
-class EachRanker : public testing::TestWithParam<std::tuple<RankerKind, Loss>> {};
+class EachRanker : public testing::TestWithParam<std::tuple<Kind, Loss>> {};
 
 TEST_P(EachRanker, LearnsRepeatsSurvivesItsFileAndFineTunes) {
   const auto [kind, loss] = GetParam();
-  if (kind == RankerKind::gbdt && !has_xgboost()) GTEST_SKIP() << "needs libxgboost";
+  if (kind == Kind::gbdt && !ranking::has_xgboost()) GTEST_SKIP() << "needs libxgboost";
   const auto& [training, held_out] = small_split();
   TrainingOptions options = quick_options(kind, loss);
   const Trained trained = train(training, options);
   EXPECT_LT(trained.inference_error, 1e-5);
-  const Ranker ranker(trained.model, "first.model");
+  const auto ranker = as_ranker(trained, "first.model");
   const double regret = mean_regret(ranker_ordering(ranker), held_out);
   EXPECT_LT(regret, mean_regret(random_ordering(1), held_out) / 10);
 
-  EXPECT_TRUE(selection::parse_model(model_bytes(trained.model), "file") == trained.model);
+  EXPECT_TRUE(ranking::parse_model(model_bytes(trained.model), "file") == trained.model);
   EXPECT_TRUE(train(training, options).model == trained.model);
   options.seed = 2;
   EXPECT_FALSE(train(training, options).model.scorer == trained.model.scorer);
 
   options.leaders = 10000;  // every kernel, since it is then tested on every one
-  const Trained tuned = train(held_out, options, &ranker);
+  const Trained tuned = train(held_out, options, ranker.get());
   EXPECT_LT(tuned.inference_error, 1e-5);
   EXPECT_EQ(tuned.model.history.size(), 2);
-  EXPECT_LT(mean_regret(ranker_ordering({tuned.model, "tuned.model"}), held_out), regret);
+  EXPECT_LT(mean_regret(ranker_ordering(as_ranker(tuned)), held_out), regret);
   ++options.depth;
-  EXPECT_REJECTED(train(held_out, options, &ranker), "can't change the depth of first.model");
+  EXPECT_REJECTED(train(held_out, options, ranker.get()), "can't change the depth of first.model");
 }
 
 INSTANTIATE_TEST_SUITE_P(Training, EachRanker,
-                         testing::Combine(testing::Values(RankerKind::mlp, RankerKind::gbdt),
+                         testing::Combine(testing::Values(Kind::mlp, Kind::gbdt),
                                           testing::Values(Loss::ranking, Loss::regression)));
 
 TEST(ModelFile, DamagedNewerAndMismatchedOnesAreNamed) {
-  selection::RankerModel model = Ranker::preferred("cutlass")->model();
+  ranking::Model model = Ranker::built_in(cutlass)->model;
   const std::string bytes = model_bytes(model);
   const TempDir folder;
   const auto load = [&](std::string_view content, const char* family = "cutlass") {
-    return Ranker::load(folder.write("my.model", content), family);
+    return Ranker::load(ops::find_family(family), folder.write("my.model", content));
   };
   EXPECT_REJECTED(load(bytes, "native"), "my.model ranks 'cutlass' kernels");
   EXPECT_REJECTED(load(bytes.substr(0, bytes.size() / 2)), "my.model is damaged");
@@ -94,30 +102,34 @@ TEST(ModelFile, DamagedNewerAndMismatchedOnesAreNamed) {
   EXPECT_TRUE(rc::check("no changed byte goes unnoticed", [&] {
     std::string changed = bytes;
     changed[*rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, bytes.size()))] ^= 4;
-    RC_ASSERT_THROWS_AS(selection::parse_model(changed, "file"), InputError);
+    RC_ASSERT_THROWS_AS(ranking::parse_model(changed, "file"), InputError);
   }));
 }
 
 TEST(Guard, KernelsUnlikeAnyMeasuredComeLast) {
   Timings training = small_split().first;
-  const auto is_deep = [](const Timing& timing) { return timing.config.tile_k >= 128; };
+  const auto is_deep = [](const Timing& timing) {
+    return gemm::config_of(timing.kernel).tile_k >= 128;
+  };
   for (TimedProblem& timed : training.problems) std::erase_if(timed.timings, is_deep);
-  const Ranker ranker = quick_ranker(training);
+  const auto ranker = as_ranker(train(training, quick_options(Kind::mlp)));
   for (const TimedProblem& timed : small_split().second.problems) {
-    if (timed.workload.problem.dtype != DType::bf16) continue;
-    const auto ranked = ranker.rank(timed.workload, timed.device, timed.inputs());
-    EXPECT_TRUE(ranked.front().familiar);
-    EXPECT_TRUE(std::ranges::is_partitioned(ranked, &selection::Ranked::familiar));
-    EXPECT_TRUE(std::ranges::none_of(ranked, [&](const auto& one) {
-      return one.familiar && is_deep(timed.timings[one.index]);
-    }));
+    if (gemm::problem_of(timed.task).dtype != DType::bf16) continue;
+    const std::vector<ops::Score> scores = scores_of(*ranker, timed);
+    const std::vector<std::size_t> order = ranker_ordering(ranker)(timed);
+    EXPECT_TRUE(scores[order.front()].familiar);
+    EXPECT_TRUE(
+        std::ranges::is_partitioned(order, [&](std::size_t i) { return scores[i].familiar; }));
+    EXPECT_TRUE(std::ranges::none_of(
+        order, [&](std::size_t i) { return scores[i].familiar && is_deep(timed.timings[i]); }));
   }
 }
 
 TEST(Guard, SaysHowAProblemLiesOutsideTheTrainingData) {
   const auto objection = [](const Problem& problem, const char* device = "h100") {
-    return Ranker::preferred("cutlass")->objection(gemm::Workload::packed(problem),
-                                                   find_device(device));
+    return cutlass.doubt(Ranker::built_in(cutlass)->model,
+                         gemm::task_of(gemm::Workload::packed(problem)), find_device(device),
+                         nullptr);
   };
   EXPECT_EQ(objection({512, 4096, 4096}), "");
   EXPECT_EQ(objection({512, 4096, 4096, DType::f16}), "");
@@ -128,16 +140,19 @@ TEST(Guard, SaysHowAProblemLiesOutsideTheTrainingData) {
 
 TEST(Features, IgnoreTheFittedCosts) {
   TimedProblem timed = small_split().first.problems.front();
-  const Ranker& ranker = *Ranker::preferred("cutlass");
-  const std::vector<float> before = ranker.scores(timed.workload, timed.device, timed.inputs());
+  const auto same = [](const ops::Score& a, const ops::Score& b) {
+    return a.log_speed == b.log_speed;
+  };
+  const std::vector<ops::Score> before = scores_of(*Ranker::built_in(cutlass), timed);
   for (const auto& field : cost_fields()) timed.device.costs.*field.member *= 3;
-  EXPECT_EQ(ranker.scores(timed.workload, timed.device, timed.inputs()), before);
+  EXPECT_TRUE(std::ranges::equal(scores_of(*Ranker::built_in(cutlass), timed), before, same));
 }
 
 // This fails if a feature or an estimate changes its meaning, until scripts/train-models is run.
 TEST(BuiltInModels, StillFitTheirTrainingData) {
-  for (const RankerKind kind : {RankerKind::mlp, RankerKind::gbdt}) {
-    EXPECT_LT(mean_regret(ranker_ordering(*Ranker::embedded("cutlass", kind)), small_split().first),
+  for (const Kind kind : {Kind::mlp, Kind::gbdt}) {
+    EXPECT_LT(mean_regret(ranker_ordering(Ranker::built_in(cutlass, kind_name(kind))),
+                          small_split().first),
               0.015);
   }
 }
@@ -158,7 +173,7 @@ TEST(Dense, MultipliesLikeThePlainLoop) {
         expected[i] += a[i / width * depth + k] * b[k * width + i % width];
       }
     }
-    selection::multiply_add({a.data(), rows, depth, depth}, b.data(), width, product.data());
+    ranking::multiply_add({a.data(), rows, depth, depth}, b.data(), width, product.data());
     RC_ASSERT(product == expected);
   }));
 }

@@ -5,16 +5,17 @@
 
 #include <cmath>
 
-#include "ops/gemm/choice.hpp"
 #include "ops/gemm/sm90/cover.hpp"
 #include "ops/gemm/sm90/merging.hpp"
 #include "ops/gemm/sm90/space.hpp"
+#include "ops/selector.hpp"
 #include "support/support.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 namespace {
 
-using gemm::Workload;
+using selection::Cover;
+using selection::cover_range;
 
 const DeviceDescription& hopper() {
   static const DeviceDescription device = find_device("h100");
@@ -60,7 +61,7 @@ RC_GTEST_PROP(Selector, AlwaysPicksALegalKernelWithinTheConstraints, ()) {
             ranked.size() < 3);
   for (const Scored& scored : ranked) {
     const Config& config = scored.config();
-    RC_ASSERT(gemm::native::objection(workload, config, hopper()) == nullptr);
+    RC_ASSERT(gemm::sm90::objection(workload, config, hopper()) == nullptr);
     RC_ASSERT(std::isfinite(scored.microseconds()) && scored.microseconds() > 0);
     RC_ASSERT((config.swap_ab ? config.tile_n : config.tile_m) % constraints.block_multiple_m == 0);
     RC_ASSERT((config.swap_ab ? config.tile_m : config.tile_n) % constraints.block_multiple_n == 0);
@@ -198,36 +199,55 @@ TEST(Merging, NeighboursThatShareAnOperandSpareL2) {
   EXPECT_GT(shares(Raster::m, 2).columns, shares(Raster::m, 1).columns);
 }
 
-RC_GTEST_PROP(Chooser, RanksLegalKernelsFromOnePickAtAnyCount, ()) {
-  const Workload workload = Workload::packed(drawn_problem());
-  const std::vector<Choice> choices =
-      Chooser::automatic().choose(workload, hopper(), 2 + drawn_below(10));
-  RC_ASSERT(std::ranges::is_sorted(choices, {}, &Choice::microseconds));
-  RC_ASSERT(choices.front().scored.config() ==
-            Chooser::automatic().choose(workload, hopper(), 1).front().scored.config());
-  for (const Choice& choice : choices) {
-    RC_ASSERT(gemm::native::objection(workload, choice.scored.config(), hopper()) == nullptr);
-    RC_ASSERT(std::isfinite(choice.microseconds) && choice.microseconds > 0);
+ops::Selection selected(const Problem& problem, const char* device = "h100", std::size_t count = 1,
+                        const Constraints& constraints = {}) {
+  return ops::Selector{&family()}.select(task_of(Workload::packed(problem, constraints)),
+                                         find_device(device), count);
+}
+
+RC_GTEST_PROP(Selector, RanksLegalKernelsFromOnePickAtAnyCount, ()) {
+  const Problem problem = drawn_problem();
+  const ops::Selection selection = selected(problem, "h100", 2 + drawn_below(10));
+  RC_ASSERT(std::ranges::is_sorted(selection.picks, {}, &Rated::microseconds));
+  RC_ASSERT(selection.picks.front().kernel == selected(problem).picks.front().kernel);
+  for (const Rated& pick : selection.picks) {
+    RC_ASSERT(family().objection(selection.task, pick.kernel, hopper()) == nullptr);
+    RC_ASSERT(std::isfinite(pick.microseconds) && pick.microseconds > 0);
   }
 }
 
-TEST(Chooser, UsesTheRankerOnAnyHopperButOnlyWithinItsData) {
-  const auto name = [](const Problem& problem, const char* device) {
-    return Chooser::automatic().judge(Workload::packed(problem), find_device(device)).name();
-  };
-  EXPECT_EQ(name({333, 5120, 2560}, "h100"), "mlp");
-  EXPECT_EQ(name({333, 5120, 2560}, "h100-pcie"), "mlp");
-  EXPECT_EQ(name({333, 5120, 2560}, "a100"), "analytical");
-  EXPECT_EQ(name({333, 5120, 2561}, "h100"), "analytical");
-  EXPECT_EQ(name({333, 5120, 2560, DType::tf32}, "h100"), "analytical");
-  EXPECT_EQ(name({1 << 20, 5120, 2560}, "h100"), "analytical");
+TEST(Selector, UsesTheRankerOnAnyHopperButOnlyWithinItsData) {
+  EXPECT_EQ(selected({333, 5120, 2560}).picked_by(), "mlp");
+  EXPECT_EQ(selected({333, 5120, 2560}, "h100-pcie").picked_by(), "mlp");
+  EXPECT_EQ(selected({333, 5120, 2560}, "a100").picked_by(), "analytical");
+  EXPECT_EQ(selected({333, 5120, 2561}).picked_by(), "analytical");
+  EXPECT_EQ(selected({333, 5120, 2560, DType::tf32}).picked_by(), "analytical");
+  EXPECT_EQ(selected({1 << 20, 5120, 2560}).picked_by(), "analytical");
+  EXPECT_EQ(selected({333, 5120, 2560}, "h100", 1, {.sms = 131}).picked_by(), "analytical");
 }
 
-TEST(Chooser, WithoutARankerIsTheAnalyticalModel) {
+TEST(Selector, WithoutARankerIsTheAnalyticalModel) {
   const Workload workload = Workload::packed({333, 5120, 2560});
-  const Choice choice = Chooser{}.choose(workload, hopper(), 1).front();
-  EXPECT_EQ(choice.scored.config(), rank(workload, hopper(), 1).front().config());
-  EXPECT_EQ(choice.microseconds, choice.scored.microseconds());
+  const Rated pick =
+      ops::Selector{&family(), nullptr}.select(task_of(workload), hopper(), 1).picks[0];
+  EXPECT_EQ(config_of(pick.kernel), rank(workload, hopper(), 1).front().config());
+  EXPECT_EQ(pick.microseconds, pick.prediction.total());
+}
+
+TEST(Selector, ALimitOfAllTheSmsIsNoLimitInAnyFamily) {
+  for (const Family* one : {&family(), &cutlass::family(), &triton::family()}) {
+    for (const Problem& problem :
+         {Problem{16, 14336, 4096}, {333, 5120, 2560}, {4096, 4096, 256}}) {
+      const auto on = [&](int sms) {
+        return ops::Selector{one}.select(task_of(Workload::packed(problem, {.sms = sms})), hopper(),
+                                         8);
+      };
+      for (const int sms : {hopper().sms, 1000}) {
+        EXPECT_EQ(on(sms).picked_by(), "mlp");
+        EXPECT_EQ(ops::kernels_of(on(sms).picks), ops::kernels_of(on(0).picks));
+      }
+    }
+  }
 }
 
 TEST(Cover, AFewKernelsServeEveryM) {
@@ -240,7 +260,7 @@ TEST(Cover, AFewKernelsServeEveryM) {
       const Workload workload = Workload::packed(layer);
       std::vector<Config> compiled;
       for (const auto& [served, config] : cover.kernels) {
-        if (gemm::native::binary_of(served, config) == gemm::native::binary_of(workload, config))
+        if (gemm::sm90::binary_of(served, config) == gemm::sm90::binary_of(workload, config))
           compiled.push_back(config);
       }
       const std::vector<Scored> held = rank_compiled(workload, hopper(), compiled, 1);
@@ -254,4 +274,4 @@ TEST(Cover, AFewKernelsServeEveryM) {
 }
 
 }  // namespace
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

@@ -3,6 +3,7 @@
 
 #include "learn/collect/collection.hpp"
 #include "learn/collect/timing_worker.hpp"
+#include "ops/gemm/family.hpp"
 #include "support/support.hpp"
 
 namespace tilewise::learn {
@@ -15,10 +16,12 @@ TEST(ThreadsOfACollection, GpusShareCompilersAndAStoreWhileKernelsFail) {
   const test::ScopedVariable gpus("STAND_IN_GPUS", "G,G,G");
   const test::ScopedVariable faults("STAND_IN_FAULTS", "16:crash 48:compile_error");
   const Crew crew(
-      [](std::optional<int> gpu) { return measuring_job(Family::native, gpu.value_or(0)); }, {});
+      [](std::optional<int> gpu) { return measuring_job(gemm::sm90::family(), gpu.value_or(0)); },
+      {});
   CollectOptions options{
       .plan = {.device = find_device("h100"), .kernels = 12}, .store = folder / "c.db", .jobs = 2};
-  for (const std::int64_t m : {16, 48, 100, 200}) options.problems.push_back({m, 512, 1024});
+  for (const std::int64_t m : {16, 48, 100, 200})
+    options.problems.push_back(gemm::task_of(gemm::Workload::packed({m, 512, 1024})));
 
   const CollectSummary first = collect(crew, options);
   EXPECT_EQ(first.timed + first.failed, 48);

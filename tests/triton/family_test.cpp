@@ -4,8 +4,9 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "ops/columns.hpp"
-#include "ops/gemm/triton/selector.hpp"
+#include "ops/gemm/columns.hpp"
+#include "ops/gemm/triton/model.hpp"
+#include "ops/selector.hpp"
 #include "support/support.hpp"
 
 namespace tilewise::test {
@@ -14,7 +15,7 @@ namespace {
 namespace family = gemm::triton;
 using family::Candidate;
 using gemm::Workload;
-using selection::Ranker;
+
 using testing::HasSubstr;
 
 const DeviceDescription& hopper() {
@@ -28,14 +29,15 @@ TEST(TritonResources, AgreeWithTheCompiler) {
   gemm::read_column(table, "dtype", &Problem::dtype, kinds);
   gemm::read_column(table, "a_layout", &Problem::a_layout, kinds);
   gemm::read_column(table, "b_layout", &Problem::b_layout, kinds);
-  const std::vector<Candidate> candidates = family::configs_in(table);
+  const std::vector<ops::Kernel> kernels = family::family().kernels_in(table);
   double register_error = 0;
   std::size_t exact_memories = 0;
   std::size_t false_alarms = 0;
   for (std::size_t row = 0; row < table.rows(); ++row) {
     const auto cell = [&](const char* name) { return table.real(row, table.column(name)); };
     const Workload workload{.problem = kinds[row], .aligned_a = cell("aligned") == 1};
-    const family::Resources resources = family::resources_of(workload, candidates[row], hopper());
+    const family::Resources resources =
+        family::resources_of(workload, family::candidate_of(kernels[row]), hopper());
     exact_memories += resources.shared_bytes == cell("smem_bytes") ? 1 : 0;
     register_error +=
         std::abs((resources.registers - resources.spilled_registers) / cell("registers") - 1);
@@ -71,8 +73,8 @@ TEST(TritonFamily, ProgramsCoverEachStepOnceAndPartsHaveTheirOwnSlots) {
     const Problem problem{.m = size(900), .n = size(900), .k = size(3000), .batch = size(3)};
     const bool streams = *rc::gen::arbitrary<bool>();
     const Candidate candidate{64, 64, 64, 4, 3, 8, streams ? 1 : size(20), streams};
-    const selection::triton::Estimate counts =
-        selection::triton::estimate(Workload::packed(problem), candidate, hopper());
+    const gemm::triton::Estimate counts =
+        gemm::triton::estimate(Workload::packed(problem), candidate, hopper());
     const family::Launch& launch = counts.launch;
     const std::int64_t steps = (problem.k + 63) / 64;
     std::vector<std::int64_t> done(launch.shared_tiles);
@@ -111,27 +113,26 @@ TEST(TritonSelection, PicksSomethingSoundForAnyProblemOnAnyDevice) {
                           *rc::gen::element(Layout::row, Layout::col)};
     const DeviceDescription& device =
         known_devices()[*rc::gen::inRange<std::size_t>(0, known_devices().size())];
-    const auto selection =
-        selection::triton::select({.problem = problem, .aligned_a = *rc::gen::arbitrary<bool>()},
-                                  device, family::built_in_candidates(problem.dtype), nullptr);
-    for (const auto& pick : selection.picks) {
-      RC_ASSERT(std::isfinite(pick.rated.microseconds()) && pick.rated.microseconds() > 0);
-      RC_ASSERT(pick.rated.estimate.resources.shared_bytes <= device.shared_bytes_for(1));
+    const Workload workload{.problem = problem, .aligned_a = *rc::gen::arbitrary<bool>()};
+    const ops::Selector analytical{&family::family(), nullptr};
+    for (const auto& pick : analytical.select(gemm::task_of(workload), device, 999).picks) {
+      RC_ASSERT(std::isfinite(pick.microseconds) && pick.microseconds > 0);
+      RC_ASSERT(resources_of(workload, family::candidate_of(pick.kernel), device).shared_bytes <=
+                device.shared_bytes_for(1));
     }
   }));
 }
 
 TEST(TritonSelection, TheRankerGivesWayOutsideWhatItWasTrainedOn) {
-  const Ranker* ranker = Ranker::preferred("triton");
-  ASSERT_NE(ranker, nullptr);
-  const auto chosen = [&](const Problem& problem, const std::vector<family::Listed>& listed) {
-    return selection::triton::select(Workload::packed(problem), hopper(), listed, ranker);
+  ops::Selector selector{&family::family()};
+  const auto chosen = [&](const Problem& problem) {
+    return selector.select(gemm::task_of(Workload::packed(problem)), hopper(), 1);
   };
-  const std::vector<family::Listed> usual = family::built_in_candidates(DType::bf16);
-  EXPECT_EQ(chosen({512, 4096, 4096}, usual).selector, "mlp");
-  EXPECT_THAT(chosen({512, 4096, 4096, DType::e4m3}, usual).account, HasSubstr("8-bit inputs"));
-  EXPECT_THAT(chosen({512, 4096, 4096}, {{"deep", {64, 64, 16, 4, 40}}}).account,
-              HasSubstr("no kernel like"));
+  EXPECT_EQ(chosen({512, 4096, 4096}).picked_by(), "mlp");
+  EXPECT_THAT(chosen({512, 4096, 4096, DType::e4m3}).doubt, HasSubstr("8-bit inputs"));
+  selector.listed.rows = {{"deep", family::kernel_of({64, 64, 16, 4, 40})}};
+  EXPECT_THAT(chosen({512, 4096, 4096}).doubt, HasSubstr("no kernel like"));
+  EXPECT_EQ(chosen({512, 4096, 4096}).picked_by(), "analytical");
 }
 
 class TritonCommand : public testing::Test {

@@ -8,10 +8,9 @@
 #include "base/parallel.hpp"
 #include "base/progress.hpp"
 #include "learn/collect/compile_farm.hpp"
+#include "learn/collect/families.hpp"
 #include "learn/collect/timing_worker.hpp"
 #include "learn/stored_timings.hpp"
-#include "ops/gemm/names.hpp"
-#include "ops/gemm/tables.hpp"
 #include "store/encoding.hpp"
 #include "store/pending_results.hpp"
 #include "store/timestamp.hpp"
@@ -30,11 +29,12 @@ bool is_over(const CollectOptions& options, const Stopwatch& stopwatch) {
 }
 
 CompileFarm::Options farm_options(const CollectOptions& options, int spare_cores) {
-  const CollectedFamily& family = collected(options.plan.family);
+  const CollectedFamily& family = collected(*options.plan.family);
+  const int per_compile = options.plan.family->facts.most_per_compile;
   if (family.most_compilers != nullptr) {
-    spare_cores = std::min(spare_cores, family.most_compilers(family.most_per_compile));
+    spare_cores = std::min(spare_cores, family.most_compilers(per_compile));
   }
-  return {options.jobs.value_or(std::max(spare_cores, 1)), family.most_per_compile};
+  return {options.jobs.value_or(std::max(spare_cores, 1)), per_compile};
 }
 
 /// What a worker is told of a kernel.
@@ -46,10 +46,10 @@ Variables with_problem(Variables kernel, const Variables& problem) {
 ShardProgress shard_progress(const CollectOptions& options, const std::string& device) {
   const PlanOptions& plan = options.plan;
   Hasher job;
-  job.add(fmt::format("{} {} {} {} {}", family_name(plan.family), plan.kernels, plan.spread,
+  job.add(fmt::format("{} {} {} {} {}", plan.family->facts.name, plan.kernels, plan.spread,
                       plan.seed, plan.candidates.size()));
-  for (const Problem& problem : options.problems) job.add(gemm::csv_cells(problem));
-  return {job.hex(), fmt::format("collect {} (problems)", family_name(plan.family)),
+  for (const Task& problem : options.problems) job.add(problem.cells());
+  return {job.hex(), fmt::format("collect {} (problems)", plan.family->facts.name),
           options.shard.value_or(Shard{}), device};
 }
 
@@ -70,7 +70,7 @@ class Collection {
       const auto neighbours = std::ranges::count(crew.members(), member.host, &Crew::Member::host);
       auto farm = farms_.find(member.host);
       if (farm == farms_.end()) {
-        const WorkerJob job = compiling_job(options.plan.family, options.plan.device);
+        const WorkerJob job = compiling_job(*options.plan.family, options.plan.device);
         farm = farms_
                    .try_emplace(member.host, member.hire_beside(job),
                                 farm_options(options, member.cores - static_cast<int>(neighbours)))
@@ -106,23 +106,23 @@ class Collection {
   }
 
  private:
-  struct Kernel {
+  struct Pending {
     Variables settings;
     std::string binary;
     std::shared_future<Build> build;
   };
 
   /// A problem, and its kernels that have no result yet.
-  struct Task {
+  struct Job {
     Results results;
-    std::deque<Kernel> left;
+    std::deque<Pending> left;
   };
 
   struct Lane {
     Runner* runner;
     CompileFarm* farm;
     /// The first is being timed.
-    std::deque<Task> tasks;
+    std::deque<Job> jobs;
     bool lost = false;
   };
 
@@ -134,16 +134,16 @@ class Collection {
 
   void deal_all() {
     Store store = Store::open(options_.store);
-    for (const Problem& problem : problems_) {
+    for (const Task& problem : problems_) {
       if (stopped_) return;
-      Task task = task_for(problem, store);
+      Job job = job_for(problem, store);
       std::unique_lock lock(mutex_);
-      if (task.left.empty()) {
+      if (job.left.empty()) {
         ++summary_.finished_problems;
         continue;
       }
-      changed_.wait(lock, [&] { return stopped_ || idlest().tasks.size() < problems_ahead; });
-      deal(std::move(task));
+      changed_.wait(lock, [&] { return stopped_ || idlest().jobs.size() < problems_ahead; });
+      deal(std::move(job));
     }
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return stopped_ || summary_.finished_problems == problems_.size(); });
@@ -151,59 +151,58 @@ class Collection {
     stop();
   }
 
-  Task task_for(const Problem& problem, Store& store) {
+  Job job_for(const Task& problem, Store& store) {
     const TimedProblem planned = planner_.plan(problem);
     if (planned.timings.empty() && !std::exchange(has_met_empty_plan_, true)) {
-      warn("no {} kernel can run {}; such problems are passed over", family_name(planned.family),
-           gemm::describe(problem));
+      warn("no {} kernel can run {}; such problems are passed over", planned.family->facts.name,
+           problem.describe());
     }
-    Task task{results_for(planned.family, problem, conditions_)};
+    Job job{results_for(*planned.family, problem, conditions_)};
     std::set<std::string> stored;
-    for (const Record& record : store.records(task.results.experiment)) {
+    for (const Record& record : store.records(job.results.experiment)) {
       if (record.measurement.ok() || !options_.retry) {
         stored.insert(encode_variables(record.configuration));
       }
     }
-    for (const Timing& kernel : planned.timings) {
-      Variables settings = kernel_variables(planned.family, kernel);
+    for (const auto& [kernel, predicted] : planned.timings) {
+      Variables settings = kernel_variables(*planned.family, kernel);
       if (stored.contains(encode_variables(settings))) continue;
-      task.left.push_back(
-          {std::move(settings), collected(planned.family).binary(planned.workload, kernel)});
+      job.left.push_back({std::move(settings), planned.family->binary(problem, kernel)});
     }
     const std::scoped_lock lock(mutex_);
-    summary_.kept += planned.timings.size() - task.left.size();
-    return task;
+    summary_.kept += planned.timings.size() - job.left.size();
+    return job;
   }
 
   // These two need the lock.
 
   Lane& idlest() {
     return *std::ranges::min_element(
-        lanes_, {}, [](const Lane& lane) { return std::pair(lane.lost, lane.tasks.size()); });
+        lanes_, {}, [](const Lane& lane) { return std::pair(lane.lost, lane.jobs.size()); });
   }
 
-  void deal(Task task) {
+  void deal(Job job) {
     Lane& lane = idlest();
-    for (Kernel& kernel : task.left) {
+    for (Pending& kernel : job.left) {
       kernel.build = lane.farm->request(
-          kernel.binary, with_problem(kernel.settings, task.results.experiment.problem));
+          kernel.binary, with_problem(kernel.settings, job.results.experiment.problem));
     }
-    lane.tasks.push_back(std::move(task));
+    lane.jobs.push_back(std::move(job));
     changed_.notify_all();
   }
 
   void work(Lane& lane) try {
     while (true) {
       std::unique_lock lock(mutex_);
-      changed_.wait(lock, [&] { return stopped_ || !lane.tasks.empty(); });
+      changed_.wait(lock, [&] { return stopped_ || !lane.jobs.empty(); });
       if (stopped_) return;
-      Task& task = lane.tasks.front();
+      Job& job = lane.jobs.front();
       lock.unlock();
-      Measurement measurement = measure(lane, task);
+      Measurement measurement = measure(lane, job);
       lock.lock();
-      record(task, std::move(measurement));
-      if (!task.left.empty()) continue;
-      lane.tasks.pop_front();
+      record(job, std::move(measurement));
+      if (!job.left.empty()) continue;
+      lane.jobs.pop_front();
       ++summary_.finished_problems;
       changed_.notify_all();
     }
@@ -212,34 +211,35 @@ class Collection {
     lane.lost = true;
     if (idlest().lost) fail("{}, and it was the last; the same command resumes", loss.what());
     warn("{}; the others take over", loss.what());
-    for (Task& task : std::exchange(lane.tasks, {})) deal(std::move(task));
+    for (Job& job : std::exchange(lane.jobs, {})) deal(std::move(job));
   }
 
-  Measurement measure(const Lane& lane, const Task& task) const {
-    const Kernel& kernel = task.left.front();
+  Measurement measure(const Lane& lane, const Job& job) const {
+    const Pending& kernel = job.left.front();
     const Build& build = await(kernel.build, [&] { return stopped_.load(); });
     if (build.status != Status::ok) return Measurement::failure(build.status, build.message);
     return lane.runner->run(
-        {.configuration = with_problem(kernel.settings, task.results.experiment.problem),
+        {.configuration = with_problem(kernel.settings, job.results.experiment.problem),
          .timeout_seconds = options_.timeout_seconds,
          .cancel = &stopped_},
         build);
   }
 
   /// Needs the lock.
-  void record(Task& task, Measurement measurement) {
+  void record(Job& job, Measurement measurement) {
     // A scheduler that ends the job kills workers too, which is not their kernels' doing.
     if (!measurement.ok() && options_.cancel != nullptr && *options_.cancel) throw Cancelled();
-    const Experiment& experiment = task.results.experiment;
-    Variables& settings = task.left.front().settings;
+    const Experiment& experiment = job.results.experiment;
+    Variables& settings = job.left.front().settings;
     ++(measurement.ok() ? summary_.timed : summary_.failed);
     if (!measurement.ok() && failures_shown_.insert(measurement.status).second) {
       note("first {}, at {}: {}", status_name(measurement.status),
-           settings_text(with_problem(settings, experiment.problem), {"m", "n", "k"}),
+           settings_text(with_problem(settings, experiment.problem),
+                         options_.plan.family->facts.operation.size_columns),
            gist(measurement.message));
     }
-    unsaved_.add(task.results, {std::move(settings), std::move(measurement), 0, timestamp_now()});
-    task.left.pop_front();
+    unsaved_.add(job.results, {std::move(settings), std::move(measurement), 0, timestamp_now()});
+    job.left.pop_front();
   }
 
   void keep_saving() {
@@ -273,7 +273,7 @@ class Collection {
 
   const CollectOptions& options_;
   const Stopwatch stopwatch_;
-  const std::vector<Problem> problems_;
+  const std::vector<Task> problems_;
   const Experiment conditions_;
   std::map<std::string, CompileFarm> farms_;
 
@@ -309,11 +309,11 @@ void CollectOptions::check() const {
   }
 }
 
-std::vector<Problem> CollectOptions::own_problems() const {
-  std::vector<Problem> own;
+std::vector<Task> CollectOptions::own_problems() const {
+  std::vector<Task> own;
   std::set<std::string> seen;
-  for (const Problem& problem : problems) {
-    const bool is_new = seen.insert(gemm::csv_cells(problem)).second;
+  for (const Task& problem : problems) {
+    const bool is_new = seen.insert(problem.cells()).second;
     if (is_new && shard.value_or(Shard{}).takes(seen.size() - 1)) own.push_back(problem);
   }
   return own;
@@ -328,11 +328,11 @@ CollectSummary compile_plan(const CollectOptions& options) {
   options.check();
   const Stopwatch stopwatch;
   const auto stop = [&] { return is_over(options, stopwatch); };
-  const Family family = options.plan.family;
+  const Family& family = *options.plan.family;
   Planner planner(options.plan);
   CompileFarm farm(make_worker_runner(compiling_job(family, options.plan.device)),
                    farm_options(options, available_cores()));
-  const std::vector<Problem> problems = options.own_problems();
+  const std::vector<Task> problems = options.own_problems();
   CollectSummary summary{.problems = problems.size()};
 
   // For each problem, the builds that it is the first to need.
@@ -340,10 +340,10 @@ CollectSummary compile_plan(const CollectOptions& options) {
   std::set<std::string> binaries;
   while (builds.size() < problems.size() && !stop()) {
     const TimedProblem planned = planner.plan(problems[builds.size()]);
-    const Variables problem = results_for(family, planned.workload.problem, {}).experiment.problem;
+    const Variables problem = results_for(family, planned.task, {}).experiment.problem;
     builds.emplace_back();
-    for (const Timing& kernel : planned.timings) {
-      const std::string binary = collected(family).binary(planned.workload, kernel);
+    for (const auto& [kernel, predicted] : planned.timings) {
+      const std::string binary = family.binary(planned.task, kernel);
       if (!binaries.insert(binary).second) continue;
       builds.back().push_back(
           farm.request(binary, with_problem(kernel_variables(family, kernel), problem)));

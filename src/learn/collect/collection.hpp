@@ -10,7 +10,7 @@ namespace tilewise::learn {
 
 struct CollectOptions {
   PlanOptions plan;
-  std::vector<Problem> problems;
+  std::vector<Task> problems;
   /// Only this slice of the problems. `store` should be the shard's own.
   std::optional<Shard> shard;
   std::filesystem::path store;
@@ -27,7 +27,7 @@ struct CollectOptions {
   /// Throws InputError for any that is out of range.
   void check() const;
   /// Those of the shard, each once.
-  std::vector<Problem> own_problems() const;
+  std::vector<Task> own_problems() const;
 };
 
 struct CollectSummary {

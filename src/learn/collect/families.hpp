@@ -14,9 +14,9 @@ namespace tilewise::learn {
 /// A family's kernels, as `tilewise worker` compiles and loads them.
 class KernelLoader {
  public:
-  struct Kernel {
-    gemm::Workload workload;
-    Timing timing;
+  struct Job {
+    Task task;
+    Kernel kernel;
   };
   using Launcher = std::function<void(const blas::Call&, cuda::StreamHandle)>;
 
@@ -26,23 +26,13 @@ class KernelLoader {
   virtual std::string versions() const = 0;
   virtual std::string source() const = 0;
   /// Into the cache, without a GPU. Returns why the first didn't compile, or "".
-  virtual std::string compile(std::span<const Kernel> kernels, int compute_capability,
+  virtual std::string compile(std::span<const Job> jobs, int compute_capability,
                               const std::atomic<bool>* cancel) const = 0;
   /// A legal kernel, in the current context.
-  virtual Launcher load(const Kernel& kernel) const = 0;
+  virtual Launcher load(const Job& job) const = 0;
 };
 
 struct CollectedFamily {
-  /// Legal kernels to choose among, each with its predicted time.
-  std::vector<Timing> (*prospects)(const gemm::Workload&, const DeviceDescription&, Random&);
-  /// The same for exactly those kernels that one compile serves.
-  std::string (*binary)(const gemm::Workload&, const Timing&);
-  /// May change what the selector sets by rule and no compile depends on, so that a model sees
-  /// those rules' effects. The result need not be legal. Null if `prospects` varies all.
-  void (*vary)(Config&, Random&) = nullptr;
-  /// Above 1, a compile is so slow that several share it, and kernels are carried from one problem
-  /// to the next.
-  int most_per_compile = 1;
   /// How many such compiles fit in memory. Null if a core is all that one needs.
   int (*most_compilers)(int per_compile) = nullptr;
 
@@ -51,6 +41,6 @@ struct CollectedFamily {
   std::vector<std::string> (*worker_command)() = nullptr;
 };
 
-const CollectedFamily& collected(Family family);
+const CollectedFamily& collected(const Family& family);
 
 }  // namespace tilewise::learn

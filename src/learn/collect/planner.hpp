@@ -2,17 +2,15 @@
 
 // Choosing which kernels to time on a problem.
 
-#include <optional>
 #include <unordered_set>
 
-#include "learn/collect/families.hpp"
-#include "ops/gemm/cutlass/listing.hpp"
-#include "ops/learned/ranker.hpp"
+#include "learn/timings.hpp"
+#include "ops/ranker.hpp"
 
 namespace tilewise::learn {
 
 struct PlanOptions {
-  Family family = Family::native;
+  const Family* family = ops::families().front();
   DeviceDescription device;
   /// For each problem.
   std::size_t kernels = 100;
@@ -20,9 +18,9 @@ struct PlanOptions {
   double spread = 0.15;
   std::uint64_t seed = 1;
   /// Its favourites, and the promising kernels that it has seen nothing like, come first.
-  std::optional<selection::Ranker> model;
-  /// If there are any, only these CUTLASS kernels.
-  std::vector<gemm::cutlass::Listed> candidates;
+  ops::Ranker::Shared model;
+  /// If there are any, only these kernels.
+  std::vector<ops::Listed> candidates;
 
   void check() const;
 };
@@ -32,22 +30,22 @@ struct PlanOptions {
 /// the binaries that it has planned before. The same options and calls give the same plan.
 class Planner {
  public:
-  explicit Planner(PlanOptions options);
+  explicit Planner(PlanOptions options) : options_(std::move(options)) {}
 
   /// Distinct legal kernels, with their predicted times. None, if the family can't run the problem.
-  TimedProblem plan(const Problem& problem);
+  TimedProblem plan(const Task& task);
 
  private:
   struct Prospect;
 
-  std::vector<Prospect> prospects_for(const TimedProblem& problem, Random& random) const;
+  std::vector<Prospect> prospects_for(const Task& task, Random& random) const;
   Prospect& draw(std::span<Prospect> prospects, std::size_t turn) const;
 
   PlanOptions options_;
-  const CollectedFamily* family_;
+  const Family* family_ = options_.family;
   std::unordered_set<std::string> binaries_;
   /// The first kernel of each binary, where those are carried to later problems.
-  std::vector<gemm::cutlass::Listed> carried_;
+  std::vector<ops::Listed> carried_;
 };
 
 }  // namespace tilewise::learn

@@ -3,22 +3,21 @@
 // Drawing the problems to collect timings on.
 
 #include <set>
-#include <utility>
 #include <vector>
 
 #include "learn/evaluation.hpp"
 
 namespace tilewise::learn {
 
-/// The n and k of a weight matrix.
-using Layer = std::pair<std::int64_t, std::int64_t>;
+/// A problem's sizes but the first: for a GEMM, the n and k of a weight matrix.
+using Layer = ops::Sizes;
 
-/// Of tables with columns n and k.
-std::set<Layer> read_layers(std::span<const std::string> files);
+Layer layer_of(const Task& task);
+std::set<Layer> read_layers(const ops::Operation& operation, std::span<const std::string> files);
 
 struct DrawingOptions {
   /// Gives all but the sizes.
-  Problem kind;
+  Task kind;
   std::size_t count = 0;
   std::uint64_t seed = 1;
   /// If there are any, half of the problems are one of these at a random m.
@@ -29,11 +28,11 @@ struct DrawingOptions {
 
 /// Distinct problems that take under a millisecond. A larger count only adds to the end. Throws
 /// InputError if there aren't so many.
-std::vector<Problem> draw_problems(const DrawingOptions& options);
+std::vector<Task> draw_problems(const DrawingOptions& options);
 
 /// The same, but each is one of the timed problems at another m, drawn in proportion to the regret
 /// that `ordering` has on it. `kind` and `layers` are not used.
-std::vector<Problem> draw_near_misses(const DrawingOptions& options, const Timings& timings,
-                                      const Ordering& ordering);
+std::vector<Task> draw_near_misses(const DrawingOptions& options, const Timings& timings,
+                                   const Ordering& ordering);
 
 }  // namespace tilewise::learn

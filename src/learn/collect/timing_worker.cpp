@@ -12,6 +12,7 @@
 #include "learn/collect/families.hpp"
 #include "learn/stored_timings.hpp"
 #include "measure/gpu_timer.hpp"
+#include "ops/gemm/family.hpp"
 #include "store/json_cursor.hpp"
 
 namespace tilewise::learn {
@@ -25,9 +26,11 @@ constexpr int runs_per_check = 16;
 constexpr double check_budget = 0x1p22;
 constexpr int runs_per_spaced_timing = 16;
 
-std::string timing_kind(Family family) { return fmt::format("collect {}", family_name(family)); }
+std::string timing_kind(const Family& family) {
+  return fmt::format("collect {}", family.facts.name);
+}
 
-WorkerJob timing_job(Family family, const Variables& options) {
+WorkerJob timing_job(const Family& family, const Variables& options) {
   const auto command = collected(family).worker_command;
   return {timing_kind(family), protocol::Message{options}.json(),
           command != nullptr ? command() : std::vector<std::string>{}};
@@ -49,7 +52,7 @@ int launches_for(const Problem& problem) {
 
 class TimingRunner final : public Runner {
  public:
-  TimingRunner(Family family, const protocol::Message& options)
+  TimingRunner(const Family& family, const protocol::Message& options)
       : family_(family),
         gpu_(options.number("gpu")),
         compute_capability_(gpu_ ? cuda::compute_capability(*gpu_)
@@ -67,7 +70,7 @@ class TimingRunner final : public Runner {
   }
 
   Build build(const Trial& trial) override {
-    std::vector<KernelLoader::Kernel> kernels{kernel_in(trial.configuration)};
+    std::vector<KernelLoader::Job> kernels{kernel_in(trial.configuration)};
     if (const auto beside = trial.configuration.find(compiled_beside);
         beside != trial.configuration.end()) {
       for (const Value& json : beside->second.as_list()) {
@@ -85,26 +88,27 @@ class TimingRunner final : public Runner {
   }
 
   Measurement run(const Trial& trial, const Build& /*build*/) override {
-    const KernelLoader::Kernel kernel = kernel_in(trial.configuration);
-    const bool is_new_problem = calls_.empty() || kernel.workload != problem_.workload;
-    const bool is_new_binary =
-        loaded_.insert(collected(family_).binary(kernel.workload, kernel.timing)).second;
+    const KernelLoader::Job job = kernel_in(trial.configuration);
+    const gemm::Workload& workload = gemm::workload_of(job.task);
+    const bool is_new_problem = calls_.empty() || workload != workload_;
+    const bool is_new_binary = loaded_.insert(family_.binary(job.task, job.kernel)).second;
     if (is_new_problem || is_new_binary) trial.allow(trial.build_timeout_seconds);
     if (is_new_problem) {
       try {
-        lay_out(kernel.workload);
+        lay_out(workload);
       } catch (const cuda::DriverError& error) {
         if (error.result() != cuda::Result::out_of_memory) throw;
         return Measurement::failure(Status::invalid, error.what());
       }
     }
     // The plan may have been made for another card, which holds other clusters.
-    if (const char* reason = problem_.objection(kernel.timing)) {
-      loaded_.erase(collected(family_).binary(kernel.workload, kernel.timing));
+    if (const char* reason =
+            family_.objection(job.task, job.kernel, blas::Gpu::current().device())) {
+      loaded_.erase(family_.binary(job.task, job.kernel));
       return Measurement::failure(Status::invalid, reason);
     }
     try {
-      const KernelLoader::Launcher launcher = loader_->load(kernel);
+      const KernelLoader::Launcher launcher = loader_->load(job);
       if (is_new_problem || is_new_binary) trial.start_launch();
       return measure(launcher, ++runs_ % runs_per_check == 0 || is_new_problem || is_new_binary);
     } catch (const Error& error) {
@@ -118,14 +122,14 @@ class TimingRunner final : public Runner {
     measure::GpuTimer timer;
   };
 
-  KernelLoader::Kernel kernel_in(const Variables& configuration) const {
+  KernelLoader::Job kernel_in(const Variables& configuration) const {
     const std::string origin = "a worker's request";
-    return {workload_from(configuration, origin), kernel_from(family_, configuration, origin)};
+    return {task_from(family_, configuration, origin), kernel_from(family_, configuration, origin)};
   }
 
   void lay_out(const gemm::Workload& workload) {
     calls_.clear();
-    problem_ = {family_, workload, blas::Gpu::current().device()};
+    workload_ = workload;
     launches_ = launches_for(workload.problem);
     best_us_ = HUGE_VAL;
     try {
@@ -144,8 +148,7 @@ class TimingRunner final : public Runner {
     if (checks) {
       const cuda::StreamHandle stream = rig_->timer.stream().get();
       const blas::Verdict verdict = rig_->testbed.check(
-          problem_.workload.problem, operands_[0], stream, [&] { launch(stream, 0); },
-          check_budget);
+          workload_.problem, operands_[0], stream, [&] { launch(stream, 0); }, check_budget);
       if (!verdict.fault.empty()) return Measurement::failure(Status::wrong_answer, verdict.fault);
     }
     const measure::Burst burst = rig_->timer.capture(launch, {.launches = launches_});
@@ -167,7 +170,7 @@ class TimingRunner final : public Runner {
     return Measurement::of(std::move(metrics));
   }
 
-  Family family_;
+  const Family& family_;
   std::optional<int> gpu_;
   int compute_capability_;
   std::unique_ptr<KernelLoader> loader_;
@@ -175,7 +178,7 @@ class TimingRunner final : public Runner {
   std::unordered_set<std::string> loaded_;
   int runs_ = 0;
 
-  TimedProblem problem_;
+  gemm::Workload workload_;
   int launches_ = 1;
   double best_us_ = HUGE_VAL;
   std::vector<Operands> operands_;
@@ -184,17 +187,20 @@ class TimingRunner final : public Runner {
 
 }  // namespace
 
-WorkerJob measuring_job(Family family, int gpu) { return timing_job(family, {{"gpu", gpu}}); }
+WorkerJob measuring_job(const Family& family, int gpu) {
+  return timing_job(family, {{"gpu", gpu}});
+}
 
-WorkerJob compiling_job(Family family, const DeviceDescription& device) {
+WorkerJob compiling_job(const Family& family, const DeviceDescription& device) {
   return timing_job(family, {{"gpu", Value()}, {"compute_capability", device.compute_capability}});
 }
 
 std::map<std::string, RunnerFactory> timing_worker_kinds() {
   std::map<std::string, RunnerFactory> kinds;
-  for (const Family family : {Family::native, Family::cutlass}) {
-    kinds[timing_kind(family)] = [family](const std::string& options) {
-      return std::make_unique<TimingRunner>(family, protocol::Message::parse(options));
+  for (const Family* family : ops::families()) {
+    if (collected(*family).loader == nullptr) continue;
+    kinds[timing_kind(*family)] = [family](const std::string& options) {
+      return std::make_unique<TimingRunner>(*family, protocol::Message::parse(options));
     };
   }
   return kinds;

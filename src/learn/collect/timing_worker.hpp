@@ -8,9 +8,9 @@
 namespace tilewise::learn {
 
 /// A worker that measures on the GPU with this ordinal.
-WorkerJob measuring_job(Family family, int gpu);
+WorkerJob measuring_job(const Family& family, int gpu);
 /// A worker that only compiles, and needs no GPU.
-WorkerJob compiling_job(Family family, const DeviceDescription& device);
+WorkerJob compiling_job(const Family& family, const DeviceDescription& device);
 
 /// The kinds of those jobs that `tilewise worker` serves.
 std::map<std::string, RunnerFactory> timing_worker_kinds();

@@ -6,7 +6,7 @@
 #include "base/math.hpp"
 #include "gemm/spec.cuh"
 
-namespace tilewise::selection {
+namespace tilewise::gemm {
 namespace {
 
 using kernel::line_bytes;
@@ -23,14 +23,15 @@ std::int64_t working_rows(const Problem& problem, const Config& config) {
 }
 
 Side side_of(const Problem& problem, bool is_b, std::int64_t extent, int tile, int cluster) {
+  const Format format = input_format(problem, is_b);
   Side side{.is_b = is_b,
             .extent = extent,
+            .depth_bytes = format.bytes(problem.k),
             .team_extent = tile * cluster,
             .teams = ceil_div(extent, tile * cluster)};
-  const int element_bytes = kernel::size_of(problem.dtype);
   const std::int64_t stored = is_b ? problem.n : problem.m;
   std::int64_t offsets = problem.k;
-  if (is_b ? problem.b_layout == Layout::col : problem.a_layout == Layout::row) {
+  if (is_k_major(problem, is_b)) {
     side.block_lines = real(std::min<std::int64_t>(tile, stored));
     side.fetched_lines = real(std::min(side.teams * side.team_extent, stored));
   } else {
@@ -39,24 +40,28 @@ Side side_of(const Problem& problem, bool is_b, std::int64_t extent, int tile, i
     side.fetched_lines = side.block_lines * real(side.teams * cluster);
     offsets = stored | (extent > tile ? tile : 0);
   }
-  side.straddles_lines = offsets * element_bytes % line_bytes != 0;
-  side.straddles_sectors = offsets * element_bytes % sector_bytes != 0;
-  side.straddling = 1 - real(std::gcd(offsets * element_bytes, line_bytes)) / line_bytes;
+  // A format that is narrower than what is multiplied fills only a part of a slab's lines.
+  const double filled = format.bytes(1) / multiplied_bytes(problem);
+  side.block_lines *= filled;
+  side.fetched_lines *= filled;
+  side.straddles_lines = !format.is_aligned(offsets, line_bytes);
+  side.straddles_sectors = !format.is_aligned(offsets, sector_bytes);
+  side.straddling = 1 - real(std::gcd(offsets * format.bits / 8, line_bytes)) / line_bytes;
   return side;
 }
 
 /// A team along m shares B only where no group ends inside it.
-void share_within_groups(const gemm::Workload& workload, const Config& config, Estimate& estimate) {
+void share_within_groups(const Workload& workload, const Config& config, Estimate& estimate) {
   const Side& a = config.swap_ab ? estimate.columns : estimate.rows;
   Side& b = config.swap_ab ? estimate.rows : estimate.columns;
   const int alignment = workload.constraints.group_alignment;
   const int sharers = config.swap_ab ? config.cluster_n : config.cluster_m;
   const int inner_rows = a.team_extent - std::gcd(a.team_extent, alignment);
-  const double shared = std::max(0.0, 1 - inner_rows / gemm::rows_per_group(workload.problem));
+  const double shared = std::max(0.0, 1 - inner_rows / rows_per_group(workload.problem));
   b.fetched_lines *= shared + (1 - shared) * sharers;
 }
 
-void count_waves(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
+void count_waves(const Workload& workload, const KernelTraits& kernel,
                  const DeviceDescription& device, Estimate& estimate) {
   const Config& config = kernel.config;
   estimate.cluster_size = config.cluster_m * config.cluster_n * config.split_k;
@@ -64,7 +69,7 @@ void count_waves(const gemm::Workload& workload, const gemm::KernelTraits& kerne
       kernel.register_occupancy > 1 && kernel.shared_bytes <= device.shared_bytes_for(2);
   estimate.blocks_per_sm = two_fit ? 2 : 1;
   if (config.persistent) {
-    estimate.spread_clusters = gemm::persistent_teams(config, workload.constraints, device);
+    estimate.spread_clusters = persistent_teams(config, workload.constraints, device);
     estimate.resident_clusters = estimate.spread_clusters;
   } else {
     estimate.spread_clusters = device.resident_clusters(estimate.cluster_size, 1);
@@ -72,7 +77,7 @@ void count_waves(const gemm::Workload& workload, const gemm::KernelTraits& kerne
         device.resident_clusters(estimate.cluster_size, estimate.blocks_per_sm);
   }
   const std::int64_t clusters =
-      estimate.rows.teams * estimate.columns.teams * gemm::row_batches(workload.problem);
+      estimate.rows.teams * estimate.columns.teams * row_batches(workload.problem);
   const std::int64_t waves = ceil_div(clusters, estimate.resident_clusters);
   estimate.clusters = real(clusters);
   estimate.waves = real(waves);
@@ -95,9 +100,9 @@ void count_traffic(const Problem& problem, const Config& config, Estimate& estim
       tiles * tile_slabs * config.tile_m * (64 + config.tile_n) * (line_bytes / 64.0);
 
   const double results = estimate.matrices * real(rows.extent) * real(columns.extent);
-  estimate.tile_efficiency = results * real(problem.k) * kernel::size_of(problem.dtype) /
+  estimate.tile_efficiency = results * real(problem.k) * multiplied_bytes(problem) /
                              (tiles * config.tile_m * config.tile_n * tile_slabs * line_bytes);
-  estimate.written_bytes = results * kernel::size_of(gemm::output_type(problem)) *
+  estimate.written_bytes = results * kernel::size_of(output_type(problem)) *
                            (problem.epilogue.activation == Activation::swiglu ? 0.5 : 1);
   estimate.reduction_bytes =
       4.0 * config.tile_m * config.tile_n * (config.split_k - 1) / config.split_k;
@@ -109,9 +114,8 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
                   const DeviceDescription& device) {
   const Side& along = raster == Raster::m ? estimate.rows : estimate.columns;
   const Side& across = raster == Raster::m ? estimate.columns : estimate.rows;
-  const double depth = real(problem.k) * kernel::size_of(problem.dtype);
-  const double along_bytes = real(along.extent) * depth;
-  const double across_bytes = real(across.extent) * depth;
+  const double along_bytes = real(along.extent) * along.depth_bytes;
+  const double across_bytes = real(across.extent) * across.depth_bytes;
   if (estimate.waves <= 1 && problem.grouping != Grouping::contiguous)
     return estimate.matrices * (along_bytes + across_bytes);
 
@@ -133,12 +137,12 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
     const Side& a = along.is_b ? across : along;
     const Side& b = along.is_b ? along : across;
     const double wave_rows = a.team_extent * (along.is_b ? width : std::max(1.0, wave / width));
-    const double b_reads =
-        1 + std::max(0.0, gemm::rows_per_group(problem) - a.team_extent) / wave_rows;
+    const double b_reads = 1 + std::max(0.0, rows_per_group(problem) - a.team_extent) / wave_rows;
     // So much B streams through L2 that no A outlasts a wave.
     const double a_reads = along.is_b ? waves_per_band : bands;
     const double groups = std::min(real(problem.batch), real(a.extent) / 8);
-    return depth * (real(a.extent) * a_reads + real(b.extent) * groups * b_reads);
+    return a.depth_bytes * real(a.extent) * a_reads +
+           b.depth_bytes * real(b.extent) * groups * b_reads;
   }
   const double across_reads =
       1 +
@@ -147,7 +151,7 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
   return estimate.matrices * (along_bytes * along_reads + across_bytes * across_reads);
 }
 
-[[gnu::flatten]] Estimate estimate(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
+[[gnu::flatten]] Estimate estimate(const Workload& workload, const KernelTraits& kernel,
                                    const DeviceDescription& device) {
   const Problem& problem = workload.problem;
   const Config& config = kernel.config;
@@ -156,11 +160,11 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
                                     config.tile_m, config.cluster_m),
                     .columns = side_of(problem, !config.swap_ab, config.swap_ab ? m : problem.n,
                                        config.tile_n, config.cluster_n),
-                    .matrices = real(gemm::row_batches(problem))};
+                    .matrices = real(row_batches(problem))};
   if (problem.grouping == Grouping::contiguous) share_within_groups(workload, config, estimate);
   count_waves(workload, kernel, device, estimate);
 
-  const int element_bytes = kernel::size_of(problem.dtype);
+  const int element_bytes = multiplied_bytes(problem);
   const std::int64_t steps = ceil_div(problem.k, config.tile_k);
   estimate.slabs_per_step = ceil_div(config.tile_k * element_bytes, line_bytes);
   estimate.steps = real(ceil_div(steps, config.split_k));
@@ -173,4 +177,4 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
   return estimate;
 }
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm

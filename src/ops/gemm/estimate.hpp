@@ -9,13 +9,15 @@
 #include "ops/gemm/kernel_traits.hpp"
 #include "ops/gemm/workload.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm {
 
 /// One operand, on the kernel's axes.
 struct Side {
   bool is_b = false;
   /// Rows or columns that hold real data.
   std::int64_t extent = 0;
+  /// Of one of them, through all of k.
+  double depth_bytes = 0;
   /// Of them in a cluster's tile, and how many of those tiles cover the extent.
   int team_extent = 0;
   std::int64_t teams = 0;
@@ -69,11 +71,11 @@ struct Estimate {
   double l2_hit_rate() const { return l2_read_bytes > 0 ? 1 - dram_read_bytes / l2_read_bytes : 0; }
 };
 
-Estimate estimate(const gemm::Workload& workload, const gemm::KernelTraits& kernel,
+Estimate estimate(const Workload& workload, const KernelTraits& kernel,
                   const DeviceDescription& device);
 
 /// The bytes read from DRAM if the same tiles were taken in another order.
 double dram_reads(const Estimate& estimate, const Problem& problem, Raster raster, int swizzle,
                   const DeviceDescription& device);
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm

@@ -6,16 +6,16 @@
 #include <cmath>
 
 #include "base/avx2.hpp"
-#include "base/error.hpp"
 #include "base/math.hpp"
-#include "base/text.hpp"
 #include "gemm/spec.cuh"
 
-namespace tilewise::selection {
+namespace tilewise::gemm {
 namespace {
 
 // Each `emit_*` calls `emit(name, value)` for the same names in the same order, whatever its input.
 // Sizes and ratios are logarithms, which suits the network and is all one to the trees.
+
+using ranking::FeatureSet;
 
 constexpr std::size_t most_features = 128;
 
@@ -26,21 +26,25 @@ int alignment_of(std::int64_t bytes) {
   return std::countr_zero(static_cast<std::uint64_t>(bytes) | 128U);
 }
 
+int octave(int value) {
+  return std::min(15, static_cast<int>(std::bit_width(static_cast<unsigned>(value))));
+}
+
 template <typename Emit>
-void emit_structure(const Problem& problem, const RankerInput& input, Emit& emit) {
+void emit_structure(const Problem& problem, const Footprint& input, Emit& emit) {
   const Config& config = input.kernel.config;
   emit("m", lg(problem.m));
   emit("n", lg(problem.n));
   emit("k", lg(problem.k));
   emit("batch", lg(problem.batch));
-  emit("input_bytes", lg(kernel::size_of(problem.dtype)));
-  emit("output_bytes", lg(kernel::size_of(gemm::output_type(problem))));
+  emit("input_bytes", lg(multiplied_bytes(problem)));
+  emit("output_bytes", lg(kernel::size_of(output_type(problem))));
   emit("a_is_col", problem.a_layout == Layout::col);
   emit("b_is_row", problem.b_layout == Layout::row);
   emit("bias", problem.epilogue.bias);
   emit("activation", problem.epilogue.activation > Activation::relu);
   emit("residual", problem.epilogue.residual);
-  emit("block_scales", problem.scaling == Scaling::block);
+  emit("block_scales", has_block_scales(problem));
   emit("fast_accumulation", problem.fast_accumulation);
   emit("grouped", problem.grouping != Grouping::none);
   emit("swap_ab", config.swap_ab);
@@ -63,30 +67,27 @@ void emit_structure(const Problem& problem, const RankerInput& input, Emit& emit
 
 /// Quantities that several features share. Rates are per microsecond.
 struct FeatureBasis {
-  FeatureBasis(const Problem& of, const DeviceDescription& on, const RankerInput& candidate)
-      : problem(of), device(on), input(candidate) {}
-
   const Problem& problem;
   const DeviceDescription& device;
-  const RankerInput& input;
+  const Footprint& input;
   const Config& config = input.kernel.config;
   const Estimate& counts = input.estimate;
 
-  double element = kernel::size_of(problem.dtype);
+  double element = multiplied_bytes(problem);
   double cycles = 1e3 * device.rates.clock_ghz;
   double operations_rate = 2e6 * device.rates.tensor_tflops / element;
   double dram_rate = 1e3 * device.rates.dram_gb_per_s;
   double l2_rate = 1e3 * device.rates.l2_gb_per_s;
   double l2_size = static_cast<double>(device.l2_bytes);
 
-  double depth_bytes = element * static_cast<double>(problem.k);
-  double row_bytes = depth_bytes * static_cast<double>(counts.rows.extent);
-  double column_bytes = depth_bytes * static_cast<double>(counts.columns.extent);
-  double other_weights = problem.grouping == Grouping::contiguous
-                             ? depth_bytes * static_cast<double>((problem.batch - 1) * problem.n)
-                             : 0;
+  double row_bytes = counts.rows.depth_bytes * static_cast<double>(counts.rows.extent);
+  double column_bytes = counts.columns.depth_bytes * static_cast<double>(counts.columns.extent);
+  double other_weights =
+      problem.grouping == Grouping::contiguous
+          ? input_format(problem, true).bytes((problem.batch - 1) * problem.n * problem.k)
+          : 0;
   double input_bytes = counts.matrices * (row_bytes + column_bytes) + other_weights;
-  double math_us = 2 * counts.matrices * row_bytes / element *
+  double math_us = 2 * counts.matrices * static_cast<double>(counts.rows.extent * problem.k) *
                    static_cast<double>(counts.columns.extent) / operations_rate;
   double memory_us = (input_bytes + counts.written_bytes) / dram_rate;
   /// No kernel does much better. Every time is given as a share of it.
@@ -106,7 +107,7 @@ struct FeatureBasis {
 
 template <typename Emit>
 void emit_resources(const FeatureBasis& b, Emit& emit) {
-  const gemm::KernelTraits& traits = b.input.kernel;
+  const KernelTraits& traits = b.input.kernel;
   emit("floor", lg(b.floor_us));
   emit("intensity", lg(b.math_us / b.memory_us));
   emit("output_share", lg(b.counts.written_bytes / (b.input_bytes + b.counts.written_bytes + 1)));
@@ -165,8 +166,7 @@ void emit_alignment(const FeatureBasis& b, Emit& emit) {
   emit("columns_transposed", b.config.swap_ab ? a_across : b_across);
   emit("row_straddle", straddle(b.counts.rows));
   emit("column_straddle", straddle(b.counts.columns));
-  emit("output_alignment",
-       alignment_of(gemm::output_n(problem) * kernel::size_of(gemm::output_type(problem))));
+  emit("output_alignment", alignment_of(output_n(problem) * kernel::size_of(output_type(problem))));
 }
 
 /// Returns the time that DRAM would take if L2 kept half its size from one wave to the next.
@@ -207,7 +207,7 @@ void emit_times(const FeatureBasis& b, double dram, Emit& emit) {
   const double l2 = counts.l2_read_bytes / b.l2_rate;
   const double latency =
       1e-3 * b.device.rates.dram_latency_ns * b.input.steps / std::max(config.stages - 1, 1);
-  const double store = b.sums * kernel::size_of(gemm::output_type(b.problem)) / 32 / b.cycles;
+  const double store = b.sums * kernel::size_of(output_type(b.problem)) / 32 / b.cycles;
   const double stores = b.input.kernel.overlaps_store ? store : store * b.input.turns;
   const double reduction = b.input.reduction_bytes / b.l2_rate;
   const double sm_bound = std::max({tensor, shared, feed, latency});
@@ -242,10 +242,10 @@ void emit_times(const FeatureBasis& b, double dram, Emit& emit) {
 
 template <typename Emit>
 void emit_features(FeatureSet set, const Problem& problem, const DeviceDescription& device,
-                   const RankerInput& input, Emit emit) {
+                   const Footprint& input, Emit emit) {
   emit_structure(problem, input, emit);
   if (set == FeatureSet::structural) return;
-  const FeatureBasis basis(problem, device, input);
+  const FeatureBasis basis{problem, device, input};
   emit_resources(basis, emit);
   emit_waves(basis, emit);
   emit_alignment(basis, emit);
@@ -255,8 +255,8 @@ void emit_features(FeatureSet set, const Problem& problem, const DeviceDescripti
 /// Any kernel will do for reading off the names.
 std::vector<std::string_view> list_features(FeatureSet set) {
   const Side side{.extent = 1, .team_extent = 1, .teams = 1};
-  const RankerInput input({.config = {.tile_m = 1, .tile_n = 1, .tile_k = 1, .stages = 1}},
-                          {.rows = side, .columns = side});
+  const Footprint input{{.config = {.tile_m = 1, .tile_n = 1, .tile_k = 1, .stages = 1}},
+                        {.rows = side, .columns = side}};
   std::vector<std::string_view> names;
   emit_features(set, {}, {}, input, [&](const char* name, auto) { names.emplace_back(name); });
   return names;
@@ -270,38 +270,37 @@ std::span<const std::string_view> feature_names(FeatureSet set) {
   return set == FeatureSet::structural ? structural : hardware;
 }
 
-std::vector<float> feature_rows(const gemm::Workload& workload, const DeviceDescription& device,
-                                std::span<const RankerInput> inputs,
-                                std::span<const std::size_t> columns) {
-  std::vector<float> rows(inputs.size() * columns.size());
+void write_features(const Problem& problem, const DeviceDescription& device, const Footprint& input,
+                    std::span<const std::size_t> columns, float* row) {
   with_avx2_if_present([&] {
-    float* next = rows.data();
     std::array<float, most_features> all{};
-    for (const RankerInput& input : inputs) {
-      std::size_t count = 0;
-      emit_features(FeatureSet::hardware, workload.problem, device, input,
-                    [&](const char*, auto value) { all.at(count++) = static_cast<float>(value); });
-      for (float& value : all) value = std::isfinite(value) ? value : 0;
+    std::size_t count = 0;
+    emit_features(FeatureSet::hardware, problem, device, input,
+                  [&](const char*, auto value) { all.at(count++) = static_cast<float>(value); });
+    for (float& value : all) value = std::isfinite(value) ? value : 0;
 #pragma GCC unroll 4
-      for (const std::size_t column : columns) *next++ = all[column];
-    }
+    for (const std::size_t column : columns) *row++ = all[column];
   });
-  return rows;
 }
 
-std::vector<std::size_t> feature_columns(std::span<const std::string> names,
-                                         std::string_view origin) {
-  const auto known = feature_names();
-  std::vector<std::size_t> columns;
-  for (const std::string& name : names) {
-    const auto found = std::ranges::find(known, name);
-    if (found == known.end()) {
-      reject("{} uses the feature {}, which this release lacks; upgrade Tilewise, or train again",
-             origin, in_quotes(name));
-    }
-    columns.push_back(found - known.begin());
-  }
-  return columns;
+ranking::CoarseSettings coarse_settings(const Problem& problem, const Footprint& input) {
+  const Config& config = input.kernel.config;
+  const int element_bytes = multiplied_bytes(problem);
+  const int sums_per_thread = config.tile_m * config.tile_n / (128 * input.kernel.consumers);
+  return {octave(element_bytes),
+          config.swap_ab ? 1 : 0,
+          std::min(config.tile_m / 64, 15),
+          octave(config.tile_n - 1),
+          octave(config.tile_k * element_bytes - 1),
+          octave(config.stages - 1),
+          static_cast<int>(config.schedule),
+          octave(config.cluster_m - 1),
+          octave(config.cluster_n - 1),
+          octave(config.split_k - 1),
+          input.stream_k ? 2 : static_cast<int>(config.persistent),
+          static_cast<int>(config.store),
+          std::min((sums_per_thread - 1) / 64, 15),
+          input.spilled_registers > 0 ? 1 : 0};
 }
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm

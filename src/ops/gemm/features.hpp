@@ -1,31 +1,44 @@
 #pragma once
 
-// What a ranker sees of a kernel on a problem. Nothing here knows a family, or reads the
-// analytical model's fitted costs: refitting those must not change what a stored model means.
+// What a ranker sees of a GEMM kernel. Nothing here knows a family, or reads an analytical model's
+// fitted costs: refitting those must not change what a stored ranker means.
 
 #include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
-#include "ops/gemm/input.hpp"
+#include "ops/gemm/estimate.hpp"
+#include "rank/model.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm {
 
-/// `structural` is the problem and the configuration as written. `hardware` adds the estimates.
-enum class FeatureSet : unsigned char { structural, hardware };
+/// A legal kernel of any family, and what it would make the hardware do on one workload. The
+/// defaults are those of a kernel that deals out whole tiles, and splits k within a cluster.
+struct Footprint {
+  /// With the configuration as it was written.
+  KernelTraits kernel;
+  Estimate estimate;
+  /// The kernel shares k between blocks through global memory.
+  bool stream_k = false;
+  /// The family's static estimate for a thread, never a compiler's figure.
+  int spilled_registers = 0;
 
-/// The structural features come first. Models name those that they use, so a feature whose meaning
-/// changes must get a new name.
-std::span<const std::string_view> feature_names(FeatureSet set = FeatureSet::hardware);
+  /// The real width of the bands of tiles, and the clusters' tiles with any that pad those.
+  int band = kernel.config.swizzle;
+  double tiles = estimate.clusters;
+  /// The blocks that share a tile's k.
+  double peers = kernel.config.split_k;
+  /// The tiles or parts of tiles that the busiest cluster takes, and its steps along k in all.
+  double turns = estimate.waves;
+  double steps = estimate.waves * estimate.steps;
+  /// Partial sums that the whole launch passes between blocks.
+  double reduction_bytes = estimate.reduction_bytes * estimate.blocks();
+};
 
-/// The names' places in `feature_names()`. Throws InputError, starting with `origin`, for others.
-std::vector<std::size_t> feature_columns(std::span<const std::string> names,
-                                         std::string_view origin);
+std::span<const std::string_view> feature_names(ranking::FeatureSet set);
 
-/// A row for each input, of those `columns` of `feature_names()`. All values are finite.
-std::vector<float> feature_rows(const gemm::Workload& workload, const DeviceDescription& device,
-                                std::span<const RankerInput> inputs,
-                                std::span<const std::size_t> columns);
+/// Writes those `columns` of the hardware set.
+void write_features(const Problem& problem, const DeviceDescription& device, const Footprint& input,
+                    std::span<const std::size_t> columns, float* row);
 
-}  // namespace tilewise::selection
+ranking::CoarseSettings coarse_settings(const Problem& problem, const Footprint& input);
+
+}  // namespace tilewise::gemm

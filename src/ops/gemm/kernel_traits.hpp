@@ -25,12 +25,18 @@ struct KernelTraits {
   bool reduces_in_ring = false;
 };
 
+/// The most SMs to occupy, or 0 if the constraints leave all of them free.
+inline int sm_limit(const Constraints& constraints, const DeviceDescription& device) {
+  return constraints.sms < device.sms ? constraints.sms : 0;
+}
+
 /// The most clusters that a persistent kernel launches: a block for each SM that it may use.
 inline int persistent_teams(const Config& config, const Constraints& constraints,
                             const DeviceDescription& device) {
   const int size = config.cluster_m * config.cluster_n;
   const int resident = device.resident_clusters(size, 1);
-  return constraints.sms == 0 ? resident : std::min(resident, constraints.sms / size);
+  const int sms = sm_limit(constraints, device);
+  return sms == 0 ? resident : std::min(resident, sms / size);
 }
 
 }  // namespace tilewise::gemm

@@ -32,9 +32,13 @@ template <>
 constexpr std::string_view spellings<Raster>[] = {"m", "n"};
 
 constexpr std::pair<std::string_view, std::string_view> synonyms[] = {
-    {"bfloat16", "bf16"},      {"fp16", "f16"},        {"float16", "f16"}, {"half", "f16"},
-    {"fp32", "f32"},           {"float32", "f32"},     {"fp8", "e4m3"},    {"column", "col"},
-    {"float8_e4m3fn", "e4m3"}, {"float8_e5m2", "e5m2"}};
+    {"bfloat16", "bf16"},    {"fp16", "f16"},      {"float16", "f16"},
+    {"half", "f16"},         {"fp32", "f32"},      {"float32", "f32"},
+    {"fp8", "e4m3"},         {"column", "col"},    {"float8_e4m3fn", "e4m3"},
+    {"float8_e5m2", "e5m2"}, {"float", "f32"},     {"float8_e4m3", "e4m3"},
+    {"fp8_e4m3", "e4m3"},    {"fp8_e5m2", "e5m2"}, {"float8e4nv", "e4m3"},
+    {"float8e5", "e5m2"},    {"tfloat32", "tf32"}, {"row_major", "row"},
+    {"column_major", "col"}, {"col_major", "col"}};
 
 }  // namespace
 
@@ -47,6 +51,8 @@ std::string_view name_of(Enum value) {
 template <typename Enum>
 Enum parse_name(std::string_view text, std::string_view what) {
   std::string name = lower(trim(text));
+  // As a library prints it: torch.bfloat16, np.float16, tl.float8e4nv.
+  if (std::is_same_v<Enum, DType>) name.erase(0, name.rfind('.') + 1);
   for (const auto& [synonym, meaning] : synonyms) {
     if (name == synonym) name = meaning;
   }

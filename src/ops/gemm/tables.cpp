@@ -1,23 +1,68 @@
 #include "ops/gemm/tables.hpp"
 
-#include <limits>
-
+#include <algorithm>
 #include "base/error.hpp"
-#include "ops/columns.hpp"
+#include "base/text.hpp"
+#include "ops/gemm/columns.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/workload.hpp"
 
 namespace tilewise::gemm {
 namespace {
 
+/// What other tools call our columns. Case, spaces and underscores don't count.
+constexpr std::pair<std::string_view, std::string_view> other_names[] = {
+    {"batch", "b,bs,batches,batch_size,batch_count,groups,num_groups"},
+    {"dtype", "data_type,precision,in_dtype,input_dtype,a_dtype,dtype_a,b_dtype,dtype_b"},
+    {"out_dtype", "output_dtype,d_dtype,dtype_d,dtype_out"},
+    {"a_layout", "layout_a"},
+    {"b_layout", "layout_b"},
+    {"fast_accumulation", "fast_accum,use_fast_accum,use_fast_acc"},
+    {"bias", "has_bias,use_bias"},
+    {"activation", "act"}};
+
+/// The names under which the table has one of our columns. Ours shuts the others out.
+std::vector<std::string_view> names_for(const Table& table, std::string_view ours) {
+  if (table.find(ours)) return {ours};
+  std::vector<std::string_view> names;
+  for (const auto& [name, others] : other_names) {
+    if (name == ours) names = split(others, ',');
+  }
+  // Beside an A, a B is the other matrix.
+  std::erase_if(names,
+                [&](auto name) { return !table.find(name) || (name == "b" && table.find("a")); });
+  return names;
+}
+
+template <typename Record, typename T>
+void read_known(const Table& table, std::string_view ours, T Record::* member,
+                std::vector<Record>& records) {
+  const std::vector<std::string_view> names = names_for(table, ours);
+  for (const std::string_view name : names) {
+    const std::vector<Record> before = name == names.front() ? std::vector<Record>() : records;
+    read_column(table, name, member, records);
+    const auto differs = std::ranges::mismatch(before, records).in1;
+    if (differs == before.end()) continue;
+    reject("{}: '{}' and '{}' differ, but both give the {}; keep one, or name it so",
+           table.place(differs - before.begin()), names.front(), name, ours);
+  }
+}
+
 void read_kinds(const Table& table, std::vector<Problem>& problems) {
-  read_column(table, "dtype", &Problem::dtype, problems);
-  read_column(table, "a_layout", &Problem::a_layout, problems);
-  read_column(table, "b_layout", &Problem::b_layout, problems);
-  read_column(table, "epilogue", &Problem::epilogue, problems);
-  read_column(table, "out_dtype", &Problem::out_dtype, problems);
-  read_column(table, "scaling", &Problem::scaling, problems);
-  read_column(table, "fast_accumulation", &Problem::fast_accumulation, problems);
+  read_known(table, "dtype", &Problem::dtype, problems);
+  read_known(table, "a_layout", &Problem::a_layout, problems);
+  read_known(table, "b_layout", &Problem::b_layout, problems);
+  read_known(table, "epilogue", &Problem::epilogue, problems);
+  read_known(table, "out_dtype", &Problem::out_dtype, problems);
+  read_known(table, "scaling", &Problem::scaling, problems);
+  read_known(table, "fast_accumulation", &Problem::fast_accumulation, problems);
+
+  std::vector<Epilogue> steps(problems.size());
+  std::ranges::transform(problems, steps.begin(), &Problem::epilogue);
+  read_known(table, "bias", &Epilogue::bias, steps);
+  read_known(table, "activation", &Epilogue::activation, steps);
+  read_known(table, "residual", &Epilogue::residual, steps);
+  for (std::size_t row = 0; row < steps.size(); ++row) problems[row].epilogue = steps[row];
 }
 
 void validate_rows(const Table& table, const std::vector<Problem>& problems) {
@@ -38,11 +83,25 @@ std::vector<Problem> problems_in(const Table& table, const Problem& defaults) {
   read_column(table, "n", &Problem::n, problems, true);
   read_column(table, "k", &Problem::k, problems, true);
   read_kinds(table, problems);
-  read_column(table, "batch", &Problem::batch, problems);
+  read_known(table, "batch", &Problem::batch, problems);
   read_column(table, "grouping", &Problem::grouping, problems);
   read_column(table, "expected_m", &Problem::expected_m, problems);
   validate_rows(table, problems);
   return problems;
+}
+
+std::vector<std::string> unread_columns(const Table& table) {
+  constexpr std::string_view remarks =
+      "name,id,index,label,model,layer,source,note,notes,comment,count,time,us,ms,tflops,gflops";
+  std::vector<std::string> unread = table.names();
+  const std::string known = fmt::format("{},bias,activation,residual,{}", problem_columns, remarks);
+  for (const std::string_view ours : split(known, ',')) {
+    for (const std::string_view name : names_for(table, ours))
+      std::erase(unread, table.names()[table.column(name)]);
+  }
+  std::erase_if(unread,
+                [](const std::string& name) { return name.empty() || name.ends_with("_us"); });
+  return unread;
 }
 
 std::vector<Problem> kinds_in(const Table& table) {

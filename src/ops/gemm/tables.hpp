@@ -10,9 +10,12 @@
 
 namespace tilewise::gemm {
 
-/// A problem for each row. The table needs n and k. Columns named as Problem's other members
-/// override `defaults`, unless the cell is empty; all others are ignored.
+/// A problem for each row. The table needs n and k. Columns named as Problem's other members,
+/// or as other tools name them, override `defaults` unless the cell is empty.
 std::vector<Problem> problems_in(const Table& table, const Problem& defaults = {});
+
+/// The columns that `problems_in` passes over, unless they only name a row or hold its results.
+std::vector<std::string> unread_columns(const Table& table);
 
 /// As `problems_in`, but only the types, layouts and epilogue. The sizes stay 0.
 std::vector<Problem> kinds_in(const Table& table);

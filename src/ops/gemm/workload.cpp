@@ -80,6 +80,11 @@ double operations(const Problem& problem) {
          static_cast<double>(problem.k);
 }
 
+double input_bytes(const Problem& problem) {
+  return input_format(problem, false).bytes(problem.m * problem.k * row_batches(problem)) +
+         input_format(problem, true).bytes(problem.n * problem.k * problem.batch);
+}
+
 void validate(const Problem& problem, const Constraints& constraints) {
   validate_sizes(problem);
   validate_types(problem);
@@ -95,16 +100,14 @@ Problem with_vectors_along_k(Problem problem, std::int64_t lda, std::int64_t ldb
 Workload Workload::packed(const Problem& given, const Constraints& constraints) {
   validate(given, constraints);
   const Problem problem = with_vectors_along_k(given);
-  const auto aligned = [&](std::int64_t length, std::int64_t lines, std::int64_t matrices) {
-    return length * kernel::size_of(problem.dtype) % row_alignment == 0 || lines * matrices == 1;
+  const auto aligned = [&](bool is_b, std::int64_t extent, std::int64_t matrices) {
+    const bool k_major = is_k_major(problem, is_b);
+    return input_format(problem, is_b).is_aligned(k_major ? problem.k : extent, row_alignment) ||
+           (k_major ? extent : problem.k) * matrices == 1;
   };
-  const std::int64_t batches = row_batches(problem);
-  const bool a = problem.a_layout == Layout::row ? aligned(problem.k, problem.m, batches)
-                                                 : aligned(problem.m, problem.k, batches);
-  const bool b = problem.b_layout == Layout::col ? aligned(problem.k, problem.n, problem.batch)
-                                                 : aligned(problem.n, problem.k, problem.batch);
-  return {problem, constraints, a, b,
-          output_n(problem) * kernel::size_of(output_type(problem)) % row_alignment == 0};
+  return {problem, constraints, aligned(false, problem.m, row_batches(problem)),
+          aligned(true, problem.n, problem.batch),
+          output_format(problem).is_aligned(output_n(problem), row_alignment)};
 }
 
 std::size_t Workload::hash() const {

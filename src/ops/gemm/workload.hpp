@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "tilewise/problem.hpp"
+#include "ops/gemm/format.hpp"
 
 namespace tilewise::gemm {
 
@@ -17,6 +17,21 @@ inline DType output_type(const Problem& problem) {
   if (problem.out_dtype) return *problem.out_dtype;
   if (problem.dtype == DType::tf32) return DType::f32;
   return is_fp8(problem.dtype) ? DType::bf16 : problem.dtype;
+}
+
+inline Format output_format(const Problem& problem) { return {output_type(problem)}; }
+
+/// Of an element as the tensor cores take it, which sets their rate and the depth of a slab.
+inline int multiplied_bytes(const Problem& problem) { return kernel::size_of(problem.dtype); }
+
+inline bool has_block_scales(const Problem& problem) {
+  return input_format(problem, false).scales_along_k() ||
+         input_format(problem, true).scales_along_k();
+}
+
+/// Whether k is the contiguous axis of A, or of B.
+inline bool is_k_major(const Problem& problem, bool is_b) {
+  return is_b ? problem.b_layout == Layout::col : problem.a_layout == Layout::row;
 }
 
 /// The columns of D.
@@ -41,6 +56,9 @@ inline bool is_empty(const Problem& problem) {
 }
 
 double operations(const Problem& problem);
+
+/// Of all the matrices of A and B, without their scales.
+double input_bytes(const Problem& problem);
 
 /// Throws InputError, naming what is out of range or can't be combined.
 void validate(const Problem& problem, const Constraints& constraints = {});

@@ -1,6 +1,8 @@
 #pragma once
 
-namespace tilewise::selection::cutlass {
+#include "ops/family.hpp"
+
+namespace tilewise::gemm::cutlass {
 
 // X(name, value). Cycles are an SM's; a share multiplies the rate or size that the device gives.
 // clang-format off
@@ -77,11 +79,9 @@ namespace tilewise::selection::cutlass {
 // clang-format on
 
 /// The constants of the CUTLASS family's analytical model, fitted to H100 timings by
-/// bench/cutlass_costs.cpp. They scale to other Hopper cards through their rates.
+/// bench/costs.cpp. They scale to other Hopper cards through their rates.
 struct Costs {
-#define TILEWISE_CUTLASS_COST(name, value) double name = value;
-  TILEWISE_CUTLASS_COSTS(TILEWISE_CUTLASS_COST)
-#undef TILEWISE_CUTLASS_COST
+  TILEWISE_CUTLASS_COSTS(TILEWISE_COST_MEMBER)
 };
 
-}  // namespace tilewise::selection::cutlass
+}  // namespace tilewise::gemm::cutlass

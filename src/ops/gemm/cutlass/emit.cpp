@@ -7,7 +7,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "gemm/spec.cuh"
-#include "ops/gemm/cutlass/listing.hpp"
 #include "ops/gemm/names.hpp"
 
 namespace tilewise::gemm::cutlass {
@@ -342,10 +341,9 @@ std::string library_name(const Problem& problem, const Candidate& candidate) {
       "{11}_warpspecialized{12}{13}{14}_epi_{15}",
       name_of(problem.dtype), name_of(output_type(problem)), config.tile_m, config.tile_n,
       config.tile_k, config.cluster_m, config.cluster_n, letter(row_major.left),
-      letter(row_major.right), letter(row_major.result),
-      row_alignment / kernel::size_of(problem.dtype), candidate.stream_k ? "_stream_k" : "",
-      plain ? "" : "_", plain ? "" : name_of(config.schedule),
-      problem.fast_accumulation ? "_fp8_fastaccum" : "",
+      letter(row_major.right), letter(row_major.result), row_alignment / multiplied_bytes(problem),
+      candidate.stream_k ? "_stream_k" : "", plain ? "" : "_",
+      plain ? "" : name_of(config.schedule), problem.fast_accumulation ? "_fp8_fastaccum" : "",
       config.store == StoreMethod::tma ? "tma" : "nosmem");
 }
 

@@ -1,11 +1,11 @@
-#include "ops/gemm/cutlass/estimate.hpp"
+#include "ops/gemm/cutlass/model.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/math.hpp"
 
-namespace tilewise::selection::cutlass {
+namespace tilewise::gemm::cutlass {
 namespace {
 
 /// Stream-K gives no unit fewer steps than this.
@@ -23,7 +23,7 @@ int band_width(const Problem& problem, const Config& config) {
   return blocks >= 2 ? 2 : 1;
 }
 
-void deal_splits(const selection::Estimate& common, int split_k, Work& work) {
+void deal_splits(const gemm::Estimate& common, int split_k, Work& work) {
   work.peers = std::min<double>(split_k, common.steps);
   work.shared_tiles = work.peers > 1 ? work.tiles : 0;
   work.units = work.tiles * work.peers;
@@ -32,7 +32,7 @@ void deal_splits(const selection::Estimate& common, int split_k, Work& work) {
 }
 
 /// The last, partial wave and the full one before it are shared out evenly.
-void deal_streams(const selection::Estimate& common, Work& work) {
+void deal_streams(const gemm::Estimate& common, Work& work) {
   const double wave = common.resident_clusters;
   const double full_waves = std::floor(work.tiles / wave);
   if (full_waves * wave == work.tiles || common.steps <= shortest_stream) return;
@@ -51,17 +51,17 @@ void deal_streams(const selection::Estimate& common, Work& work) {
 
 }  // namespace
 
-Estimate estimate(const gemm::Workload& workload, const Candidate& candidate,
+Estimate estimate(const Workload& workload, const Candidate& candidate,
                   const DeviceDescription& device) {
   const Problem& problem = workload.problem;
   const Config& config = candidate.config;
-  gemm::KernelTraits kernel = gemm::cutlass::traits_of(problem, candidate);
+  KernelTraits kernel = traits_of(problem, candidate);
   kernel.config.swizzle = band_width(problem, kernel.config);
   Estimate result{.kernel = kernel,
-                  .resources = gemm::cutlass::resources_of(problem, config),
-                  .common = selection::estimate(workload, kernel, device),
+                  .resources = resources_of(problem, config),
+                  .common = gemm::estimate(workload, kernel, device),
                   .work = {.swizzle = kernel.config.swizzle}};
-  const selection::Estimate& common = result.common;
+  const gemm::Estimate& common = result.common;
   Work& work = result.work;
   work.tiles = common.matrices * static_cast<double>(round_up(common.rows.teams, work.swizzle) *
                                                      round_up(common.columns.teams, work.swizzle));
@@ -75,4 +75,16 @@ Estimate estimate(const gemm::Workload& workload, const Candidate& candidate,
   return result;
 }
 
-}  // namespace tilewise::selection::cutlass
+Footprint footprint_of(const Candidate& candidate, const Estimate& estimate) {
+  const Work& work = estimate.work;
+  Footprint footprint{estimate.kernel,    estimate.common,
+                      candidate.stream_k, estimate.resources.spilled_registers,
+                      work.swizzle,       work.tiles,
+                      work.peers,         work.waves,
+                      work.steps,         work.reduction_bytes};
+  footprint.kernel.config.split_k = candidate.config.split_k;
+  if (candidate.config.persistent) footprint.kernel.config.swizzle = candidate.config.swizzle;
+  return footprint;
+}
+
+}  // namespace tilewise::gemm::cutlass

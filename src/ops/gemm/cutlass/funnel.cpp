@@ -2,18 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <queue>
 #include <utility>
 
 #include "base/math.hpp"
-#include "gemm/spec.cuh"
 #include "ops/gemm/cutlass/space.hpp"
+#include "ops/selector.hpp"
 
-namespace tilewise::selection::cutlass {
+namespace tilewise::gemm::cutlass {
 namespace {
-
-namespace family = gemm::cutlass;
 
 constexpr std::size_t leading_tilings = 16;
 constexpr std::size_t kept_per_tiling = 8;
@@ -27,33 +23,33 @@ struct Timed {
 
 /// Its tiles are cut into narrow instructions, or its sums spill. No such kernel was ever fastest.
 bool is_hobbled(const Problem& problem, const Config& config) {
-  const family::Resources resources = family::resources_of(problem, config);
+  const Resources resources = resources_of(problem, config);
   return resources.spilled_registers > 0 || (resources.wgmma_n == 16 && config.tile_n > 48);
 }
 
 /// Searches near one tiling, and remembers what it has rated.
 class Neighbourhood {
  public:
-  Neighbourhood(const gemm::Workload& workload, const DeviceDescription& device,
-                const Filter& admits)
+  Neighbourhood(const Workload& workload, const DeviceDescription& device, const Filter& admits)
       : workload_(workload), device_(device), admits_(admits) {}
 
   /// The best of a few usual ways to run a tiling, admitted or not.
   Timed sample(Candidate tiling) const {
     Config& config = tiling.config;
     const Problem& problem = workload_.problem;
-    config.stages = family::most_stages(problem, config, device_);
+    config.stages = most_stages(problem, config, device_);
     // Tiles that run along the shorter side keep its operand in L2.
     if (config.persistent && (problem.m <= problem.n) == config.swap_ab) config.raster = Raster::n;
-    const Rated plain = rate(workload_, tiling, device_);
-    Timed best{plain.microseconds(), tiling};
+    const Estimate plain = estimate(workload_, tiling, device_);
+    Timed best{rate(problem, tiling, plain, device_).microseconds, tiling};
     const auto compare = [&](const auto& change) {
       Candidate other = tiling;
       change(other.config);
-      if (family::objection(workload_, other, device_) != nullptr) return;
-      best = std::min(best, {rate(workload_, other, device_).microseconds(), other});
+      if (objection(workload_, other, device_) != nullptr) return;
+      const Rated rated = rate(problem, other, estimate(workload_, other, device_), device_);
+      best = std::min(best, {rated.microseconds, other});
     };
-    const selection::Estimate& common = plain.estimate.common;
+    const gemm::Estimate& common = plain.common;
     if (common.rows.teams > 1) compare([](Config& other) { other.cluster_m = 2; });
     if (common.columns.teams > 1) compare([](Config& other) { other.cluster_n = 2; });
     if (!config.persistent && common.waves > 1) {
@@ -78,7 +74,8 @@ class Neighbourhood {
     vary([](Config& config) { config.store = StoreMethod::direct; });
     vary_ring();
     vary_order();
-    std::vector<std::size_t> order = by_predicted_time(found_);
+    auto order =
+        ops::places_by(found_.size(), [&](std::size_t i) { return found_[i].microseconds; });
     order.resize(std::min(order.size(), kept_per_tiling));
     for (const std::size_t index : order) kept.push_back(found_[index]);
     return !order.empty();
@@ -87,10 +84,9 @@ class Neighbourhood {
  private:
   /// The most stages with which so many blocks share an SM.
   int stages_for(Config config, int blocks) const {
-    config.stages = family::most_stages(workload_.problem, config, device_);
+    config.stages = most_stages(workload_.problem, config, device_);
     const int room = device_.shared_bytes_for(blocks);
-    while (config.stages > 2 &&
-           family::resources_of(workload_.problem, config).shared_bytes > room) {
+    while (config.stages > 2 && resources_of(workload_.problem, config).shared_bytes > room) {
       --config.stages;
     }
     return config.stages;
@@ -99,14 +95,15 @@ class Neighbourhood {
   void consider(const Candidate& candidate) {
     if (std::ranges::find(tried_, candidate) != tried_.end()) return;
     tried_.push_back(candidate);
-    if (family::objection(workload_, candidate, device_) != nullptr) return;
-    const Rated rated = rate(workload_, candidate, device_);
+    if (objection(workload_, candidate, device_) != nullptr) return;
+    const Estimate counts = estimate(workload_, candidate, device_);
     // CUTLASS would run it with narrower bands, or fewer splits: as another candidate.
-    const Work& work = rated.estimate.work;
+    const Work& work = counts.work;
     if (work.swizzle < candidate.config.swizzle || work.peers < candidate.config.split_k) return;
-    if (admits_ && !admits_(rated)) return;
-    found_.push_back(rated);
-    best_ = std::min(best_, {rated.microseconds(), candidate});
+    if (!admits_(candidate, counts)) return;
+    if (found_.empty()) one_wave_ = counts.common.waves == 1;
+    found_.push_back(rate(workload_.problem, candidate, counts, device_));
+    best_ = std::min(best_, {found_.back().microseconds, candidate});
   }
 
   template <typename Change>
@@ -119,8 +116,8 @@ class Neighbourhood {
   void vary_ring() {
     Candidate candidate = best_.candidate;
     Config& config = candidate.config;
-    for (const int bytes : family::step_bytes) {
-      config.tile_k = bytes / kernel::size_of(workload_.problem.dtype);
+    for (const int bytes : step_bytes) {
+      config.tile_k = bytes / multiplied_bytes(workload_.problem);
       const int most = stages_for(config, 1);
       const int needed = static_cast<int>(std::clamp<std::int64_t>(
           ceil_div(workload_.problem.k, config.tile_k), 2, std::max(2, most)));
@@ -136,9 +133,9 @@ class Neighbourhood {
   void vary_order() {
     if (!best_.candidate.config.persistent) return;
     // The order of a single wave's tiles matters little.
-    const bool one_wave = !found_.empty() && found_.front().estimate.common.waves == 1;
+    const bool one_wave = !found_.empty() && one_wave_;
     for (const Raster raster : {Raster::m, Raster::n}) {
-      for (const int swizzle : family::swizzles) {
+      for (const int swizzle : swizzles) {
         if (one_wave && swizzle > 1) break;
         vary([&](Config& config) {
           config.raster = raster;
@@ -149,40 +146,40 @@ class Neighbourhood {
   }
 
   void vary_cluster() {
-    for (const auto& shape : family::cluster_shapes) {
-      if (!family::shares_evenly(best_.candidate.config.tile_n, shape.first)) continue;
+    for (const auto& shape : cluster_shapes) {
+      if (!shares_evenly(best_.candidate.config.tile_n, shape.first)) continue;
       vary([&](Config& config) { std::tie(config.cluster_m, config.cluster_n) = shape; });
     }
   }
 
   void vary_split() {
     if (!best_.candidate.stream_k) return;
-    for (const int split_k : family::splits)
-      vary([&](Config& config) { config.split_k = split_k; });
+    for (const int split_k : splits) vary([&](Config& config) { config.split_k = split_k; });
   }
 
-  const gemm::Workload& workload_;
+  const Workload& workload_;
   const DeviceDescription& device_;
   const Filter& admits_;
   std::vector<Candidate> tried_;
   std::vector<Rated> found_;
+  bool one_wave_ = false;
   Timed best_;
 };
 
 /// Fastest first. With `prune`, a tiling is left out if it is hobbled, or if a narrower one with
 /// whole instructions covers the matrix with as few tiles.
-std::vector<Timed> sample_tilings(const gemm::Workload& workload, const DeviceDescription& device,
+std::vector<Timed> sample_tilings(const Workload& workload, const DeviceDescription& device,
                                   const Neighbourhood& neighbourhood, bool prune) {
   const Problem& problem = workload.problem;
   std::vector<Timed> samples;
   std::int64_t fewest_tiles = 0;
   int last_width = 256;
-  family::each_tiling(workload, device, [&](const Candidate& tiling) {
+  each_tiling(workload, device, [&](const Candidate& tiling) {
     const Config& config = tiling.config;
     if (config.tile_n <= std::exchange(last_width, config.tile_n)) fewest_tiles = 0;
     const std::int64_t tiles = ceil_div(config.swap_ab ? problem.m : problem.n, config.tile_n);
     if (prune && (tiles == fewest_tiles || is_hobbled(problem, config))) return;
-    if (family::resources_of(problem, config).wgmma_n == config.tile_n) fewest_tiles = tiles;
+    if (resources_of(problem, config).wgmma_n == config.tile_n) fewest_tiles = tiles;
     samples.push_back(neighbourhood.sample(tiling));
   });
   std::stable_sort(samples.begin(), samples.end());
@@ -191,21 +188,7 @@ std::vector<Timed> sample_tilings(const gemm::Workload& workload, const DeviceDe
 
 }  // namespace
 
-Rated rate(const gemm::Workload& workload, const Candidate& candidate,
-           const DeviceDescription& device) {
-  Rated rated{candidate, estimate(workload, candidate, device), {}};
-  rated.prediction = predict(workload.problem, candidate, rated.estimate, device);
-  return rated;
-}
-
-std::vector<std::size_t> by_predicted_time(std::span<const Rated> candidates) {
-  std::vector<std::size_t> order(candidates.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return candidates[i].microseconds(); });
-  return order;
-}
-
-std::vector<Rated> shortlist(const gemm::Workload& workload, const DeviceDescription& device,
+std::vector<Rated> shortlist(const Workload& workload, const DeviceDescription& device,
                              const Filter& admits) {
   Neighbourhood neighbourhood(workload, device, admits);
   std::vector<Rated> kept;
@@ -220,43 +203,22 @@ std::vector<Rated> shortlist(const gemm::Workload& workload, const DeviceDescrip
   return kept;
 }
 
-std::vector<Rated> scan(const gemm::Workload& workload, const DeviceDescription& device,
-                        std::size_t count, const Filter& admits) {
-  if (count == 0) return {};
-  std::priority_queue<Timed> slowest_first;
-  family::each_candidate(workload, device, [&](const Candidate& candidate) {
-    const Rated rated = rate(workload, candidate, device);
-    if (slowest_first.size() == count && rated.microseconds() >= slowest_first.top().microseconds) {
-      return;
-    }
-    if (admits && !admits(rated)) return;
-    slowest_first.push({rated.microseconds(), candidate});
-    if (slowest_first.size() > count) slowest_first.pop();
+std::vector<Rated> scan(const Workload& workload, const DeviceDescription& device,
+                        const Filter& admits, std::size_t count) {
+  std::vector<Rated> heap;
+  each_candidate(workload, device, [&](const Candidate& candidate) {
+    const Estimate counts = estimate(workload, candidate, device);
+    const Rated rated = rate(workload.problem, candidate, counts, device);
+    if (heap.size() == count && rated.microseconds >= heap.front().microseconds) return;
+    if (!admits(candidate, counts)) return;
+    heap.push_back(rated);
+    std::ranges::push_heap(heap, {}, &Rated::microseconds);
+    if (heap.size() <= count) return;
+    std::ranges::pop_heap(heap, {}, &Rated::microseconds);
+    heap.pop_back();
   });
-  std::vector<Rated> fastest;
-  for (; !slowest_first.empty(); slowest_first.pop()) {
-    fastest.push_back(rate(workload, slowest_first.top().candidate, device));
-  }
-  std::ranges::reverse(fastest);
-  return fastest;
+  std::ranges::sort_heap(heap, {}, &Rated::microseconds);
+  return heap;
 }
 
-std::vector<Rated> rank(const gemm::Workload& workload, const DeviceDescription& device,
-                        std::size_t count, const Ranking& ranking, const Filter& admits) {
-  const std::vector<Rated> listed = shortlist(workload, device, admits);
-  std::vector<Rated> ranked;
-  if (listed.empty()) return ranked;
-  for (const std::size_t index : ranking(listed)) {
-    if (ranked.size() < count) ranked.push_back(listed[index]);
-  }
-  if (ranked.size() == count) return ranked;
-  const Filter is_new = [&](const Rated& rated) {
-    return std::ranges::find(listed, rated.candidate, &Rated::candidate) == listed.end() &&
-           (!admits || admits(rated));
-  };
-  const std::vector<Rated> rest = scan(workload, device, count - ranked.size(), is_new);
-  ranked.insert(ranked.end(), rest.begin(), rest.end());
-  return ranked;
-}
-
-}  // namespace tilewise::selection::cutlass
+}  // namespace tilewise::gemm::cutlass

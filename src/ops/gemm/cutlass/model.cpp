@@ -5,7 +5,7 @@
 
 #include "gemm/spec.cuh"
 
-namespace tilewise::selection::cutlass {
+namespace tilewise::gemm::cutlass {
 namespace {
 
 using kernel::line_bytes;
@@ -19,20 +19,8 @@ class Timeline {
         config_(candidate.config),
         stream_k_(candidate.stream_k),
         estimate_(estimate),
-        common_(estimate.common),
-        work_(estimate.work),
         device_(device),
-        costs_(costs),
-        cycle_(1e-3 / device.rates.clock_ghz),
-        step_slabs_(config_.tile_k * kernel::size_of(problem.dtype) / double{line_bytes}),
-        rows_(operand(common_.rows, config_.swap_ab, config_.tile_m, config_.cluster_n)),
-        columns_(operand(common_.columns, !config_.swap_ab, config_.tile_n, config_.cluster_m)),
-        tensor_step_(cycle_ * tensor_step_cycles()),
-        feed_step_(cycle_ * feed_step_cycles()),
-        l2_(l2_time()),
-        dram_(dram_time()),
-        droop_(droop()),
-        store_(cycle_ * store_cycles()) {}
+        costs_(costs) {}
 
   Prediction predict() const {
     Prediction prediction{.start = start(), .reduction = reduction(), .store = store_};
@@ -71,13 +59,13 @@ class Timeline {
 
   /// Small blocks share an SM with more than the one other that the common estimate counts.
   double occupancy() const {
-    const gemm::KernelTraits& kernel = estimate_.kernel;
+    const KernelTraits& kernel = estimate_.kernel;
     return std::min(kernel.register_occupancy,
                     device_.shared_bytes_per_sm / (kernel.shared_bytes + 1024));
   }
 
   Operand operand(const Side& side, bool is_b, int tile, int sharers) const {
-    const bool k_major = is_b ? problem_.b_layout == Layout::col : problem_.a_layout == Layout::row;
+    const bool k_major = is_k_major(problem_, is_b);
     // TMA moves runs as wide as the swizzle, which is the largest power of two that fits.
     const double run = k_major ? step_slabs_ : (tile & -tile) / 64.0;
     const double narrowness = run < 1 ? 1 / run - 1 : 0;
@@ -154,8 +142,7 @@ class Timeline {
   }
 
   double dram_time() const {
-    const double operands = common_.matrices * static_cast<double>(problem_.m + problem_.n) *
-                            static_cast<double>(problem_.k) * kernel::size_of(problem_.dtype);
+    const double operands = input_bytes(problem_);
     const double read =
         operands + costs_.dram_reread_weight * std::max(0.0, common_.dram_read_bytes - operands);
     const double results = common_.written_bytes;
@@ -177,7 +164,7 @@ class Timeline {
 
   /// Finishing and storing one tile.
   double store_cycles() const {
-    const gemm::cutlass::Resources& resources = estimate_.resources;
+    const Resources& resources = estimate_.resources;
     const double results = config_.tile_m * config_.tile_n;
     const double bytes = common_.written_bytes / common_.blocks();
     double issue = 0;
@@ -186,7 +173,7 @@ class Timeline {
           costs_.tma_store_cycles_per_sum * results / 128 +
           costs_.store_tile_cycles * results / (resources.store_tile_m * resources.store_tile_n);
     } else {
-      const double real = bytes / (results * kernel::size_of(gemm::output_type(problem_)));
+      const double real = bytes / (results * kernel::size_of(output_type(problem_)));
       issue = results / 128 * (real + costs_.masked_store_share) *
               (config_.swap_ab ? costs_.transposed_store_cycles_per_sum
                                : costs_.direct_store_cycles_per_sum);
@@ -224,11 +211,7 @@ class Timeline {
     const double turnovers = prediction.main_loop == 0 ? count - 1 : count;
     prediction.main_loop += count * loop;
     prediction.turnover += turnovers * turnover(loop, wave.tensor);
-    Bounds& sum = prediction.bounds;
-    for (double Bounds::* bound :
-         {&Bounds::tensor, &Bounds::feed, &Bounds::latency, &Bounds::l2, &Bounds::dram}) {
-      sum.*bound += count * wave.*bound;
-    }
+    prediction.bounds.add(count, wave);
   }
 
   /// What a wave adds to its main loop, if another follows.
@@ -278,22 +261,23 @@ class Timeline {
   const Config& config_;
   const bool stream_k_;
   const Estimate& estimate_;
-  const selection::Estimate& common_;
-  const Work& work_;
+  const gemm::Estimate& common_ = estimate_.common;
+  const Work& work_ = estimate_.work;
   const DeviceDescription& device_;
   const Costs& costs_;
-  const double cycle_;
-  const double step_slabs_;
-  const Operand rows_;
-  const Operand columns_;
-  const double tensor_step_;
-  const double feed_step_;
+  const double cycle_ = 1e-3 / device_.rates.clock_ghz;
+  const double step_slabs_ = config_.tile_k * multiplied_bytes(problem_) / double{line_bytes};
+  const Operand rows_ = operand(common_.rows, config_.swap_ab, config_.tile_m, config_.cluster_n);
+  const Operand columns_ =
+      operand(common_.columns, !config_.swap_ab, config_.tile_n, config_.cluster_m);
+  const double tensor_step_ = cycle_ * tensor_step_cycles();
+  const double feed_step_ = cycle_ * feed_step_cycles();
   // Of the whole launch.
-  const double l2_;
-  const double dram_;
-  const double droop_;
+  const double l2_ = l2_time();
+  const double dram_ = dram_time();
+  const double droop_ = droop();
   /// Of one tile.
-  const double store_;
+  const double store_ = cycle_ * store_cycles();
 };
 
 }  // namespace
@@ -303,4 +287,4 @@ Prediction predict(const Problem& problem, const Candidate& candidate, const Est
   return Timeline(problem, candidate, estimate, device, costs).predict();
 }
 
-}  // namespace tilewise::selection::cutlass
+}  // namespace tilewise::gemm::cutlass

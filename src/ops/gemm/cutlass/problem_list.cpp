@@ -4,7 +4,6 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "gemm/spec.cuh"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/workload.hpp"
 
@@ -27,7 +26,7 @@ void read_types(const JsonView& entry, Problem& problem) {
   if (output != output_type(problem)) problem.out_dtype = output;
   if (lower(entry.text_or("dtype_acc", "f32")) != "f32") entry.at("dtype_acc").expected("f32");
   problem.fast_accumulation = is_fp8(problem.dtype) && entry.boolean_or("use_fast_acc", true);
-  const int aligned = row_alignment / kernel::size_of(problem.dtype);
+  const int aligned = row_alignment / multiplied_bytes(problem);
   for (const char* key : {"alignment_a", "alignment_b"}) {
     if (entry.integer_or(key, aligned) < aligned) {
       entry.at(key).expected(fmt::format("at least {} elements, for TMA", aligned));

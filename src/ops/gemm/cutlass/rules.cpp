@@ -6,6 +6,7 @@
 
 #include "base/math.hpp"
 #include "gemm/spec.cuh"
+#include "ops/gemm/names.hpp"
 
 namespace tilewise::gemm::cutlass {
 namespace {
@@ -34,7 +35,7 @@ int widest_wgmma(int tile_n) {
 }
 
 int bytes_per_stage(const Problem& problem, const Config& config) {
-  return (config.tile_m + config.tile_n) * config.tile_k * size_of(problem.dtype);
+  return (config.tile_m + config.tile_n) * config.tile_k * multiplied_bytes(problem);
 }
 
 /// The size of the kernel's SharedStorage: barriers, the epilogue's buffers and the stages, each
@@ -71,7 +72,7 @@ const char* tile_fault(const Problem& problem, const Config& config) {
   if (config.tile_n < 16 || config.tile_n > 256 || config.tile_n % 16 != 0) {
     return "tile_n must be at most 256, in steps of 16";
   }
-  const std::int64_t depth = std::int64_t{config.tile_k} * size_of(problem.dtype);
+  const std::int64_t depth = std::int64_t{config.tile_k} * multiplied_bytes(problem);
   if (config.tile_k > 256 || (depth != 64 && depth != 128 && depth != 256 && depth != 512)) {
     return "tile_k must be at most 256, and span 64, 128, 256 or 512 bytes";
   }
@@ -109,7 +110,7 @@ const char* scheduler_fault(const Candidate& candidate) {
   return nullptr;
 }
 
-const char* constraint_fault(const Workload& workload, const Candidate& candidate) {
+const char* constraint_fault(const Workload& workload, const Candidate& candidate, int sms) {
   const Constraints& constraints = workload.constraints;
   const Config& config = candidate.config;
   if ((config.swap_ab ? config.tile_n : config.tile_m) % constraints.block_multiple_m != 0 ||
@@ -118,10 +119,7 @@ const char* constraint_fault(const Workload& workload, const Candidate& candidat
   }
   const Problem& problem = workload.problem;
   const int size = config.cluster_m * config.cluster_n;
-  if (config.persistent) {
-    return constraints.sms != 0 && size > constraints.sms ? "it would occupy too many SMs"
-                                                          : nullptr;
-  }
+  if (config.persistent) return sms != 0 && size > sms ? "it would occupy too many SMs" : nullptr;
   constexpr std::int64_t grid_limit = 65535;
   const std::int64_t rows =
       round_up(ceil_div(config.swap_ab ? problem.n : problem.m, config.tile_m), config.cluster_m);
@@ -130,13 +128,16 @@ const char* constraint_fault(const Workload& workload, const Candidate& candidat
   if (columns > grid_limit || problem.batch > grid_limit) {
     return "so many tiles need a persistent kernel";
   }
-  if (constraints.sms != 0 && rows * columns * problem.batch > constraints.sms) {
-    return "it would occupy too many SMs";
-  }
+  if (sms != 0 && rows * columns * problem.batch > sms) return "it would occupy too many SMs";
   return nullptr;
 }
 
 }  // namespace
+
+std::string describe(const Candidate& candidate) {
+  const bool streams = candidate.stream_k && candidate.config.split_k == 1;
+  return gemm::describe(candidate.config) + (streams ? ", stream-K" : "");
+}
 
 Resources resources_of(const Problem& problem, const Config& config) {
   Resources resources;
@@ -178,7 +179,7 @@ const char* objection(const Workload& workload, const DeviceDescription& device)
   const std::int64_t a_run = problem.a_layout == Layout::row ? problem.k : problem.m;
   const std::int64_t b_run = problem.b_layout == Layout::col ? problem.k : problem.n;
   if (!workload.aligned_inputs() || !workload.aligned_output ||
-      (a_run | b_run) * size_of(problem.dtype) % row_alignment != 0) {
+      (a_run | b_run) * multiplied_bytes(problem) % row_alignment != 0) {
     return "the contiguous axes of A, B and D must be multiples of 16 bytes";
   }
   return nullptr;
@@ -206,7 +207,7 @@ const char* objection(const Workload& workload, const Candidate& candidate,
   if (resources_of(workload.problem, config).shared_bytes > device.shared_bytes_for(1)) {
     return "the stages don't fit in shared memory";
   }
-  return constraint_fault(workload, candidate);
+  return constraint_fault(workload, candidate, sm_limit(workload.constraints, device));
 }
 
 KernelTraits traits_of(const Problem& problem, const Candidate& candidate) {

@@ -28,6 +28,9 @@ struct Candidate {
   bool operator==(const Candidate&) const = default;
 };
 
+/// One line for people.
+std::string describe(const Candidate& candidate);
+
 /// What the compiler would report, found without compiling.
 struct Resources {
   int shared_bytes = 0;

@@ -28,7 +28,7 @@ void each_pipeline(const Workload& workload, const DeviceDescription& device, Ca
   for (const StoreMethod store : {StoreMethod::tma, StoreMethod::direct}) {
     config.store = store;
     for (const int bytes : step_bytes) {
-      config.tile_k = bytes / kernel::size_of(workload.problem.dtype);
+      config.tile_k = bytes / multiplied_bytes(workload.problem);
       for (config.stages = 2;
            config.stages <= max_stages && objection(workload, candidate, device) == nullptr;
            ++config.stages) {
@@ -46,7 +46,7 @@ void each_tiling(const Workload& workload, const DeviceDescription& device, cons
                                                 {Schedule::cooperative, false},
                                                 {Schedule::cooperative, true}};
   for (const auto& [schedule, stream_k] : ways) {
-    Candidate candidate{{.tile_k = kernel::line_bytes / kernel::size_of(workload.problem.dtype),
+    Candidate candidate{{.tile_k = kernel::line_bytes / multiplied_bytes(workload.problem),
                          .stages = 2,
                          .schedule = schedule,
                          .persistent = schedule != Schedule::warp_specialized},

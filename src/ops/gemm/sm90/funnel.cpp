@@ -7,10 +7,8 @@
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/sm90/shortlist.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 namespace {
-
-namespace native = gemm::native;
 
 constexpr std::size_t shortlisted = 12;
 constexpr std::size_t refined = 3;
@@ -26,7 +24,7 @@ bool shares_order(const Config& a, const Config& b) {
 /// The best few of the configurations that it is shown.
 class Leaders {
  public:
-  Leaders(const gemm::Workload& workload, const DeviceDescription& device, std::size_t count)
+  Leaders(const Workload& workload, const DeviceDescription& device, std::size_t count)
       : workload_(workload), device_(device), count_(count) {
     kept_.reserve(64);
   }
@@ -66,7 +64,7 @@ class Leaders {
     cutoff_ = times_.back().first;
   }
 
-  const gemm::Workload& workload_;
+  const Workload& workload_;
   const DeviceDescription& device_;
   std::size_t count_;
   double cutoff_ = 1e300;
@@ -76,11 +74,11 @@ class Leaders {
   std::vector<std::pair<double, std::size_t>> times_;
 };
 
-std::vector<Scored> funnel(const gemm::Workload& workload, const DeviceDescription& device,
+std::vector<Scored> funnel(const Workload& workload, const DeviceDescription& device,
                            std::size_t count) {
   struct Tried {
     double microseconds;
-    native::Partition partition;
+    Partition partition;
     std::size_t first;
     std::size_t end;
   };
@@ -89,9 +87,9 @@ std::vector<Scored> funnel(const gemm::Workload& workload, const DeviceDescripti
   usual.reserve(4 * shortlisted);
   std::vector<Tried> tried;
   tried.reserve(shortlisted);
-  for (const native::Partition& partition : shortlist(workload, device, shortlisted)) {
+  for (const Partition& partition : shortlist(workload, device, shortlisted)) {
     const std::size_t first = usual.size();
-    native::append_configs(workload, device, partition, native::Breadth::usual, usual);
+    append_configs(workload, device, partition, Breadth::usual, usual);
     tried.push_back(
         {leaders.consider(std::span(usual).subspan(first)), partition, first, usual.size()});
   }
@@ -101,7 +99,7 @@ std::vector<Scored> funnel(const gemm::Workload& workload, const DeviceDescripti
   std::vector<Config> others;
   for (const Tried& leader : tried) {
     others.clear();
-    native::append_configs(workload, device, leader.partition, native::Breadth::nearby, others);
+    append_configs(workload, device, leader.partition, Breadth::nearby, others);
     const auto seen = std::span(usual).subspan(leader.first, leader.end - leader.first);
     std::erase_if(others, [&](const Config& config) {
       return std::ranges::find(seen, config) != seen.end();
@@ -112,13 +110,13 @@ std::vector<Scored> funnel(const gemm::Workload& workload, const DeviceDescripti
 }
 
 /// Finds the cause by lifting one constraint at a time.
-[[noreturn]] void blame(const gemm::Workload& workload, const DeviceDescription& device) {
+[[noreturn]] void blame(const Workload& workload, const DeviceDescription& device) {
   const Problem& problem = workload.problem;
   const Constraints& given = workload.constraints;
   const auto helps = [&](Constraints lifted) {
-    gemm::Workload freer = workload;
+    Workload freer = workload;
     freer.constraints = lifted;
-    return !native::all_configs(freer, device, native::Breadth::everything).empty();
+    return !all_configs(freer, device, Breadth::everything).empty();
   };
   const auto without = [&](int Constraints::* member) {
     Constraints lifted = given;
@@ -147,39 +145,39 @@ std::vector<Scored> funnel(const gemm::Workload& workload, const DeviceDescripti
   if (device.compute_capability < 80)
     reject("{}: Tilewise's kernels need compute capability 8.0 or later", start);
   if (device.compute_capability != 90) reject("{}: the FP8 kernels need Hopper", start);
-  const char* reason = native::hopper_objection(workload, device);
+  const char* reason = hopper_objection(workload, device);
   reject("{}: {}", start, reason != nullptr ? reason : "it has too many tiles");
 }
 
 }  // namespace
 
-std::vector<Scored> rank(const gemm::Workload& workload, const DeviceDescription& device,
+std::vector<Scored> rank(const Workload& workload, const DeviceDescription& device,
                          std::size_t count) {
-  if (count <= funnel_ranks && native::suits_hopper(workload, device)) {
+  if (count <= funnel_ranks && suits_hopper(workload, device)) {
     std::vector<Scored> best = funnel(workload, device, count);
     if (best.size() == count) return best;
   }
   Leaders leaders(workload, device, count);
-  leaders.consider(native::all_configs(workload, device, native::Breadth::everything));
+  leaders.consider(all_configs(workload, device, Breadth::everything));
   std::vector<Scored> best = leaders.take();
   if (best.empty()) blame(workload, device);
   return best;
 }
 
-std::vector<Scored> finalists(const gemm::Workload& workload, const DeviceDescription& device) {
+std::vector<Scored> finalists(const Workload& workload, const DeviceDescription& device) {
   constexpr std::size_t count = 12;
-  if (!native::suits_hopper(workload, device)) return rank(workload, device, count);
+  if (!suits_hopper(workload, device)) return rank(workload, device, count);
   std::vector<Scored> best = funnel(workload, device, count);
   return best.empty() ? rank(workload, device, count) : best;
 }
 
-std::vector<Scored> rank_compiled(const gemm::Workload& workload, const DeviceDescription& device,
+std::vector<Scored> rank_compiled(const Workload& workload, const DeviceDescription& device,
                                   std::span<const Config> compiled, std::size_t count) {
   std::vector<Config> configs;
-  for (const Config& config : compiled) native::append_launches(workload, device, config, configs);
+  for (const Config& config : compiled) append_launches(workload, device, config, configs);
   Leaders leaders(workload, device, count);
   leaders.consider(configs);
   return leaders.take();
 }
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

@@ -4,7 +4,7 @@
 
 #include "ops/gemm/sm90/rules.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 namespace {
 
 /// How many different tiles of each operand a set of tiles needs.
@@ -43,9 +43,8 @@ Unmerged unmerged_shares(const Estimate& estimate, const Problem& problem, const
   if (estimate.cluster_size == 1) {
     const double run = std::clamp(costs.merging_run, 1.0, tiles);
     const Patch near = consecutive_tiles(run, along, across, config.swizzle);
-    const double ordered = gemm::native::starts_on_idle_gpu(problem, config)
-                               ? costs.idle_order_share
-                               : costs.busy_order_share;
+    const double ordered =
+        starts_on_idle_gpu(problem, config) ? costs.idle_order_share : costs.busy_order_share;
     shares.along += std::min(ordered, 1.0) * (near.along / run - shares.along);
     shares.across += std::min(ordered, 1.0) * (near.across / run - shares.across);
   }
@@ -54,7 +53,7 @@ Unmerged unmerged_shares(const Estimate& estimate, const Problem& problem, const
   const Side& a = config.swap_ab ? estimate.columns : estimate.rows;
   const auto achieved = [&](double share, int sharers, const Side& side) {
     if (side.is_b && problem.grouping == Grouping::contiguous) {
-      share = std::max(share, std::min(1.0, a.team_extent / gemm::rows_per_group(problem)));
+      share = std::max(share, std::min(1.0, a.team_extent / rows_per_group(problem)));
     }
     const double merging = sharers > 1 ? costs.multicast_merging_share : costs.merging_share;
     return 1 - std::min(merging, 1.0) * (1 - share);
@@ -63,4 +62,4 @@ Unmerged unmerged_shares(const Estimate& estimate, const Problem& problem, const
           achieved(along_rows ? shares.across : shares.along, config.cluster_m, estimate.columns)};
 }
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

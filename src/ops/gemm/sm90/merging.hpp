@@ -5,7 +5,7 @@
 
 #include "ops/gemm/estimate.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 
 /// The share of each operand's requests that reaches L2.
 struct Unmerged {
@@ -17,4 +17,4 @@ struct Unmerged {
 Unmerged unmerged_shares(const Estimate& estimate, const Problem& problem, const Config& config,
                          const Costs& costs);
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

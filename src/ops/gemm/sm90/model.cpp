@@ -8,7 +8,7 @@
 #include "ops/gemm/sm90/merging.hpp"
 #include "ops/gemm/sm90/realigning.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 namespace {
 
 using kernel::line_bytes;
@@ -16,21 +16,9 @@ using kernel::line_bytes;
 /// Times are in microseconds unless they are called cycles.
 class Model {
  public:
-  Model(const gemm::Workload& workload, const gemm::KernelTraits& kernel, const Estimate& estimate,
-        const DeviceDescription& device)
-      : workload_(workload),
-        kernel_(kernel),
-        config_(kernel.config),
-        estimate_(estimate),
-        device_(device),
-        costs_(device.costs),
-        cycle_(1e-3 / (device.rates.clock_ghz * costs_.clock_share)),
-        l2_byte_(1e-3 / (device.rates.l2_gb_per_s * costs_.l2_share)),
-        dram_byte_(1e-3 / (device.rates.dram_gb_per_s * costs_.dram_share)),
-        sums_(config_.tile_m * config_.tile_n / (128.0 * kernel.consumers)),
-        realigning_(realigning()),
-        tensor_step_(tensor_step_cycles() * cycle_),
-        feed_step_(feed_step_cycles() * cycle_) {}
+  Model(const Workload& workload, const KernelTraits& kernel, const Estimate& estimate,
+        const DeviceDescription& device, const Costs& costs)
+      : workload_(workload), kernel_(kernel), estimate_(estimate), device_(device), costs_(costs) {}
 
   Prediction predict() const {
     Prediction prediction;
@@ -54,7 +42,7 @@ class Model {
 
   /// Rows of D that end inside a sector leave L2 to merge the parts.
   double store_straddling() const {
-    return gemm::output_n(workload_.problem) % 16 != 0 ? 1 + costs_.store_straddle_penalty : 1;
+    return output_n(workload_.problem) % 16 != 0 ? 1 + costs_.store_straddle_penalty : 1;
   }
 
   Realigning realigning() const {
@@ -70,7 +58,7 @@ class Model {
         4 * blocks * wgmma_cycles(config_.tile_n, costs_) + realigning_.tensor_cycles(costs_);
     double own_slab = slab / kernel_.consumers;
     if (kernel_.promotes) {
-      const bool scaled = workload_.problem.scaling == Scaling::block;
+      const bool scaled = has_block_scales(workload_.problem);
       own_slab +=
           blocks / kernel_.consumers * costs_.promotion_wait_cycles +
           sums_ * (costs_.promotion_cycles_per_sum +
@@ -84,9 +72,9 @@ class Model {
     const bool sits_out =
         problem.grouping == Grouping::contiguous && !config_.swap_ab && kernel_.consumers > 1;
     const double working =
-        sits_out ? 1 - 0.1 * config_.tile_m /
-                           std::max<double>(gemm::rows_per_group(problem), config_.tile_m)
-                 : 1;
+        sits_out
+            ? 1 - 0.1 * config_.tile_m / std::max<double>(rows_per_group(problem), config_.tile_m)
+            : 1;
     const double together = working * estimate_.slabs_per_step * slab *
                             (kernel_.consumers == 1 ? 1 + costs_.lone_consumer_penalty : 1);
     return kernel_.promotes ? soft_max(alone, together, costs_.promotion_overlap_loss) : together;
@@ -102,7 +90,7 @@ class Model {
     };
     const double asking = costs_.request_cycles * (requests(estimate_.rows, config_.cluster_n) +
                                                    requests(estimate_.columns, config_.cluster_m));
-    const bool scaled = workload_.problem.scaling == Scaling::block;
+    const bool scaled = has_block_scales(workload_.problem);
     const double taking = block_lines() * std::max(line_bytes / costs_.feed_bytes_per_cycle,
                                                    scaled ? costs_.scale_cycles_per_line : 0);
     if (!workload_.aligned_inputs()) {
@@ -118,7 +106,7 @@ class Model {
   /// TMA is slow over the end of k, where it fills in zeros.
   double tail_cycles() const {
     const Problem& problem = workload_.problem;
-    const bool cut = problem.k * kernel::size_of(problem.dtype) % line_bytes != 0;
+    const bool cut = problem.k * multiplied_bytes(problem) % line_bytes != 0;
     return block_lines() *
            (estimate_.empty_slabs * costs_.empty_line_cycles + (cut ? costs_.cut_line_cycles : 0));
   }
@@ -176,8 +164,7 @@ class Model {
   /// What the useful multiplications take at the rate that the power limit allows.
   double useful_time() const {
     const Problem& problem = workload_.problem;
-    return 0.5e-6 * gemm::operations(problem) * kernel::size_of(problem.dtype) /
-           device_.rates.tensor_tflops;
+    return 0.5e-6 * operations(problem) * multiplied_bytes(problem) / device_.rates.tensor_tflops;
   }
 
   /// The clock falls as the chip draws more current, which adds time in proportion to the work.
@@ -217,10 +204,7 @@ class Model {
       const double memory = soft_max(soft_max(wave.feed, wave.l2, loss),
                                      soft_max(wave.latency, wave.dram, loss), loss);
       prediction.main_loop += count * soft_max(wave.tensor, memory, costs_.tensor_overlap_loss);
-      Bounds& all = prediction.bounds;
-      all = {all.tensor + count * wave.tensor, all.feed + count * wave.feed,
-             all.latency + count * wave.latency, all.l2 + count * wave.l2,
-             all.dram + count * wave.dram};
+      prediction.bounds.add(count, wave);
     };
     if (estimate_.waves > 1) add_waves(estimate_.waves - 1, estimate_.resident_clusters);
     add_waves(1, estimate_.last_wave_clusters);
@@ -309,27 +293,27 @@ class Model {
            cycle_ * (costs_.tile_turnover_cycles + costs_.held_tile_cycles_per_sum * sums_);
   }
 
-  const gemm::Workload& workload_;
-  const gemm::KernelTraits& kernel_;
-  const Config& config_;
+  const Workload& workload_;
+  const KernelTraits& kernel_;
+  const Config& config_ = kernel_.config;
   const Estimate& estimate_;
   const DeviceDescription& device_;
   const Costs& costs_;
   // What one of each takes.
-  const double cycle_;
-  const double l2_byte_;
-  const double dram_byte_;
+  const double cycle_ = 1e-3 / (device_.rates.clock_ghz * costs_.clock_share);
+  const double l2_byte_ = 1e-3 / (device_.rates.l2_gb_per_s * costs_.l2_share);
+  const double dram_byte_ = 1e-3 / (device_.rates.dram_gb_per_s * costs_.dram_share);
   /// A consumer thread's accumulators.
-  const double sums_;
-  const Realigning realigning_;
-  const double tensor_step_;
-  const double feed_step_;
+  const double sums_ = config_.tile_m * config_.tile_n / (128.0 * kernel_.consumers);
+  const Realigning realigning_ = realigning();
+  const double tensor_step_ = tensor_step_cycles() * cycle_;
+  const double feed_step_ = feed_step_cycles() * cycle_;
 };
 
 /// The portable kernel is bound by issuing its loads, an element a thread, or else by their
 /// latency. Its constants are counted from its code, not fitted: there are only two tiles to choose
 /// between.
-Prediction predict_portable(const gemm::KernelTraits& kernel, const Estimate& estimate,
+Prediction predict_portable(const KernelTraits& kernel, const Estimate& estimate,
                             const DeviceDescription& device) {
   constexpr double cycles_per_warp_element = 4;
   const Config& config = kernel.config;
@@ -350,12 +334,13 @@ Prediction predict_portable(const gemm::KernelTraits& kernel, const Estimate& es
 
 }  // namespace
 
-[[gnu::flatten]] Prediction predict(const gemm::Workload& workload,
-                                    const gemm::KernelTraits& kernel, const Estimate& estimate,
-                                    const DeviceDescription& device) {
+[[gnu::flatten]] Prediction predict(const Workload& workload, const KernelTraits& kernel,
+                                    const Estimate& estimate, const DeviceDescription& device,
+                                    const Costs& costs) {
   if (kernel.config.schedule == Schedule::portable)
     return predict_portable(kernel, estimate, device);
-  return with_avx2_if_present([&] { return Model(workload, kernel, estimate, device).predict(); });
+  return with_avx2_if_present(
+      [&] { return Model(workload, kernel, estimate, device, costs).predict(); });
 }
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

@@ -6,7 +6,7 @@
 #include "device/costs.hpp"
 #include "ops/gemm/workload.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 
 /// What a block's producers do for one slab of the operands that TMA can't address.
 struct Realigning {
@@ -14,10 +14,10 @@ struct Realigning {
   double boxes = 0;
 
   /// Counts A or B, of which a tile spans so many rows or columns, unless TMA loads it.
-  void add(const gemm::Workload& workload, bool is_b, int tile) {
+  void add(const Workload& workload, bool is_b, int tile) {
     if (is_b ? workload.aligned_b : workload.aligned_a) return;
     const Problem& problem = workload.problem;
-    if (is_b ? problem.b_layout == Layout::col : problem.a_layout == Layout::row) {
+    if (is_k_major(problem, is_b)) {
       lines += round_up(
           static_cast<int>(std::min<std::int64_t>(tile, is_b ? problem.n : problem.m)), 16);
       boxes += 1;
@@ -37,4 +37,4 @@ struct Realigning {
   }
 };
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

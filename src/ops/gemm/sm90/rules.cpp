@@ -5,7 +5,7 @@
 
 #include "base/math.hpp"
 
-namespace tilewise::gemm::native {
+namespace tilewise::gemm::sm90 {
 namespace {
 
 using kernel::Spec;
@@ -39,7 +39,7 @@ const char* portable_objection(const Workload& workload, const Config& config) {
 }
 
 const char* shape_objection(const Workload& workload, const Config& config) {
-  const int slab_k = kernel::line_bytes / kernel::size_of(workload.problem.dtype);
+  const int slab_k = kernel::line_bytes / multiplied_bytes(workload.problem);
   if (config.tile_m < 64 || config.tile_m > 256 || config.tile_m % 64 != 0) {
     return "tile_m must be 64, 128, 192 or 256";
   }
@@ -94,7 +94,8 @@ const char* store_objection(const Spec& spec) {
   return nullptr;
 }
 
-const char* constraint_objection(const Workload& workload, const Config& config) {
+const char* constraint_objection(const Workload& workload, const Config& config,
+                                 const DeviceDescription& device) {
   const Constraints& constraints = workload.constraints;
   const Problem& problem = workload.problem;
   const int along_m = config.swap_ab ? config.tile_n : config.tile_m;
@@ -108,7 +109,7 @@ const char* constraint_objection(const Workload& workload, const Config& config)
   if (problem.grouping == Grouping::contiguous && constraints.group_alignment % along_m != 0) {
     return "a tile would straddle two groups";
   }
-  if (constraints.sms == 0) return nullptr;
+  if (sm_limit(constraints, device) == 0) return nullptr;
   const std::int64_t clusters =
       config.persistent ? 1
                         : ceil_div(problem.m, along_m * cluster_along_m) *
@@ -131,7 +132,7 @@ const char* hopper_objection(const Workload& workload, const DeviceDescription& 
     return "swiglu needs a column-major B whose columns start on multiples of 16 bytes";
   }
   // The scales and the realigned lines would need the same warp and the same side buffer.
-  if (problem.scaling == Scaling::block && !workload.aligned_inputs()) {
+  if (has_block_scales(problem) && !workload.aligned_inputs()) {
     return "block scales need the lines of A and B to start on multiples of 16 bytes";
   }
   return nullptr;
@@ -233,7 +234,7 @@ const char* grid_objection(const Workload& workload, const Config& config) {
   if (config.schedule == Schedule::portable) {
     if (device.compute_capability < 80) return "the portable kernel needs sm_80 or later";
     if (const char* reason = portable_objection(workload, config)) return reason;
-    return constraint_objection(workload, config);
+    return constraint_objection(workload, config, device);
   }
   if (const char* reason = hopper_objection(workload, device)) return reason;
   if (const char* reason = shape_objection(workload, config)) return reason;
@@ -246,14 +247,14 @@ const char* grid_objection(const Workload& workload, const Config& config) {
   if (shared_layout(spec, config, device).bytes > device.shared_bytes_for(1)) {
     return "the stages don't fit in shared memory";
   }
-  return constraint_objection(workload, config);
+  return constraint_objection(workload, config, device);
 }
 
 bool starts_on_idle_gpu(const Problem& problem, const Config& config) {
   // About 65 µs of 16-bit multiplications.
   constexpr double long_work = 8e10;
   return config.cluster_m * config.cluster_n * config.split_k == 1 &&
-         operations(problem) * kernel::size_of(problem.dtype) > long_work;
+         operations(problem) * multiplied_bytes(problem) > long_work;
 }
 
 [[gnu::flatten]] KernelTraits traits_of(const Workload& workload, const Config& config,
@@ -278,4 +279,4 @@ bool starts_on_idle_gpu(const Problem& problem, const Config& config) {
           .reduces_in_ring = spec.split_k > 1 && layout.scratch_offset == kernel::barrier_bytes};
 }
 
-}  // namespace tilewise::gemm::native
+}  // namespace tilewise::gemm::sm90

@@ -9,7 +9,7 @@
 #include "ops/gemm/kernel_traits.hpp"
 #include "ops/gemm/workload.hpp"
 
-namespace tilewise::gemm::native {
+namespace tilewise::gemm::sm90 {
 
 constexpr int max_cluster_size = 8;
 
@@ -65,4 +65,8 @@ bool starts_on_idle_gpu(const Problem& problem, const Config& config);
 KernelTraits traits_of(const Workload& workload, const Config& config,
                        const DeviceDescription& device);
 
-}  // namespace tilewise::gemm::native
+}  // namespace tilewise::gemm::sm90
+
+namespace tilewise::gemm::native {
+using namespace sm90;
+}

@@ -5,11 +5,11 @@
 #include "ops/gemm/sm90/merging.hpp"
 #include "ops/gemm/sm90/rules.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 namespace {
 
 /// Takes the order that costs DRAM and L2 least.
-void choose_order(const gemm::Workload& workload, const DeviceDescription& device, Scored& scored) {
+void choose_order(const Workload& workload, const DeviceDescription& device, Scored& scored) {
   Estimate& estimate = scored.estimate;
   const Problem& problem = workload.problem;
   const double row_lines =
@@ -24,7 +24,7 @@ void choose_order(const gemm::Workload& workload, const DeviceDescription& devic
   const bool is_tall = estimate.rows.extent > estimate.columns.extent;
   for (const bool along_rows : {!is_tall, is_tall}) {
     trial.raster = along_rows ? Raster::m : Raster::n;
-    if (gemm::native::grid_objection(workload, trial) != nullptr) continue;
+    if (grid_objection(workload, trial) != nullptr) continue;
     const std::int64_t across = (along_rows ? estimate.columns : estimate.rows).teams;
     const std::int64_t widest = trial.persistent ? std::min<std::int64_t>(32, 2 * across - 1) : 1;
     for (trial.swizzle = 1; trial.swizzle <= widest; trial.swizzle *= 2) {
@@ -46,21 +46,20 @@ void choose_order(const gemm::Workload& workload, const DeviceDescription& devic
 
 }  // namespace
 
-Scored score(const gemm::Workload& workload, const Config& config,
-             const DeviceDescription& device) {
-  Scored scored{gemm::native::traits_of(workload, config, device)};
+Scored score(const Workload& workload, const Config& config, const DeviceDescription& device) {
+  Scored scored{traits_of(workload, config, device)};
   scored.estimate = estimate(workload, scored.kernel, device);
-  scored.prediction = predict(workload, scored.kernel, scored.estimate, device);
+  scored.prediction = predict(workload, scored.kernel, scored.estimate, device, device.costs);
   return scored;
 }
 
-Scored score_in_best_order(const gemm::Workload& workload, const Config& config,
+Scored score_in_best_order(const Workload& workload, const Config& config,
                            const DeviceDescription& device) {
-  Scored scored{gemm::native::traits_of(workload, config, device)};
+  Scored scored{traits_of(workload, config, device)};
   scored.estimate = estimate(workload, scored.kernel, device);
   choose_order(workload, device, scored);
-  scored.prediction = predict(workload, scored.kernel, scored.estimate, device);
+  scored.prediction = predict(workload, scored.kernel, scored.estimate, device, device.costs);
   return scored;
 }
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

@@ -2,11 +2,11 @@
 
 #include "ops/gemm/sm90/model.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 
 /// A legal native configuration, with all that is known of it without running it.
 struct Scored {
-  gemm::KernelTraits kernel;
+  KernelTraits kernel;
   Estimate estimate;
   Prediction prediction;
 
@@ -14,10 +14,15 @@ struct Scored {
   double microseconds() const { return prediction.total(); }
 };
 
-Scored score(const gemm::Workload& workload, const Config& config, const DeviceDescription& device);
+Scored score(const Workload& workload, const Config& config, const DeviceDescription& device);
 
 /// As `score`, but in the tile order that costs DRAM and L2 least.
-Scored score_in_best_order(const gemm::Workload& workload, const Config& config,
+Scored score_in_best_order(const Workload& workload, const Config& config,
                            const DeviceDescription& device);
 
+}  // namespace tilewise::gemm::sm90
+
+namespace tilewise::selection {
+using namespace gemm;
+using namespace gemm::sm90;
 }  // namespace tilewise::selection

@@ -11,11 +11,8 @@
 #include "ops/gemm/sm90/model.hpp"
 #include "ops/gemm/sm90/realigning.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 namespace {
-
-using gemm::native::Partition;
-using gemm::native::Tiling;
 
 constexpr float never = std::numeric_limits<float>::infinity();
 
@@ -61,18 +58,17 @@ struct Tilings {
 /// Times are in an SM's cycles, and leave out what all partitions share.
 class Sieve {
  public:
-  Sieve(const gemm::Workload& workload, const DeviceDescription& device, std::size_t count)
+  Sieve(const Workload& workload, const DeviceDescription& device, std::size_t count)
       : workload_(workload), device_(device), costs_(device.costs), count_(count) {
     const Problem& problem = workload.problem;
-    const int element_bytes = kernel::size_of(problem.dtype);
+    const int element_bytes = multiplied_bytes(problem);
     const double clock = device.rates.clock_ghz * costs_.clock_share;
     m_ = problem.expected_m != 0 ? std::min(problem.expected_m, problem.m) : problem.m;
     n_ = problem.n;
-    matrices_ = gemm::row_batches(problem);
+    matrices_ = row_batches(problem);
     slabs_ = ceil_div(problem.k * element_bytes, kernel::line_bytes);
-    sms_ =
-        workload.constraints.sms != 0 ? std::min(workload.constraints.sms, device.sms) : device.sms;
-    group_ends_ = problem.grouping == Grouping::contiguous ? 1 / gemm::rows_per_group(problem) : 0;
+    sms_ = sm_limit(workload.constraints, device) != 0 ? workload.constraints.sms : device.sms;
+    group_ends_ = problem.grouping == Grouping::contiguous ? 1 / rows_per_group(problem) : 0;
     const std::int64_t pitch = problem.k * element_bytes;
     const double across_lines =
         1 - static_cast<double>(std::gcd(pitch, kernel::line_bytes)) / kernel::line_bytes;
@@ -88,24 +84,23 @@ class Sieve {
     const double weights = problem.grouping == Grouping::contiguous
                                ? std::min<double>(problem.batch, rounded_up(m_ / group_alignment_))
                                : problem.batch;
-    const double written = costs_.dram_write_weight * matrices_ * m_ * gemm::output_n(problem) *
-                           kernel::size_of(gemm::output_type(problem));
+    const double written = costs_.dram_write_weight * matrices_ * m_ * output_n(problem) *
+                           kernel::size_of(output_type(problem));
     dram_ = (depth * (matrices_ * m_ + weights * n_) + written) * clock /
             (device.rates.dram_gb_per_s * costs_.dram_share);
     dram_sum_ = dram_ * sms_ / (matrices_ * m_ * n_);
-    powered_ = costs_.power_limit_share * 0.5e-3 * gemm::operations(problem) * element_bytes *
-               clock / device.rates.tensor_tflops;
+    powered_ = costs_.power_limit_share * 0.5e-3 * operations(problem) * element_bytes * clock /
+               device.rates.tensor_tflops;
     kept_.reserve(count);
   }
 
   std::vector<Partition> best_of(std::span<const Tiling> offered) {
     std::vector<Tilings> all = in_lanes(offered);
-    const int most_splits = workload_.constraints.batch_invariant
-                                ? 1
-                                : std::min<float>(gemm::native::max_cluster_size, slabs_);
+    const int most_splits =
+        workload_.constraints.batch_invariant ? 1 : std::min<float>(max_cluster_size, slabs_);
     for (int split = 1; split <= most_splits && !all.empty(); ++split) {
-      for (const auto& [cluster_m, cluster_n] : gemm::native::team_shapes_for(workload_)) {
-        if (cluster_m * cluster_n * split > gemm::native::max_cluster_size) continue;
+      for (const auto& [cluster_m, cluster_n] : team_shapes_for(workload_)) {
+        if (cluster_m * cluster_n * split > max_cluster_size) continue;
         const Cluster cluster = cluster_of(cluster_m, cluster_n, split);
         if (cluster.resident == 0) continue;
         for (const Tilings& tilings : all) {
@@ -186,8 +181,7 @@ class Sieve {
         side.tile[lane] = tile;
         side.tiles[lane] = rounded_up(side.extent[lane] / side.tile[lane]);
         // An operand that isn't k-major comes in whole boxes.
-        const bool k_major =
-            is_b ? problem.b_layout == Layout::col : problem.a_layout == Layout::row;
+        const bool k_major = is_k_major(problem, is_b);
         side.lines[lane] =
             k_major ? std::min(side.tile[lane], side.extent[lane]) : round_up(tile, 64);
         side.group_ends[lane] = is_b ? 0 : group_ends_;
@@ -213,8 +207,8 @@ class Sieve {
     const Problem& problem = workload_.problem;
     const double block = 4 * wgmma_cycles(partition.tile_n, costs_);
     const int blocks = partition.tile_m / 64;
-    if (!gemm::is_fp8(problem.dtype) || problem.fast_accumulation) return blocks * block;
-    const bool scaled = problem.scaling == Scaling::block;
+    if (!is_fp8(problem.dtype) || problem.fast_accumulation) return blocks * block;
+    const bool scaled = has_block_scales(problem);
     const double per_sum =
         costs_.promotion_cycles_per_sum +
         (!scaled ? 0 : scaling_cycles_per_sum(partition.swap_ab, partition.tile_n, costs_));
@@ -353,7 +347,7 @@ class Sieve {
     }
   }
 
-  const gemm::Workload& workload_;
+  const Workload& workload_;
   const DeviceDescription& device_;
   const Costs& costs_;
   std::size_t count_;
@@ -390,10 +384,10 @@ class Sieve {
 
 }  // namespace
 
-std::vector<Partition> shortlist(const gemm::Workload& workload, const DeviceDescription& device,
+std::vector<Partition> shortlist(const Workload& workload, const DeviceDescription& device,
                                  std::size_t count) {
   return with_avx2_if_present(
-      [&] { return Sieve(workload, device, count).best_of(gemm::native::tilings(workload)); });
+      [&] { return Sieve(workload, device, count).best_of(tilings(workload)); });
 }
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

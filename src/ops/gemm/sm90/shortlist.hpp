@@ -4,11 +4,11 @@
 
 #include "ops/gemm/sm90/space.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 
 /// The most promising partitions, best first, by the analytical model's leading terms alone. That
 /// takes nanoseconds each, where the whole model takes a few hundred.
-std::vector<gemm::native::Partition> shortlist(const gemm::Workload& workload,
-                                               const DeviceDescription& device, std::size_t count);
+std::vector<Partition> shortlist(const Workload& workload, const DeviceDescription& device,
+                                 std::size_t count);
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

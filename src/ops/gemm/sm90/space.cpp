@@ -4,7 +4,7 @@
 
 #include "base/math.hpp"
 
-namespace tilewise::gemm::native {
+namespace tilewise::gemm::sm90 {
 namespace {
 
 /// The undominated tile sizes along an axis. Multiples of 64 stay, for their whole cache lines.
@@ -23,10 +23,10 @@ std::vector<int> tile_sizes(std::int64_t extent, std::int64_t step, int must_div
 }
 
 int slab_depth(const Workload& workload) {
-  return kernel::line_bytes / kernel::size_of(workload.problem.dtype);
+  return kernel::line_bytes / multiplied_bytes(workload.problem);
 }
 
-Config config_of(const Partition& partition) {
+Config plainest_config(const Partition& partition) {
   return {.swap_ab = partition.swap_ab,
           .tile_m = partition.tile_m,
           .tile_n = partition.tile_n,
@@ -113,7 +113,7 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
   for (const bool swap_ab : {false, true}) {
     const std::vector<int> widths = swap_ab ? along_m(8) : along_n(16);
     for (const int tile_m : swap_ab ? along_n(64) : along_m(64)) {
-      kernel::Spec plain = binary_of(workload, config_of({swap_ab, tile_m})).spec;
+      kernel::Spec plain = binary_of(workload, plainest_config({swap_ab, tile_m})).spec;
       kernel::Spec persistent = plain;
       persistent.persistent = true;
       persistent.staged_store = workload.aligned_output;
@@ -139,7 +139,7 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
                                      const Partition& partition, Breadth breadth,
                                      std::vector<Config>& configs) {
   const Problem& problem = workload.problem;
-  Config config = config_of(partition);
+  Config config = plainest_config(partition);
   const int size = config.cluster_m * config.cluster_n * config.split_k;
   if (size > max_cluster_size) return;
   const std::int64_t clusters =
@@ -174,7 +174,7 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
 void append_launches(const Workload& workload, const DeviceDescription& device, Config compiled,
                      std::vector<Config>& configs) {
   if (compiled.schedule == Schedule::portable) {
-    compiled.persistent = workload.constraints.sms != 0;
+    compiled.persistent = sm_limit(workload.constraints, device) != 0;
     if (objection(workload, compiled, device) == nullptr) configs.push_back(compiled);
     return;
   }
@@ -195,7 +195,7 @@ std::vector<Config> portable_configs(const Workload& workload, const DeviceDescr
                         .tile_k = workload.problem.dtype == DType::tf32 ? 16 : 32,
                         .stages = 2,
                         .schedule = Schedule::portable,
-                        .persistent = workload.constraints.sms != 0,
+                        .persistent = sm_limit(workload.constraints, device) != 0,
                         .store = StoreMethod::direct};
     if (objection(workload, config, device) == nullptr) configs.push_back(config);
   }
@@ -225,4 +225,4 @@ std::vector<Config> all_configs(const Workload& workload, const DeviceDescriptio
   return configs.empty() ? portable_configs(workload, device) : configs;
 }
 
-}  // namespace tilewise::gemm::native
+}  // namespace tilewise::gemm::sm90

@@ -8,7 +8,7 @@
 
 #include "ops/gemm/sm90/rules.hpp"
 
-namespace tilewise::gemm::native {
+namespace tilewise::gemm::sm90 {
 
 /// How the work is cut up among blocks. That decides most of a kernel's time.
 struct Partition {
@@ -66,4 +66,4 @@ std::vector<Config> portable_configs(const Workload& workload, const DeviceDescr
 std::vector<Config> all_configs(const Workload& workload, const DeviceDescription& device,
                                 Breadth breadth);
 
-}  // namespace tilewise::gemm::native
+}  // namespace tilewise::gemm::sm90

@@ -10,7 +10,7 @@
 #include "ops/gemm/sm90/rules.hpp"
 #include "ops/gemm/tables.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 namespace {
 
 constexpr int winner_format_version = 1;
@@ -33,12 +33,12 @@ std::filesystem::path save_winner(const std::string& product, const Problem& pro
                                   const Winner& winner) {
   if (winners_folder().empty())
     fail("there is no home folder to save the winner in; set TILEWISE_WINNERS_DIR");
-  const std::string cells = gemm::csv_cells(problem);
+  const std::string cells = csv_cells(problem);
   std::filesystem::path file =
       winners_folder() / as_file_name(product) / (as_file_name(cells) + ".csv");
-  write_file(file, fmt::format("format,{},{},us\n{},{},{},{:.6g}\n", gemm::problem_columns,
-                               gemm::config_columns, winner_format_version, cells,
-                               gemm::csv_cells(winner.config), winner.measured_us));
+  write_file(file, fmt::format("format,{},{},us\n{},{},{},{:.6g}\n", problem_columns,
+                               config_columns, winner_format_version, cells,
+                               csv_cells(winner.config), winner.measured_us));
   return file;
 }
 
@@ -54,22 +54,21 @@ Winners::Winners(const std::string& product) {
       if (table.integer(0, table.column("format")) > winner_format_version) {
         reject("{} is from a newer release; upgrade Tilewise", table.origin());
       }
-      by_problem_[gemm::csv_cells(gemm::problems_in(table).front())] = {
-          gemm::configs_in(table).front(), table.real(0, table.column("us")), entry.path()};
+      by_problem_[csv_cells(problems_in(table).front())] = {
+          configs_in(table).front(), table.real(0, table.column("us")), entry.path()};
     } catch (const InputError& error) {
       warn("a saved winner is not used: {}", error.what());
     }
   }
 }
 
-const Winner* Winners::find(const gemm::Workload& workload, const DeviceDescription& device) const {
+const Winner* Winners::find(const Workload& workload, const DeviceDescription& device) const {
   if (by_problem_.empty() || !workload.constraints.use_tuned ||
       workload.constraints.batch_invariant)
     return nullptr;
-  const auto found = by_problem_.find(gemm::csv_cells(workload.problem));
+  const auto found = by_problem_.find(csv_cells(workload.problem));
   if (found == by_problem_.end()) return nullptr;
-  return gemm::native::objection(workload, found->second.config, device) == nullptr ? &found->second
-                                                                                    : nullptr;
+  return objection(workload, found->second.config, device) == nullptr ? &found->second : nullptr;
 }
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

@@ -8,10 +8,11 @@
 #include <optional>
 
 #include "device/description.hpp"
+#include "ops/gemm/sm90/scoring.hpp"
 #include "ops/gemm/workload.hpp"
 #include "tilewise/config.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 
 /// TILEWISE_WINNERS_DIR, or else tilewise/winners in the user's XDG data. Empty without a home.
 std::filesystem::path winners_folder();
@@ -33,10 +34,10 @@ class Winners {
   explicit Winners(const std::string& product);
 
   /// The workload's winner, if it wants one and that one is legal for it.
-  const Winner* find(const gemm::Workload& workload, const DeviceDescription& device) const;
+  const Winner* find(const Workload& workload, const DeviceDescription& device) const;
 
  private:
   std::map<std::string, Winner> by_problem_;
 };
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

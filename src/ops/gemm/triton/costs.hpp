@@ -1,6 +1,8 @@
 #pragma once
 
-namespace tilewise::selection::triton {
+#include "ops/family.hpp"
+
+namespace tilewise::gemm::triton {
 
 // X(name, value). Cycles are an SM's; a share multiplies the rate or size that the device gives.
 // clang-format off
@@ -77,11 +79,9 @@ namespace tilewise::selection::triton {
 // clang-format on
 
 /// The constants of the Triton family's analytical model, fitted to H100 timings by
-/// bench/triton_costs.cpp. They scale to other cards through their rates.
+/// bench/costs.cpp. They scale to other cards through their rates.
 struct Costs {
-#define TILEWISE_TRITON_COST(name, value) double name = value;
-  TILEWISE_TRITON_COSTS(TILEWISE_TRITON_COST)
-#undef TILEWISE_TRITON_COST
+  TILEWISE_TRITON_COSTS(TILEWISE_COST_MEMBER)
 };
 
-}  // namespace tilewise::selection::triton
+}  // namespace tilewise::gemm::triton

@@ -1,24 +1,23 @@
-#include "ops/gemm/triton/estimate.hpp"
+#include "ops/gemm/triton/model.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "base/math.hpp"
-#include "gemm/spec.cuh"
 
-namespace tilewise::selection::triton {
+namespace tilewise::gemm::triton {
 namespace {
 
 /// A tile has one more part for each stream that ends inside it.
-std::int64_t count_parts(const gemm::triton::Launch& launch) {
+std::int64_t count_parts(const Launch& launch) {
   if (launch.streams == 0) return 0;
   const std::int64_t period = std::lcm(launch.stream_steps, launch.tile_steps) / launch.tile_steps;
   const std::int64_t borders = launch.shared_tiles - 1;
   return launch.streams + borders - borders / period;
 }
 
-void count_programs(const gemm::triton::Launch& launch, selection::Estimate& common) {
+void count_programs(const Launch& launch, gemm::Estimate& common) {
   const std::int64_t waves = ceil_div(launch.programs, common.resident_clusters);
   common.clusters = static_cast<double>(launch.programs);
   common.waves = static_cast<double>(waves);
@@ -28,16 +27,16 @@ void count_programs(const gemm::triton::Launch& launch, selection::Estimate& com
 
 }  // namespace
 
-Estimate estimate(const gemm::Workload& workload, const Candidate& candidate,
+Estimate estimate(const Workload& workload, const Candidate& candidate,
                   const DeviceDescription& device) {
   const Problem& problem = workload.problem;
-  const gemm::triton::Resources resources = gemm::triton::resources_of(workload, candidate, device);
-  const gemm::KernelTraits kernel = gemm::triton::traits_of(candidate, resources);
+  const Resources resources = resources_of(workload, candidate, device);
+  const KernelTraits kernel = traits_of(candidate, resources);
   Estimate result{.kernel = kernel,
                   .resources = resources,
-                  .launch = gemm::triton::launch_of(problem, candidate, device),
-                  .common = selection::estimate(workload, kernel, device)};
-  selection::Estimate& common = result.common;
+                  .launch = launch_of(problem, candidate, device),
+                  .common = gemm::estimate(workload, kernel, device)};
+  gemm::Estimate& common = result.common;
   result.tiles = common.clusters;
 
   // Far more than two small blocks share an SM, and the splits of a tile run side by side.
@@ -49,7 +48,7 @@ Estimate estimate(const gemm::Workload& workload, const Candidate& candidate,
   common.resident_clusters = resources.blocks_per_sm * device.sms;
 
   // Each part of the rows reads all the columns' operand, and the other way about.
-  const double step_bytes = candidate.tile_k * kernel::size_of(problem.dtype);
+  const double step_bytes = candidate.tile_k * multiplied_bytes(problem);
   const int row_passes = resources.uses_wgmma ? candidate.tile_m / 64 : resources.parts_m;
   common.shared_read_bytes = result.tiles * common.steps * step_bytes *
                              (candidate.tile_m * resources.parts_n + candidate.tile_n * row_passes);
@@ -65,4 +64,4 @@ Estimate estimate(const gemm::Workload& workload, const Candidate& candidate,
   return result;
 }
 
-}  // namespace tilewise::selection::triton
+}  // namespace tilewise::gemm::triton

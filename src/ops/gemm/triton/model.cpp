@@ -6,7 +6,7 @@
 #include "base/math.hpp"
 #include "gemm/spec.cuh"
 
-namespace tilewise::selection::triton {
+namespace tilewise::gemm::triton {
 namespace {
 
 using kernel::line_bytes;
@@ -28,21 +28,8 @@ class Programs {
       : problem_(problem),
         candidate_(candidate),
         estimate_(estimate),
-        launch_(estimate.launch),
-        common_(estimate.common),
-        resources_(estimate.resources),
         device_(device),
-        costs_(costs),
-        cycle_(1e-3 / device.rates.clock_ghz),
-        element_(kernel::size_of(problem.dtype)),
-        step_bytes_(element_ * candidate.tile_k),
-        tile_steps_(std::ceil(static_cast<double>(problem.k) / candidate.tile_k)),
-        a_(operand(common_.rows, candidate.tile_m, problem.a_layout == Layout::row)),
-        b_(operand(common_.columns, candidate.tile_n, problem.b_layout == Layout::col)),
-        tensor_step_(tensor_step()),
-        feed_step_(cycle_ * (a_.feed_cycles + b_.feed_cycles)),
-        own_step_(own_step()),
-        store_(store()) {}
+        costs_(costs) {}
 
   Prediction predict() const {
     const double first_wave = std::min<double>(common_.clusters, common_.resident_clusters);
@@ -272,32 +259,29 @@ class Programs {
     }
     prediction.turnover += (is_first ? count - 1 : count) * program.pause;
     prediction.main_loop += count * joint(costs_.latency_sharpness, {busy, wave.latency});
-    const Bounds& sum = prediction.bounds;
-    prediction.bounds = {sum.tensor + count * wave.tensor, sum.feed + count * wave.feed,
-                         sum.latency + count * wave.latency, sum.l2 + count * wave.l2,
-                         sum.dram + count * wave.dram};
+    prediction.bounds.add(count, wave);
   }
 
   const Problem& problem_;
   const Candidate& candidate_;
   const Estimate& estimate_;
-  const gemm::triton::Launch& launch_;
-  const selection::Estimate& common_;
-  const gemm::triton::Resources& resources_;
+  const Launch& launch_ = estimate_.launch;
+  const gemm::Estimate& common_ = estimate_.common;
+  const Resources& resources_ = estimate_.resources;
   const DeviceDescription& device_;
   const Costs& costs_;
-  const double cycle_;
-  const double element_;
-  const double step_bytes_;
-  const double tile_steps_;
-  const Operand a_;
-  const Operand b_;
+  const double cycle_ = 1e-3 / device_.rates.clock_ghz;
+  const double element_ = multiplied_bytes(problem_);
+  const double step_bytes_ = element_ * candidate_.tile_k;
+  const double tile_steps_ = std::ceil(static_cast<double>(problem_.k) / candidate_.tile_k);
+  const Operand a_ = operand(common_.rows, candidate_.tile_m, problem_.a_layout == Layout::row);
+  const Operand b_ = operand(common_.columns, candidate_.tile_n, problem_.b_layout == Layout::col);
   // Of one block's step.
-  const double tensor_step_;
-  const double feed_step_;
-  const double own_step_;
+  const double tensor_step_ = tensor_step();
+  const double feed_step_ = cycle_ * (a_.feed_cycles + b_.feed_cycles);
+  const double own_step_ = own_step();
   /// Of one tile.
-  const double store_;
+  const double store_ = store();
 };
 
 }  // namespace
@@ -307,11 +291,4 @@ Prediction predict(const Problem& problem, const Candidate& candidate, const Est
   return Programs(problem, candidate, estimate, device, costs).predict();
 }
 
-Rated rate(const gemm::Workload& workload, const Candidate& candidate,
-           const DeviceDescription& device) {
-  Rated rated{candidate, estimate(workload, candidate, device), {}};
-  rated.prediction = predict(workload.problem, candidate, rated.estimate, device);
-  return rated;
-}
-
-}  // namespace tilewise::selection::triton
+}  // namespace tilewise::gemm::triton

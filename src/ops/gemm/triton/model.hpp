@@ -1,22 +1,37 @@
 #pragma once
 
-// The analytical model of Triton's GEMMs. docs/triton.md explains its terms.
+// The hardware estimate of a Triton candidate, which adds Triton's occupancy and its way of sharing
+// k to the common one, and its analytical model. docs/triton.md explains the terms.
 
-#include "ops/gemm/sm90/model.hpp"
+#include "ops/gemm/family.hpp"
 #include "ops/gemm/triton/costs.hpp"
-#include "ops/gemm/triton/estimate.hpp"
+#include "ops/gemm/triton/rules.hpp"
 
-namespace tilewise::selection::triton {
+namespace tilewise::gemm::triton {
 
-constexpr Costs fitted_costs;
+struct Estimate {
+  KernelTraits kernel;
+  Resources resources;
+  Launch launch;
+  /// Its clusters are the launch's programs, and its steps the longest program's.
+  gemm::Estimate common;
+
+  double tiles = 0;
+  /// The programs that share a shared tile, on average.
+  double peers = 1;
+  /// FP32 partial sums that are written, and as many read.
+  double part_bytes = 0;
+};
+
+/// Of a legal candidate.
+Estimate estimate(const Workload& workload, const Candidate& candidate,
+                  const DeviceDescription& device);
 
 /// For one of a series of launches in a graph, with its operands not yet in L2.
 Prediction predict(const Problem& problem, const Candidate& candidate, const Estimate& estimate,
-                   const DeviceDescription& device, const Costs& costs = fitted_costs);
+                   const DeviceDescription& device, const Costs& costs);
 
-using Rated = RatedOf<Candidate, Estimate>;
+Kernel kernel_of(const Candidate& candidate);
+Candidate candidate_of(const Kernel& kernel);
 
-Rated rate(const gemm::Workload& workload, const Candidate& candidate,
-           const DeviceDescription& device);
-
-}  // namespace tilewise::selection::triton
+}  // namespace tilewise::gemm::triton

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/math.hpp"
-#include "gemm/spec.cuh"
 #include "ops/gemm/triton/rules.hpp"
 
 namespace tilewise::gemm::triton {
@@ -33,7 +32,7 @@ bool can_copy_asynchronously(const Workload& workload, bool uses_wgmma) {
   const Problem& problem = workload.problem;
   const bool along_k = problem.a_layout == Layout::row && problem.b_layout == Layout::col;
   if (uses_wgmma && is_fp8(problem.dtype) && !along_k) return false;
-  return workload.aligned_inputs() || kernel::size_of(problem.dtype) == 4;
+  return workload.aligned_inputs() || multiplied_bytes(problem) == 4;
 }
 
 int registers_needed(const Workload& workload, const Candidate& candidate,
@@ -61,7 +60,7 @@ int resident_blocks(int warps, int registers, int shared_bytes, const DeviceDesc
 
 Resources resources_of(const Workload& workload, const Candidate& candidate,
                        const DeviceDescription& device) {
-  const int element = kernel::size_of(workload.problem.dtype);
+  const int element = multiplied_bytes(workload.problem);
   const int threads = 32 * candidate.warps;
   const int stage_bytes = (candidate.tile_m + candidate.tile_n) * candidate.tile_k * element;
   Resources resources{.uses_wgmma = device.compute_capability == 90 && candidate.tile_m >= 64 &&

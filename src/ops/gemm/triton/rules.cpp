@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "base/math.hpp"
-#include "gemm/spec.cuh"
 
 namespace tilewise::gemm::triton {
 namespace {
@@ -54,11 +53,6 @@ Config Candidate::config() const {
           .swizzle = group_m};
 }
 
-Candidate Candidate::from(const Config& config, int warps, bool stream_k) {
-  return {config.tile_m, config.tile_n,  config.tile_k,  warps,
-          config.stages, config.swizzle, config.split_k, stream_k};
-}
-
 Launch launch_of(const Problem& problem, const Candidate& candidate,
                  const DeviceDescription& device) {
   const auto tiles = static_cast<std::int64_t>(tile_count(problem, candidate));
@@ -87,7 +81,7 @@ const char* objection(const Workload& workload, const DeviceDescription& device)
   if (is_empty(problem) || problem.k == 0) return "the problem is empty";
   if (problem.grouping != Grouping::none) return "it has no grouped GEMMs";
   if (workload.constraints.batch_invariant) return "it has no batch-invariant mode";
-  if (workload.constraints.sms != 0) return "it can't be kept to some of the SMs";
+  if (sm_limit(workload.constraints, device) != 0) return "it can't be kept to some of the SMs";
   return nullptr;
 }
 
@@ -112,7 +106,7 @@ const char* objection(const Workload& workload, const Candidate& candidate,
                       const DeviceDescription& device) {
   if (const char* reason = objection(workload, device)) return reason;
   if (const char* reason = build_objection(candidate)) return reason;
-  if (candidate.tile_k * kernel::size_of(workload.problem.dtype) < 32) {
+  if (candidate.tile_k * multiplied_bytes(workload.problem) < 32) {
     return "tile_k must span at least 32 bytes";
   }
   if (candidate.tile_m % workload.constraints.block_multiple_m != 0 ||

@@ -30,7 +30,6 @@ struct Candidate {
 
   /// The tile, stages, split and order, in the terms of the other families.
   Config config() const;
-  static Candidate from(const Config& config, int warps, bool stream_k);
 
   bool operator==(const Candidate&) const = default;
 };

@@ -1,0 +1,81 @@
+#include "ops/ranker.hpp"
+
+#include <map>
+#include <mutex>
+
+#include "base/embedded.hpp"
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+
+namespace tilewise {
+std::span<const EmbeddedFile> ranker_files();
+}
+
+namespace tilewise::ops {
+namespace {
+
+Ranker::Shared parse_ranker(const Family& family, std::string_view bytes,
+                            const std::string& origin) {
+  ranking::Model model = ranking::parse_model(bytes, origin);
+  if (model.family != family.facts.name) {
+    reject("{} ranks {} kernels, not {} ones; name a model that was trained on those", origin,
+           in_quotes(model.family), in_quotes(family.facts.name));
+  }
+  return std::make_shared<Ranker>(Ranker{family, std::move(model), origin});
+}
+
+}  // namespace
+
+std::vector<std::size_t> Ranker::find_columns() const {
+  const auto known = family.facts.operation.features(ranking::FeatureSet::hardware);
+  std::vector<std::size_t> places;
+  for (const std::string& name : model.features) {
+    const auto found = std::ranges::find(known, name);
+    if (found == known.end()) {
+      reject("{} uses the feature {}, which this release lacks; upgrade Tilewise, or train again",
+             origin, in_quotes(name));
+    }
+    places.push_back(found - known.begin());
+  }
+  return places;
+}
+
+Ranker::Shared Ranker::load(const Family& family, const std::filesystem::path& path) {
+  return parse_ranker(family, read_file(path), path);
+}
+
+Ranker::Shared Ranker::built_in(const Family& family, std::string_view kind) {
+  const std::string name = fmt::format("{}-{}.model", family.facts.name, kind);
+  const auto file = std::ranges::find(ranker_files(), name, &EmbeddedFile::name);
+  if (file == ranker_files().end()) return nullptr;
+
+  static std::mutex mutex;
+  static std::map<std::string, Shared> unpacked;
+  const std::scoped_lock lock(mutex);
+  Shared& ranker = unpacked[name];
+  if (!ranker)
+    ranker = parse_ranker(family, file->content, fmt::format("the built-in {} model", kind));
+  return ranker;
+}
+
+Ranker::Shared Ranker::named(const Family& family, const std::string& kind_or_file) {
+  if (kind_or_file != "mlp" && kind_or_file != "gbdt") return load(family, kind_or_file);
+  if (Shared ranker = built_in(family, kind_or_file)) return ranker;
+  reject("there is no built-in {} model for {} kernels; name a file from 'tilewise train'",
+         kind_or_file, family.facts.name);
+}
+
+std::vector<Score> Ranker::scores(const Task& task, std::span<const Kernel> kernels,
+                                  const DeviceDescription& device) const {
+  const ranking::Rows rows = family.rows(task, kernels, device, columns);
+  std::vector<float> raw(kernels.size());
+  model.score(rows.features, raw);
+  std::vector<Score> all(kernels.size());
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    all[i] = {model.log_speed(raw[i]), model.kernels.is_familiar(rows.settings[i])};
+  }
+  return all;
+}
+
+}  // namespace tilewise::ops
