@@ -15,7 +15,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layer.cmake)
 
 # Each layer uses only those before it.
-foreach(layer base space store device cuda measure rank ops blas tune learn doe report cli)
+foreach(layer base space store device cuda measure rank ops jit api bench tune learn doe report cli)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -19,8 +19,8 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "blas/benchmark.hpp"
-#include "blas/cutlass_kernels.hpp"
+#include "bench/benchmark.hpp"
+#include "jit/cutlass_kernels.hpp"
 #include "learn/timings.hpp"
 #include "ops/gemm/cutlass/model.hpp"
 #include "ops/gemm/names.hpp"
@@ -41,7 +41,7 @@ std::string csv_cells(const Candidate& candidate) {
 }
 
 struct Entrant {
-  blas::CutlassKernel kernel;
+  jit::CutlassKernel kernel;
   std::string role;
   /// Lower is compiled sooner.
   int tier = 0;
@@ -145,7 +145,7 @@ class Planner {
       const Problem& problem = gemm::problem_of(timed.task);
       add_picks(problem, pool, rivals, "rival", 20);
       for (std::size_t i = 1; i < std::min(rivals, timed.timings.size()); ++i) {
-        const blas::CutlassKernel kernel{problem, candidate_of(timed.timings[i].kernel)};
+        const jit::CutlassKernel kernel{problem, candidate_of(timed.timings[i].kernel)};
         if (binaries.contains(kernel.binary_name())) plan_.push_back({kernel, "rival", 20});
       }
     }
@@ -210,12 +210,12 @@ void print_plan(const std::string& heuristics, const std::string& times) {
 
 std::atomic<bool> stopped = false;
 
-void compile_plan(const std::vector<Entrant>& plan, blas::CutlassCompileOptions options) {
+void compile_plan(const std::vector<Entrant>& plan, jit::CutlassCompileOptions options) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP})
     std::signal(number, [](int) { stopped = true; });
   options.cancel = &stopped;
-  const blas::CutlassCompiler compiler;
-  std::vector<blas::CutlassKernel> kernels;
+  const jit::CutlassCompiler compiler;
+  std::vector<jit::CutlassKernel> kernels;
   for (const Entrant& entrant : plan) kernels.push_back(entrant.kernel);
   const std::vector<std::string> faults = compiler.compile(kernels, options);
   std::map<std::string, std::set<std::string>> binaries;
@@ -227,7 +227,7 @@ void compile_plan(const std::vector<Entrant>& plan, blas::CutlassCompileOptions 
 }
 
 void print_missing(const std::vector<Entrant>& plan) {
-  const blas::CutlassCompiler compiler;
+  const jit::CutlassCompiler compiler;
   std::set<std::string> binaries;
   fmt::print("{}\n", plan_columns());
   for (const Entrant& entrant : plan) {
@@ -238,17 +238,17 @@ void print_missing(const std::vector<Entrant>& plan) {
 }
 
 struct Racetrack {
-  blas::CutlassCompiler compiler;
-  blas::Testbed testbed;
+  jit::CutlassCompiler compiler;
+  bench::Testbed testbed;
   measure::GpuTimer timer;
 
   /// Of one problem. Each distinct candidate is checked, then all are timed in turns.
   void race(const std::vector<Entrant>& entrants) {
     constexpr int rounds = 15;
     const Problem& problem = entrants.front().kernel.problem;
-    const std::vector<Operands> sets = testbed.lay_out(problem, blas::operand_sets(problem));
-    std::vector<blas::Call> calls;
-    for (const Operands& set : sets) calls.push_back(blas::make_call(problem, set));
+    const std::vector<Operands> sets = testbed.lay_out(problem, bench::operand_sets(problem));
+    std::vector<jit::Call> calls;
+    for (const Operands& set : sets) calls.push_back(jit::make_call(problem, set));
     const cuda::StreamHandle stream = timer.stream().get();
 
     std::map<std::string, std::string> outcomes;
@@ -262,7 +262,7 @@ struct Racetrack {
         const measure::Launcher launch =
             [&calls, launcher = compiler.prepare(calls[0].workload, kernel.candidate)](
                 cuda::StreamHandle on, int i) { launcher(calls[i % calls.size()], on); };
-        const blas::Verdict verdict =
+        const jit::Verdict verdict =
             testbed.check(problem, sets[0], stream, [&] { launch(stream, 0); }, 0x1p25);
         if (!verdict.fault.empty()) fail("{}", verdict.fault);
         alone = std::min(alone, timer.capture(launch).median(3));
@@ -296,8 +296,7 @@ void time_plan(const std::vector<Entrant>& plan) {
   }
   cuda::use_device(0);
   Racetrack track;
-  note("on {}, with {}", blas::Gpu::current().device().product,
-       track.compiler.toolchain().versions);
+  note("on {}, with {}", jit::Gpu::current().device().product, track.compiler.toolchain().versions);
   fmt::print("{},us,fault\n", plan_columns());
   for (const auto& [name, entrants] : by_problem) track.race(entrants);
 }
@@ -311,7 +310,7 @@ int main(int argc, char** argv) try {
   if (words.size() == 3 && words[0] == "plan") {
     print_plan(words[1], words[2]);
   } else if (words.size() >= 2 && words[0] == "compile") {
-    blas::CutlassCompileOptions options{.show_progress = true};
+    jit::CutlassCompileOptions options{.show_progress = true};
     if (words.size() > 2) options.threads = static_cast<int>(parse_integer(words[2], "THREADS"));
     if (words.size() > 3) {
       options.most_per_file = static_cast<int>(parse_integer(words[3], "KERNELS_PER_FILE"));

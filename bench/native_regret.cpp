@@ -10,7 +10,7 @@
 
 #include <algorithm>
 
-#include "blas/benchmark.hpp"
+#include "bench/benchmark.hpp"
 #include "learn/timings.hpp"
 #include "ops/gemm/family.hpp"
 #include "ops/gemm/names.hpp"
@@ -23,14 +23,14 @@ constexpr std::size_t retimed_leaders = 6;
 constexpr int retiming_rounds = 7;
 
 std::vector<double> time_in_turn(const gemm::Workload& workload, std::span<const Config> configs,
-                                 int launches, blas::Testbed& testbed,
+                                 int launches, bench::Testbed& testbed,
                                  const measure::GpuTimer& timer) {
-  std::vector<blas::Call> calls;
+  std::vector<jit::Call> calls;
   for (const Operands& operands : testbed.lay_out(workload.problem, launches + 1))
-    calls.push_back(blas::make_call(workload.problem, operands));
+    calls.push_back(jit::make_call(workload.problem, operands));
   std::vector<measure::Burst> bursts;
   for (const Config& config : configs) {
-    const blas::Launcher launcher = blas::Gpu::current().prepare(workload, config);
+    const jit::Launcher launcher = jit::Gpu::current().prepare(workload, config);
     const auto launch = [&](cuda::StreamHandle stream, int i) { launcher(calls[i], stream); };
     bursts.push_back(timer.capture(launch, {.launches = launches}));
   }
@@ -38,8 +38,8 @@ std::vector<double> time_in_turn(const gemm::Workload& workload, std::span<const
 }
 
 void report_regrets(const std::string& file) {
-  const DeviceDescription& device = blas::Gpu::current().device();
-  blas::Testbed testbed;
+  const DeviceDescription& device = jit::Gpu::current().device();
+  bench::Testbed testbed;
   const measure::GpuTimer timer;
   const ops::Family* native = &gemm::sm90::family();
   const learn::Timings searched = learn::read_timings({{file}}, {device, native});

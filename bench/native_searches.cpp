@@ -12,8 +12,8 @@
 
 #include "base/parallel.hpp"
 #include "base/text.hpp"
-#include "blas/probe.hpp"
 #include "cuda/context.hpp"
+#include "jit/probe.hpp"
 #include "ops/gemm/tables.hpp"
 #include "tune/gemm_search.hpp"
 
@@ -81,7 +81,7 @@ std::string searched_rows(const Problem& problem, const DeviceDescription& devic
 
 void search_all(const std::vector<Problem>& problems) {
   cuda::use_device(0);
-  const DeviceDescription device = blas::probe_device();
+  const DeviceDescription device = jit::probe_device();
   std::mutex gpu;
   fmt::print("{},{},us\n", gemm::problem_columns, gemm::config_columns);
   const auto search = [&](std::size_t i) {

@@ -11,12 +11,12 @@ set(CMAKE_CXX_STANDARD 20)
 add_subdirectory(.. tilewise EXCLUDE_FROM_ALL)
 
 # What reads nothing would be half of the build. The linker drops the functions that need it.
-foreach(layer measure blas tune learn doe)
+foreach(layer measure jit api bench tune learn doe)
   get_target_property(sources tilewise_${layer} SOURCES)
   set(readers ${sources})
-  list(FILTER sources EXCLUDE REGEX "/src/(blas|tune|learn|doe/analysis)/|_backend|run_maker")
+  list(FILTER sources EXCLUDE REGEX "/src/(jit|api|bench|tune|learn|doe/analysis)/|_backend|run_maker")
   list(FILTER readers INCLUDE REGEX
-       "/(blas_kernel_files|spec_options|strategy|strategies/.*|timings|timing_tables|profiler_table|dataset|xgboost_dump|columns|distributions|formula|inquiry).cpp")
+       "/(bench_kernel_files|spec_options|strategy|strategies/.*|timings|timing_tables|profiler_table|dataset|xgboost_dump|columns|distributions|formula|inquiry).cpp")
   set_property(TARGET tilewise_${layer} PROPERTY SOURCES ${sources} ${readers})
 endforeach()
 

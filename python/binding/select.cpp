@@ -2,9 +2,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "blas/device_state.hpp"
-#include "blas/precompile.hpp"
 #include "interruptible.hpp"
+#include "jit/device_state.hpp"
+#include "jit/precompile.hpp"
 #include "keywords.hpp"
 
 namespace tilewise::python {
@@ -62,7 +62,7 @@ std::size_t precompile_picks(const nb::list& problems,
     keywords.finish();
   }
   return interruptibly([&](const std::atomic<bool>& cancel) {
-    blas::CompileBatch batch(device.state().description);
+    jit::CompileBatch batch(device.state().description);
     for (const gemm::Workload& asked : workloads) {
       if (cancel) break;
       if (m_range) {

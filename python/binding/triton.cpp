@@ -2,7 +2,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/error.hpp"
-#include "blas/device_state.hpp"
+#include "jit/device_state.hpp"
 #include "keywords.hpp"
 #include "ops/gemm/triton/model.hpp"
 #include "ops/selector.hpp"

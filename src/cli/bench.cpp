@@ -4,12 +4,12 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/progress.hpp"
-#include "blas/cutlass_kernels.hpp"
-#include "blas/precompile.hpp"
 #include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/selector_options.hpp"
+#include "jit/cutlass_kernels.hpp"
+#include "jit/precompile.hpp"
 #include "ops/gemm/cutlass/model.hpp"
 #include "report/kernel_tables.hpp"
 
@@ -21,7 +21,7 @@ struct BenchArguments {
   SelectorOptions selector;
   std::optional<std::string> cutlass;
   int gpu = 0;
-  blas::BenchmarkOptions options;
+  bench::BenchmarkOptions options;
   std::string format = "table";
 };
 
@@ -49,7 +49,7 @@ BenchResults pick_each(const std::vector<ops::Task>& problems, const ops::Select
 }
 
 void compare_each(BenchResults& results,
-                  const std::function<blas::Comparison(std::size_t)>& compare) {
+                  const std::function<bench::Comparison(std::size_t)>& compare) {
   Progress progress("timing", std::ssize(results));
   for (std::size_t i = 0; i < results.size(); ++i) {
     results[i].comparison = compare(i);
@@ -59,9 +59,9 @@ void compare_each(BenchResults& results,
   }
 }
 
-const blas::Gpu& open_bench_gpu(int index) {
+const jit::Gpu& open_bench_gpu(int index) {
   cuda::use_device(index);
-  const blas::Gpu& gpu = blas::Gpu::current();
+  const jit::Gpu& gpu = jit::Gpu::current();
   note("on {}, beside cuBLASLt {}", gpu.device().product, cuda::lt::version());
   return gpu;
 }
@@ -69,17 +69,17 @@ const blas::Gpu& open_bench_gpu(int index) {
 BenchResults bench_native(const BenchArguments& arguments, const ops::Selector& selector) {
   if (arguments.cutlass) reject("--cutlass is about CUTLASS kernels; use it with --family cutlass");
   const std::vector<ops::Task> tasks = arguments.problems.tasks(gemm::operation(), false);
-  const blas::Gpu& gpu = open_bench_gpu(arguments.gpu);
+  const jit::Gpu& gpu = open_bench_gpu(arguments.gpu);
   if (gpu.device().compute_capability != 90)
     note("this is not a Hopper GPU, so ours is the portable kernel");
   BenchResults results = pick_each(tasks, selector, gpu.device());
-  blas::CompileBatch batch(gpu.device());
+  jit::CompileBatch batch(gpu.device());
   for (const report::BenchResult& result : results) {
     batch.add(gemm::workload_of(result.task), gemm::config_of(result.pick.kernel));
   }
   batch.compile(0, true);
 
-  blas::Benchmark benchmark(arguments.options);
+  bench::Benchmark benchmark(arguments.options);
   compare_each(results, [&](std::size_t i) {
     const gemm::Workload& workload = gemm::workload_of(results[i].task);
     return benchmark.compare(workload.problem, workload.constraints,
@@ -92,12 +92,12 @@ BenchResults bench_cutlass(const BenchArguments& arguments, const ops::Selector&
   if (arguments.options.constant_b)
     reject("CUTLASS's kernels make no use of --constant-b; drop it");
   const std::vector<ops::Task> tasks = arguments.problems.tasks(gemm::operation());
-  const blas::CutlassCompiler compiler(blas::CutlassToolchain::find(arguments.cutlass));
-  const blas::Gpu& gpu = open_bench_gpu(arguments.gpu);
+  const jit::CutlassCompiler compiler(jit::CutlassToolchain::find(arguments.cutlass));
+  const jit::Gpu& gpu = open_bench_gpu(arguments.gpu);
   note("compiling with {}", compiler.toolchain().versions);
 
   BenchResults results = pick_each(tasks, selector, gpu.device());
-  std::vector<blas::CutlassKernel> kernels;
+  std::vector<jit::CutlassKernel> kernels;
   for (const report::BenchResult& result : results) {
     kernels.push_back(
         {gemm::problem_of(result.task), gemm::cutlass::candidate_of(result.pick.kernel)});
@@ -106,11 +106,11 @@ BenchResults bench_cutlass(const BenchArguments& arguments, const ops::Selector&
       compiler.compile(kernels, {.show_progress = true, .cancel = catch_interrupts()});
   end_if_interrupted();
 
-  blas::Benchmark benchmark(arguments.options);
+  bench::Benchmark benchmark(arguments.options);
   compare_each(results, [&](std::size_t i) {
     end_if_interrupted();
-    if (!faults[i].empty()) return blas::Comparison{faults[i]};
-    const auto prepare = [&](const gemm::Workload& workload) -> blas::Benchmark::Launch {
+    if (!faults[i].empty()) return bench::Comparison{faults[i]};
+    const auto prepare = [&](const gemm::Workload& workload) -> bench::Benchmark::Launch {
       return compiler.prepare(workload, kernels[i].candidate);
     };
     return benchmark.compare(kernels[i].problem, arguments.problems.constraints(), prepare);

@@ -5,10 +5,10 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
-#include "blas/calibrate.hpp"
-#include "blas/device_state.hpp"
+#include "bench/calibrate.hpp"
 #include "cli/common_options.hpp"
 #include "cuda/context.hpp"
+#include "jit/device_state.hpp"
 #include "report/table.hpp"
 
 namespace tilewise::cli {
@@ -60,7 +60,7 @@ void show_device(const DeviceArguments& arguments) {
   }
   if (arguments.calibrate && arguments.name)
     reject("--calibrate measures the GPU at hand, so it takes no name");
-  const DeviceDescription device = arguments.calibrate ? blas::calibrate()
+  const DeviceDescription device = arguments.calibrate ? bench::calibrate()
                                    : arguments.name    ? find_device(*arguments.name)
                                                        : Device::local().state().description;
   if (format == report::Format::json) {

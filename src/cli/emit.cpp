@@ -5,9 +5,9 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
-#include "blas/device_state.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/selector_options.hpp"
+#include "jit/device_state.hpp"
 #include "ops/gemm/cutlass/model.hpp"
 
 namespace tilewise::cli {

@@ -1,4 +1,4 @@
-#include "blas/precompile.hpp"
+#include "jit/precompile.hpp"
 
 #include <algorithm>
 #include <memory>
@@ -7,10 +7,10 @@
 #include "base/log.hpp"
 #include "base/stopwatch.hpp"
 #include "base/text.hpp"
-#include "blas/device_state.hpp"
 #include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cuda/compile_cache.hpp"
+#include "jit/device_state.hpp"
 #include "ops/gemm/names.hpp"
 #include "report/table.hpp"
 
@@ -25,7 +25,7 @@ struct PrecompileArguments {
   std::string format = "table";
 };
 
-report::ResultTable add_ranges(blas::CompileBatch& batch, const std::vector<Problem>& problems,
+report::ResultTable add_ranges(jit::CompileBatch& batch, const std::vector<Problem>& problems,
                                const Constraints& constraints, const std::string& range) {
   const std::vector<std::string_view> ends = split(range, ':');
   if (ends.size() != 2)
@@ -57,7 +57,7 @@ void precompile_kernels(const PrecompileArguments& arguments) {
   const Device device = arguments.device.device();
   const Stopwatch stopwatch;
 
-  blas::CompileBatch batch(device.state().description);
+  jit::CompileBatch batch(device.state().description);
   report::ResultTable table({{"problems"}, {"kernels"}});
   if (arguments.m_range) {
     table = add_ranges(batch, problems, constraints, *arguments.m_range);

@@ -2,11 +2,11 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "blas/catalog.hpp"
-#include "blas/device_state.hpp"
 #include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/selector_options.hpp"
+#include "jit/catalog.hpp"
+#include "jit/device_state.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/sm90/funnel.hpp"
 #include "report/kernel_tables.hpp"
@@ -31,7 +31,7 @@ std::vector<Pick> rank_precompiled(const Problem& problem, std::size_t count, co
   const DeviceDescription& description = device.state().description;
   std::vector<Pick> picks;
   for (const auto& scored : gemm::sm90::rank_compiled(
-           workload, description, blas::compiled_configs(workload, description), count)) {
+           workload, description, jit::compiled_configs(workload, description), count)) {
     picks.push_back({scored.config(), scored.microseconds()});
   }
   if (picks.empty())

@@ -1,1 +1,1 @@
-tilewise_layer(learn USES tilewise_blas)
+tilewise_layer(learn USES tilewise_bench)

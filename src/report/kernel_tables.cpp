@@ -25,16 +25,16 @@ Cell name_cell(const std::string& name) {
   return number && std::to_string(*number) == name ? Cell(*number) : Cell(name);
 }
 
-using Peer = std::optional<blas::Timing> blas::Comparison::*;
-using Mode = double blas::Timing::*;
-constexpr Peer first_pick = &blas::Comparison::cublaslt_first;
-constexpr Peer best_pick = &blas::Comparison::cublaslt_best;
-constexpr Mode back_to_back = &blas::Timing::back_to_back;
-constexpr Mode spaced = &blas::Timing::spaced;
-constexpr Mode sustained = &blas::Timing::sustained;
+using Peer = std::optional<bench::Timing> bench::Comparison::*;
+using Mode = double bench::Timing::*;
+constexpr Peer first_pick = &bench::Comparison::cublaslt_first;
+constexpr Peer best_pick = &bench::Comparison::cublaslt_best;
+constexpr Mode back_to_back = &bench::Timing::back_to_back;
+constexpr Mode spaced = &bench::Timing::spaced;
+constexpr Mode sustained = &bench::Timing::sustained;
 
 std::optional<double> peer_time(const BenchResult& result, Peer peer, Mode mode) {
-  const std::optional<blas::Timing>& timing = result.comparison.*peer;
+  const std::optional<bench::Timing>& timing = result.comparison.*peer;
   return timing && *timing.*mode != 0 ? std::optional(*timing.*mode) : std::nullopt;
 }
 
@@ -111,7 +111,7 @@ ResultTable bench_table(const ops::Family& family, std::span<const BenchResult> 
                      {"spaced_speedup", 3, "spaced"}},
                     after);
   for (const BenchResult& result : results) {
-    const blas::Comparison& comparison = result.comparison;
+    const bench::Comparison& comparison = result.comparison;
     const auto ours = [&](double value) { return comparison.fault.empty() ? Cell(value) : Cell(); };
     std::vector<Cell> cells;
     if (detailed) {
@@ -164,7 +164,7 @@ ResultTable bench_summary(std::span<const BenchResult> results) {
                    in_bursts(first_pick, spaced), in_bursts(best_pick, spaced), worst});
   };
   const auto is_long = [](const BenchResult& result) {
-    return peer_time(result, first_pick, back_to_back) > blas::long_problem_us;
+    return peer_time(result, first_pick, back_to_back) > bench::long_problem_us;
   };
   add("all, geometric mean", back_to_back, [](const BenchResult&) { return true; });
   add("m up to 256", back_to_back, [](const BenchResult& result) {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "blas/benchmark.hpp"
+#include "bench/benchmark.hpp"
 #include "ops/selector.hpp"
 #include "report/table.hpp"
 
@@ -32,7 +32,7 @@ ResultTable picks_table(const ops::Family& family, std::span<const ops::Selectio
 struct BenchResult {
   ops::Task task;
   ops::Rated pick;
-  blas::Comparison comparison;
+  bench::Comparison comparison;
 };
 
 ResultTable bench_table(const ops::Family& family, std::span<const BenchResult> results,

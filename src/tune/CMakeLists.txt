@@ -1,1 +1,1 @@
-tilewise_layer(tune USES tilewise_blas Eigen3::Eigen)
+tilewise_layer(tune USES tilewise_bench Eigen3::Eigen)

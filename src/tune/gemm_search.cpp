@@ -2,9 +2,9 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "blas/benchmark.hpp"
-#include "blas/catalog.hpp"
-#include "blas/probe.hpp"
+#include "bench/benchmark.hpp"
+#include "jit/catalog.hpp"
+#include "jit/probe.hpp"
 #include "measure/sampling.hpp"
 #include "measure/worker.hpp"
 #include "ops/gemm/choice.hpp"
@@ -70,8 +70,8 @@ class GemmRunner : public Runner {
 
   /// The binary reaches the measuring process through the cache.
   Build build(const Trial& trial) override {
-    blas::compile_config(workload_, config_from(trial.configuration),
-                         {.compute_capability = cuda::compute_capability(ordinal_)});
+    jit::compile_config(workload_, config_from(trial.configuration),
+                        {.compute_capability = cuda::compute_capability(ordinal_)});
     return {};
   }
 
@@ -79,26 +79,26 @@ class GemmRunner : public Runner {
     cuda::use_device(ordinal_);
     rig_ = std::make_unique<Rig>();
     const Problem& problem = workload_.problem;
-    rig_->sets = rig_->testbed.lay_out(problem, blas::operand_sets(problem),
+    rig_->sets = rig_->testbed.lay_out(problem, bench::operand_sets(problem),
                                        {.group_alignment = workload_.constraints.group_alignment});
   }
 
   Measurement run(const Trial& trial, const Build& /*build*/) override try {
     const std::vector<Operands>& sets = rig_->sets;
     const Config config = config_from(trial.configuration);
-    blas::Gpu& gpu = blas::Gpu::current();
+    jit::Gpu& gpu = jit::Gpu::current();
     // The space may have been made for another card, which holds other clusters.
     if (const char* reason = gemm::native::objection(workload_, config, gpu.device())) {
       return Measurement::failure(Status::invalid, reason);
     }
-    const blas::Launcher launcher = gpu.prepare(workload_, config);
+    const jit::Launcher launcher = gpu.prepare(workload_, config);
     const auto launch = [&](cuda::StreamHandle stream, int index) {
-      launcher(blas::make_call(workload_.problem, sets[index % sets.size()], workload_.constraints),
+      launcher(jit::make_call(workload_.problem, sets[index % sets.size()], workload_.constraints),
                stream);
     };
     trial.start_launch();
     const cuda::StreamHandle stream = rig_->timer.stream().get();
-    const blas::Verdict verdict =
+    const bench::Verdict verdict =
         rig_->testbed.check(workload_.problem, sets[0], stream, [&] { launch(stream, 0); }, 0x1p24);
     if (!verdict.fault.empty()) return Measurement::failure(Status::wrong_answer, verdict.fault);
 
@@ -118,7 +118,7 @@ class GemmRunner : public Runner {
 
  private:
   struct Rig {
-    blas::Testbed testbed;
+    bench::Testbed testbed;
     measure::GpuTimer timer;
     std::vector<Operands> sets;
   };
@@ -163,7 +163,7 @@ DeviceDescription description_of(const std::string& product) {
   for (int ordinal = 0; cuda::has_gpu() && ordinal < cuda::device_count(); ++ordinal) {
     if (cuda::device_name(ordinal) != product) continue;
     cuda::use_device(ordinal);
-    return blas::probe_device();
+    return jit::probe_device();
   }
   reject("there is no description of {}; run the command on a machine that has one",
          in_quotes(product));
@@ -178,7 +178,7 @@ SearchOutcome search_gemm(const gemm::Workload& workload, std::optional<int> ord
   const bool is_this_card = !options.crew.ray && !options.shard;
   if (is_this_card) cuda::use_device(ordinal.value_or(0));
   const DeviceDescription device =
-      is_this_card ? blas::probe_device() : description_of(crew.experiment().device);
+      is_this_card ? jit::probe_device() : description_of(crew.experiment().device);
   const Space space = gemm_space(workload, device);
   for (std::uint64_t i = 0; i < space.size(); ++i) options.ranking.push_back(space.at(i));
   const bool by_time = options.objectives.front() == Objective{};

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "blas/cutlass_kernels.hpp"
-#include "blas/testbed.hpp"
 #include "cuda/stream.hpp"
+#include "jit/cutlass_kernels.hpp"
+#include "bench/testbed.hpp"
 #include "ops/gemm/cutlass/model.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/tables.hpp"
@@ -13,8 +13,8 @@
 namespace tilewise::test {
 namespace {
 
-using blas::CutlassKernel;
-using blas::CutlassToolchain;
+using jit::CutlassKernel;
+using jit::CutlassToolchain;
 
 /// Between them, they take every branch of the emitter.
 std::vector<CutlassKernel> branch_kernels() {
@@ -37,12 +37,12 @@ std::vector<CutlassKernel> branch_kernels() {
 /// With an nvcc that copies its source, counts its runs, and refuses TF32.
 class CutlassCache : public testing::Test {
  protected:
-  blas::CutlassCompiler compiler(int patch = 5) const {
+  jit::CutlassCompiler compiler(int patch = 5) const {
     folder.write("cutlass/include/cutlass/version.h",
                  fmt::format("#define CUTLASS_MAJOR 4\n#define CUTLASS_MINOR 3\n"
                              "#define CUTLASS_PATCH {}\n",
                              patch));
-    return blas::CutlassCompiler(CutlassToolchain::find(folder / "cutlass"), folder / "cache");
+    return jit::CutlassCompiler(CutlassToolchain::find(folder / "cutlass"), folder / "cache");
   }
   std::size_t runs() const { return read_bytes(folder / "nvcc.runs").size(); }
 
@@ -110,21 +110,21 @@ TEST(GpuCutlass, EveryBranchOfTheEmitterIsRight) {
   SKIP_WITHOUT_HOPPER();
   SKIP_WITHOUT_CUTLASS();
   const std::vector<CutlassKernel> kernels = branch_kernels();
-  const blas::CutlassCompiler compiler;
+  const jit::CutlassCompiler compiler;
   ASSERT_THAT(compiler.compile(kernels), testing::Each(""));
-  blas::Testbed testbed;
+  bench::Testbed testbed;
   const cuda::Stream stream;
   for (const CutlassKernel& kernel : kernels) {
     const Problem& problem = kernel.problem;
     Operands operands = testbed.lay_out(problem).front();
     operands.alpha = 0.5;
-    const blas::Call call = blas::make_call(problem, operands);
-    const blas::CutlassLauncher launcher = compiler.prepare(call.workload, kernel.candidate);
+    const jit::Call call = jit::make_call(problem, operands);
+    const jit::CutlassLauncher launcher = compiler.prepare(call.workload, kernel.candidate);
     const auto run = [&] { launcher(call, stream.get()); };
     EXPECT_EQ(testbed.check(problem, operands, stream.get(), run).fault, "")
         << gemm::describe(problem);
     operands.ldd += 8;
-    EXPECT_REJECTED(launcher(blas::make_call(problem, operands), stream.get()), "without padding");
+    EXPECT_REJECTED(launcher(jit::make_call(problem, operands), stream.get()), "without padding");
   }
 }
 

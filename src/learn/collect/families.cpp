@@ -1,9 +1,9 @@
 #include "learn/collect/families.hpp"
 
 #include "base/hash.hpp"
-#include "blas/catalog.hpp"
-#include "blas/cutlass_kernels.hpp"
-#include "blas/gpu.hpp"
+#include "jit/catalog.hpp"
+#include "jit/cutlass_kernels.hpp"
+#include "jit/gpu.hpp"
 #include "measure/worker.hpp"
 #include "ops/gemm/cutlass/model.hpp"
 #include "ops/gemm/sm90/source.hpp"
@@ -22,15 +22,15 @@ class NativeLoader final : public KernelLoader {
 
   std::string compile(std::span<const Job> jobs, int compute_capability,
                       const std::atomic<bool>* /*cancel*/) const override try {
-    blas::keep_config(gemm::workload_of(jobs.front().task), gemm::config_of(jobs.front().kernel),
-                      {.compute_capability = compute_capability});
+    jit::keep_config(gemm::workload_of(jobs.front().task), gemm::config_of(jobs.front().kernel),
+                     {.compute_capability = compute_capability});
     return "";
   } catch (const cuda::CompileError& error) {
     return error.what();
   }
 
   Launcher load(const Job& job) const override {
-    return blas::Gpu::current().prepare(gemm::workload_of(job.task), gemm::config_of(job.kernel));
+    return jit::Gpu::current().prepare(gemm::workload_of(job.task), gemm::config_of(job.kernel));
   }
 };
 
@@ -41,7 +41,7 @@ class CutlassLoader final : public KernelLoader {
 
   std::string compile(std::span<const Job> jobs, int /*compute_capability*/,
                       const std::atomic<bool>* cancel) const override {
-    std::vector<blas::CutlassKernel> all;
+    std::vector<jit::CutlassKernel> all;
     for (const Job& job : jobs)
       all.push_back({gemm::problem_of(job.task), gemm::cutlass::candidate_of(job.kernel)});
     return compiler_.compile(all, {.threads = 1, .cancel = cancel}).front();
@@ -52,7 +52,7 @@ class CutlassLoader final : public KernelLoader {
   }
 
  private:
-  blas::CutlassCompiler compiler_;
+  jit::CutlassCompiler compiler_;
 };
 
 std::vector<std::string> triton_worker() {
@@ -68,7 +68,7 @@ std::unique_ptr<KernelLoader> make_loader() {
 
 const CollectedFamily& collected(const Family& family) {
   static constexpr CollectedFamily native{.loader = make_loader<NativeLoader>};
-  static constexpr CollectedFamily cutlass{.most_compilers = blas::affordable_compilers,
+  static constexpr CollectedFamily cutlass{.most_compilers = jit::affordable_compilers,
                                            .loader = make_loader<CutlassLoader>};
   static constexpr CollectedFamily triton{.worker_command = triton_worker};
   if (family.facts.name == "triton") return triton;

@@ -4,8 +4,8 @@
 
 #include <functional>
 
-#include "blas/call.hpp"
 #include "cuda/driver.hpp"
+#include "jit/call.hpp"
 #include "learn/timings.hpp"
 #include "space/random.hpp"
 
@@ -18,7 +18,7 @@ class KernelLoader {
     Task task;
     Kernel kernel;
   };
-  using Launcher = std::function<void(const blas::Call&, cuda::StreamHandle)>;
+  using Launcher = std::function<void(const jit::Call&, cuda::StreamHandle)>;
 
   virtual ~KernelLoader() = default;
 

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "blas/gpu.hpp"
-#include "blas/support_kernels.hpp"
-#include "blas/testbed.hpp"
+#include "bench/support_kernels.hpp"
+#include "bench/testbed.hpp"
 #include "cuda/compile_cache.hpp"
 #include "gemm/spec.cuh"
+#include "jit/gpu.hpp"
 #include "learn/collect/families.hpp"
 #include "learn/stored_timings.hpp"
 #include "measure/gpu_timer.hpp"
@@ -103,7 +103,7 @@ class TimingRunner final : public Runner {
     }
     // The plan may have been made for another card, which holds other clusters.
     if (const char* reason =
-            family_.objection(job.task, job.kernel, blas::Gpu::current().device())) {
+            family_.objection(job.task, job.kernel, jit::Gpu::current().device())) {
       loaded_.erase(family_.binary(job.task, job.kernel));
       return Measurement::failure(Status::invalid, reason);
     }
@@ -118,7 +118,7 @@ class TimingRunner final : public Runner {
 
  private:
   struct Rig {
-    blas::Testbed testbed;
+    bench::Testbed testbed;
     measure::GpuTimer timer;
   };
 
@@ -138,7 +138,7 @@ class TimingRunner final : public Runner {
       rig_->testbed = {};  // its pools would go on asking for that much
       throw;
     }
-    for (const Operands& set : operands_) calls_.push_back(blas::make_call(workload.problem, set));
+    for (const Operands& set : operands_) calls_.push_back(jit::make_call(workload.problem, set));
   }
 
   Measurement measure(const KernelLoader::Launcher& launcher, bool checks) {
@@ -147,7 +147,7 @@ class TimingRunner final : public Runner {
     };
     if (checks) {
       const cuda::StreamHandle stream = rig_->timer.stream().get();
-      const blas::Verdict verdict = rig_->testbed.check(
+      const bench::Verdict verdict = rig_->testbed.check(
           workload_.problem, operands_[0], stream, [&] { launch(stream, 0); }, check_budget);
       if (!verdict.fault.empty()) return Measurement::failure(Status::wrong_answer, verdict.fault);
     }
@@ -182,7 +182,7 @@ class TimingRunner final : public Runner {
   int launches_ = 1;
   double best_us_ = HUGE_VAL;
   std::vector<Operands> operands_;
-  std::vector<blas::Call> calls_;
+  std::vector<jit::Call> calls_;
 };
 
 }  // namespace
@@ -209,7 +209,7 @@ std::map<std::string, RunnerFactory> timing_worker_kinds() {
 void compile_timing_support(const DeviceDescription& device) {
   const int capability = device.compute_capability;
   const std::string architecture = fmt::format("sm_{}{}", capability, capability >= 90 ? "a" : "");
-  cuda::compile_cache().keep(blas::support_request("check", architecture));
+  cuda::compile_cache().keep(bench::support_request("check", architecture));
   cuda::compile_cache().keep(measure::timer_kernels_request(architecture));
 }
 

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/sm90/funnel.hpp"
 #include "ops/gemm/sm90/source.hpp"

@@ -1,0 +1,1 @@
+tilewise_layer(api USES tilewise_jit)

@@ -1,0 +1,26 @@
+#include "jit/precompile.hpp"
+
+#include "jit/device_state.hpp"
+
+namespace tilewise {
+
+std::size_t precompile(std::span<const Problem> problems, const Device& device,
+                       const Constraints& constraints) {
+  jit::CompileBatch batch(device.state().description);
+  for (const Problem& problem : problems) {
+    batch.add(gemm::Workload::packed(problem, constraints),
+              select(problem, device, constraints).config);
+  }
+  batch.compile();
+  return batch.size();
+}
+
+std::size_t precompile_range(std::span<const Problem> problems, std::int64_t low, std::int64_t high,
+                             const Device& device, const Constraints& constraints) {
+  jit::CompileBatch batch(device.state().description);
+  for (const Problem& problem : problems) batch.add_range(problem, constraints, low, high);
+  batch.compile();
+  return batch.size();
+}
+
+}  // namespace tilewise

@@ -1,0 +1,1 @@
+tilewise_layer(jit USES tilewise_ops)

@@ -1,0 +1,165 @@
+#include "jit/call.hpp"
+
+#include "base/error.hpp"
+#include "base/math.hpp"
+#include "gemm/spec.cuh"
+#include "ops/gemm/names.hpp"
+
+namespace tilewise::jit {
+namespace {
+
+/// TMA's limit on strides is 2^40 bytes.
+constexpr std::int64_t max_stride = std::int64_t{1} << 38;
+
+/// An operand as it lies in memory: `lines` lines of `length` adjacent elements, `count` times.
+struct Extents {
+  std::int64_t length;
+  std::int64_t lines;
+  std::int64_t count;
+  int element_bytes;
+};
+
+std::uintptr_t address_of(const void* data) { return reinterpret_cast<std::uintptr_t>(data); }
+
+void check_stride(char matrix, const char* what, std::int64_t stride) {
+  if (stride < 0 || stride >= max_stride) {
+    reject("{}'s {} is {}; expected 0 to 2^38 - 1", matrix, what, stride);
+  }
+}
+
+void check_pointer(std::string_view name, const void* data, int element_bytes) {
+  if (data == nullptr) reject("{} is null, but the problem uses it", name);
+  if (address_of(data) % element_bytes != 0) {
+    reject("{} is at {}, which is not a multiple of its elements' {} bytes", name, data,
+           element_bytes);
+  }
+}
+
+kernel::Matrix make_matrix(char name, const void* data, std::int64_t ld,
+                           std::optional<std::int64_t> batch_stride, Extents extents) {
+  if (extents.length == 0) return {};
+  if (extents.lines != 0) check_pointer({&name, 1}, data, extents.element_bytes);
+  check_stride(name, "leading dimension", ld);
+  if (ld != 0 && ld < extents.length) {
+    reject("{}'s leading dimension is {}; expected at least {}, or 0 for a packed matrix", name, ld,
+           extents.length);
+  }
+  kernel::Matrix matrix{const_cast<void*>(data), ld != 0 ? ld : extents.length, 0};
+  if (extents.count > 1) {
+    if (!batch_stride && extents.lines > max_stride / matrix.stride) {
+      reject("{}'s matrices would be more than 2^38 elements apart", name);
+    }
+    matrix.batch_stride = batch_stride ? *batch_stride : matrix.stride * extents.lines;
+    check_stride(name, "batch stride", matrix.batch_stride);
+  }
+  return matrix;
+}
+
+bool starts_aligned(const kernel::Matrix& matrix, Extents extents) {
+  const std::int64_t strides = (extents.lines > 1 ? matrix.stride : 0) | matrix.batch_stride;
+  return (address_of(matrix.data) | strides * extents.element_bytes) % gemm::row_alignment == 0;
+}
+
+kernel::Scales make_scales(const Problem& problem, const Scales& scales, bool of_b) {
+  const char* name = of_b ? "b_scales" : "a_scales";
+  if (problem.scaling == Scaling::none) {
+    if (scales.data != nullptr) reject("{} is given, but the problem's scaling is none", name);
+    return {};
+  }
+  const auto [rows, columns] = scale_shape(problem, of_b);
+  if (scales.rows != rows || scales.columns != columns) {
+    reject("{} is {} x {}; expected {} x {} for {} scaling of {}", name, scales.rows,
+           scales.columns, rows, columns, gemm::name_of(problem.scaling), gemm::size_text(problem));
+  }
+  if (problem.k != 0) check_pointer(name, scales.data, sizeof(float));
+  const kernel::Scales strided{scales.data, scales.row_stride.value_or(columns),
+                               scales.column_stride, scales.batch_stride.value_or(rows * columns)};
+  for (const std::int64_t stride : {strided.stride, strided.k_stride, strided.batch_stride}) {
+    check_stride(of_b ? 'B' : 'A', "scales' stride", stride);
+  }
+  return strided;
+}
+
+void add_inputs(const Problem& problem, const Operands& operands, Call& call) {
+  const int bytes = kernel::size_of(problem.dtype);
+  const std::int64_t batches = gemm::row_batches(problem);
+  const Extents a = problem.a_layout == Layout::row ? Extents{problem.k, problem.m, batches, bytes}
+                                                    : Extents{problem.m, problem.k, batches, bytes};
+  const Extents b = problem.b_layout == Layout::col
+                        ? Extents{problem.k, problem.n, problem.batch, bytes}
+                        : Extents{problem.n, problem.k, problem.batch, bytes};
+  kernel::PortableParams& params = call.params;
+  params.a = make_matrix('A', operands.a, operands.lda, operands.a_batch_stride, a);
+  params.b = make_matrix('B', operands.b, operands.ldb, operands.b_batch_stride, b);
+  params.a_scales = make_scales(problem, operands.a_scales, false);
+  params.b_scales = make_scales(problem, operands.b_scales, true);
+  call.workload.aligned_a = starts_aligned(params.a, a);
+  call.workload.aligned_b = starts_aligned(params.b, b);
+}
+
+void add_outputs(const Problem& problem, const Operands& operands, Call& call) {
+  const int bytes = kernel::size_of(gemm::output_type(problem));
+  const Extents d{gemm::output_n(problem), problem.m, gemm::row_batches(problem), bytes};
+  kernel::PortableParams& params = call.params;
+  params.d = make_matrix('D', operands.d, operands.ldd, operands.d_batch_stride, d);
+  if (d.count > 1 && params.d.batch_stride < d.length) {
+    reject("D's batch stride is {}, so its matrices would overlap", params.d.batch_stride);
+  }
+  if (operands.beta != 0) {
+    params.c = make_matrix('C', operands.c, operands.ldc, operands.c_batch_stride, d);
+  }
+  if (problem.epilogue.bias) {
+    check_pointer("the bias", operands.bias, bytes);
+    check_stride('D', "bias batch stride", operands.bias_batch_stride);
+    params.bias = {const_cast<void*>(operands.bias), 0, operands.bias_batch_stride};
+  } else if (operands.bias != nullptr) {
+    reject("a bias is given, but the problem's epilogue has none; set epilogue.bias");
+  }
+  call.workload.aligned_output = d.length * bytes % gemm::row_alignment == 0 &&
+                                 starts_aligned(params.d, d) && starts_aligned(params.c, d) &&
+                                 starts_aligned(params.bias, d);
+}
+
+}  // namespace
+
+std::pair<std::int64_t, std::int64_t> scale_shape(const Problem& problem, bool of_b) {
+  if (problem.scaling == Scaling::row) return {of_b ? problem.n : problem.m, 1};
+  if (problem.scaling != Scaling::block) return {1, 1};
+  return {of_b ? ceil_div(problem.n, kernel::scale_block) : problem.m,
+          ceil_div(problem.k, kernel::scale_block)};
+}
+
+Call make_call(const Problem& given, const Operands& given_operands,
+               const Constraints& constraints) {
+  gemm::validate(given, constraints);
+  Operands operands = given_operands;
+  const Problem problem = gemm::with_vectors_along_k(given, operands.lda, operands.ldb);
+  if (problem.a_layout != given.a_layout) operands.lda = 0;
+  if (problem.b_layout != given.b_layout) operands.ldb = 0;
+  Call call{.workload = {problem, constraints},
+            .params = {},
+            .constant_b = operands.constant_b,
+            .workspace = operands.workspace,
+            .workspace_bytes = operands.workspace != nullptr ? operands.workspace_bytes : 0};
+  call.workload.problem.epilogue.residual = operands.beta != 0;
+  if (gemm::is_empty(problem)) return call;
+
+  kernel::PortableParams& params = call.params;
+  params.m = static_cast<kernel::u32>(problem.m);
+  params.n = static_cast<kernel::u32>(gemm::output_n(problem));
+  params.k = static_cast<kernel::u32>(problem.k);
+  params.alpha = operands.alpha;
+  params.beta = operands.beta;
+  params.groups = static_cast<kernel::u32>(problem.batch);
+  params.group_rows = operands.group_rows;
+  if (problem.grouping != Grouping::none) {
+    check_pointer("group_rows", operands.group_rows, sizeof(std::int32_t));
+  } else if (operands.group_rows != nullptr) {
+    reject("group_rows is given, but the problem's grouping is none");
+  }
+  add_inputs(problem, operands, call);
+  add_outputs(problem, operands, call);
+  return call;
+}
+
+}  // namespace tilewise::jit

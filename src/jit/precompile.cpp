@@ -1,0 +1,38 @@
+#include "jit/precompile.hpp"
+
+#include <optional>
+
+#include "base/parallel.hpp"
+#include "base/progress.hpp"
+#include "jit/catalog.hpp"
+#include "ops/gemm/sm90/cover.hpp"
+#include "ops/gemm/sm90/source.hpp"
+
+namespace tilewise::jit {
+
+void CompileBatch::add(const gemm::Workload& workload, const Config& config) {
+  if (gemm::is_empty(workload.problem)) return;
+  if (names_.insert(gemm::native::kernel_name(gemm::native::binary_of(workload, config))).second) {
+    jobs_.emplace_back(workload, config);
+  }
+}
+
+CompileBatch::Range CompileBatch::add_range(const Problem& problem, const Constraints& constraints,
+                                            std::int64_t low, std::int64_t high) {
+  const selection::Cover cover = selection::cover_range(problem, constraints, device_, low, high);
+  for (const auto& [workload, config] : cover.kernels) add(workload, config);
+  return {cover.kernels.size(), cover.mean_loss, cover.worst_loss};
+}
+
+void CompileBatch::compile(int threads, bool show_progress, const std::atomic<bool>* cancel) const {
+  std::optional<Progress> progress;
+  if (show_progress) progress.emplace("compiling", std::ssize(jobs_));
+  const auto compile_one = [&](std::size_t i) {
+    if (cancel != nullptr && *cancel) return;
+    keep_config(jobs_[i].first, jobs_[i].second, device_);
+    if (progress) progress->advance();
+  };
+  parallel_for(jobs_.size(), compile_one, threads);
+}
+
+}  // namespace tilewise::jit
