@@ -148,7 +148,7 @@ def _element_type(array: Any) -> dict[str, Any]:
 def _saved(array: Any, path: Path) -> dict[str, Any]:
     """Writes the elements in row-major order."""
     if hasattr(array, "data_ptr"):
-        host = array.detach().cpu().resolve_conj().contiguous()
+        host = array.detach().cpu().resolve_conj().resolve_neg().contiguous()
         path.write_bytes((ctypes.c_char * host.nbytes).from_address(host.data_ptr()))
     else:
         path.write_bytes(array.tobytes())

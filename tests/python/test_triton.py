@@ -55,7 +55,8 @@ def arguments(m, n, k):
 
 
 def picker(configs, kernel=None, **options):
-    return tilewise.triton.autotune(configs, ["M", "N", "K"], **options)(kernel or Kernel())
+    kernel = kernel or Kernel()
+    return tilewise.triton.autotune(configs, kernel.arg_names[-3:], **options)(kernel)
 
 
 def test_the_kernels_pass_in_tritons_interpreter():

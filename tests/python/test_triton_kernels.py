@@ -10,6 +10,10 @@ import pytest
 torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
 
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.flop_counter import FlopCounterMode
+
 import tilewise.triton
 from tilewise.triton import _family, _matmul
 
@@ -94,6 +98,23 @@ def test_gradients_are_torchs():
     theirs = torch.autograd.grad(a.double() @ b.double(), (a, b), slope.double())
     for one, other in zip(ours, theirs, strict=True):
         assert_near(one, other.double(), 2e-3)
+
+
+def test_a_negated_view_keeps_its_sign():
+    assert_product(random(8, 16)._neg_view(), random(16, 8))
+
+
+def test_tangents_tracers_and_modes_see_the_product():
+    a, b, tangent = random(8, 16), random(16, 8), random(8, 16)
+    expected = tangent.double() @ b.double()
+    with forward_ad.dual_level():
+        result = tilewise.triton.matmul(forward_ad.make_dual(a, tangent), b)
+        assert_near(forward_ad.unpack_dual(result).tangent, expected)
+    traced = make_fx(tilewise.triton.matmul, pre_dispatch=True)(a, b)
+    assert_near(traced(tangent, b), expected)
+    with FlopCounterMode(display=False) as counter:
+        tilewise.triton.matmul(a, b)
+    assert counter.get_total_flops() == 2 * 8 * 8 * 16
 
 
 def forced(a, b, split_k, stream_k):

@@ -154,13 +154,15 @@ def test_tunes_a_kernel_on_arrays(language, library, tmp_path):
     arrays = pytest.importorskip(library)
     x = arrays.arange(200, dtype=arrays.float32)[::2]
     x = x.cuda() if language == "CUDA" else x
+    # A negated view's memory holds the values with the other sign.
+    expected = (x * -2.5)._neg_view() if library == "torch" else x * 2.5
     kernel = tilewise.Kernel(
         SOURCES[language],
         "scale",
         [arrays.zeros_like(x), x, 2.5, numpy.int64(100)],
         block="BLOCK",
         grid="ceil(100 / BLOCK)",
-        expected={0: x * 2.5},
+        expected={0: expected},
         language=language,
     )
     options = {"store": tmp_path / "results.db", "retime_rounds": 0}

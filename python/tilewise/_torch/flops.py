@@ -1,6 +1,5 @@
 """What PyTorch's FlopCounterMode counts for each operator."""
 
-import math
 import sys
 from typing import Any
 
@@ -9,25 +8,18 @@ from torch import Tensor
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 
-def _product(a: Tensor, *_: Any, out_val: Tensor) -> int:
-    return 2 * math.prod(out_val.shape) * int(a.shape[-1])
-
-
-def _linear(x: Tensor, weight: Tensor, *_: Any, out_val: Tensor) -> int:
-    return 2 * math.prod(x.shape) * int(weight.shape[0])
-
-
-def _deep_gemm(d: Tensor, a: Tensor, *_: Any, out_val: None) -> int:
-    return 2 * math.prod(a.shape) * int(d.shape[-1])
+def _by_depth(a: Tensor, *_: Any, out_val: Tensor) -> Any:
+    return 2 * out_val.numel() * a.shape[-1]
 
 
 _FORMULAS = {
-    "matmul": _product,
-    "scaled_matmul": _product,
-    "grouped_matmul": _product,
-    "linear": _linear,
-    "sum_by_group": lambda a, b, *_, out_val: 2 * math.prod(a.shape) * b.shape[1],
-    "deep_gemm": _deep_gemm,
+    "matmul": _by_depth,
+    "triton_matmul": _by_depth,
+    "scaled_matmul": _by_depth,
+    "grouped_matmul": _by_depth,
+    "linear": lambda x, weight, *_, out_val: 2 * x.numel() * weight.shape[0],
+    "sum_by_group": lambda a, b, *_, out_val: 2 * a.numel() * b.shape[1],
+    "deep_gemm": lambda d, a, *_, out_val: _by_depth(a, out_val=d),
 }
 
 

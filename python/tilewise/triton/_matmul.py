@@ -2,11 +2,15 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 import triton
 
+from tilewise._torch.derivatives import Gradients, register_derivatives
+from tilewise._torch.functions import is_unobserved
+from tilewise._torch.operators import define, ops
 from tilewise.triton._arrivals import Arrivals
 from tilewise.triton._build import Launch
 from tilewise.triton._family import launch_of, rank
@@ -33,8 +37,7 @@ def matmul(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         batch = torch.broadcast_shapes(rows.shape[:-2], columns.shape[:-2])
         left = rows.expand(*batch, m, k).reshape(math.prod(batch), m, k)
         right = columns.expand(*batch, k, n).reshape(math.prod(batch), k, n)
-    tracked = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
-    d = _Product.apply(left, right) if tracked else _product(left, right)
+    d = _product(left, right) if is_unobserved(a, b) else ops.triton_matmul(left, right)
     return d.view((*batch, *a.shape[-2:-1], *b.shape[1:][-1:]))
 
 
@@ -54,19 +57,6 @@ def _check(a: torch.Tensor, b: torch.Tensor) -> None:
         raise RuntimeError(f"shapes {tuple(a.shape)} and {tuple(b.shape)} cannot be multiplied")
 
 
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-        context.save_for_backward(a, b)
-        return _product(a, b)
-
-    @staticmethod
-    def backward(context: Any, slope: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        a, b = context.saved_tensors
-        for_a, for_b = context.needs_input_grad
-        return matmul(slope, b.mT) if for_a else None, matmul(a.mT, slope) if for_b else None
-
-
 class _Operand(NamedTuple):
     tensor: torch.Tensor
     along_k: bool
@@ -76,9 +66,9 @@ class _Operand(NamedTuple):
 
 
 def _operand(tensor: torch.Tensor) -> _Operand:
-    """Of a batch of matrices whose last axis is k. It is copied only if neither axis is packed."""
+    """Of matrices whose last axis is k. It is copied if negated, or if no axis is packed."""
     batch, lines, k = tensor.shape
-    if 1 not in tensor.stride()[1:]:
+    if tensor.is_neg() or 1 not in tensor.stride()[1:]:
         tensor = tensor.clone(memory_format=torch.contiguous_format)
     batch_stride, line_stride, k_stride = tensor.stride()
     along_k = k_stride == 1
@@ -128,3 +118,17 @@ def _product(a: torch.Tensor, b: torch.Tensor, launch: Launch | None = None) -> 
             **launch.binary.options(),
         )
     return d
+
+
+def _gradients(
+    needed: Sequence[bool], grad: torch.Tensor, a: torch.Tensor, b: torch.Tensor
+) -> Gradients:
+    return matmul(grad, b.mT) if needed[0] else None, matmul(a.mT, grad) if needed[1] else None
+
+
+define(
+    "triton_matmul(Tensor a, Tensor b) -> Tensor",
+    _product,
+    lambda a, b: a.new_empty((*a.shape[:2], b.shape[2])),
+)
+register_derivatives("triton_matmul", _gradients)
