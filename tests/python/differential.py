@@ -6,6 +6,7 @@ Operands hold small integers, so the sums are exact in any order. NaN lies aroun
 a guard value around the result.
 """
 
+import faulthandler
 import os
 import random
 import sys
@@ -28,7 +29,9 @@ DTYPES = {
     "f32": torch.float32,
 }
 GUARD = -7168.0
+LONGEST_CASE_SECONDS = 45
 MARGIN = 4096
+SPOILT = "spoilt the context"
 WORKSPACE_BYTES = 32 << 20
 
 
@@ -201,19 +204,20 @@ def outcome(path, number, device):
 
 
 def main(path, *numbers):
-    def report(number):
+    def end_of(number):
         try:
-            kind, details = outcome(path, int(number), "cuda")
+            return number, *outcome(path, int(number), "cuda")
         except torch.AcceleratorError as error:
-            kind, details = "spoilt the context", str(error)
-        with _one_at_a_time:
-            print(number, kind, details.partition("\n")[0], sep="\t", flush=True)
-            if kind == "spoilt the context":
-                os._exit(1)
+            return number, SPOILT, str(error)
 
     torch.zeros(1, device="cuda")
-    with ThreadPoolExecutor(1 if path == "vendor" else len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(report, numbers))
+    threads = 1 if path == "vendor" else min(len(os.sched_getaffinity(0)), 16)
+    faulthandler.dump_traceback_later(LONGEST_CASE_SECONDS, exit=True)
+    for number, kind, details in ThreadPoolExecutor(threads).map(end_of, numbers):
+        print(number, kind, details.partition("\n")[0], sep="\t", flush=True)
+        if kind == SPOILT:
+            os._exit(1)
+        faulthandler.dump_traceback_later(LONGEST_CASE_SECONDS, exit=True)
 
 
 if __name__ == "__main__":

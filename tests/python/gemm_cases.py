@@ -8,7 +8,6 @@ ELEMENT_BYTES = {"bf16": 2, "f16": 2, "e4m3": 1, "e5m2": 1, "tf32": 4, "f32": 4}
 SCALE_BLOCK = 128
 # A form costs compiles, so a path with kernels of its own has few, with many sizes each.
 FORM_COUNTS = {"native": 72, "portable": 72}
-CASE_COUNTS = {"native": 2160, "portable": 2160, "vendor": 5000}
 
 
 @dataclass(frozen=True)
@@ -158,7 +157,7 @@ def _random_form(rng, path):
         grouping=rng.choice(["contiguous", "masked"]) if rng.random() < rare else "none",
         group_alignment=rng.choice([128, 128, 64]),
         sms=rng.choice([3, 16]) if rng.random() < rare / 2 else 0,
-        unaligned="".join(name for name in may_be_unaligned if rng.random() < 0.25),
+        unaligned="".join(name for name in may_be_unaligned if rng.random() < max(rare, 0.15)),
     )
 
 

@@ -6,32 +6,38 @@ import sys
 from collections import Counter, defaultdict
 
 import pytest
-from gemm_cases import CASE_COUNTS, TRAPS, case_of
+from gemm_cases import TRAPS, case_of
 
 torch = pytest.importorskip("torch")
 
 import differential
 import emulator
 
-FINE = ("right", "empty", "refused")
+PATHS = list(differential.COMPILE_MODES)
+NOT_JUDGED = ("empty", "refused")
+JUDGED_CASES = 2000
+MOST_CASES = 15000
 MOST_PROCESSES = 4
 MOST_SHOWN = 12
 
 
 def outcomes_on_gpu(path):
     """A fault spoils its process's CUDA context, so another process takes the remaining cases."""
-    outcomes = {}
+    outcomes, judged = {}, 0
     for _ in range(MOST_PROCESSES):
-        remaining = [str(number) for number in range(CASE_COUNTS[path]) if number not in outcomes]
-        if not remaining:
-            break
-        command = [sys.executable, differential.__file__, path, *remaining]
-        worker = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
-        ended = [line.split("\t") for line in worker.stdout.splitlines()]
-        outcomes |= {int(number): (kind, details) for number, kind, details in ended}
-        if worker.returncode and (not ended or ended[-1][1] != "spoilt the context"):
-            unfinished = next((int(n) for n in remaining if int(n) not in outcomes), 0)
-            outcomes[unfinished] = f"ended with status {worker.returncode}", worker.stderr[-1500:]
+        numbers, kind = map(str, range(len(outcomes), MOST_CASES)), None
+        command = [sys.executable, differential.__file__, path, *numbers]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as worker:
+            for line in worker.stdout:
+                number, kind, details = line.rstrip("\n").split("\t")
+                outcomes[int(number)] = kind, details
+                judged += kind not in NOT_JUDGED
+                if judged == JUDGED_CASES:
+                    worker.kill()
+                    return outcomes
+        if kind != differential.SPOILT:
+            if worker.returncode:
+                outcomes[len(outcomes)] = "ended the process", f"status {worker.returncode}"
             break
     return outcomes
 
@@ -40,7 +46,7 @@ def account_of_failures(path, outcomes):
     """By kind: what the cases have in common, and the smallest of them."""
     by_kind = defaultdict(dict)
     for number, (kind, _) in outcomes.items():
-        if kind not in FINE:
+        if kind not in ("right", *NOT_JUDGED):
             by_kind[kind][number] = case_of(path, number)
     lines = []
     for kind, cases in by_kind.items():
@@ -59,18 +65,17 @@ def account_of_failures(path, outcomes):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("path", CASE_COUNTS)
+@pytest.mark.parametrize("path", PATHS)
 def test_every_case_is_exactly_right_or_refused(path):
     if path == "native" and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("the native kernels need a Hopper GPU")
     outcomes = outcomes_on_gpu(path)
     tally = Counter(kind for kind, _ in outcomes.values())
-    summary = f"{path}: {len(outcomes)} of {CASE_COUNTS[path]} cases ran: {dict(tally)}"
+    summary = f"{path}: {len(outcomes)} cases ran: {dict(tally)}"
     print(summary)
     if failures := account_of_failures(path, outcomes):
         pytest.fail(f"{summary}\n{failures}", pytrace=False)
-    assert len(outcomes) == CASE_COUNTS[path]
-    assert tally["right"] >= (1000 if path == "vendor" else 1900), summary
+    assert tally["right"] == JUDGED_CASES, summary
     right = [case_of(path, number) for number, (kind, _) in outcomes.items() if kind == "right"]
     assert {"bf16", "f16", "tf32"} <= {case.form.dtype for case in right}
 
@@ -80,7 +85,7 @@ def small_cases(path, count):
     return [number for number, case in numbered if max(case.m, case.n) <= 400]
 
 
-@pytest.mark.parametrize("path", CASE_COUNTS)
+@pytest.mark.parametrize("path", PATHS)
 def test_the_cases_are_valid_and_agree_with_the_emulator(emulated, path):
     outcomes = {n: differential.outcome(path, n, "cpu") for n in small_cases(path, 120)}
     assert not account_of_failures(path, outcomes)
