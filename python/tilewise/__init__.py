@@ -39,17 +39,11 @@ _NEED_TORCH = (
     "pad_groups",
     "scaled_matmul",
     "swap_linear",
+    "warm_up",
 )
 
 if TYPE_CHECKING:
-    from tilewise._torch import Linear as Linear
-    from tilewise._torch import configure as configure
-    from tilewise._torch import grouped_matmul as grouped_matmul
-    from tilewise._torch import linear as linear
-    from tilewise._torch import matmul as matmul
-    from tilewise._torch import pad_groups as pad_groups
-    from tilewise._torch import scaled_matmul as scaled_matmul
-    from tilewise._torch import swap_linear as swap_linear
+    from tilewise._torch import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:

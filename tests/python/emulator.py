@@ -45,6 +45,9 @@ def install(monkeypatch):
             runs.append(self.call)
             multiply(self.call, *addresses)
 
+        def warm_up(self, size, most):
+            runs.append(SimpleNamespace(**vars(self.call), warmed=(size, most)))
+
     monkeypatch.setattr(_core, "Gemm", Gemm)
     monkeypatch.setattr(launch, "_plans", {})
     monkeypatch.setattr(runtime, "DEVICE_TYPE", "cpu")

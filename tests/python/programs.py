@@ -74,6 +74,27 @@ def serve():
     return report
 
 
+def train_after_warm_up():
+    """For each compile mode, how many kernels are compiled after it, and which calls wait."""
+    layers = [torch.nn.Linear(*sizes) for sizes in ((256, 520), (520, 131))]
+    model = torch.nn.Sequential(*layers).to("cuda", torch.bfloat16)
+    x, grad, report = randn(40, 256), randn(40, 131), {}
+
+    def step(rows):
+        model(x[:rows].requires_grad_()).backward(grad[:rows])
+
+    calls = {f"{rows} rows": partial(step, rows) for rows in (1, 2, 7, 8, 9, 16, 17, 25, 33, 40)}
+    for call in [*calls.values()] * 2:  # PyTorch loads its own kernels, and keeps the memory.
+        call()
+    for mode in ("auto", "wait"):
+        tilewise.configure(compile=mode)
+        tilewise.warm_up(model, 40)
+        tilewise.swap_linear(model)
+        before = compiled_count()
+        report[mode] = {"waited": calls_that_wait(calls), "compiled": compiled_count() - before}
+    return report
+
+
 def multiply_in_a_green_context():
     a, b = randn(2048, 256), torch.ones(256, 2048, dtype=torch.bfloat16, device="cuda")
     out = tilewise.matmul(a, b)

@@ -7,6 +7,7 @@ torch = pytest.importorskip("torch")
 
 from tensors import E4M3, assert_close, dequantised, randn
 
+import tilewise
 import tilewise.deep_gemm as deep_gemm
 
 N, K = 272, 384
@@ -147,6 +148,16 @@ def test_settings_reach_the_selector(emulated):
     assert deep_gemm.get_mk_alignment_for_contiguous_layout() == 128
     assert deep_gemm.get_block_size_multiple_of() == (128, 32)
     assert deep_gemm.get_num_sms() == 100
+
+
+def test_setting_the_current_count_of_sms_keeps_the_package_s_limit(emulated):
+    previous = tilewise.configure(sms=100)
+    try:
+        deep_gemm.set_num_sms(deep_gemm.get_num_sms())
+        deep_gemm.bf16_gemm_nt(randn(8, 16), randn(8, 16), randn(8, 8))
+    finally:
+        tilewise.configure(**previous)
+    assert [run.sms for run in emulated] == [100]
 
 
 @pytest.mark.gpu

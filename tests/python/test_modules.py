@@ -114,3 +114,44 @@ def test_swapped_layers_run_under_fsdp_and_tensor_parallelism(device, tmp_path):
     finally:
         for rank in ranks:
             rank.kill()
+
+
+def kernel_needs(call, size):
+    """All that the choice of a kernel depends on, but for this size."""
+    names = {"m", "n", "k", "batch", "dtype", "out_dtype", "a_layout", "b_layout", "epilogue"}
+    lengths = {
+        "lda": call.k if call.a_layout == "row" else call.m,
+        "ldb": call.n if call.b_layout == "row" else call.k,
+    }
+    aligned = [(getattr(call, ld) or length) % 8 == 0 for ld, length in lengths.items()]
+    return [getattr(call, name) for name in sorted(names - {size})], aligned
+
+
+@pytest.mark.parametrize("width", [64, 61])
+def test_warm_up_covers_every_call_of_the_layers(emulated, width):
+    model = nn.Sequential(nn.Linear(32, width), nn.Linear(width, 24), nn.Linear(24, 16, bias=False))
+    model.bfloat16()[1].requires_grad_(False)
+    tilewise.warm_up(model, 40)
+    warmed = emulated[:]
+    assert {call.warmed for call in warmed} == {("m", 1), ("m", 40), ("k", 1), ("k", 40)}
+    tilewise.swap_linear(model)
+    for rows in ((), (2,), (7,), (3, 8), (40,)):
+        for loss in (torch.sum, torch.norm):
+            loss(model(randn(*rows, 32, requires_grad=True))).backward()
+    for call in emulated[len(warmed) :]:
+        assert any(
+            kernel_needs(call, size) == kernel_needs(ready, size) and getattr(call, size) <= most
+            for ready in warmed
+            for size, most in [ready.warmed]
+        ), call
+
+
+def test_warm_up_readies_only_what_can_run(emulated):
+    model = small_model(torch.float32).requires_grad_(False)
+    tilewise.warm_up(model, 1)
+    assert not emulated
+    with torch.autocast("cpu", torch.half):
+        tilewise.warm_up(model, 1)
+    assert sorted((call.n, call.dtype) for call in emulated) == [(16, torch.half), (64, torch.half)]
+    with pytest.raises(ValueError, match="max_tokens is 0"):
+        tilewise.warm_up(model, 0)

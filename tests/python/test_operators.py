@@ -1,7 +1,9 @@
 """The PyTorch functions under compilers, tracers and modes."""
 
+import ast
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +70,33 @@ def test_may_be_first_used_inside_a_compiled_function():
     )
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert "torch.ops.tilewise.matmul" in output
+
+
+def test_a_first_call_imports_none_of_pytorch_s_compilers():
+    """Each takes tenths of a second, which a first request would wait for."""
+    program = (
+        "import sys; sys.path.append(sys.argv[1])\n"
+        "import emulator, pytest, tensors, tilewise\n"
+        "emulator.install(pytest.MonkeyPatch())\n"
+        "model = tensors.small_model()\n"
+        "tilewise.warm_up(model, 4)\n"
+        "tilewise.swap_linear(model)\n"
+        "model(tensors.randn(4, 32)).sum().backward()\n"
+        "print({'sympy', 'torch._dynamo', 'triton'} & set(sys.modules))\n"
+    )
+    command = [sys.executable, "-c", program, Path(__file__).parent]
+    assert subprocess.check_output(command, text=True) == "set()\n"
+
+
+def test_traced_code_has_no_union_in_isinstance():
+    """PyTorch 2.6 can't compile one."""
+    package = Path(tilewise.__file__).parent
+    sources = [*package.glob("_torch/*.py"), *package.glob("deep_gemm/*.py")]
+    assert sources
+    for source in sources:
+        for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance":
+                assert not isinstance(node.args[1], ast.BinOp), f"{source}:{node.lineno}"
 
 
 def test_modes_transforms_and_tracers_see_the_operator(emulated):

@@ -114,7 +114,7 @@ def run_program(name, cache):
     """Runs a function of programs.py in a process of its own, and gives what it returns."""
     command = [sys.executable, Path(__file__).with_name("programs.py"), name]
     environment = os.environ | {"TILEWISE_CACHE_DIR": str(cache)}
-    ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=180)
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100)
     assert ended.returncode == 0, ended.stderr[-3000:]
     return json.loads(ended.stdout)
 
@@ -140,6 +140,11 @@ def test_common_forms_compile_nothing_and_others_a_handful(cold_and_warm):
 
 def test_a_first_launch_does_not_wait_for_the_gpu(cold_and_warm):
     assert [report["waited"] for report in cold_and_warm] == [[], []]
+
+
+def test_nothing_is_compiled_or_loaded_after_warm_up(tmp_path):
+    idle = {"waited": [], "compiled": 0}
+    assert run_program("train_after_warm_up", tmp_path) == {"auto": idle, "wait": idle}
 
 
 def test_a_call_in_a_green_context_keeps_its_stream_s_order(tmp_path):

@@ -10,11 +10,13 @@ operators    the registered operators
 functions    the public functions, which choose between a launch and an operator
 sharded      a linear layer's part in tensor parallelism
 modules      nn.Linear
+warming      readying its kernels ahead of time
 """
 
 from tilewise._torch.functions import grouped_matmul, linear, matmul, pad_groups, scaled_matmul
 from tilewise._torch.launch import configure
 from tilewise._torch.modules import Linear, swap_linear
+from tilewise._torch.warming import warm_up
 
 __all__ = [
     "Linear",
@@ -25,4 +27,5 @@ __all__ = [
     "pad_groups",
     "scaled_matmul",
     "swap_linear",
+    "warm_up",
 ]

@@ -27,8 +27,7 @@ class Form(NamedTuple):
     """All that is not a tensor."""
 
     name: str
-    # Whether the operand and its scales are given with their last two dimensions exchanged.
-    a_transposed: bool = False
+    # Whether b and its scales are given as (..., n, k).
     b_transposed: bool = False
     out_dtype: torch.dtype | None = None
     activation: str | None = None
@@ -137,7 +136,7 @@ def _normalised(form: Form, a: Tensor, b: Tensor, extras: Extras, dtype: torch.d
         _refuse(f"both operands need to be at least {least}D, but are {a.dim()}D and {b.dim()}D")
     if form.b_transposed and extras.group_rows is None and b.dim() != 2:
         _refuse(f"the weight is {_size(b.shape)}; expected a matrix")
-    left = a[None] if a.dim() == 1 else a.mT if form.a_transposed else a
+    left = a[None] if a.dim() == 1 else a
     right = b[None] if b.dim() == 1 else b if form.b_transposed else b.mT
     if left.shape[-1] != right.shape[-1]:
         _refuse(f"shapes cannot be multiplied ({_size(left.shape)} and {_size(right.mT.shape)})")
@@ -204,10 +203,7 @@ def _with_scales(call: Call) -> Call:
         _refuse(f"the scales are {given.a_scales.dtype} and {given.b_scales.dtype}, not float32")
     a_scales, b_scales = (
         scales.reshape(-1, 1) if scales.dim() < 2 else scales.mT if turn else scales
-        for scales, turn in (
-            (given.a_scales, form.a_transposed),
-            (given.b_scales, not form.b_transposed),
-        )
+        for scales, turn in ((given.a_scales, False), (given.b_scales, not form.b_transposed))
     )
     (m, k), n = call.a.shape[-2:], call.b.shape[-2]
     k_blocks, n_blocks = ((size + SCALE_BLOCK - 1) // SCALE_BLOCK for size in (k, n))
@@ -222,12 +218,11 @@ def _with_scales(call: Call) -> Call:
     if scaling is None or not (
         _expands(a_scales.shape[:-2], call.batch) and _expands(b_scales.shape[:-2], b_batch)
     ):
-        a_blocks = (k_blocks, m) if form.a_transposed else (m, k_blocks)
         b_blocks = (n_blocks, k_blocks) if form.b_transposed else (k_blocks, n_blocks)
         others = "" if form.block_scales_only else f", {m}x1 and 1x{n} for rows, or single values"
         _refuse(
             f"the scales are {_size(given.a_scales.shape)} and {_size(given.b_scales.shape)}; "
-            f"for each matrix, expected {_size(a_blocks)} and {_size(b_blocks)} for blocks{others}"
+            f"for each matrix, expected {m}x{k_blocks} and {_size(b_blocks)} for blocks{others}"
         )
     extras = given._replace(a_scales=a_scales, b_scales=b_scales)
     return call._replace(extras=extras, scaling=scaling)

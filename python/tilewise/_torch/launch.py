@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 
 
 _plans: dict[tuple[Any, ...], Plan] = {}
-_settings: dict[str, Any] = {
+settings: dict[str, Any] = {
     "batch_invariant": False,
     "sms": 0,
     "use_tuned": True,
@@ -56,11 +56,11 @@ def configure(
         use_tuned: Whether a winner saved by `tilewise tune --gemm` overrides the selector.
         compile: Which kernels may run, and what to do about one that is not compiled.
     """
-    global _settings, _plans
-    given = zip(_settings, (batch_invariant, sms, use_tuned, compile), strict=True)
-    changed = _settings | {name: value for name, value in given if value is not None}
+    global settings, _plans
+    given = zip(settings, (batch_invariant, sms, use_tuned, compile), strict=True)
+    changed = settings | {name: value for name, value in given if value is not None}
     _core.Gemm(**changed)  # Raises if one is bad.
-    previous, _settings, _plans = _settings, changed, {}
+    previous, settings, _plans = settings, changed, {}
     return dict(previous)
 
 
@@ -69,11 +69,11 @@ def make_plan(call: Call, result: Tensor, gpu: int | None) -> Plan:
     of_result = call.shape, result.stride(), call.dtype, call.a.dtype == torch.float32
     if gpu is None or result.numel() == 0:
         return Plan(None, None, *of_result)
-    settings = _settings
-    never_hands_over = settings["compile"] in ("auto", "wait") and runtime.is_hopper(gpu)
+    current = settings
+    never_hands_over = current["compile"] in ("auto", "wait") and runtime.is_hopper(gpu)
     workspace_bytes = 0 if never_hands_over else _CUBLASLT_WORKSPACE_BYTES
     arguments, copies = arrange(call, result)
-    arguments |= settings | dict(call.form.constraints)
+    arguments |= current | dict(call.form.constraints)
     gemm = _core.Gemm(**arguments, gpu=gpu, workspace_bytes=workspace_bytes)
     placed = tuple((_TENSORS.index(name), copy) for name, copy in copies.items())
     return Plan(gemm, gpu, *of_result, placed, workspace_bytes)

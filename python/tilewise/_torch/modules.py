@@ -11,7 +11,7 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from tilewise._torch import runtime
 from tilewise._torch.functions import linear
 
-_16_BIT_TYPES = (torch.bfloat16, torch.float16)
+SIXTEEN_BIT_TYPES = (torch.bfloat16, torch.float16)
 # Any other kind of tensor, such as a quantised one, knows only PyTorch's own operators.
 _DENSE_KINDS = (nn.Parameter, Tensor, FakeTensor, FunctionalTensor)
 
@@ -31,7 +31,7 @@ class Linear(nn.Linear):
             if _is_16_bit_on_gpu(weight):
                 is_constant = self.constant_weight and not self._fetches_weight()
                 return linear(input, weight, bias, constant_weight=is_constant)
-        elif _is_sharded(weight) and _is_16_bit_on_gpu(weight):
+        elif is_sharded(weight) and _is_16_bit_on_gpu(weight):
             from tilewise._torch.sharded import sharded_linear  # DTensor is slow to import.
 
             return sharded_linear(input, weight, bias)
@@ -46,12 +46,12 @@ def _is_dense(tensor: Tensor) -> bool:
     return type(tensor) in _DENSE_KINDS and tensor.layout == torch.strided and not tensor.is_nested
 
 
-def _is_sharded(tensor: Tensor) -> bool:
+def is_sharded(tensor: Tensor) -> bool:
     return type(tensor).__name__ == "DTensor" and _is_dense(tensor._local_tensor)
 
 
 def _is_16_bit_on_gpu(weight: Tensor) -> bool:
-    is_16_bit = weight.dtype in _16_BIT_TYPES or (
+    is_16_bit = weight.dtype in SIXTEEN_BIT_TYPES or (
         weight.dtype == torch.float32 and torch.is_autocast_enabled(runtime.DEVICE_TYPE)
     )
     # The device's type takes ten times as long to read as `is_cuda`.
@@ -68,7 +68,7 @@ def swap_linear(model: nn.Module, *, constant_weights: bool = False) -> int:
         constant_weights: Promises that nothing writes the weights while the model is queued or
             running, as in inference. After changing them, synchronise before the next call.
     """
-    layers = _swappable_layers(model)
+    layers = swappable_layers(model)
     for layer in layers:
         for name in _names_of_forward(layer):
             setattr(layer, name, MethodType(Linear.forward, layer))
@@ -80,12 +80,12 @@ def swap_linear(model: nn.Module, *, constant_weights: bool = False) -> int:
     return len(layers)
 
 
-def _swappable_layers(model: nn.Module) -> list[nn.Linear]:
+def swappable_layers(model: nn.Module) -> list[nn.Linear]:
     return [
         layer
         for layer in model.modules()
         if _swapped_class(type(layer))
-        and (_is_dense(layer.weight) or _is_sharded(layer.weight))
+        and (_is_dense(layer.weight) or is_sharded(layer.weight))
         and ("forward" not in vars(layer) or _names_of_forward(layer))
     ]
 

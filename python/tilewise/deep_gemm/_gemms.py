@@ -22,11 +22,9 @@ Recipe = Sequence[int] | None
 
 @lru_cache(maxsize=1024)
 def _form(name: str, dtype: torch.dtype, alpha: float, expected_m: int, constraints: Any) -> Form:
-    letters = name.partition("gemm_")[2]
     return Form(
         f"deep_gemm.{name}",
-        a_transposed=letters[0] == "t",
-        b_transposed=letters[1] == "t",
+        b_transposed=True,
         out_dtype=dtype,
         alpha=alpha,
         block_scales_only=True,
@@ -148,40 +146,16 @@ def bf16_gemm_nt(
     _gemm("bf16_gemm_nt", a, b, d, c=c, alpha=alpha)
 
 
-def bf16_gemm_nn(
-    a: Tensor,
-    b: Tensor,
-    d: Tensor,
-    c: Tensor | None = None,
-    compiled_dims: str = "nk",
-    alpha: float | None = None,
-) -> None:
-    """d = alpha · a @ b + c"""
-    _gemm("bf16_gemm_nn", a, b, d, c=c, alpha=alpha)
+def bf16_gemm_nn(a: Tensor, b: Tensor, *arguments: Any, **keywords: Any) -> None:
+    bf16_gemm_nt(a, b.mT, *arguments, **keywords)
 
 
-def bf16_gemm_tn(
-    a: Tensor,
-    b: Tensor,
-    d: Tensor,
-    c: Tensor | None = None,
-    compiled_dims: str = "mn",
-    alpha: float | None = None,
-) -> None:
-    """d = alpha · a.T @ b + c"""
-    _gemm("bf16_gemm_tn", a, b, d, c=c, alpha=alpha)
+def bf16_gemm_tn(a: Tensor, b: Tensor, *arguments: Any, **keywords: Any) -> None:
+    bf16_gemm_nt(a.mT, b.mT, *arguments, **keywords)
 
 
-def bf16_gemm_tt(
-    a: Tensor,
-    b: Tensor,
-    d: Tensor,
-    c: Tensor | None = None,
-    compiled_dims: str = "mn",
-    alpha: float | None = None,
-) -> None:
-    """d = alpha · a.T @ b.T + c"""
-    _gemm("bf16_gemm_tt", a, b, d, c=c, alpha=alpha)
+def bf16_gemm_tt(a: Tensor, b: Tensor, *arguments: Any, **keywords: Any) -> None:
+    bf16_gemm_nt(a.mT, b, *arguments, **keywords)
 
 
 def fp8_gemm_nt(

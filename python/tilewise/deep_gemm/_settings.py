@@ -7,6 +7,7 @@ import operator
 import torch
 
 from tilewise import _core
+from tilewise._torch import launch
 
 _DEFAULT_ALIGNMENT = 128
 _values = {"block_multiple_m": 1, "block_multiple_n": 1, "group_alignment": _DEFAULT_ALIGNMENT}
@@ -35,7 +36,7 @@ def set_num_sms(new_num_sms: int, /) -> None:
 
 
 def get_num_sms() -> int:
-    return _values.get("sms") or _sms_of_gpu()
+    return _values.get("sms") or launch.settings["sms"] or _sms_of_gpu()
 
 
 def set_block_size_multiple_of(new_value: int | tuple[int, int], /) -> None:
