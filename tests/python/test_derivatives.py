@@ -127,6 +127,11 @@ def test_tangents_in_a_compiled_function(emulated, monkeypatch, way, backend):
     assert_close(compiled()[0], way(torch.matmul, *given)[0], tolerance=0.03)
 
 
+def test_a_sparse_operand_is_refused_in_forward_mode_too(emulated):
+    with forward_ad.dual_level(), pytest.raises(RuntimeError, match="expected a dense tensor"):
+        tilewise.matmul(randn(4, 4).to_sparse(), randn(4, 4))
+
+
 def test_a_tangent_is_never_a_constant_weight(emulated):
     x, weight = randn(4, 16), randn(8, 16)
     func.jvp(lambda w: tilewise.linear(x, w, constant_weight=True), (weight,), (weight,))

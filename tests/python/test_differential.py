@@ -16,7 +16,7 @@ import emulator
 PATHS = list(differential.COMPILE_MODES)
 NOT_JUDGED = ("empty", "refused")
 JUDGED_CASES = 2000
-MOST_CASES = 15000
+MOST_CASES = 30000
 MOST_PROCESSES = 4
 MOST_SHOWN = 12
 

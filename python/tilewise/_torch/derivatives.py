@@ -93,8 +93,9 @@ def _is_differentiated(arguments: Sequence[Any]) -> bool:
         return True
     if not _uses_forward_mode:
         return False
+    dense = [x for x in arguments if _is_float(x) and x.layout == torch.strided]
     with torch._C._DisableTorchDispatch():
-        return any(torch._unpack_dual(x, 0)[1] is not None for x in arguments if _is_float(x))
+        return any(torch._unpack_dual(x, 0)[1] is not None for x in dense)
 
 
 def _is_float(argument: object) -> bool:
