@@ -40,7 +40,7 @@ def split_unevenly_and_scatter(model, mesh):
     parallelize_module(model, mesh, styles)
 
 
-def check(parallelise, swaps_first, mesh):
+def check(parallelise, swaps_first, mesh, runs):
     torch.manual_seed(0)
     stock = nn.Sequential(nn.Linear(32, 48), nn.GELU(), nn.Linear(48, 23))
     stock.to(mesh.device_type, torch.bfloat16)
@@ -55,8 +55,12 @@ def check(parallelise, swaps_first, mesh):
     expected = stock(x)
     expected.square().sum().backward()
     expected_grad, x.grad = x.grad, None
+    runs.clear()
+    tilewise.warm_up(model, 12)
+    warmed = {(run.n, run.k, run.epilogue) for run in runs}
     with FlopCounterMode(display=False) as counter:
         result = model(x)
+    assert {(run.n, run.k, run.epilogue) for run in runs} == warmed
     assert set(counter.get_flop_counts()["Global"]) == {torch.ops.tilewise.linear}
     assert_close(result, expected, tolerance=0.03)
     result.square().sum().backward()
@@ -69,9 +73,8 @@ def check(parallelise, swaps_first, mesh):
 def main(device, store, rank, ranks):
     # The ranks talk within this machine alone.
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
-    if device == "cpu":
-        emulator.install(pytest.MonkeyPatch())
-    else:
+    runs = emulator.install(pytest.MonkeyPatch()) if device == "cpu" else []
+    if device == "cuda":
         torch.cuda.set_device(int(rank))
     distributed.init_process_group(
         "gloo" if device == "cpu" else "nccl",
@@ -83,7 +86,7 @@ def main(device, store, rank, ranks):
     mesh = init_device_mesh(device, (int(ranks),))
     for parallelise in (shard_whole, shard_each_layer, split_unevenly_and_scatter, split_features):
         for swaps_first in (False, True):
-            model, x, expected = check(parallelise, swaps_first, mesh)
+            model, x, expected = check(parallelise, swaps_first, mesh, runs)
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     assert_close(compiled(x), expected, tolerance=0.03)
     distributed.destroy_process_group()

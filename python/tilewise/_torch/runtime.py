@@ -1,28 +1,18 @@
 """What a launch needs from PyTorch, by the private shortcuts that its own compiled code takes.
 
-The public ways cost several microseconds a call, and stand in where a shortcut is missing.
+The public ways cost several microseconds a call.
 """
 
-from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 
 DEVICE_TYPE = "cuda"
 
-
-def _stream(gpu: int) -> int:
-    return int(torch.cuda.current_stream(gpu).cuda_stream)
-
-
-def _empty(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-    return torch.empty_strided(shape, strides, dtype=dtype, device=DEVICE_TYPE)
-
-
-current_gpu: Callable[[], int] = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
-current_stream: Callable[[int], int] = getattr(torch._C, "_cuda_getCurrentRawStream", _stream)
-empty_on_current_gpu: Callable[[Sequence[int], Sequence[int], torch.dtype], torch.Tensor] = getattr(
-    torch._C._dynamo.guards, "_empty_strided_cuda", _empty
-)
+# A PyTorch that is built for the CPU alone lacks these two.
+current_gpu: Any = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
+current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda
 
 
 def is_hopper(gpu: int) -> bool:

@@ -47,16 +47,17 @@ def warm_up(model: nn.Module, max_tokens: int) -> None:
 
 
 def _described(layer: nn.Linear) -> _Layer:
-    weight = layer.weight
+    weight, has_bias = layer.weight, layer.bias is not None
     # FSDP gathers the whole weight for a call, and tensor parallelism multiplies a shard.
+    # The kernel then adds the bias only if that is sharded alike.
     if is_sharded(weight) and "_is_fsdp_managed_module" not in vars(layer):
+        has_bias = getattr(layer.bias, "placements", None) == weight.placements
         weight = weight.to_local()
     dtype = weight.dtype
     if torch.is_autocast_enabled(runtime.DEVICE_TYPE):
         dtype = torch.get_autocast_dtype(runtime.DEVICE_TYPE)
     gpu = weight.get_device() if weight.is_cuda else runtime.current_gpu()
-    has_bias, is_trained = layer.bias is not None, layer.weight.requires_grad
-    return _Layer(weight.shape, weight.stride(), dtype, gpu, has_bias, is_trained)
+    return _Layer(weight.shape, weight.stride(), dtype, gpu, has_bias, layer.weight.requires_grad)
 
 
 def _gemms(layer: _Layer, tokens: int, goes_backward: bool) -> Iterator[tuple[str, Any]]:
