@@ -3,7 +3,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
-#include "cli/command.hpp"
+#include "cli/outputs.hpp"
 #include "learn/stored_timings.hpp"
 #include "report/result_tables.hpp"
 #include "store/write_results.hpp"
@@ -73,9 +73,7 @@ void declare_export(Command& command) {
       .action([arguments] {
         const std::string text = exported(*arguments);
         if (!arguments->output) return fmt::print("{}", text);
-        if (Store::is_store(*arguments->output)) {
-          reject("--output {} would overwrite a store; name another file", *arguments->output);
-        }
+        refuse_to_export_over_measurements(*arguments->output, text);
         write_file(*arguments->output, text);
       });
 }
