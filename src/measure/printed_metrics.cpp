@@ -9,7 +9,7 @@
 
 #include "base/text.hpp"
 #include "store/json_cursor.hpp"
-#include "store/result_formats.hpp"
+#include "store/metric_names.hpp"
 
 namespace tilewise {
 namespace {
@@ -111,7 +111,7 @@ Metrics metric_in_assignment(std::string_view line) {
     return {};
   }
   if (name != time_metric) return {{name, *value}};
-  const std::optional<double> scale = formats::milliseconds_in(unit);
+  const std::optional<double> scale = unit.empty() ? 1 : milliseconds_in(unit);
   return scale && std::isfinite(*value * *scale) ? Metrics{{name, *value * *scale}} : Metrics{};
 }
 

@@ -6,6 +6,7 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "store/metric_names.hpp"
 #include "store/result_formats.hpp"
 
 namespace tilewise {
@@ -144,28 +145,46 @@ class ResultFileReader {
       }
     }
     if (!objectives.empty()) results.objectives.clear();
-    for (const std::string& name : objectives) results.objectives.push_back(Objective::parse(name));
+    const auto timed = std::ranges::find_if(
+        entries_, [](const formats::Entry& entry) { return entry.record.measurement.ok(); });
+    const std::optional<std::string> time = name_of_time(timed == entries_.end() ? first : *timed);
+    for (const std::string& name : objectives) {
+      results.objectives.push_back(name == time ? Objective{} : Objective::parse(name));
+    }
     return results;
   }
 
-  double milliseconds_in(const std::string& unit) const {
-    if (const auto scale = formats::milliseconds_in(unit)) return *scale;
+  /// The measurement that is a record's time, where that has another name, as "TotalDuration".
+  std::optional<std::string> name_of_time(const formats::Entry& entry) const {
+    if (ours_ || entry.record.measurement.metric(time_metric)) return std::nullopt;
+    const auto found = std::ranges::find_if(entry.objectives, names_duration);
+    return found == entry.objectives.end() ? std::nullopt : std::optional(*found);
+  }
+
+  double scale_of(const std::string& unit) const {
+    if (const auto scale = unit.empty() ? 1 : milliseconds_in(unit)) return *scale;
     reject("{}: the time unit {} is not seconds, milliseconds, microseconds or nanoseconds",
            source_, in_quotes(unit));
   }
 
-  void convert_to_milliseconds(formats::Entry& entry, double scale) const {
+  void convert_to_milliseconds(formats::Entry& entry, const std::string& file_unit) const {
     Measurement& measurement = entry.record.measurement;
     const auto convert = [&](double& time, double factor) {
       time *= factor;
       if (!std::isfinite(time)) reject("{}: a time is too large to be real", source_);
     };
+    const std::string time = name_of_time(entry).value_or(time_metric);
+    const std::string& time_unit = entry.units.try_emplace(time, file_unit).first->second;
+    // Where the file states no unit, its other times are in that of the record's own.
+    const double scale = scale_of(file_unit.empty() ? time_unit : file_unit);
     convert(measurement.compile_ms, scale);
     for (double& sample : measurement.samples) convert(sample, scale);
-    if (const auto time = measurement.metrics.find(time_metric);
-        time != measurement.metrics.end()) {
-      convert(time->second, entry.time_unit.empty() ? scale : milliseconds_in(entry.time_unit));
+    for (const auto& [name, unit] : entry.units) {
+      const auto metric = measurement.metrics.find(name);
+      if (metric == measurement.metrics.end()) continue;
+      convert(metric->second, name == time ? scale_of(unit) : milliseconds_in(unit).value_or(1));
     }
+    if (const auto value = measurement.metric(time)) measurement.metrics[time_metric] = *value;
   }
 
   std::vector<Results> by_kernel() {
@@ -174,7 +193,7 @@ class ResultFileReader {
       read_cache_at(*late_cache_);
     }
     if (entries_.empty()) reject("{} holds no results", source_);
-    const double scale = milliseconds_in(header_text({"timeunit", "TimeUnit"}));
+    const std::string unit = header_text({"timeunit", "TimeUnit"});
     std::vector<Results> all;
     std::map<std::string, std::size_t> places;
     for (formats::Entry& entry : entries_) {
@@ -186,7 +205,7 @@ class ResultFileReader {
         all.push_back(ours_ ? *ours_ : foreign_header(entry));
         all.back().parameters = entry.parameters.empty() ? parameters_ : entry.parameters;
       }
-      convert_to_milliseconds(entry, scale);
+      convert_to_milliseconds(entry, unit);
       all[place->second].records.push_back(std::move(entry.record));
     }
     return all;

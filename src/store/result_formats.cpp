@@ -137,18 +137,14 @@ void read_t4_times(JsonCursor& json, Measurement& measurement) {
   });
 }
 
-/// Returns the unit of the time, if the record gives one.
-std::string read_t4_measurements(JsonCursor& json, Measurement& measurement) {
-  std::string time_unit;
+void read_t4_measurements(JsonCursor& json, Entry& entry) {
   json.elements([&] {
     Variables item = json.variables();
     if (!item["name"].is_string()) json.fault("a measurement has no name");
     const std::string& name = item["name"].as_string();
-    const Value& value = item["value"];
-    keep_metric(measurement, name, unquoted(value));
-    if (name == time_metric && item["unit"].is_string()) time_unit = item["unit"].as_string();
+    keep_metric(entry.record.measurement, name, unquoted(item["value"]));
+    if (item["unit"].is_string() && item["unit"].truthy()) entry.units[name] = item["unit"].text();
   });
-  return time_unit;
 }
 
 /// Reads the members that only our own T4 files have.
@@ -246,7 +242,7 @@ Entry read_t4_or_cltune_entry(JsonCursor& json) {
     } else if (key == "invalidity") {
       measurement.status = read_t4_invalidity(json);
     } else if (key == "measurements") {
-      entry.time_unit = read_t4_measurements(json, measurement);
+      read_t4_measurements(json, entry);
     } else if (key == "objectives") {
       json.elements([&] { entry.objectives.push_back(json.string()); });
     } else if (key == "timestamp") {
@@ -284,15 +280,6 @@ std::string_view t4_invalidity(Status status) {
     case Status::crash: break;
   }
   return "runtime";
-}
-
-std::optional<double> milliseconds_in(std::string_view unit) {
-  const std::string name = lower(unit);
-  if (name.empty() || name == "ms" || name.starts_with("mil")) return 1;  // also "miliseconds"
-  if (name == "s" || name.starts_with("sec")) return 1e3;
-  if (name == "us" || name == "µs" || name.starts_with("micro")) return 1e-3;
-  if (name == "ns" || name.starts_with("nano")) return 1e-6;
-  return std::nullopt;
 }
 
 }  // namespace tilewise::formats

@@ -19,8 +19,8 @@ struct Entry {
   std::string kernel;
   std::vector<std::string> parameters;
   std::vector<std::string> objectives;
-  /// The unit of the `time` metric alone, where it overrides that of the file.
-  std::string time_unit;
+  /// Of the metrics that state their own.
+  std::map<std::string, std::string> units;
   bool from_cltune = false;
 };
 
@@ -34,8 +34,5 @@ Entry read_t4_or_cltune_entry(JsonCursor& json);
 
 /// The T4 `invalidity` nearest to a status.
 std::string_view t4_invalidity(Status status);
-
-/// How many milliseconds make one `unit`, if it is one of time. No unit means milliseconds.
-std::optional<double> milliseconds_in(std::string_view unit);
 
 }  // namespace tilewise::formats

@@ -8,19 +8,13 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "store/metric_names.hpp"
 
 namespace tilewise {
 namespace {
 
 constexpr std::array<std::string_view, 7> status_names{
     "ok", "invalid", "compile_error", "runtime_error", "wrong_answer", "crash", "timeout"};
-
-bool is_rate(std::string_view metric) {
-  const std::string name = lower(metric);
-  return name.ends_with("/s") || name.ends_with("/w") || name.ends_with("/j") ||
-         name.ends_with("flops") || name == "throughput" || name == "bandwidth" ||
-         name == "fitness";
-}
 
 std::string four_digits(double value) {
   const double size = std::abs(value);
@@ -81,14 +75,19 @@ Objective Objective::parse(std::string_view text) {
   if (metric.empty()) {
     reject("the objective '{}' names no metric; write NAME, min:NAME or max:NAME", text);
   }
-  return {metric, directed ? text.starts_with("max:") : is_rate(metric)};
+  const std::optional<bool> higher = directed ? text.starts_with("max:") : higher_is_better(metric);
+  return {metric, higher.value_or(false), !higher};
 }
 
-std::string Objective::text() const { return (maximize ? "max:" : "min:") + metric; }
+std::string Objective::text() const {
+  return lacks_direction ? metric : (maximize ? "max:" : "min:") + metric;
+}
 
 double Objective::cost(const Measurement& measurement) const {
   const std::optional<double> value = measurement.metric(metric);
-  if (!measurement.ok() || !value) return std::numeric_limits<double>::infinity();
+  if (!measurement.ok() || !value || (*value <= 0 && names_duration(metric))) {
+    return std::numeric_limits<double>::infinity();
+  }
   return maximize ? -*value : *value;
 }
 

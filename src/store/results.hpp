@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "space/value.hpp"
+#include "store/inputs.hpp"
 
 namespace tilewise {
 
@@ -43,9 +44,11 @@ struct Measurement {
   Metrics metrics;
   /// The timings that the `time` metric summarises, in milliseconds.
   std::vector<double> samples;
-  /// What went wrong, such as the compiler's log.
+  /// What went wrong, such as the compiler's log, or else which clock timed a command.
   std::string message;
   double compile_ms = 0;
+  /// What a runner saw it depend on. A store keeps these for a whole experiment, not here.
+  Inputs inputs;
 
   /// Keeps the finite figures. Without any, it is a runtime error.
   static Measurement of(Metrics metrics);
@@ -75,13 +78,15 @@ struct Record {
 struct Objective {
   std::string metric = time_metric;
   bool maximize = false;
+  /// Whether nobody has said which way is better. Such results can be kept, but not searched.
+  bool lacks_direction = false;
 
-  /// Reads "min:NAME", "max:NAME" or "NAME". A bare name is maximised if it is a rate, such as
-  /// "GFLOP/s", and else minimised.
+  /// Reads "min:NAME", "max:NAME" or "NAME". A bare name has the direction that
+  /// `higher_is_better` gives it, or else none.
   static Objective parse(std::string_view text);
   std::string text() const;
 
-  /// Lower is better. Infinite for a failure, or where the metric is missing.
+  /// Lower is better. Infinite for a failure, a missing metric, or a time of zero or less.
   double cost(const Measurement& measurement) const;
   bool operator==(const Objective&) const = default;
 };

@@ -1,5 +1,6 @@
 #include "store/store.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.hpp"
@@ -61,6 +62,15 @@ CREATE TABLE IF NOT EXISTS shards (
   UNIQUE (job, shards, shard, device));
 )";
 
+// Only a store that has met inputs has this one.
+constexpr const char* inputs_schema = R"(
+CREATE TABLE IF NOT EXISTS inputs (
+  experiment INTEGER NOT NULL REFERENCES experiments,
+  name TEXT NOT NULL,
+  digest TEXT NOT NULL,
+  PRIMARY KEY (experiment, name)) WITHOUT ROWID;
+)";
+
 constexpr std::string_view experiment_key =
     "kernel = ?1 AND problem = ?2 AND device = ?3 AND versions = ?4 AND method = ?5 AND "
     "source = ?6";
@@ -70,6 +80,22 @@ sqlite::Statement& with_experiment(sqlite::Statement& statement, const Experimen
                                    const More&... more) {
   return statement.with(experiment.kernel, encode_variables(experiment.problem), experiment.device,
                         experiment.versions, experiment.method, experiment.source, more...);
+}
+
+Experiment first_revision(Experiment experiment) {
+  std::string& source = experiment.source;
+  const std::size_t mark = source.rfind(".r");
+  if (mark != std::string::npos && to_integer(source.substr(mark + 2))) source.erase(mark);
+  return experiment;
+}
+
+bool inputs_agree(const Inputs& one, const Inputs& other) {
+  return one.contains(superseded_mark) == other.contains(superseded_mark) &&
+         std::ranges::all_of(one, [&](const auto& input) {
+           const auto found = other.find(input.first);
+           return found == other.end() || found->second == input.second ||
+                  found->second == written_file || input.second == written_file;
+         });
 }
 
 bool is_blank_database(sqlite::Database& database) {
@@ -236,6 +262,10 @@ std::size_t Store::merge(Store& other) {
   std::vector<Results> batch;
   for (const Entry& entry : other.list()) {
     batch.push_back(other.load(entry));
+    if (const Inputs inputs = other.inputs_of(entry.id); !inputs.empty()) {
+      batch.back().experiment = revision_for(batch.back(), inputs);
+      add_inputs(batch.back(), inputs);
+    }
     held += entry.count;
     if (held >= records_a_merge_batch) {
       added += add(batch);
@@ -286,10 +316,76 @@ Results Store::load(const Entry& entry) {
   return results;
 }
 
+std::vector<Store::Revision> Store::revisions(const Experiment& experiment) {
+  const Experiment first = first_revision(experiment);
+  sqlite::Statement row(database_, R"(
+      SELECT id, source FROM experiments
+      WHERE kernel = ?1 AND problem = ?2 AND device = ?3 AND versions = ?4 AND method = ?5
+        AND (source = ?6 OR instr(source, ?6 || '.r') = 1) ORDER BY id)");
+  with_experiment(row, first);
+  std::vector<Revision> found;
+  while (row.step()) {
+    found.push_back({first, inputs_of(row.integer(0))});
+    found.back().experiment.source = row.text(1);
+  }
+  return found;
+}
+
+Experiment Store::next_revision(const Experiment& experiment) {
+  const std::vector<Revision> taken = revisions(experiment);
+  Experiment next = first_revision(experiment);
+  const std::string first = next.source;
+  for (int number = 2; std::ranges::count(taken, next, &Revision::experiment) > 0; ++number) {
+    next.source = fmt::format("{}.r{}", first, number);
+  }
+  return next;
+}
+
+Experiment Store::revision_for(const Results& results, const Inputs& inputs) {
+  const std::vector<Revision> known = revisions(results.experiment);
+  for (const Revision& revision : known) {
+    const bool was_merged_there =
+        !results.records.empty() &&
+        std::ranges::count(records(revision.experiment), results.records.front()) > 0;
+    if (was_merged_there) return revision.experiment;
+  }
+  for (const Revision& revision : known) {
+    if (inputs_agree(revision.inputs, inputs)) return revision.experiment;
+  }
+  return next_revision(results.experiment);
+}
+
+void Store::add_inputs(const Results& heading, const Inputs& inputs) {
+  sqlite::Transaction transaction(database_);
+  database_.execute(inputs_schema);
+  const std::int64_t experiment = enter(heading);
+  // A file that is known to be written stays so.
+  sqlite::Statement add(database_, R"(
+      INSERT INTO inputs VALUES (?1, ?2, ?3)
+      ON CONFLICT (experiment, name) DO UPDATE SET digest = ?3 WHERE digest != ?4)");
+  for (const auto& [name, digest] : inputs) {
+    add.with(experiment, name, digest, std::string_view(written_file)).step();
+  }
+  transaction.commit();
+}
+
+Inputs Store::inputs_of(std::int64_t experiment) {
+  Inputs inputs;
+  if (!has_table("inputs")) return inputs;
+  sqlite::Statement row(database_, "SELECT name, digest FROM inputs WHERE experiment = ?");
+  row.with(experiment);
+  while (row.step()) inputs.emplace(row.text(0), row.text(1));
+  return inputs;
+}
+
+bool Store::has_table(std::string_view name) {
+  sqlite::Statement row(database_, "SELECT 1 FROM sqlite_master WHERE name = ?");
+  return row.with(name).step();
+}
+
 std::vector<ShardProgress> Store::shards() {
   std::vector<ShardProgress> all;
-  if (database_.integer("SELECT count(*) FROM sqlite_master WHERE name = 'shards'") == 0)
-    return all;
+  if (!has_table("shards")) return all;
   sqlite::Statement row(database_, "SELECT * FROM shards ORDER BY job, shards, shard");
   const auto text = [&](int column) { return std::string(row.text(column)); };
   while (row.step()) {

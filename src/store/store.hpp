@@ -59,6 +59,19 @@ class Store {
   std::vector<Record> records(const Experiment& experiment);
   Results load(const Entry& entry);
 
+  /// An experiment starts afresh, as a new revision, when something that it depends on changes.
+  /// From the second revision on, its `source` ends in ".r2", ".r3" and so on.
+  struct Revision {
+    Experiment experiment;
+    Inputs inputs;
+  };
+  /// Oldest first.
+  std::vector<Revision> revisions(const Experiment& experiment);
+  /// The first revision that the store doesn't have.
+  Experiment next_revision(const Experiment& experiment);
+  /// Adds or replaces digests. `heading` needs no records.
+  void add_inputs(const Results& heading, const Inputs& inputs);
+
   /// Of the shards that wrote to this store, or were merged into it.
   std::vector<ShardProgress> shards();
 
@@ -68,6 +81,10 @@ class Store {
   /// Calls `fill` with a writer of records, in one transaction. Returns how many were new.
   template <typename Fill>
   std::size_t write(const Fill& fill);
+  bool has_table(std::string_view name);
+  Inputs inputs_of(std::int64_t experiment);
+  /// The revision in which another store's results belong.
+  Experiment revision_for(const Results& results, const Inputs& inputs);
   std::int64_t enter(const Results& results);
   void enter(const ShardProgress& progress);
 

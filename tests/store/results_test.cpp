@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "store/metric_names.hpp"
 #include "store/read_results.hpp"
 #include "store/store.hpp"
 #include "store/timestamp.hpp"
@@ -83,6 +84,36 @@ TEST(ResultFiles, T4TrustsInvalidityAndConvertsUnits) {
   EXPECT_EQ(records.at(1).measurement, Measurement::failure(Status::runtime_error, ""));
 }
 
+TEST(ResultFiles, AT4MeasurementHasItsOwnUnitUnderAnyName) {
+  const Results results = parse_results(R"({"results": [{"configuration": {"a": 1},
+      "objectives": ["TotalDuration"], "times": {"compilation_time": 2000, "runtimes": [750]},
+      "measurements": [{"name": "TotalDuration", "value": 750, "unit": "Microseconds"},
+                       {"name": "copy", "value": 2, "unit": "s"},
+                       {"name": "heat", "value": 5, "unit": "millijoules"}]}]})",
+                                        "t")
+                              .at(0);
+  EXPECT_THAT(results.objectives, ElementsAre(Objective{}));
+  const Metrics metrics{{"time", 0.75}, {"TotalDuration", 0.75}, {"copy", 2000}, {"heat", 5}};
+  EXPECT_EQ(results.records.at(0).measurement, (Measurement{Status::ok, metrics, {0.75}, "", 2}));
+}
+
+TEST(MetricNames, GiveADirectionOnlyBeyondDoubt) {
+  for (const char* name : {"speedup", "top1_accuracy", "GB/s", "GFLOPs", "GFLOPS/W", "Yield (%)",
+                           "tokens_per_second", "energy_efficiency", "bytes/s", "Throughput"}) {
+    EXPECT_EQ(higher_is_better(name), true) << name;
+  }
+  for (const char* name : {"time", "exec_time_ms", "TotalDuration", "latency_p99", "val_loss",
+                           "bytes", "Time (s)", "elapsed_s", "ms/token", "error_rate", "energy"}) {
+    EXPECT_EQ(higher_is_better(name), false) << name;
+  }
+  for (const char* name : {"score", "y", "time_saved", "neg_loss", "errors/s", "batch_size",
+                           "1/time", "loss_reduction", "survival time", "hit_rate", "", "/"}) {
+    EXPECT_EQ(higher_is_better(name), std::nullopt) << name;
+  }
+  EXPECT_EQ(Objective::parse("score").text(), "score");
+  EXPECT_EQ(Objective::parse("min:speedup").text(), "min:speedup");
+}
+
 TEST(ResultFiles, FaultsGiveTheirPlace) {
   EXPECT_REJECTED(parse_results("{\"a\": 1}", "f"), "f is not a result file");
   EXPECT_REJECTED(
@@ -142,6 +173,26 @@ TEST(Store, KeepsEverythingOnce) {
   Experiment other = sample_results().experiment;
   other.problem["m"] = 5;
   EXPECT_TRUE(first.records(other).empty());
+}
+
+TEST(Store, AMergeKeepsResultsOfOtherInputsApart) {
+  const TempDir folder;
+  Store all = Store::open(folder / "all.db");
+  int run = 10;
+  for (const char* digest : {"old", "new", "old"}) {
+    Results results = sample_results();
+    results.records = {{{{"y", 1}}, Measurement::of({{"time", 1}}), ++run}};
+    Store shard = Store::open(folder / std::to_string(run));
+    shard.add_inputs(results, {{"a.h", digest}});
+    shard.add(results);
+    EXPECT_EQ(all.merge(shard), 1U);
+    EXPECT_EQ(all.merge(shard), 0U);
+  }
+  const std::vector<Store::Revision> revisions = all.revisions(sample_results().experiment);
+  ASSERT_EQ(revisions.size(), 2U);
+  EXPECT_EQ(all.records(revisions[0].experiment).size(), 2U);
+  EXPECT_EQ(revisions[1].experiment.source, "abc.r2");
+  EXPECT_EQ(revisions[1].inputs, (Inputs{{"a.h", "new"}}));
 }
 
 TEST(Store, ManyWritersShareANewFile) {
