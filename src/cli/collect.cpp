@@ -70,7 +70,7 @@ void check_collect_arguments(const CollectArguments& arguments) {
       continue;
     reject("--missed {} would change as it is collected into; name another --store", file);
   }
-  if (arguments.compile_only && arguments.scale.crew().ray) {
+  if (arguments.compile_only && arguments.scale.pool().ray) {
     reject("--compile-only fills this machine's cache; drop --ray, or split it with --shard");
   }
 }
@@ -138,11 +138,11 @@ learn::CollectSummary collect_on_gpus(const CollectArguments& arguments,
   const auto job_on = [&](std::optional<int> gpu) {
     return learn::measuring_job(*options.plan.family, gpu.value_or(0));
   };
-  const Crew crew(job_on, arguments.scale.crew());
-  const std::string product = crew.experiment().device;
+  const WorkerPool pool(job_on, arguments.scale.pool());
+  const std::string product = pool.experiment().device;
   if (!arguments.device) options.plan.device = description_of(product);
-  note("collecting on {} × {}, into {}", crew.members().size(), product, options.store.string());
-  return learn::collect(crew, options);
+  note("collecting on {} × {}, into {}", pool.members().size(), product, options.store.string());
+  return learn::collect(pool, options);
 }
 
 void collect_timings(const CollectArguments& arguments) {

@@ -7,15 +7,15 @@ namespace tilewise::cli {
 
 void ScaleOptions::declare(Command& command) {
   command.section("Scale-out")
-      .option("--workers N", &crew_.workers, "Measure N at once (default: one on each GPU)")
+      .option("--workers N", &pool_.workers, "Measure N at once (default: one on each GPU)")
       .within(1)
-      .option("--ray ADDRESS|local", &crew_.ray, "Compile and measure on this Ray cluster")
+      .option("--ray ADDRESS|local", &pool_.ray, "Compile and measure on this Ray cluster")
       .offering({"auto", "local"})
       .option("--shard I/N", &shard_,
               "Take the I-th of N fixed slices, into a file beside the store; see 'merge'");
 }
 
-CrewOptions ScaleOptions::crew() const { return {crew_.ray, crew_.workers, catch_interrupts()}; }
+PoolOptions ScaleOptions::pool() const { return {pool_.ray, pool_.workers, catch_interrupts()}; }
 
 std::optional<Shard> ScaleOptions::shard() const {
   return shard_ ? std::optional(Shard::parse(*shard_)) : std::nullopt;

@@ -3,7 +3,7 @@
 // The options of the commands that measure at length.
 
 #include "cli/command.hpp"
-#include "measure/crew.hpp"
+#include "measure/worker_pool.hpp"
 #include "store/shards.hpp"
 
 namespace tilewise::cli {
@@ -14,13 +14,13 @@ class ScaleOptions {
   void declare(Command& command);
 
   /// From now on an interrupt only sets the options' flag.
-  CrewOptions crew() const;
+  PoolOptions pool() const;
   std::optional<Shard> shard() const;
   /// The store that was named or the user's own, or else the shard's file beside it.
   std::filesystem::path store(const std::optional<std::string>& named) const;
 
  private:
-  CrewOptions crew_;
+  PoolOptions pool_;
   std::optional<std::string> shard_;
 };
 

@@ -76,8 +76,8 @@ SearchOptions search_options(const TuneArguments& arguments, SearchOptions optio
   options.retime_rounds = arguments.retime;
   if (!arguments.replay) options.store = arguments.scale.store(arguments.store);
   options.shard = arguments.scale.shard();
-  options.crew = arguments.scale.crew();
-  if (options.crew.ray && arguments.runner.device) {
+  options.pool = arguments.scale.pool();
+  if (options.pool.ray && arguments.runner.device) {
     reject("Ray gives each worker its GPU; drop --gpu");
   }
   options.resume = !arguments.fresh;
@@ -144,8 +144,8 @@ void refuse_to_overwrite_inputs(const TuneArguments& arguments) {
 void tune_replay(const TuneArguments& arguments, const std::string& file,
                  const std::optional<TuningSpec>& spec) {
   if (arguments.store) reject("a replay measures nothing, so it stores nothing; drop --store");
-  if (const CrewOptions crew = arguments.scale.crew();
-      crew.ray || crew.workers || arguments.scale.shard()) {
+  if (const PoolOptions pool = arguments.scale.pool();
+      pool.ray || pool.workers || arguments.scale.shard()) {
     reject(
         "a replay measures nothing, so there is no work to share; drop --ray, --workers and "
         "--shard");

@@ -28,9 +28,9 @@ protocol::Channel connect_to_bridge(const std::string& path) {
 /// queues is never taken for a hang.
 class RayRunner final : public Runner {
  public:
-  RayRunner(std::string bridge, std::size_t seat, const WorkerJob& job,
+  RayRunner(std::string bridge, std::size_t slot, const WorkerJob& job,
             const std::atomic<bool>* cancel)
-      : bridge_(std::move(bridge)), seat_(seat), opening_(supervised(job).opening()) {
+      : bridge_(std::move(bridge)), slot_(slot), opening_(supervised(job).opening()) {
     traits_ = protocol::traits_in(call({{{"verb", "describe"}}}, cancel));
   }
 
@@ -49,7 +49,7 @@ class RayRunner final : public Runner {
   protocol::Message call(protocol::Message request, const std::atomic<bool>* cancel) const {
     const auto is_wanted = [&] { return cancel == nullptr || !*cancel; };
     if (!is_wanted()) throw Cancelled();
-    request.fields["seat"] = seat_;
+    request.fields["slot"] = slot_;
     protocol::Channel channel = connect_to_bridge(bridge_);
     channel.send(opening_);
     channel.send(request);
@@ -62,7 +62,7 @@ class RayRunner final : public Runner {
   }
 
   std::string bridge_;
-  std::size_t seat_;
+  std::size_t slot_;
   protocol::Message opening_;
   RunnerTraits traits_;
 };
@@ -97,9 +97,9 @@ RayCluster::RayCluster(const std::string& address, std::optional<int> workers,
   if (cancel != nullptr && *cancel) throw Cancelled();
   if (!reply) fail("the bridge to Ray did not start; {}", advice);
   protocol::throw_if_refused(*reply);
-  for (const Value& seat : reply->list("seats")) {
-    const Value::List& pair = seat.as_list();
-    seats_.push_back({pair.at(0).as_string(), static_cast<int>(pair.at(1).as_integer())});
+  for (const Value& slot : reply->list("slots")) {
+    const Value::List& pair = slot.as_list();
+    slots_.push_back({pair.at(0).as_string(), static_cast<int>(pair.at(1).as_integer())});
   }
 }
 
@@ -108,8 +108,8 @@ RayCluster::~RayCluster() {
   bridge_->wait_for(bridge_shutdown_seconds);
 }
 
-std::unique_ptr<Runner> RayCluster::runner(std::size_t seat, const WorkerJob& job) const {
-  return std::make_unique<RayRunner>(folder_ / bridge_socket_name, seat, job, cancel_);
+std::unique_ptr<Runner> RayCluster::runner(std::size_t slot, const WorkerJob& job) const {
+  return std::make_unique<RayRunner>(folder_ / bridge_socket_name, slot, job, cancel_);
 }
 
 }  // namespace tilewise

@@ -16,7 +16,7 @@ namespace tilewise {
 class RayCluster {
  public:
   /// An actor that measures. Its builds are tasks on the same node.
-  struct Seat {
+  struct Slot {
     std::string host;
     int cores = 1;
   };
@@ -27,17 +27,17 @@ class RayCluster {
   RayCluster& operator=(const RayCluster&) = delete;
   ~RayCluster();
 
-  const std::vector<Seat>& seats() const { return seats_; }
+  const std::vector<Slot>& slots() const { return slots_; }
 
   /// It must not outlive the cluster. This and the runner's methods may throw WorkerLost.
-  std::unique_ptr<Runner> runner(std::size_t seat, const WorkerJob& job) const;
+  std::unique_ptr<Runner> runner(std::size_t slot, const WorkerJob& job) const;
 
  private:
   TempDir folder_;
   /// The bridge lets go of the cluster when this closes, however this process ends.
   protocol::Channel lifeline_;
   std::optional<Process> bridge_;
-  std::vector<Seat> seats_;
+  std::vector<Slot> slots_;
   const std::atomic<bool>* cancel_;
 };
 

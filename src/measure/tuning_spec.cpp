@@ -78,7 +78,7 @@ std::unique_ptr<Runner> TuningSpec::make_runner(const RunnerSettings& settings) 
   return make_worker_runner(job(settings));
 }
 
-Crew TuningSpec::make_crew(const RunnerSettings& settings, const CrewOptions& options) const {
+WorkerPool TuningSpec::make_pool(const RunnerSettings& settings, const PoolOptions& options) const {
   check(settings);
   const auto device = is_command() ? std::nullopt : root().at("KernelSpecification").find("Device");
   const bool names_device = settings.device || (device && device->find("DeviceId"));

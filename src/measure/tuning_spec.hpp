@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/json.hpp"
-#include "measure/crew.hpp"
+#include "measure/worker_pool.hpp"
 #include "space/space.hpp"
 
 namespace tilewise {
@@ -36,7 +36,7 @@ class TuningSpec {
   /// Checks all that can be checked without running, then starts a worker.
   std::unique_ptr<Runner> make_runner(const RunnerSettings& settings = {}) const;
   /// The same, on every GPU unless the settings or the file name one.
-  Crew make_crew(const RunnerSettings& settings, const CrewOptions& options) const;
+  WorkerPool make_pool(const RunnerSettings& settings, const PoolOptions& options) const;
 
   /// The kind of WorkerJob that `make_runner` sends, and the factory that a worker needs for it.
   static constexpr const char* worker_kind = "spec";

@@ -60,7 +60,7 @@ class WorkerProcess {
       });
       if (cancel != nullptr && *cancel) throw Cancelled();
       if (late) return {Status::timeout, timeout_message(timeout_seconds)};
-      if (!reply) return {Status::crash, obituary()};
+      if (!reply) return {Status::crash, describe_crash()};
       protocol::throw_if_refused(*reply);
       if (reply->text("reply") != "allow") return {.answer = *std::move(reply)};
       timeout_seconds = reply->number("seconds").value_or(0);
@@ -75,7 +75,7 @@ class WorkerProcess {
   }
 
  private:
-  std::string obituary() {
+  std::string describe_crash() {
     process_->wait_for(1);
     const std::string ending = "the worker " + process_->kill().describe();
     std::string words(last_words_length, '\0');
@@ -120,7 +120,7 @@ class WorkerRunner final : public Runner {
   RunnerTraits describe() override { return traits_; }
 
   Build build(const Trial& trial) override {
-    std::unique_ptr<WorkerProcess> worker = hire(trial);
+    std::unique_ptr<WorkerProcess> worker = acquire(trial);
     const WorkerReply reply =
         worker->call(protocol::build_request(trial), trial.build_timeout_seconds, trial.cancel);
     if (reply.status == Status::crash) rule_out_shutdown(trial);
@@ -136,7 +136,7 @@ class WorkerRunner final : public Runner {
     // Unless it is handed back below, the worker is killed on the way out.
     std::unique_ptr<WorkerProcess> worker = std::move(measurer_);
     if (!worker) {
-      worker = hire(trial);
+      worker = acquire(trial);
       worker->require({{{"verb", "start"}}}, trial.cancel);
     }
     const WorkerReply reply =
@@ -154,7 +154,7 @@ class WorkerRunner final : public Runner {
     return protocol::traits_in(worker.require(job_.opening(), cancel));
   }
 
-  std::unique_ptr<WorkerProcess> hire(const Trial& trial) {
+  std::unique_ptr<WorkerProcess> acquire(const Trial& trial) {
     if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
       std::unique_ptr<WorkerProcess> worker = std::move(idle_.back());
       idle_.pop_back();

@@ -174,15 +174,15 @@ SearchOutcome search_gemm(const gemm::Workload& workload, std::optional<int> ord
   const auto job_on = [&](std::optional<int> gpu) {
     return WorkerJob{gemm_worker_kind, worker_options(workload, ordinal.value_or(gpu.value_or(0)))};
   };
-  const Crew crew(job_on, options.crew);
-  const bool is_this_card = !options.crew.ray && !options.shard;
+  const WorkerPool pool(job_on, options.pool);
+  const bool is_this_card = !options.pool.ray && !options.shard;
   if (is_this_card) cuda::use_device(ordinal.value_or(0));
   const DeviceDescription device =
-      is_this_card ? jit::probe_device() : description_of(crew.experiment().device);
+      is_this_card ? jit::probe_device() : description_of(pool.experiment().device);
   const Space space = gemm_space(workload, device);
   for (std::uint64_t i = 0; i < space.size(); ++i) options.ranking.push_back(space.at(i));
   const bool by_time = options.objectives.front() == Objective{};
-  SearchOutcome outcome = run_search(space, crew.runners(), options);
+  SearchOutcome outcome = run_search(space, pool.runners(), options);
   // A winner among fewer SMs, or by another measure, would slow other callers down.
   if (outcome.finalists.empty() || outcome.stop == StopReason::cancelled || !by_time ||
       options.shard ||

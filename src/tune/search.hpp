@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "measure/crew.hpp"
+#include "measure/worker_pool.hpp"
 #include "tune/finalists.hpp"
 #include "tune/session.hpp"
 
@@ -25,7 +25,7 @@ struct SearchOptions : SessionOptions {
   /// Whether to show a progress bar, and notes, on stderr.
   bool show_progress = false;
   /// Where to measure, for the searches that make their own runners.
-  CrewOptions crew;
+  PoolOptions pool;
 };
 
 struct SearchOutcome {

@@ -119,7 +119,7 @@ DerivedMetric parse_derived_metric(std::string_view text) {
 SearchOutcome search_spec(const TuningSpec& spec, const SearchOptions& options,
                           RunnerSettings settings) {
   settings.energy = check_metrics(spec, options);
-  return run_search(spec.space(), spec.make_crew(settings, options.crew).runners(), options);
+  return run_search(spec.space(), spec.make_pool(settings, options.pool).runners(), options);
 }
 
 }  // namespace tilewise

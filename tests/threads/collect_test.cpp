@@ -15,7 +15,7 @@ TEST(ThreadsOfACollection, GpusShareCompilersAndAStoreWhileKernelsFail) {
                                     std::filesystem::absolute("tests/cli/stand_in_worker.py"));
   const test::ScopedVariable gpus("STAND_IN_GPUS", "G,G,G");
   const test::ScopedVariable faults("STAND_IN_FAULTS", "16:crash 48:compile_error");
-  const Crew crew(
+  const WorkerPool pool(
       [](std::optional<int> gpu) { return measuring_job(gemm::sm90::family(), gpu.value_or(0)); },
       {});
   CollectOptions options{
@@ -23,10 +23,10 @@ TEST(ThreadsOfACollection, GpusShareCompilersAndAStoreWhileKernelsFail) {
   for (const std::int64_t m : {16, 48, 100, 200})
     options.problems.push_back(gemm::task_of(gemm::Workload::packed({m, 512, 1024})));
 
-  const CollectSummary first = collect(crew, options);
+  const CollectSummary first = collect(pool, options);
   EXPECT_EQ(first.timed + first.failed, 48);
   EXPECT_GT(first.failed, 0);
-  EXPECT_EQ(collect(crew, options).kept, 48);
+  EXPECT_EQ(collect(pool, options).kept, 48);
 }
 
 }  // namespace

@@ -68,10 +68,10 @@ TEST(ThreadsOfASearch, WorkersBuildRunAndCrashSideBySide) {
   const auto job_on = [](std::optional<int> gpu) {
     return WorkerJob{"any", encode_variables({{"gpu", gpu.value_or(0)}})};
   };
-  const Crew crew(job_on, {});
-  ASSERT_EQ(crew.members().size(), 3);
+  const WorkerPool pool(job_on, {});
+  ASSERT_EQ(pool.members().size(), 3);
   const Space space({Parameter::integer("tile_n", 1, 20)});
-  const SearchOutcome outcome = run_search(space, crew.runners(), {{.strategy = "exhaustive"}});
+  const SearchOutcome outcome = run_search(space, pool.runners(), {{.strategy = "exhaustive"}});
   EXPECT_EQ(distinct_configurations(outcome.results), 20);
   EXPECT_EQ(outcome.finalists.at(0).configuration.at("tile_n"), 20);
 }

@@ -21,13 +21,13 @@ def _open_bridge(settings: dict[str, Any], cleanup: contextlib.ExitStack) -> dic
         cleanup.enter_context(connect(settings["address"]))
     except ImportError as error:
         raise Refusal(f"--ray needs Ray ({error}); pip install 'tilewise[ray]'") from error
-    from tilewise.ray_bridge._bridge import Bridge, take_seats
+    from tilewise.ray_bridge._bridge import Bridge, take_slots
 
-    seats = take_seats(settings["workers"], settings["executable"])
-    bridge = cleanup.enter_context(Bridge(settings["socket"], seats))
+    slots = take_slots(settings["workers"], settings["executable"])
+    bridge = cleanup.enter_context(Bridge(settings["socket"], slots))
     threading.Thread(target=bridge.serve_forever, args=(0.05,), daemon=True).start()
     cleanup.callback(bridge.shutdown)
-    return {"reply": "done", "seats": [[seat.place.node, seat.cores] for seat in seats]}
+    return {"reply": "done", "slots": [[slot.place.node, slot.cores] for slot in slots]}
 
 
 def _end_after(lifeline: socket.socket, address: str) -> None:

@@ -29,7 +29,7 @@ def _on(node: str) -> NodeAffinitySchedulingStrategy:
 
 
 @dataclass
-class Seat:
+class Slot:
     actor: Any
     place: Place
     cores: int
@@ -57,7 +57,7 @@ class Seat:
 
 
 def _plan_actors(workers: int | None) -> list[tuple[dict[str, Any], int]]:
-    """Each actor's options and seats. One takes seconds to start, so seats without a GPU share."""
+    """Each actor's options and slots. One takes seconds to start, so slots without a GPU share."""
     nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
     if gpus := int(sum(resources.get("GPU", 0) for resources in nodes.values())):
         return [({"num_gpus": 1}, 1)] * (workers or gpus)
@@ -66,7 +66,7 @@ def _plan_actors(workers: int | None) -> list[tuple[dict[str, Any], int]]:
     return [({"scheduling_strategy": _on(node)}, count) for node, count in counts.items()]
 
 
-def take_seats(workers: int | None, executable: str) -> list[Seat]:
+def take_slots(workers: int | None, executable: str) -> list[Slot]:
     """By default, one for each GPU or, in a cluster without any, for each node."""
     plan = _plan_actors(workers)
     actors = [
@@ -80,22 +80,22 @@ def take_seats(workers: int | None, executable: str) -> list[Seat]:
         ray.wait(asked, num_returns=len(asked), timeout=_STARTUP_SECONDS)
 
     cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes()}
-    seats = []
+    slots = []
     reason = "the cluster has no CPUs or GPUs"
     for actor, answer, (_, count) in zip(actors, asked, plan, strict=True):
         try:
             place = ray.get(answer, timeout=0.1)
-            seats += [Seat(actor, replace(place, seat=i), cores[place.node]) for i in range(count)]
+            slots += [Slot(actor, replace(place, slot=i), cores[place.node]) for i in range(count)]
         except RayError as error:
             is_late = isinstance(error, TimeoutError)
             reason = f"no room came free in {_STARTUP_SECONDS} s" if is_late else _gist(error)
             ray.kill(actor)
-    if not seats:
+    if not slots:
         raise Refusal(f"no Ray worker started: {reason}; each node needs the tilewise package")
-    if len(seats) < (wanted := sum(count for _, count in plan)):
-        warning = f"only {len(seats)} of {wanted} Ray workers started: {reason}"
+    if len(slots) < (wanted := sum(count for _, count in plan)):
+        warning = f"only {len(slots)} of {wanted} Ray workers started: {reason}"
         print(f"tilewise: warning: {warning}", file=sys.stderr)
-    return seats
+    return slots
 
 
 def _gist(error: Exception) -> str:
@@ -114,8 +114,8 @@ class _Call(socketserver.StreamRequestHandler):
         if not lines[1].endswith(b"\n"):
             return
         opening, request = map(json.loads, lines)
-        seat = self.server.seats[request["seat"]]
-        pending = seat.submit(opening, request)
+        slot = self.server.slots[request["slot"]]
+        pending = slot.submit(opening, request)
         while not ray.wait([pending], timeout=0.1)[0]:
             if select.select([self.connection], [], [], 0)[0]:  # the command has hung up
                 if request["verb"] == "build":
@@ -124,11 +124,11 @@ class _Call(socketserver.StreamRequestHandler):
         try:
             reply = ray.get(pending)
         except RayTaskError as error:
-            reply = {"reply": "failed", "message": f"on {seat.place.host}: {error.cause}"}
+            reply = {"reply": "failed", "message": f"on {slot.place.host}: {error.cause}"}
         except RayError as error:
             reply = {"reply": "lost", "message": type(error).__name__}
         if reply["reply"] == "lost":
-            reply["message"] = f"a Ray worker on {seat.place.host} was lost ({reply['message']})"
+            reply["message"] = f"a Ray worker on {slot.place.host} was lost ({reply['message']})"
         self.wfile.write(encode(reply))
 
 
@@ -137,8 +137,8 @@ class Bridge(socketserver.ThreadingUnixStreamServer):
 
     request_queue_size = 4096
 
-    def __init__(self, path: str, seats: list[Seat]) -> None:
-        self.seats = seats
+    def __init__(self, path: str, slots: list[Slot]) -> None:
+        self.slots = slots
         try:
             super().__init__(path, _Call)
         except OSError as error:

@@ -24,7 +24,7 @@ class Place:
     executable: str
     gpus: str | None
     folder: str
-    seat: int = 0
+    slot: int = 0
 
 
 class _Supervisor:
@@ -87,7 +87,7 @@ def _remove_after_this_process(folder: str) -> subprocess.Popen[bytes]:
 
 
 class Measurer:
-    """The actor that holds a GPU or, in a cluster without any, all of a node's seats."""
+    """The actor that holds a GPU or, in a cluster without any, all of a node's slots."""
 
     def __init__(self, executable: str) -> None:
         self._folder = tempfile.mkdtemp(prefix="tilewise-ray-")

@@ -56,23 +56,24 @@ ShardProgress shard_progress(const CollectOptions& options, const std::string& d
 /// One thread plans and deals problems out, one for each GPU times them, and one saves.
 class Collection {
  public:
-  Collection(const Crew& crew, const CollectOptions& options)
+  Collection(const WorkerPool& pool, const CollectOptions& options)
       : options_(options),
         problems_(options.own_problems()),
-        conditions_(crew.experiment()),
+        conditions_(pool.experiment()),
         planner_(options.plan),
         store_(Store::open(options.store)),
         shard_(shard_progress(options, conditions_.device)),
         unsaved_(options.store),
         summary_{.problems = problems_.size()} {
     PendingResults::recover(store_, options.store);
-    for (const Crew::Member& member : crew.members()) {
-      const auto neighbours = std::ranges::count(crew.members(), member.host, &Crew::Member::host);
+    for (const WorkerPool::Member& member : pool.members()) {
+      const auto neighbours =
+          std::ranges::count(pool.members(), member.host, &WorkerPool::Member::host);
       auto farm = farms_.find(member.host);
       if (farm == farms_.end()) {
         const WorkerJob job = compiling_job(*options.plan.family, options.plan.device);
         farm = farms_
-                   .try_emplace(member.host, member.hire_beside(job),
+                   .try_emplace(member.host, member.start_beside(job),
                                 farm_options(options, member.cores - static_cast<int>(neighbours)))
                    .first;
       }
@@ -319,9 +320,9 @@ std::vector<Task> CollectOptions::own_problems() const {
   return own;
 }
 
-CollectSummary collect(const Crew& crew, const CollectOptions& options) {
+CollectSummary collect(const WorkerPool& pool, const CollectOptions& options) {
   options.check();
-  return Collection(crew, options).run();
+  return Collection(pool, options).run();
 }
 
 CollectSummary compile_plan(const CollectOptions& options) {

@@ -3,7 +3,7 @@
 // Compiling, checking and timing planned kernels into a store. docs/collect.md has the method.
 
 #include "learn/collect/planner.hpp"
-#include "measure/crew.hpp"
+#include "measure/worker_pool.hpp"
 #include "store/shards.hpp"
 
 namespace tilewise::learn {
@@ -45,7 +45,7 @@ struct CollectSummary {
 
 /// Runs until the plan is done, the time is up or it is cancelled. A problem's kernels are timed on
 /// one GPU, unless that is lost. Results reach the disk within about a tenth of a second.
-CollectSummary collect(const Crew& crew, const CollectOptions& options);
+CollectSummary collect(const WorkerPool& pool, const CollectOptions& options);
 
 /// Only fills the compile cache, which needs no GPU. `failed` then counts binaries.
 CollectSummary compile_plan(const CollectOptions& options);

@@ -1,4 +1,4 @@
-#include "measure/crew.hpp"
+#include "measure/worker_pool.hpp"
 
 #include <algorithm>
 #include <map>
@@ -20,21 +20,21 @@ std::string how_it_differs(const Experiment& other, const Experiment& wanted) {
   return "other source files";
 }
 
-Crew::Member local_member(WorkerJob job) {
+WorkerPool::Member local_member(WorkerJob job) {
   return {make_worker_runner(std::move(job)), "", available_cores(), make_worker_runner};
 }
 
 }  // namespace
 
-Crew::Crew(const JobOn& job_on, const CrewOptions& options) {
+WorkerPool::WorkerPool(const JobOn& job_on, const PoolOptions& options) {
   if (options.workers && (*options.workers < 1 || *options.workers > most_workers)) {
     reject("--workers is {}; give a number from 1 to {}", *options.workers, most_workers);
   }
   if (options.ray) {
     cluster_ = std::make_shared<RayCluster>(*options.ray, options.workers, options.cancel);
-    hire_on_ray(job_on(std::nullopt));
+    start_on_ray(job_on(std::nullopt));
   } else {
-    hire_here(job_on, options.workers);
+    start_here(job_on, options.workers);
   }
   if (members_.size() > 1 && members_.front().runner->describe().builds_in_place) {
     reject(
@@ -43,13 +43,13 @@ Crew::Crew(const JobOn& job_on, const CrewOptions& options) {
   }
 }
 
-std::vector<Runner*> Crew::runners() const {
+std::vector<Runner*> WorkerPool::runners() const {
   std::vector<Runner*> all;
   for (const Member& member : members_) all.push_back(member.runner.get());
   return all;
 }
 
-void Crew::hire_here(const JobOn& job_on, std::optional<int> workers) {
+void WorkerPool::start_here(const JobOn& job_on, std::optional<int> workers) {
   const WorkerJob first = job_on(std::nullopt);
   members_.push_back(local_member(first));
   const int gpus = members_.front().runner->describe().gpus;
@@ -65,20 +65,20 @@ void Crew::hire_here(const JobOn& job_on, std::optional<int> workers) {
   keep_those_like(experiment());
 }
 
-void Crew::hire_on_ray(const WorkerJob& job) {
-  const std::vector<RayCluster::Seat>& seats = cluster_->seats();
-  members_.resize(seats.size());
-  const auto hire = [&](std::size_t seat) {
-    const auto hire_beside = [cluster = cluster_.get(), seat](const WorkerJob& other) {
-      return cluster->runner(seat, other);
+void WorkerPool::start_on_ray(const WorkerJob& job) {
+  const std::vector<RayCluster::Slot>& slots = cluster_->slots();
+  members_.resize(slots.size());
+  const auto start = [&](std::size_t slot) {
+    const auto start_beside = [cluster = cluster_.get(), slot](const WorkerJob& other) {
+      return cluster->runner(slot, other);
     };
     try {
-      members_[seat] = {hire_beside(job), seats[seat].host, seats[seat].cores, hire_beside};
+      members_[slot] = {start_beside(job), slots[slot].host, slots[slot].cores, start_beside};
     } catch (const WorkerLost& loss) {
       warn("{}", loss.what());
     }
   };
-  parallel_for(seats.size(), hire, static_cast<int>(seats.size()));
+  parallel_for(slots.size(), start, static_cast<int>(slots.size()));
   std::erase_if(members_, [](const Member& member) { return !member.runner; });
   if (members_.empty()) fail("every Ray worker was lost before it could start");
 
@@ -90,7 +90,7 @@ void Crew::hire_on_ray(const WorkerJob& job) {
   }));
 }
 
-void Crew::keep_those_like(const Experiment& wanted) {
+void WorkerPool::keep_those_like(const Experiment& wanted) {
   std::map<std::string, int> left_out;
   std::erase_if(members_, [&](const Member& member) {
     const Experiment its = member.runner->describe().experiment;

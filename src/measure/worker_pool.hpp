@@ -13,7 +13,7 @@ namespace tilewise {
 
 class RayCluster;
 
-struct CrewOptions {
+struct PoolOptions {
   /// A Ray cluster's address, or "local" to start one. Without it, this machine works alone.
   std::optional<std::string> ray;
   /// By default, one for each GPU, or one for each machine where the work needs none.
@@ -23,7 +23,7 @@ struct CrewOptions {
 
 /// Runners that measure at the same time. All are of one experiment, so their results compare: a
 /// GPU of another model or driver is left out, with a warning.
-class Crew {
+class WorkerPool {
  public:
   struct Member {
     std::unique_ptr<Runner> runner;
@@ -31,13 +31,13 @@ class Crew {
     std::string host;
     int cores = 1;
     /// Makes a runner for another job on that machine.
-    std::function<std::unique_ptr<Runner>(WorkerJob)> hire_beside;
+    std::function<std::unique_ptr<Runner>(WorkerJob)> start_beside;
   };
 
   /// The job for the GPU with this ordinal, or with none for the job's own choice.
   using JobOn = std::function<WorkerJob(std::optional<int> gpu)>;
 
-  Crew(const JobOn& job_on, const CrewOptions& options);
+  WorkerPool(const JobOn& job_on, const PoolOptions& options);
 
   /// There is at least one.
   const std::vector<Member>& members() const { return members_; }
@@ -45,8 +45,8 @@ class Crew {
   Experiment experiment() const { return members_.front().runner->describe().experiment; }
 
  private:
-  void hire_here(const JobOn& job_on, std::optional<int> workers);
-  void hire_on_ray(const WorkerJob& job);
+  void start_here(const JobOn& job_on, std::optional<int> workers);
+  void start_on_ray(const WorkerJob& job);
   void keep_those_like(const Experiment& wanted);
 
   std::shared_ptr<RayCluster> cluster_;
