@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "cli/arguments.hpp"
 #include "cli/help.hpp"
+#include "cli/outputs.hpp"
 #include "measure/worker.hpp"
 
 namespace tilewise::cli {
@@ -26,6 +27,7 @@ void dispatch(const Command& command, std::span<const std::string> words) {
   }
   if (asks_for_help(words)) return fmt::print("{}", help_text(command));
   parse_arguments(command, words);
+  check_outputs(command);
   command.act();
 }
 

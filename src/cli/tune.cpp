@@ -8,6 +8,7 @@
 #include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
+#include "cli/outputs.hpp"
 #include "cli/scale_options.hpp"
 #include "jit/device_state.hpp"
 #include "measure/replay_runner.hpp"
@@ -128,19 +129,6 @@ void conclude(const TuneArguments& arguments, const SearchOutcome& outcome) {
        failed == records.end() ? "" : failed->measurement.message);
 }
 
-void refuse_to_overwrite_inputs(const TuneArguments& arguments) {
-  for (const auto& output : {arguments.output, arguments.report, arguments.winner}) {
-    for (const auto& input : {arguments.spec, arguments.replay,
-                              std::optional(arguments.scale.store(arguments.store).string())}) {
-      std::error_code absent;
-      if (output && input &&
-          (*output == *input || std::filesystem::equivalent(*output, *input, absent))) {
-        reject("{} is an input, and would be overwritten; name another file to write", *output);
-      }
-    }
-  }
-}
-
 void tune_replay(const TuneArguments& arguments, const std::string& file,
                  const std::optional<TuningSpec>& spec) {
   if (arguments.store) reject("a replay measures nothing, so it stores nothing; drop --store");
@@ -172,7 +160,7 @@ void tune_gemm(const TuneArguments& arguments, const std::string& sizes) {
 }
 
 void tune(const TuneArguments& arguments) {
-  refuse_to_overwrite_inputs(arguments);
+  if (arguments.output) refuse_to_export_over_measurements(*arguments.output);
   if (arguments.gemm) return tune_gemm(arguments, *arguments.gemm);
   if (arguments.gemm_options.is_changed())
     reject("--dtype, --sms and the like describe a GEMM; use them with --gemm MxNxK");
