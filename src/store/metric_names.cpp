@@ -109,7 +109,7 @@ std::optional<bool> higher_is_better(std::string_view name) {
   text.erase(std::min(text.find_first_of("(["), text.size()));
   for (const std::string_view per : {"_per_", " per ", "Per"}) {
     if (const std::size_t at = text.find(per); at != std::string::npos && at > 0) {
-      text.replace(at, per.size(), "/");
+      text.erase(at + 1, per.size() - 1)[at] = '/';
     }
   }
   const std::size_t slash = text.rfind('/');
