@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 
 namespace tilewise {
 
@@ -12,7 +13,10 @@ using Inputs = std::map<std::string, std::string>;
 /// In place of a digest: the file is written by the work itself, so its content says nothing.
 inline constexpr const char* written_file = "written";
 
-/// In place of a path: the results are not to be resumed from, whatever their other inputs say.
-inline constexpr const char* superseded_mark = "superseded";
+/// Before a digest: the work edits this source itself, and the digest is of what it last left.
+inline constexpr std::string_view edited_file = "edited ";
+
+/// In place of a path: how often the work has started afresh though no input was seen to change.
+inline constexpr const char* restart_count = "restarts";
 
 }  // namespace tilewise

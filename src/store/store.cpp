@@ -90,11 +90,12 @@ Experiment first_revision(Experiment experiment) {
 }
 
 bool inputs_agree(const Inputs& one, const Inputs& other) {
-  return one.contains(superseded_mark) == other.contains(superseded_mark) &&
+  return one.contains(restart_count) == other.contains(restart_count) &&
          std::ranges::all_of(one, [&](const auto& input) {
            const auto found = other.find(input.first);
            return found == other.end() || found->second == input.second ||
-                  found->second == written_file || input.second == written_file;
+                  found->second == written_file || input.second == written_file ||
+                  input.second.starts_with(edited_file);
          });
 }
 
@@ -261,11 +262,13 @@ std::size_t Store::merge(Store& other) {
   std::size_t held = 0;
   std::vector<Results> batch;
   for (const Entry& entry : other.list()) {
-    batch.push_back(other.load(entry));
+    Results results = other.load(entry);
     if (const Inputs inputs = other.inputs_of(entry.id); !inputs.empty()) {
-      batch.back().experiment = revision_for(batch.back(), inputs);
-      add_inputs(batch.back(), inputs);
+      added += add(std::exchange(batch, {}));  // which may hold an earlier revision
+      results.experiment = revision_for(results, inputs);
+      add_inputs(results, inputs);
     }
+    batch.push_back(std::move(results));
     held += entry.count;
     if (held >= records_a_merge_batch) {
       added += add(batch);
@@ -350,6 +353,8 @@ Experiment Store::revision_for(const Results& results, const Inputs& inputs) {
     if (was_merged_there) return revision.experiment;
   }
   for (const Revision& revision : known) {
+    // Results whose inputs are unknown may be stale, and must not come to be trusted.
+    if (revision.inputs.empty() && !records(revision.experiment).empty()) continue;
     if (inputs_agree(revision.inputs, inputs)) return revision.experiment;
   }
   return next_revision(results.experiment);
