@@ -202,6 +202,7 @@ Process::Process(const Invocation& invocation, const std::map<int, int>& descrip
   const std::vector<std::string> environment = child_environment(invocation.environment);
   if (if_orphaned == IfOrphaned::killed) start_watchdog();
   if (watchdog_) posix_spawnattr_setpgroup(&settings.attributes, watchdog_->id());
+  invocation.before_start();
   since_start_ = {};
   const int error = posix_spawnp(&id_, program.c_str(), &settings.actions, &settings.attributes,
                                  null_terminated(invocation.arguments).data(),

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -24,6 +25,8 @@ struct Invocation {
   std::map<std::string, std::string> environment;
   /// Empty for this process's own.
   std::filesystem::path directory;
+  /// Called on the starting thread after the watchdog has started, to set what the child inherits.
+  std::function<void()> before_start = [] {};
 };
 
 struct ExitStatus {
