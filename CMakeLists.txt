@@ -4,6 +4,7 @@ project(tilewise VERSION 0.1.0 LANGUAGES CXX
 
 option(TILEWISE_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWISE_BUILD_PYTHON "Build the Python package" OFF)
+option(TILEWISE_EMBED_KERNELS "Compile the usual GEMM kernels into the library" ON)
 option(TILEWISE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

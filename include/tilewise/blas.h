@@ -13,9 +13,9 @@ struct CUstream_st;
  * with a stream in the handle's place, and returns a cublasStatus_t. `alpha` and `beta` are floats
  * in host memory, and `algorithm` is ignored.
  *
- * A and B are both CUDA_R_16BF or CUDA_R_16F, with CUBLAS_COMPUTE_32F; or both CUDA_R_32F, with
- * CUBLAS_COMPUTE_32F_FAST_TF32, A transposed and B not. C is any of those three types. Anything
- * else gives CUBLAS_STATUS_NOT_SUPPORTED. */
+ * A and B are both CUDA_R_16BF or CUDA_R_16F, with CUBLAS_COMPUTE_32F or CUDA_R_32F; or both
+ * CUDA_R_32F, with CUBLAS_COMPUTE_32F_FAST_TF32, A transposed and B not. C is any of those three
+ * types. Anything else gives CUBLAS_STATUS_NOT_SUPPORTED. */
 TILEWISE_API int tilewise_gemm_ex(struct CUstream_st* stream, int transpose_a, int transpose_b,
                                   int m, int n, int k, const void* alpha, const void* a, int a_type,
                                   int lda, const void* b, int b_type, int ldb, const void* beta,

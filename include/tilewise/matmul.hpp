@@ -1,7 +1,8 @@
 #pragma once
 
 // Running a GEMM. Any thread may call any of this, on any GPU, also while a stream is being
-// captured. Nothing here allocates device memory or waits for the GPU.
+// captured. Nothing here allocates device memory. Only a GPU's first call, and one that has to
+// compile a kernel, wait for the GPU.
 
 #include "tilewise/operands.hpp"
 #include "tilewise/select.hpp"
@@ -13,19 +14,22 @@ namespace tilewise {
 /// A cudaStream_t or CUstream. The default streams are those of this thread's current GPU.
 using Stream = CUstream_st*;
 
-/// What to do when the selected kernel is not in the cache.
+/// Which kernels may run, and what to do about one that is neither built in nor in the cache.
 enum class Compile : unsigned char {
-  /// Compile it, which takes up to a second.
+  /// Select freely, and compile the pick, which takes up to a second.
   wait,
-  /// Compile it on another thread. Until then run as `never` does or, if nothing can, wait.
+  /// Compile the pick on another thread. Until then run as `never` does or, if nothing can, wait.
   background,
-  /// Run the best kernel that is cached, or else cuBLASLt, or else throw Error.
+  /// Run the best kernel that is built in or cached, or else cuBLASLt, or else throw Error.
   never,
+  /// Keep to a few kernels for each combination of types, layouts and epilogue. The usual ones are
+  /// built in, and others take at most a handful of compiles. The cache changes no result.
+  automatic,
 };
 
 struct Options {
   Constraints constraints;
-  Compile compile = Compile::wait;
+  Compile compile = Compile::automatic;
 };
 
 /// Puts D = activation(alpha · A·B + bias) + beta · C on the stream.

@@ -57,8 +57,9 @@ struct Operands {
   Scales b_scales;
 
   /// Contiguous groups: the group of each of the m rows, or −1 for padding. Masked groups: each
-  /// group's count of real rows. Rows of D that aren't real are left undefined. A value out of
-  /// range can't be reported, but does no harm: a count is clamped, and a row is skipped.
+  /// group's count of real rows. Rows of D that aren't real are zero in the first case and
+  /// undefined in the second. A value out of range can't be reported, but does no harm: a count is
+  /// clamped, and a row is padding.
   const std::int32_t* group_rows = nullptr;
 
   /// Promises that no work that is still running writes B, as with a model's weights. The kernel

@@ -21,7 +21,8 @@ class TILEWISE_API Device {
   /// "h100", "h200", "a100" and so on, or a file from `tilewise device --calibrate`.
   static Device named(std::string_view name_or_file);
 
-  /// This thread's current GPU. Without one it is "h100", and a note on stderr says so once.
+  /// This thread's current GPU. Without one it is "h100", and a note on stderr says so once. It
+  /// doesn't initialise CUDA, so forked children still can.
   static Device local();
 
   std::string name() const;
@@ -43,8 +44,9 @@ struct Pick {
   bool tuned = false;
 };
 
-/// The kernel that `matmul` runs for packed operands. It takes tens of microseconds the first
-/// time, and is then remembered. Throws InputError for a bad problem, or if nothing is legal.
+/// The fastest kernel for packed operands, which `Compile::wait` runs. It takes tens of
+/// microseconds the first time, and is then remembered. Throws InputError for a bad problem, or if
+/// nothing is legal.
 TILEWISE_API Pick select(const Problem& problem, const Device& device = Device::local(),
                          const Constraints& constraints = {});
 
@@ -57,7 +59,8 @@ TILEWISE_API std::vector<Pick> rank(const Problem& problem, std::size_t count,
 TILEWISE_API std::string explain(const Problem& problem, const Device& device = Device::local(),
                                  const Constraints& constraints = {});
 
-/// Compiles the problems' picks into the cache, on all cores. Returns how many kernels serve them.
+/// Compiles all that `matmul` needs for the problems into the cache, on all cores. Returns how many
+/// kernels that is.
 TILEWISE_API std::size_t precompile(std::span<const Problem> problems,
                                     const Device& device = Device::local(),
                                     const Constraints& constraints = {});

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bench/check_params.cuh"
+#include "gemm/activations.cuh"
 
 namespace tilewise::kernel {
 
@@ -108,18 +109,27 @@ Bounded linear_part(const CheckParams& p, u32 batch, u32 weights, u32 m, u32 n) 
           fabsf(p.alpha) * sqrtf(squares) * p.sum_tolerance + fabsf(bias) * 1e-6F};
 }
 
+float exact_gelu(float x) {
+  return 0.5F * x * (1 + tanhf(0.7978845608F * (x + 0.044715F * x * x * x)));
+}
+
+float exact_silu(float x) { return x / (1 + expf(-x)); }
+
+float activated(Activation activation, float x) {
+#define TILEWISE_APPLY(name, gated, fast, exact, ...) \
+  if (activation == Activation::name) return exact;
+  TILEWISE_ACTIVATIONS(TILEWISE_APPLY)
+#undef TILEWISE_APPLY
+  return nanf("");
+}
+
 Bounded reference(const CheckParams& p, u32 batch, u32 weights, u32 m, u32 n) {
   auto [x, error] = linear_part(p, batch, weights, m, n);
-  if (p.activation == Activation::relu) {
-    x = fmaxf(x, 0);
-  } else if (p.activation == Activation::gelu) {
-    error = 1.2F * error + 5e-4F * fabsf(x);  // the hardware's tanh has 11 bits
-    x = 0.5F * x * (1 + tanhf(0.7978845608F * (x + 0.044715F * x * x * x)));
-  } else if (p.activation != Activation::none) {
-    error = 1.2F * error + 1e-5F * fabsf(x);
-    x /= 1 + expf(-x);
-  }
-  if (p.activation == Activation::swiglu) {
+  const ActivationFacts activation = facts_of(p.activation);
+  constexpr float steepest_slope = 1.2F;
+  if (activation.is_costly()) error = steepest_slope * error + activation.tolerance * fabsf(x);
+  x = activated(p.activation, x);
+  if (activation.gated) {
     const Bounded up = linear_part(p, batch, weights, m, n + p.n);
     error = error * (fabsf(up.value) + up.error) + fabsf(x) * up.error;
     x *= up.value;
@@ -163,7 +173,8 @@ extern "C" __global__ void compare(const __grid_constant__ CheckParams p, CheckC
 }
 
 /// Looks at every element from `first` to `last`, counted from D's start, where all bits were set
-/// before the GEMM ran: real results must have changed, and nothing outside D.
+/// before the GEMM ran: real results must have changed, a contiguous group's padding must be zero,
+/// and nothing outside D may have changed.
 extern "C" __global__ void scan(const __grid_constant__ CheckParams p, i64 first, i64 last,
                                 CheckCounts* counts) {
   u64 checksum = 0;
@@ -180,6 +191,8 @@ extern "C" __global__ void scan(const __grid_constant__ CheckParams p, i64 first
     } else if (weights_of(p, batch, m) >= 0) {
       if (poisoned) atomicAdd(&counts->unwritten, 1);
       checksum += scramble(((batch * p.m + m) * p.n + n) << 24 ^ bits);
+    } else if (p.grouping == Grouping::contiguous && bits != 0) {
+      atomicAdd(&counts->unwritten, 1);
     }
   }
   for (int distance = 16; distance > 0; distance /= 2) {

@@ -25,19 +25,20 @@ TILEWISE_INLINE char* address_in(const Matrix& matrix, u32 batch, Position at) {
   return static_cast<char*>(matrix.data) + offset * output_size;
 }
 
+TILEWISE_INLINE float fast_gelu(float x) {
+  float tanh;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(tanh) : "f"(x * fmaf(x * x, 0.0356774081F, 0.7978845608F)));
+  return fmaf(0.5F * x, tanh, 0.5F * x);
+}
+
+TILEWISE_INLINE float fast_silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
+
 TILEWISE_INLINE float activate(float x) {
-  if constexpr (spec.activation == Activation::relu) {
-    return x < 0 ? 0 : x;  // unlike fmaxf, keeps NaN
-  } else if constexpr (spec.activation == Activation::gelu) {
-    float tanh;
-    asm("tanh.approx.f32 %0, %1;"
-        : "=f"(tanh)
-        : "f"(x * fmaf(x * x, 0.0356774081F, 0.7978845608F)));
-    return fmaf(0.5F * x, tanh, 0.5F * x);
-  } else if constexpr (spec.activation == Activation::silu || spec.gated()) {
-    return __fdividef(x, 1 + __expf(-x));
-  }
-  return x;
+  static_assert(facts_of(spec.activation).name != nullptr, "the activation has no row");
+#define TILEWISE_APPLY(name, gated, fast, ...) \
+  if constexpr (spec.activation == Activation::name) return fast;
+  TILEWISE_ACTIVATIONS(TILEWISE_APPLY)
+#undef TILEWISE_APPLY
 }
 
 /// The epilogue of one tile. Roundings are spelled out, so that they don't vary with the tile.

@@ -6,7 +6,7 @@
 // unless `swap_ab`: then the kernel computes Dᵀ = Bᵀ·Aᵀ, so that a few tokens fill a narrow tile.
 #pragma once
 
-#include "tilewise/enums.hpp"
+#include "gemm/activations.cuh"
 
 namespace tilewise::kernel {
 
@@ -66,7 +66,7 @@ struct Spec {
 
   constexpr bool operator==(const Spec&) const = default;
 
-  constexpr bool gated() const { return activation == Activation::swiglu; }
+  constexpr bool gated() const { return facts_of(activation).gated; }
 
   constexpr bool realigns() const { return left_realigned || right_realigned; }
 

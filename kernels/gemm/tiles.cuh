@@ -77,26 +77,37 @@ class TileWalk {
     return true;
   }
 
-  /// Each lane looks up one of the team's rows. Padding is marked -1, which as unsigned fails the
-  /// same test as any other bad group.
+  struct RealRows {
+    int group = -1;
+    u32 end = 0;
+  };
+
+  /// Of the tile that starts at `first`. Any of its rows may be marked -1, which as unsigned fails
+  /// the same test as any other bad group.
+  TILEWISE_INLINE RealRows real_rows_from(u32 first) const {
+    RealRows rows;
+#pragma unroll
+    for (u32 start = 0; start < spec.m_extent(); start += warp_size) {
+      const u32 row = start + lane_index();
+      const bool inside = row < spec.m_extent() && first + row < params_.m;
+      const u32 group = inside ? params_.group_rows[first + row] : ~0U;
+      if (group < params_.groups) rows = {static_cast<int>(group), row + 1};
+    }
+    return {__reduce_max_sync(all_lanes, rows.group), __reduce_max_sync(all_lanes, rows.end)};
+  }
+
   TILEWISE_INLINE bool find_group(Tile& tile, u32 team_m) const {
     constexpr u32 stride = spec.skips_padding() ? padding_rows : spec.m_extent();
-    constexpr u32 lanes_per_tile = spec.m_extent() / stride;
-    const u32 tiles = spec.swap_ab ? team_.columns : team_.rows;
-    const u32 first_lane = (spec.swap_ab ? team_.column : team_.row) * lanes_per_tile;
-    const u32 m = team_m + lane_index() * stride;
-    const bool in_team = lane_index() < tiles * lanes_per_tile;
-    const u32 group = in_team && m < params_.m ? params_.group_rows[m] : ~0U;
-
-    const u32 real_lanes = __ballot_sync(all_lanes, group < params_.groups);
-    const u32 own_lanes = real_lanes >> first_lane & ((1 << lanes_per_tile) - 1);
-    const u32 own_group = __shfl_sync(all_lanes, group, first_lane);
-    const bool starts_tile = in_team && lane_index() % lanes_per_tile == 0;
-    const bool is_real = own_group < params_.groups;
-    tile.team_shares_b = __all_sync(all_lanes, !starts_tile || group == own_group);
-    tile.weights = is_real ? own_group : 0;
-    tile.real_m = is_real ? (32 - __clz(own_lanes)) * stride : 0;
-    return real_lanes != 0;
+    const RealRows own = real_rows_from(tile.m());
+    tile.weights = max(own.group, 0);
+    tile.real_m = (own.end + stride - 1) / stride * stride;
+    tile.team_shares_b = true;
+#pragma unroll 1
+    for (u32 i = 0; i < (spec.swap_ab ? team_.columns : team_.rows); ++i) {
+      const u32 first = team_m + i * spec.m_extent();
+      if (first != tile.m() && real_rows_from(first).group != own.group) tile.team_shares_b = false;
+    }
+    return own.group >= 0 || !tile.team_shares_b;
   }
 
   TILEWISE_INLINE Tile in_bands(u32 index) const {

@@ -71,11 +71,11 @@ TILEWISE_INLINE void copy_bytes(u32 address, u64 source, int bytes) {
   }
 }
 
-/// TMA does this on the way. The tensor cores alone would truncate.
+/// To nearest even, as TMA does on the way. The tensor cores alone would truncate.
 TILEWISE_INLINE u32 rounded_to_tf32(u32 bits) {
-  u32 rounded;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(bits)));
-  return rounded;
+  constexpr u32 dropped = 0x1fff;
+  const u32 rounded = bits + dropped / 2 + (bits >> 13 & 1);
+  return (isnan(__uint_as_float(bits)) ? 0x7fffffff : rounded) & ~dropped;
 }
 
 }  // namespace tilewise::kernel

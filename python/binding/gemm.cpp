@@ -5,9 +5,9 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cuda/context.hpp"
+#include "jit/routes.hpp"
 #include "keywords.hpp"
-#include "ops/gemm/workload.hpp"
-#include "tilewise/matmul.hpp"
+#include "ops/gemm/sm90/space.hpp"
 
 namespace tilewise::python {
 namespace {
@@ -19,13 +19,32 @@ T* pointer_to(Address address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-Compile read_compile(Keywords& keywords) {
-  std::string name = "wait";
+/// Tests force these on any GPU.
+enum class Fallback : std::uint8_t { none, vendor, portable };
+
+std::pair<Compile, Fallback> read_compile(Keywords& keywords) {
+  std::string name = "auto";
   keywords.read("compile", name);
-  if (name == "wait") return Compile::wait;
-  if (name == "background") return Compile::background;
-  if (name == "never") return Compile::never;
-  reject("compile is {}; expected wait, background or never", in_quotes(name));
+  if (name == "auto") return {Compile::automatic, Fallback::none};
+  if (name == "wait") return {Compile::wait, Fallback::none};
+  if (name == "background") return {Compile::background, Fallback::none};
+  if (name == "never") return {Compile::never, Fallback::none};
+  if (name == "vendor") return {Compile::never, Fallback::vendor};
+  if (name == "portable") return {Compile::wait, Fallback::portable};
+  reject("compile is {}; expected auto, wait, background or never", in_quotes(name));
+}
+
+void run_fallback(Fallback fallback, const jit::Call& call, Stream stream) {
+  if (gemm::is_empty(call.workload.problem)) return;
+  jit::Gpu& gpu = jit::Gpu::current();
+  if (fallback == Fallback::vendor) {
+    if (jit::HandOver::is_possible(call.workload) && gpu.hand_over().run(call, stream)) return;
+    fail("cuBLASLt can't run {}", gemm::describe(call.workload.problem));
+  }
+  const std::vector<Config> configs = gemm::sm90::portable_configs(call.workload, gpu.device());
+  if (configs.empty())
+    fail("the portable kernel can't run {}", gemm::describe(call.workload.problem));
+  gpu.prepare(call.workload, configs[call.params.n % configs.size()])(call, stream);
 }
 
 /// The rows and columns, then the strides of a row, a column and a batch.
@@ -43,7 +62,8 @@ class Gemm {
   explicit Gemm(const nb::kwargs& arguments) {
     Keywords keywords(arguments);
     problem_ = read_problem(keywords);
-    options_ = {read_constraints(keywords), read_compile(keywords)};
+    options_.constraints = read_constraints(keywords);
+    std::tie(options_.compile, fallback_) = read_compile(keywords);
     keywords.read("gpu", gpu_);
     keywords.read("alpha", operands_.alpha);
     keywords.read("beta", operands_.beta);
@@ -55,6 +75,7 @@ class Gemm {
     keywords.read("b_batch_stride", operands_.b_batch_stride);
     keywords.read("c_batch_stride", operands_.c_batch_stride);
     keywords.read("d_batch_stride", operands_.d_batch_stride);
+    keywords.read("bias_batch_stride", operands_.bias_batch_stride);
     operands_.a_scales = read_scales(keywords, "a_scales");
     operands_.b_scales = read_scales(keywords, "b_scales");
     keywords.read("constant_b", operands_.constant_b);
@@ -65,8 +86,6 @@ class Gemm {
 
   void run(Address stream, Address d, Address a, Address b, Address bias, Address c,
            Address a_scales, Address b_scales, Address group_rows, Address workspace) {
-    // A default stream is that of the thread's current GPU, which need not be the tensors'.
-    if (context_ == nullptr) context_ = cuda::primary_context(gpu_);
     Operands operands = operands_;
     operands.a = pointer_to(a);
     operands.b = pointer_to(b);
@@ -78,18 +97,45 @@ class Gemm {
     operands.group_rows = pointer_to<std::int32_t>(group_rows);
     operands.workspace = pointer_to(workspace);
 
+    const cuda::ScopedContext scope(context());
     // It may compile, or wait for room in the GPU's queue.
-    const nb::gil_scoped_release released;
-    const cuda::ScopedContext scope(context_);
-    matmul(problem_, operands, pointer_to<CUstream_st>(stream), options_);
+    const WithoutGil released;
+    const auto on = pointer_to<CUstream_st>(stream);
+    if (fallback_ == Fallback::none) return matmul(problem_, operands, on, options_);
+    run_fallback(fallback_, jit::make_call(problem_, operands, options_.constraints), on);
+  }
+
+  /// Readies the kernels for aligned addresses, with "m" or "k" at any size up to `most`.
+  void warm_up(const std::string& size, std::int64_t most) {
+    if (gemm::is_empty(problem_)) return;
+    const auto address_if = [](bool is_used) { return is_used ? gemm::row_alignment : 0; };
+    Operands operands = operands_;
+    operands.a = operands.b = operands.c = operands.d = pointer_to(address_if(true));
+    operands.bias = pointer_to(address_if(problem_.epilogue.bias));
+    operands.a_scales.data = operands.b_scales.data =
+        pointer_to<float>(address_if(problem_.scaling != Scaling::none));
+    const jit::Call call = jit::make_call(problem_, operands, options_.constraints);
+
+    const cuda::ScopedContext scope(context());
+    const WithoutGil released;
+    jit::warm_up({&jit::Gpu::current(), call.workload, options_.compile},
+                 size == "k" ? &Problem::k : &Problem::m, most);
   }
 
  private:
+  /// A default stream is that of the thread's current GPU, which need not be the tensors'.
+  cuda::ContextHandle context() {
+    if (const cuda::ContextHandle current = cuda::current_context_on(gpu_)) return current;
+    if (primary_ == nullptr) primary_ = cuda::primary_context(gpu_);
+    return primary_;
+  }
+
   Problem problem_;
   Operands operands_;
   Options options_;
   int gpu_ = 0;
-  cuda::ContextHandle context_ = nullptr;
+  cuda::ContextHandle primary_ = nullptr;
+  Fallback fallback_ = Fallback::none;
 };
 
 auto padded_groups(const std::vector<std::int64_t>& rows, int alignment) {
@@ -101,7 +147,10 @@ auto padded_groups(const std::vector<std::int64_t>& rows, int alignment) {
 
 void bind_gemm(nb::module_& module) {
   // `run` has no named or optional arguments, which keeps it on nanobind's quickest path.
-  nb::class_<Gemm>(module, "Gemm").def(nb::init<const nb::kwargs&>()).def("run", &Gemm::run);
+  nb::class_<Gemm>(module, "Gemm")
+      .def(nb::init<const nb::kwargs&>())
+      .def("run", &Gemm::run)
+      .def("warm_up", &Gemm::warm_up);
   module.def("pad_groups", padded_groups);
 }
 

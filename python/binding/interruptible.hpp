@@ -14,15 +14,17 @@ namespace tilewise::python {
 template <typename Work>
 auto interruptibly(const Work& work) {
   constexpr std::chrono::milliseconds between_checks(20);
-  const nb::gil_scoped_release released;
   std::atomic<bool> cancel = false;
   auto result = std::async(std::launch::async, [&] { return work(cancel); });
-  while (result.wait_for(between_checks) != std::future_status::ready) {
-    const nb::gil_scoped_acquire acquired;
-    if (PyErr_CheckSignals() != 0) {
-      cancel = true;
-      throw nb::python_error();
-    }
+  const auto has_ended = [&] {
+    const WithoutGil released;
+    return result.wait_for(between_checks) == std::future_status::ready;
+  };
+  while (!has_ended()) {
+    if (PyErr_CheckSignals() == 0) continue;
+    cancel = true;
+    while (!has_ended()) continue;
+    throw nb::python_error();
   }
   return result.get();
 }

@@ -23,6 +23,7 @@ NB_MODULE(_core, module) {  // NOLINT(readability-identifier-naming,performance-
   // Daemon threads and PyTorch's operator tables hold our objects until the process ends.
   nanobind::set_leak_warnings(false);
   module.attr("version") = TILEWISE_VERSION;
+  python::WithoutGil::delay_exit();
   python::bind_errors(module);
   python::bind_select(module);
   python::bind_tune(module);

@@ -4,6 +4,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include "without_gil.hpp"
+
 namespace tilewise::python {
 
 namespace nb = nanobind;

@@ -37,7 +37,7 @@ nb::list rank_picks(const nb::dict& arguments, std::size_t count) {
   const auto [problem, constraints, device] = read_question(arguments);
   std::vector<Pick> picks;
   {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     picks = rank(problem, count, device, constraints);
   }
   nb::list rows;
@@ -47,7 +47,7 @@ nb::list rank_picks(const nb::dict& arguments, std::size_t count) {
 
 std::string explain_pick(const nb::dict& arguments) {
   const auto [problem, constraints, device] = read_question(arguments);
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   return explain(problem, device, constraints);
 }
 
@@ -62,14 +62,13 @@ std::size_t precompile_picks(const nb::list& problems,
     keywords.finish();
   }
   return interruptibly([&](const std::atomic<bool>& cancel) {
-    jit::CompileBatch batch(device.state().description);
+    jit::CompileBatch batch(device);
     for (const gemm::Workload& asked : workloads) {
       if (cancel) break;
       if (m_range) {
         batch.add_range(asked.problem, asked.constraints, m_range->first, m_range->second);
       } else {
-        batch.add(gemm::Workload::packed(asked.problem, asked.constraints),
-                  select(asked.problem, device, asked.constraints).config);
+        batch.add(asked.problem, asked.constraints);
       }
     }
     batch.compile(0, false, &cancel);

@@ -70,7 +70,7 @@ nb::list rank_triton(const nb::dict& arguments,
   // A user's own list may run although our rules say that none of it can.
   if (!can_run) return rows;
   const ops::Selection selection = [&] {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     return among.select(task, description, count);
   }();
   const ops::Listed* first = candidates ? listed.data() : among.family->built_in(task).data();

@@ -107,7 +107,7 @@ nb::tuple tune_function(const nb::callable& measure, const nb::dict& section,
   };
   tuning::Result result;
   {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     result = tuning::tune(space, call, options);
   }
   if (raised) std::rethrow_exception(raised);
@@ -130,10 +130,10 @@ void bind_tuner(nb::module_& module) {
            [](Tuner* self, const nb::dict& section, const nb::dict& arguments) {
              const tuning::Space space = space_from(section);
              const tuning::Options options = options_from(arguments);
-             const nb::gil_scoped_release released;
+             const WithoutGil released;
              new (self) Tuner(space, options);
            })
-      .def("ask", &Tuner::ask, nb::call_guard<nb::gil_scoped_release>())
+      .def("ask", &Tuner::ask, nb::call_guard<WithoutGil>())
       .def("tell", nb::overload_cast<const Configuration&, double>(&Tuner::tell))
       .def("tell", nb::overload_cast<const Configuration&, const tuning::Metrics&>(&Tuner::tell))
       .def("tell_failure", &Tuner::tell_failure)

@@ -28,6 +28,10 @@ std::optional<DType> output_dtype(int type) {
 std::optional<DType> input_dtype(int type, int compute_type) {
   const std::optional<DType> dtype = output_dtype(type);
   const bool wide = dtype == DType::f32;
+  // As in cuBLAS, the compute type may be given as a data type.
+  if (compute_type == static_cast<int>(lt::DataType::f32)) {
+    compute_type = static_cast<int>(lt::ComputeType::f32);
+  }
   if (compute_type != static_cast<int>(wide ? lt::ComputeType::tf32 : lt::ComputeType::f32))
     return std::nullopt;
   return wide ? DType::tf32 : dtype;

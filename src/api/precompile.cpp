@@ -1,23 +1,18 @@
 #include "jit/precompile.hpp"
 
-#include "jit/device_state.hpp"
-
 namespace tilewise {
 
 std::size_t precompile(std::span<const Problem> problems, const Device& device,
                        const Constraints& constraints) {
-  jit::CompileBatch batch(device.state().description);
-  for (const Problem& problem : problems) {
-    batch.add(gemm::Workload::packed(problem, constraints),
-              select(problem, device, constraints).config);
-  }
+  jit::CompileBatch batch(device);
+  for (const Problem& problem : problems) batch.add(problem, constraints);
   batch.compile();
   return batch.size();
 }
 
 std::size_t precompile_range(std::span<const Problem> problems, std::int64_t low, std::int64_t high,
                              const Device& device, const Constraints& constraints) {
-  jit::CompileBatch batch(device.state().description);
+  jit::CompileBatch batch(device);
   for (const Problem& problem : problems) batch.add_range(problem, constraints, low, high);
   batch.compile();
   return batch.size();

@@ -7,11 +7,29 @@
 #include "base/text.hpp"
 #include "jit/device_state.hpp"
 #include "jit/gpu.hpp"
-#include "ops/gemm/explain.hpp"
+#include "jit/probe.hpp"
 #include "ops/gemm/names.hpp"
 
 namespace tilewise {
 namespace {
+
+std::vector<Pick> picks_of(const ops::Selection& selection) {
+  std::vector<Pick> picks;
+  for (const ops::Rated& pick : selection.picks) {
+    picks.push_back({gemm::config_of(pick.kernel), pick.microseconds,
+                     picks.empty() && !selection.tuned.empty()});
+  }
+  return picks;
+}
+
+Device device_without_context() {
+  if (std::optional<DeviceDescription> probed = jit::probe_device_in_child()) {
+    return Device(std::make_shared<Device::State>(*std::move(probed)));
+  }
+  if (const auto name = environment_variable("TILEWISE_DEVICE")) return Device::named(*name);
+  note("there is no GPU here, so assuming h100; name a device to select for another");
+  return Device::named("h100");
+}
 
 /// One thread's picks, so that finding one takes no lock.
 class RecentPicks {
@@ -21,7 +39,8 @@ class RecentPicks {
     if (const auto found = picks_.find(key); found != picks_.end()) return found->second;
     constexpr std::size_t most_remembered = 1 << 16;
     if (picks_.size() >= most_remembered) picks_.clear();
-    return picks_[key] = device.pick(gemm::Workload::packed(problem, constraints));
+    return picks_[key] =
+               picks_of(device.select(gemm::Workload::packed(problem, constraints))).front();
   }
 
  private:
@@ -49,13 +68,9 @@ Device Device::named(std::string_view name_or_file) {
 }
 
 Device Device::local() {
-  if (cuda::has_gpu()) return jit::Gpu::current().handle();
-  static const Device assumed = [] {
-    if (const auto name = environment_variable("TILEWISE_DEVICE")) return named(*name);
-    note("there is no GPU here, so assuming h100; name a device to select for another");
-    return named("h100");
-  }();
-  return assumed;
+  if (!cuda::is_driver_unused() && cuda::has_gpu()) return jit::Gpu::current().handle();
+  static const Device device = device_without_context();
+  return device;
 }
 
 std::string Device::name() const { return state_->description.name; }
@@ -67,55 +82,25 @@ Pick select(const Problem& problem, const Device& device, const Constraints& con
 
 std::vector<Pick> rank(const Problem& problem, std::size_t count, const Device& device,
                        const Constraints& constraints) {
-  const Pick first = select(problem, device, constraints);
-  if (count <= 1 || gemm::is_empty(problem))
-    return std::vector(std::min<std::size_t>(count, 1), first);
-  std::vector<Pick> picks;
-  if (first.tuned) picks.push_back(first);
-  const Device::State& state = device.state();
-  for (const auto& [scored, microseconds] : state.chooser.choose(
-           gemm::Workload::packed(problem, constraints), state.description, count)) {
-    if (picks.size() < count && !(first.tuned && scored.config() == first.config)) {
-      picks.push_back({scored.config(), microseconds});
-    }
-  }
-  return picks;
+  if (count <= 1) return std::vector(count, select(problem, device, constraints));
+  return picks_of(device.state().select(gemm::Workload::packed(problem, constraints), count));
 }
 
 std::string explain(const Problem& problem, const Device& device, const Constraints& constraints) {
   const gemm::Workload workload = gemm::Workload::packed(problem, constraints);
   if (gemm::is_empty(problem))
     return gemm::describe(problem) + " is empty, so nothing is launched\n";
-  const DeviceDescription& description = device.state().description;
-  const selection::Chooser& chooser = device.state().chooser;
-  const Pick pick = select(problem, device, constraints);
-  const Config& config = pick.config;
-  std::vector<selection::Contender> contenders{
-      {selection::score(workload, config, description), gemm::describe(config)}};
-  // A few hundred ranks reach past the pick's own variants to other tiles.
-  for (const selection::Choice& rival : chooser.choose(workload, description, 400))
-    contenders.push_back({rival.scored, gemm::describe(rival.scored.config())});
-
-  const selection::Winner* winner = device.state().winners.find(workload, description);
-  std::string text = selection::explain_pick(workload, description, contenders.front());
-  if (winner == nullptr) {
-    const selection::Judge judge = chooser.judge(workload, description);
-    const std::string deed =
-        fmt::format(", which corrects the prediction to {:.2f} µs", pick.predicted_us);
-    text += selection::labelled("selector", judge.account(judge.ranker() != nullptr ? deed : ""));
+  const Device::State& state = device.state();
+  const ops::Selection free = state.select(workload, state.selector.family->facts.explained_picks);
+  std::string text = state.selector.explain(free, state.description);
+  if (const Config held = first_config(state.within_kit(free)); held != first_config(free)) {
+    text +=
+        ops::labelled("by default", "matmul keeps to its kit, and runs " + gemm::describe(held));
   }
-  text += selection::explain_rivals(contenders);
-  if (winner != nullptr) {
-    text += fmt::format(
-        "  The pick was tuned, and measured {:.2f} µs. It is saved in {}; --no-tuned ignores it.\n",
-        winner->measured_us, winner->file.string());
-  }
-  if (description.compute_capability != 90) {
+  if (state.description.compute_capability != 90) {
     text +=
         "  This GPU is not Hopper, so matmul uses cuBLASLt where it can, and this kernel "
         "otherwise.\n";
-  } else if (const char* reason = gemm::native::hopper_objection(workload, description)) {
-    text += fmt::format("  The Hopper kernel can't run it: {}.\n", reason);
   }
   return text;
 }

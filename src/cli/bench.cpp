@@ -20,6 +20,7 @@ struct BenchArguments {
   ProblemOptions problems;
   SelectorOptions selector;
   std::optional<std::string> cutlass;
+  std::string compile = "auto";
   int gpu = 0;
   bench::BenchmarkOptions options;
   std::string format = "table";
@@ -73,9 +74,11 @@ BenchResults bench_native(const BenchArguments& arguments, const ops::Selector& 
   if (gpu.device().compute_capability != 90)
     note("this is not a Hopper GPU, so ours is the portable kernel");
   BenchResults results = pick_each(tasks, selector, gpu.device());
-  jit::CompileBatch batch(gpu.device());
-  for (const report::BenchResult& result : results) {
-    batch.add(gemm::workload_of(result.task), gemm::config_of(result.pick.kernel));
+  const Device::State device(gpu.device(), selector);
+  jit::CompileBatch batch(gpu.handle());
+  for (auto& [task, pick, comparison] : results) {
+    if (arguments.compile == "auto") pick = device.within_kit({task, {pick}}).picks.front();
+    batch.add_unless_embedded(gemm::workload_of(task), gemm::config_of(pick.kernel));
   }
   batch.compile(0, true);
 
@@ -137,6 +140,8 @@ void declare_bench(Command& command) {
   arguments->problems.declare(command);
   arguments->selector.declare(command, {"native", "cutlass"});
   command.option("--cutlass FOLDER", &arguments->cutlass, "Where CUTLASS's headers are")
+      .choice("--compile", &arguments->compile, {"auto", "wait"},
+              "auto keeps to the kernels of matmul's default; wait selects freely")
       .section("Measuring")
       .option("--gpu N", &arguments->gpu, "The GPU to run on (default: 0)")
       .within(0)

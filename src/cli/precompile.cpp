@@ -44,8 +44,8 @@ report::ResultTable add_ranges(jit::CompileBatch& batch, const std::vector<Probl
     if (std::ranges::find(layers, layer) != layers.end()) continue;
     layers.push_back(layer);
     const auto [kernels, mean_loss, worst_loss] = batch.add_range(layer, constraints, low, high);
-    table.add_row(
-        {layer.n, layer.k, gemm::name_of(layer.dtype), kernels, 100 * mean_loss, 100 * worst_loss});
+    table.add_row({layer.n, layer.k, gemm::name_of(layer.dtype), kernels.size(), 100 * mean_loss,
+                   100 * worst_loss});
   }
   return table;
 }
@@ -57,15 +57,12 @@ void precompile_kernels(const PrecompileArguments& arguments) {
   const Device device = arguments.device.device();
   const Stopwatch stopwatch;
 
-  jit::CompileBatch batch(device.state().description);
+  jit::CompileBatch batch(device);
   report::ResultTable table({{"problems"}, {"kernels"}});
   if (arguments.m_range) {
     table = add_ranges(batch, problems, constraints, *arguments.m_range);
   } else {
-    for (const Problem& problem : problems) {
-      batch.add(gemm::Workload::packed(problem, constraints),
-                select(problem, device, constraints).config);
-    }
+    for (const Problem& problem : problems) batch.add(problem, constraints);
     table.add_row({problems.size(), batch.size()});
   }
   batch.compile(arguments.jobs, true);

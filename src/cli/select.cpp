@@ -8,7 +8,7 @@
 #include "jit/catalog.hpp"
 #include "jit/device_state.hpp"
 #include "ops/gemm/names.hpp"
-#include "ops/gemm/sm90/funnel.hpp"
+#include "ops/gemm/sm90/cover.hpp"
 #include "report/kernel_tables.hpp"
 
 namespace tilewise::cli {
@@ -24,35 +24,18 @@ struct SelectArguments {
   std::string format = "table";
 };
 
-std::vector<Pick> rank_precompiled(const Problem& problem, std::size_t count, const Device& device,
-                                   const Constraints& constraints) {
-  if (gemm::is_empty(problem)) return {Pick{}};
-  const gemm::Workload workload = gemm::Workload::packed(problem, constraints);
-  const DeviceDescription& description = device.state().description;
-  std::vector<Pick> picks;
-  for (const auto& scored : gemm::sm90::rank_compiled(
-           workload, description, jit::compiled_configs(workload, description), count)) {
-    picks.push_back({scored.config(), scored.microseconds()});
-  }
-  if (picks.empty())
-    fail("no cached kernel can run {}; run 'tilewise precompile' for it", gemm::describe(problem));
-  return picks;
-}
-
 /// What `matmul` would run, which may be a tuned winner.
-ops::Selection select_native(const SelectArguments& arguments, const ops::Task& task,
-                             const Device& device) {
-  const gemm::Workload& workload = gemm::workload_of(task);
-  const Device::State& state = device.state();
-  ops::Selection selection{task};
-  for (const Pick& pick : (arguments.precompiled ? rank_precompiled : rank)(
-           workload.problem, arguments.top, device, workload.constraints)) {
-    selection.picks.push_back(
-        {.kernel = gemm::kernel_of(pick.config), .microseconds = pick.predicted_us});
-    if (pick.tuned) selection.tuned = "tuned";
+ops::Selection select_native(const SelectArguments& arguments, const gemm::Workload& workload,
+                             const Device::State& device) {
+  if (!arguments.precompiled || gemm::is_empty(workload.problem)) {
+    return device.select(workload, arguments.top);
   }
-  if (!arguments.precompiled && !gemm::is_empty(workload.problem)) {
-    selection.ranker = state.chooser.judge(workload, state.description).ranker();
+  ops::Selection selection = gemm::sm90::select_compiled(
+      device.selector, workload, device.description,
+      jit::compiled_configs(workload, device.description), arguments.top);
+  if (selection.picks.empty()) {
+    fail("no cached kernel can run {}; run 'tilewise precompile' for it",
+         selection.task.describe());
   }
   return selection;
 }
@@ -73,15 +56,16 @@ void select_kernels(const SelectArguments& arguments) {
   const std::vector<ops::Task> tasks =
       arguments.problems.tasks(family.facts.operation, arguments.device.use_tuned());
   const DeviceDescription description = arguments.device.device().state().description;
-  const Device device(std::make_shared<Device::State>(description, selection::Chooser{selector}));
+  const Device device(std::make_shared<Device::State>(description, selector));
   if (is_native && description.compute_capability != 90) {
     note("{} is not a Hopper GPU, so matmul prefers cuBLASLt to these kernels", device.name());
   }
   std::vector<ops::Selection> selections;
   std::string explanations;
   for (const ops::Task& task : tasks) {
-    selections.push_back(is_native ? select_native(arguments, task, device)
-                                   : select_or_warn(selector, task, description, top));
+    selections.push_back(is_native
+                             ? select_native(arguments, gemm::workload_of(task), device.state())
+                             : select_or_warn(selector, task, description, top));
     if (!arguments.explain) continue;
     explanations +=
         "\n" +
@@ -102,7 +86,7 @@ void declare_select(Command& command) {
   arguments->device.declare(command);
   arguments->device.declare_no_tuned(command);
   command.flag("--precompiled", &arguments->precompiled,
-               "Choose only among the kernels in the cache");
+               "Choose only among the built-in and the cached kernels");
   declare_format(command, arguments->format);
   command.option("--top N", &arguments->top, "How many picks to list for each problem (default: 1)")
       .within(1)

@@ -26,6 +26,12 @@ ContextHandle current_context() {
   return context;
 }
 
+ContextHandle current_context_on(int device) {
+  ContextHandle current = nullptr;
+  check(driver().ctx_get_current(&current), "finding the CUDA context");
+  return current != nullptr && device_of(current) == device ? current : nullptr;
+}
+
 ContextHandle context_of(StreamHandle stream) {
   constexpr std::uintptr_t last_default_stream = 2;  // Null, legacy and per-thread.
   if (reinterpret_cast<std::uintptr_t>(stream) <= last_default_stream) return current_context();

@@ -16,6 +16,9 @@ void use_device(int device);
 /// This thread's context. A thread without one gets device 0's, as it would from the runtime.
 ContextHandle current_context();
 
+/// This thread's context if that is on the device, as a green context may be. Otherwise null.
+ContextHandle current_context_on(int device);
+
 /// The context that a stream's work runs in: `current_context()` for the default streams.
 ContextHandle context_of(StreamHandle stream);
 

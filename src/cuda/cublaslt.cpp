@@ -91,12 +91,18 @@ Matmul::Matmul(const Problem& problem, int most_picks)
 }
 
 void Matmul::run(std::size_t pick, const Operands& operands, StreamHandle stream) const {
+  if (!try_run(pick, operands, stream)) require(Status::not_supported, "multiply");
+}
+
+bool Matmul::try_run(std::size_t pick, const Operands& operands, StreamHandle stream) const {
   const bool has_c = operands.c != nullptr;
-  require(api().matmul(library_, operation_.get(), &operands.alpha, operands.b, b_.get(),
-                       operands.a, a_.get(), &operands.beta, has_c ? operands.c : operands.d,
-                       has_c ? c_.get() : d_.get(), operands.d, d_.get(),
-                       &picks_.at(pick).algorithm, operands.workspace, workspace_bytes_, stream),
-          "multiply");
+  const Status status = api().matmul(
+      library_, operation_.get(), &operands.alpha, operands.b, b_.get(), operands.a, a_.get(),
+      &operands.beta, has_c ? operands.c : operands.d, has_c ? c_.get() : d_.get(), operands.d,
+      d_.get(), &picks_.at(pick).algorithm, operands.workspace, workspace_bytes_, stream);
+  if (status == Status::not_supported) return false;
+  require(status, "multiply");
+  return true;
 }
 
 Matmul::Pointer<Operation> Matmul::make_operation(const Problem& problem) {
@@ -133,6 +139,8 @@ Matmul::Pointer<Preference> Matmul::make_preference(const Problem& problem) {
     require(api().preference_set(created, attribute, &value, sizeof value), "take a preference");
   };
   set(PreferenceAttribute::max_workspace_bytes, std::uint64_t{problem.workspace_bytes});
+  if (problem.reduces_in_fp32)
+    set(PreferenceAttribute::reduction_schemes, reduction_in_compute_type);
   set(PreferenceAttribute::min_alignment_a, problem.b.alignment);
   set(PreferenceAttribute::min_alignment_b, problem.a.alignment);
   set(PreferenceAttribute::min_alignment_c, problem.c.alignment);

@@ -53,6 +53,8 @@ struct Problem {
   const void* bias = nullptr;
   Activation activation = Activation::none;
   bool fast_accumulation = false;
+  /// Rules out the kernels that split k and round each part to the output type.
+  bool reduces_in_fp32 = false;
 
   auto operator<=>(const Problem&) const = default;
 };
@@ -79,6 +81,8 @@ class Matmul {
 
   /// Allocates nothing, so it can be captured. Any thread may call it, with the context current.
   void run(std::size_t pick, const Operands& operands, StreamHandle stream) const;
+  /// As `run`, but returns false if cuBLASLt turns these operands down.
+  bool try_run(std::size_t pick, const Operands& operands, StreamHandle stream) const;
 
  private:
   template <typename T>

@@ -18,6 +18,7 @@ enum class ComputeType { f32 = 68, tf32 = 77 };
 enum class LayoutAttribute { batch_count = 5, batch_stride = 6 };
 enum class Activation { none = 0, relu = 2, gelu = 32 };
 constexpr std::uint32_t bias_epilogue = 4;
+constexpr std::uint32_t reduction_in_compute_type = 2;
 
 /// All but `scalar` need CUDA 12.9.
 enum class ScaleMode { scalar = 0, outer_vector = 3, vector_128 = 4, block_128x128 = 5 };
@@ -36,6 +37,7 @@ enum class OperationAttribute {
 
 enum class PreferenceAttribute {
   max_workspace_bytes = 1,
+  reduction_schemes = 3,
   min_alignment_a = 5,
   min_alignment_b = 6,
   min_alignment_c = 7,

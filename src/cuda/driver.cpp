@@ -76,6 +76,15 @@ const Driver& driver() {
 
 bool has_gpu() { return loaded_driver().failure.empty(); }
 
+bool is_driver_unused() {
+  const auto library = SharedLibrary::already_loaded(driver_file);
+  if (!library) return true;
+  Result (*get_count)(int*) = nullptr;
+  library->bind(get_count, "cuDeviceGetCount");
+  int count = 0;
+  return get_count(&count) == Result::not_initialized;
+}
+
 std::optional<int> driver_version() {
   static const std::optional<int> cached = []() -> std::optional<int> {
     const auto library = SharedLibrary::open(driver_file);

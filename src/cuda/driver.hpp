@@ -25,6 +25,9 @@ const Driver& driver();
 /// Whether `driver()` works.
 bool has_gpu();
 
+/// Whether nothing in this process has initialised the driver yet, so that its forked children may.
+bool is_driver_unused();
+
 /// The newest CUDA that the driver supports, as 13000 for 13.0. Doesn't initialise the driver.
 std::optional<int> driver_version();
 

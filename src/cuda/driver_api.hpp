@@ -30,6 +30,7 @@ using StreamHandle = CUstream_st*;
 enum class Result {
   success = 0,
   out_of_memory = 2,
+  not_initialized = 3,
   invalid_image = 200,
   no_binary_for_gpu = 209,
   not_found = 500,

@@ -21,16 +21,22 @@ std::string describe_extents(Dim3 extents) {
 
 }  // namespace
 
-Kernel::Kernel(const std::string& cubin, std::string name, const KernelOptions& options)
-    : name_(std::move(name)) {
-  const Driver& api = driver();
-  ModuleHandle* const module = module_.receive();
+SharedModule load_module(const char* cubin, std::string_view name) {
+  const auto module = std::make_shared<Owned<ModuleHandle, &Driver::module_unload>>();
+  ModuleHandle* const handle = module->receive();
   const ScopedRelaxedCapture relaxed;
-  const Result loaded = api.module_load_data(module, cubin.data());
+  const Result loaded = driver().module_load_data(handle, cubin);
   const bool foreign = loaded == Result::invalid_image || loaded == Result::no_binary_for_gpu;
-  check(loaded, fmt::format("loading {}{}", name_,
+  check(loaded, fmt::format("loading {}{}", name,
                             foreign ? ", built for another GPU or a newer driver," : ""));
-  check(api.module_get_function(&function_, *module, name_.c_str()),
+  return module;
+}
+
+Kernel::Kernel(SharedModule module, std::string name, const KernelOptions& options)
+    : module_(std::move(module)), name_(std::move(name)) {
+  const Driver& api = driver();
+  const ScopedRelaxedCapture relaxed;
+  check(api.module_get_function(&function_, module_->get(), name_.c_str()),
         fmt::format("finding the kernel '{}'", name_));
   if (options.shared_bytes > 0) {
     check(api.func_set_attribute(function_, FunctionAttribute::max_dynamic_shared_size_bytes,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -26,11 +27,20 @@ struct KernelOptions {
   unsigned shared_bytes = 0;
 };
 
-/// A kernel loaded in the current context, which must also be current when it is launched. Loading
-/// is safe during a stream capture. It must outlive its launches and the graphs that hold them.
+using SharedModule = std::shared_ptr<const Owned<ModuleHandle, &Driver::module_unload>>;
+
+/// Loads code into the current context. That waits for the GPU, but is safe during a stream
+/// capture. `name` is for messages.
+SharedModule load_module(const char* cubin, std::string_view name);
+
+/// A kernel in the current context, which must also be current when it is launched. It must outlive
+/// its launches and the graphs that hold them.
 class Kernel {
  public:
-  Kernel(const std::string& cubin, std::string name, const KernelOptions& options = {});
+  /// Doesn't wait for the GPU.
+  Kernel(SharedModule module, std::string name, const KernelOptions& options = {});
+  Kernel(const std::string& cubin, const std::string& name, const KernelOptions& options = {})
+      : Kernel(load_module(cubin.data(), name), name, options) {}
   explicit Kernel(const CompiledKernel& compiled, const KernelOptions& options = {})
       : Kernel(compiled.cubin, compiled.lowered_name, options) {}
 
@@ -50,11 +60,11 @@ class Kernel {
   int resident_clusters(const Launch& launch) const;
 
   FunctionHandle function() const { return function_; }
-  ModuleHandle module() const { return module_.get(); }
-  ContextHandle context() const { return module_.context(); }
+  ModuleHandle module() const { return module_->get(); }
+  ContextHandle context() const { return module_->context(); }
 
  private:
-  Owned<ModuleHandle, &Driver::module_unload> module_;
+  SharedModule module_;
   FunctionHandle function_ = nullptr;
   std::string name_;
 };

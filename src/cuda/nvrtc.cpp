@@ -1,7 +1,12 @@
 #include "cuda/nvrtc.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <atomic>
 #include <climits>
+#include <mutex>
+#include <thread>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -82,6 +87,35 @@ const Nvrtc& nvrtc() {
   static const auto* const api = new Nvrtc;
   return *api;
 }
+
+/// Held for a compile. A fork and an exit wait for those in hand, and let no others start: a child
+/// would inherit NVRTC's locks, and an exit would destroy its statics under the compile.
+class CompilePass {
+ public:
+  CompilePass() {
+    const std::scoped_lock lock(gate);
+    ++holders;
+  }
+  CompilePass(const CompilePass&) = delete;
+  CompilePass& operator=(const CompilePass&) = delete;
+  ~CompilePass() { --holders; }
+
+  /// Exit handlers run in reverse order, so this must come after NVRTC has made its statics.
+  static void guard_fork_and_exit() {
+    const auto reopen = [] { gate.unlock(); };
+    ::pthread_atfork(close_gate, reopen, reopen);
+    std::atexit(close_gate);
+  }
+
+ private:
+  static void close_gate() {
+    gate.lock();
+    while (holders > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+
+  static inline std::mutex gate;
+  static inline std::atomic<int> holders = 0;
+};
 
 class Compilation {
  public:
@@ -194,6 +228,13 @@ CompiledKernel compile(const CompileRequest& request) {
     reject("cannot compile for {}; expected an architecture such as sm_90a",
            in_quotes(request.architecture));
   }
+  static std::once_flag guarded;
+  std::call_once(guarded, [&] {
+    const CompileRequest first{.source = "__global__ void nothing() {}", .architecture = "sm_80"};
+    Compilation(first).run(nvrtc_options(first), "");
+    CompilePass::guard_fork_and_exit();
+  });
+  const CompilePass pass;
   const Stopwatch stopwatch;
   Compilation compilation(request);
   const NvrtcStatus status = compilation.run(nvrtc_options(request), request.name_expression);

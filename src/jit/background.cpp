@@ -1,6 +1,5 @@
 #include "jit/background.hpp"
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -14,30 +13,20 @@
 namespace tilewise::jit {
 namespace {
 
-/// At exit it ends the compile in hand and drops the rest.
+/// Its thread lives only while there are jobs. Nothing joins it, since a forked child could not.
 class BackgroundCompiler {
  public:
-  BackgroundCompiler() {
-    // What a compile needs is set up first, so that it is torn down after the thread has ended.
-    cuda::compile_cache();
-    gemm::native::kernel_headers();
-    cuda::compile({.source = "__global__ void nothing() {}", .architecture = "sm_90a"});
-    thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
-  }
-
   void add(std::string name, std::function<void()> job) {
     const std::scoped_lock lock(mutex_);
     if (!names_.insert(std::move(name)).second) return;
+    if (jobs_.empty()) std::thread([this] { work(); }).detach();
     jobs_.push_back(std::move(job));
-    wake_.notify_one();
   }
 
  private:
-  void work(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    while (wake_.wait(lock, stop, [&] { return !jobs_.empty(); }) && !stop.stop_requested()) {
+  void work() {
+    for (std::unique_lock lock(mutex_); !jobs_.empty(); jobs_.pop_front()) {
       const std::function<void()> job = std::move(jobs_.front());
-      jobs_.pop_front();
       lock.unlock();
       try {
         job();
@@ -49,10 +38,9 @@ class BackgroundCompiler {
   }
 
   std::mutex mutex_;
-  std::condition_variable_any wake_;
   std::set<std::string> names_;
+  /// The first is in hand.
   std::deque<std::function<void()>> jobs_;
-  std::jthread thread_;
 };
 
 }  // namespace
@@ -60,7 +48,8 @@ class BackgroundCompiler {
 bool compile_in_background(const gemm::Workload& workload, const Config& config,
                            const DeviceDescription& device) {
   if (!cuda::has_nvrtc()) return false;
-  static BackgroundCompiler compiler;
+  // Never destroyed, since its thread may outlast main().
+  static auto& compiler = *new BackgroundCompiler;
   compiler.add(fmt::format("{} {}", device.compute_capability,
                            gemm::native::kernel_name(gemm::native::binary_of(workload, config))),
                [=] { compile_config(workload, config, device); });

@@ -5,23 +5,37 @@
 #include <algorithm>
 #include <fstream>
 
+#include "jit/embedded.hpp"
+#include "ops/gemm/sm90/kit.hpp"
 #include "ops/gemm/sm90/source.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise::jit {
 namespace {
 
+namespace fs = std::filesystem;
 namespace native = gemm::native;
 
 std::atomic<std::uint64_t> compiles = 0;
 
 /// Named by the cache key of a tile-less kernel, so that a change to the source starts a new list.
-std::filesystem::path catalog_folder(const gemm::Workload& workload,
-                                     const DeviceDescription& device) {
-  const std::string key = cuda::cache_key(
-      native::compile_request(native::binary_of(workload, {}), device.compute_capability));
+fs::path catalog_folder(const DeviceDescription& device) {
+  static const std::string source = cuda::cache_key(native::compile_request({}, 90));
   return cuda::compile_cache().folder() / "gemm" /
-         fmt::format("sm{}-{}", device.compute_capability, key);
+         fmt::format("sm{}-{}", device.compute_capability, source);
+}
+
+fs::path form_folder(const gemm::Workload& workload, const DeviceDescription& device) {
+  return catalog_folder(device) / native::kernel_name(native::binary_of(workload, {}));
+}
+
+/// None if the folder is missing or can't be read.
+std::vector<fs::path> files_in(const fs::path& folder) {
+  if (cuda::compile_cache().folder().empty()) return {};
+  std::error_code ignored;
+  std::vector<fs::path> files(fs::directory_iterator(folder, ignored), {});
+  std::ranges::sort(files);
+  return files;
 }
 
 cuda::CompileRequest request_for(const gemm::Workload& workload, const Config& config,
@@ -33,10 +47,12 @@ void add_to_catalog(const gemm::Workload& workload, const Config& config,
                     const DeviceDescription& device) {
   if (!cuda::compile_cache().folder().empty()) {
     // If this fails the cache can't be written, which the cache has reported.
-    const std::filesystem::path folder = catalog_folder(workload, device);
+    const fs::path folder = form_folder(workload, device);
     std::error_code ignored;
-    std::filesystem::create_directories(folder, ignored);
-    const std::ofstream entry(folder / gemm::csv_cells(native::compiled_part(config)));
+    fs::create_directories(folder, ignored);
+    std::ofstream(folder / gemm::csv_cells(native::compiled_part(config)))
+        << native::kernel_name(native::binary_of(workload, config)) << '\n'
+        << cuda::cache_key(request_for(workload, config, device)) << '\n';
   }
   ++compiles;
 }
@@ -58,24 +74,50 @@ void keep_config(const gemm::Workload& workload, const Config& config,
   add_to_catalog(workload, config, device);
 }
 
+bool is_embedded(const gemm::Workload& workload, const Config& config) {
+  return embedded_kernels().contains(native::kernel_name(native::binary_of(workload, config)));
+}
+
 std::vector<Config> compiled_configs(const gemm::Workload& workload,
                                      const DeviceDescription& device) {
-  std::vector<std::string> names;
-  std::error_code ignored;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(catalog_folder(workload, device), ignored)) {
-    names.push_back(entry.path().filename());
-  }
-  std::ranges::sort(names);
   std::vector<Config> configs;
-  for (const std::string& name : names) {
+  for (const native::Kit& kit : native::built_in_kits()) {
+    if (!embedded_kernels().empty() && native::has_same_form(kit.form, workload)) {
+      configs = kit.binaries;
+    }
+  }
+  for (const fs::path& entry : files_in(form_folder(workload, device))) {
     try {
-      configs.push_back(gemm::parse_config(name));
+      const Config config = gemm::parse_config(entry.filename().native());
+      if (!is_embedded(workload, config)) configs.push_back(config);
     } catch (const InputError&) {
       continue;  // Not ours: copying tools leave files of their own.
     }
   }
   return configs;
+}
+
+std::vector<CachedKernel> latest_kernels(const DeviceDescription& device, std::size_t count) {
+  std::vector<std::pair<fs::file_time_type, fs::path>> entries;
+  for (const fs::path& form : files_in(catalog_folder(device))) {
+    std::error_code ignored;
+    for (const fs::path& entry : files_in(form)) {
+      entries.emplace_back(fs::last_write_time(entry, ignored), entry);
+    }
+  }
+  std::ranges::sort(entries, std::greater());
+  entries.resize(std::min(count, entries.size()));
+
+  std::vector<CachedKernel> kernels;
+  for (const auto& [time, entry] : entries) {
+    std::string name;
+    std::string key;
+    if (!(std::ifstream(entry) >> name >> key)) continue;
+    if (auto found = cuda::compile_cache().find(key)) {
+      kernels.push_back({name, std::move(found->cubin)});
+    }
+  }
+  return kernels;
 }
 
 }  // namespace tilewise::jit

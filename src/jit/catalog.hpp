@@ -1,7 +1,7 @@
 #pragma once
 
 // Which GEMM kernels the compile cache holds. The cache itself can only be asked about one kernel
-// at a time, so each compile also leaves an empty file here, named after its configuration.
+// at a time, so each compile also leaves a small file here, named after its configuration.
 
 #include <vector>
 
@@ -18,10 +18,20 @@ cuda::CompiledKernel compile_config(const gemm::Workload& workload, const Config
 void keep_config(const gemm::Workload& workload, const Config& config,
                  const DeviceDescription& device);
 
-/// One configuration for each cached binary that has the workload's types, layouts and epilogue.
-/// Only what is compiled in counts, so they need not be legal as they stand.
+bool is_embedded(const gemm::Workload& workload, const Config& config);
+
+/// One configuration for each embedded or cached binary of the workload's form. Only what is
+/// compiled in counts, so they need not be legal as they stand.
 std::vector<Config> compiled_configs(const gemm::Workload& workload,
                                      const DeviceDescription& device);
+
+struct CachedKernel {
+  std::string name;
+  std::string cubin;
+};
+
+/// Those of every form that were listed last, up to `count`.
+std::vector<CachedKernel> latest_kernels(const DeviceDescription& device, std::size_t count);
 
 /// Changes whenever `compile_config` has ended, and so may have added a kernel.
 std::uint64_t compile_count();

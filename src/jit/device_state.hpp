@@ -2,28 +2,41 @@
 
 #include <atomic>
 
-#include "ops/gemm/choice.hpp"
+#include "ops/gemm/sm90/kit.hpp"
 #include "ops/gemm/sm90/winners.hpp"
+#include "ops/selector.hpp"
 #include "tilewise/select.hpp"
 
 namespace tilewise {
 
 struct Device::State {
-  explicit State(DeviceDescription device,
-                 selection::Chooser chooser = selection::Chooser::automatic())
-      : description(std::move(device)), chooser(std::move(chooser)), winners(description.product) {}
+  explicit State(DeviceDescription device, ops::Selector selector = {&gemm::sm90::family()})
+      : description(std::move(device)),
+        selector(std::move(selector)),
+        winners(description.product) {}
 
-  /// A saved winner, or else the selector's pick.
-  Pick pick(const gemm::Workload& workload) const;
+  /// Up to `count` free picks, after a saved winner if there is one.
+  ops::Selection select(const gemm::Workload& workload, std::size_t count = 1) const;
+
+  /// What `Compile::automatic` runs in place of the `free` selection's first pick.
+  ops::Selection within_kit(ops::Selection free) const;
+
+  /// The binaries that `within_kit` keeps to. None if it has no need to.
+  std::span<const Config> kit(const gemm::Workload& workload) const;
 
   DeviceDescription description;
-  selection::Chooser chooser;
-  selection::Winners winners;
+  ops::Selector selector;
+  gemm::sm90::Winners winners;
   /// Unlike an address, it is never reused, so remembered picks can be keyed on it.
   std::uint64_t id = next_id++;
 
  private:
+  gemm::sm90::Kits kits_;
   static inline std::atomic<std::uint64_t> next_id = 1;
 };
+
+inline Config first_config(const ops::Selection& selection) {
+  return gemm::config_of(selection.picks.front().kernel);
+}
 
 }  // namespace tilewise

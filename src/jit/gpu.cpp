@@ -3,13 +3,18 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "jit/catalog.hpp"
+#include "jit/embedded.hpp"
 #include "jit/probe.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/sm90/source.hpp"
 
 namespace tilewise::jit {
 namespace {
+
+/// Bounds the time of start-up where `collect` has left thousands.
+constexpr std::size_t most_preloaded = 512;
 
 Device probe_context(cuda::ContextHandle context) {
   const cuda::ScopedContext scope(context);
@@ -36,40 +41,71 @@ Gpu& Gpu::of(cuda::ContextHandle context) {
   return *gpu;
 }
 
-Launcher Gpu::prepare(const gemm::Workload& workload, const Config& config) {
-  return prepare(workload, config, true).value();  // NOLINT(bugprone-unchecked-optional-access)
+void Gpu::start_up() {
+  std::call_once(started_, [&] {
+    const cuda::ScopedContext scope(context_);
+    const auto preload = [&](const std::string& name, const char* cubin) {
+      try {
+        if (!modules_.contains(name)) modules_[name] = cuda::load_module(cubin, name);
+        return true;
+      } catch (const cuda::DriverError& error) {
+        debug("{}", error.what());
+        return false;
+      }
+    };
+    // A driver that refuses one is too old for them all, and they are then compiled as others are.
+    for (const auto& [name, cubin] : embedded_kernels()) {
+      if (device().compute_capability != 90 || !preload(std::string(name), cubin)) break;
+    }
+    for (const auto& [name, cubin] : latest_kernels(device(), most_preloaded)) {
+      preload(name, cubin.data());
+    }
+  });
 }
 
-std::optional<Launcher> Gpu::prepare_if_compiled(const gemm::Workload& workload,
-                                                 const Config& config) {
-  return prepare(workload, config, false);
+const Kernels* Gpu::find_loaded(const gemm::native::Binary& binary, const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = kernels_.find(name); found != kernels_.end()) return &found->second;
+  const auto module = modules_.find(name);
+  if (module == modules_.end()) return nullptr;
+  return &kernels_.try_emplace(name, module->second, binary, device()).first->second;
 }
 
-std::optional<Launcher> Gpu::prepare(const gemm::Workload& workload, const Config& config,
-                                     bool may_compile) {
+const Kernels* Gpu::load(const gemm::Workload& workload, const Config& config, Reach reach) {
+  start_up();
+  const cuda::ScopedContext scope(context_);
+  const gemm::native::Binary binary = gemm::native::binary_of(workload, config);
+  const std::string name = gemm::native::kernel_name(binary);
+  const Kernels* loaded = find_loaded(binary, name);
+  if (loaded != nullptr || reach == Reach::loaded) return loaded;
+
+  // Other threads go on launching while this one compiles.
+  const std::optional<cuda::CompiledKernel> compiled =
+      reach == Reach::compiler ? compile_config(workload, config, device())
+                               : cuda::compile_cache().find(gemm::native::compile_request(
+                                     binary, device().compute_capability));
+  if (!compiled) return nullptr;
+  const cuda::SharedModule module = cuda::load_module(compiled->cubin.data(), name);
+  {
+    const std::scoped_lock lock(mutex_);
+    modules_.try_emplace(name, module);
+  }
+  return find_loaded(binary, name);
+}
+
+std::optional<Launcher> Gpu::try_prepare(const gemm::Workload& workload, const Config& config,
+                                         Reach reach) {
   if (const char* reason = gemm::native::objection(workload, config, device())) {
     reject("{} can't run {}: {}", gemm::describe(config), gemm::describe(workload.problem), reason);
   }
-  const gemm::native::Binary binary = gemm::native::binary_of(workload, config);
-  const std::string name = gemm::native::kernel_name(binary);
-  std::unique_lock lock(mutex_);
-  auto loaded = kernels_.find(name);
-  if (loaded == kernels_.end()) {
-    // Other threads go on launching while this one compiles.
-    lock.unlock();
-    const std::optional<cuda::CompiledKernel> compiled =
-        may_compile ? compile_config(workload, config, device())
-                    : cuda::compile_cache().find(
-                          gemm::native::compile_request(binary, device().compute_capability));
-    if (!compiled) return std::nullopt;
-    const cuda::ScopedContext scope(context_);
-    const int shared_bytes = binary.portable ? 0 : device().shared_bytes_for(1);
-    cuda::Kernel kernel(compiled->cubin, name,
-                        {.shared_bytes = static_cast<unsigned>(shared_bytes)});
-    lock.lock();
-    loaded = kernels_.try_emplace(name, std::move(kernel)).first;
-  }
-  return Launcher(workload, config, device(), loaded->second);
+  const Kernels* kernels = load(workload, config, reach);
+  if (kernels == nullptr) return std::nullopt;
+  return Launcher(workload, config, device(), *kernels);
+}
+
+Launcher Gpu::prepare(const gemm::Workload& workload, const Config& config) {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
+  return try_prepare(workload, config, Reach::compiler).value();
 }
 
 }  // namespace tilewise::jit

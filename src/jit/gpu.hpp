@@ -10,6 +10,9 @@
 
 namespace tilewise::jit {
 
+/// How far to go for a kernel. Loading one waits for the GPU, and compiling takes longer still.
+enum class Reach : std::uint8_t { loaded, cached, compiler };
+
 /// One CUDA context, with its description and the kernels loaded in it. Those stay loaded until
 /// the process ends, since a graph may hold any of them. Any thread may call it.
 class Gpu {
@@ -22,22 +25,30 @@ class Gpu {
   const Device& handle() const { return device_; }
   HandOver& hand_over() { return hand_over_; }
 
-  /// Compiles if it has to. Throws InputError if the configuration is not legal.
-  Launcher prepare(const gemm::Workload& workload, const Config& config);
+  /// Loads the embedded kernels and the latest of the cached ones, once. All below do it first.
+  void start_up();
 
-  /// As `prepare`, but gives up instead of compiling.
-  std::optional<Launcher> prepare_if_compiled(const gemm::Workload& workload, const Config& config);
+  /// The kernels of the configuration's binary, or null if it is out of reach.
+  const Kernels* load(const gemm::Workload& workload, const Config& config, Reach reach);
+
+  /// Throws InputError if the configuration is not legal.
+  std::optional<Launcher> try_prepare(const gemm::Workload& workload, const Config& config,
+                                      Reach reach);
+  /// The same, but it compiles if it has to.
+  Launcher prepare(const gemm::Workload& workload, const Config& config);
 
  private:
   explicit Gpu(cuda::ContextHandle context);
-  std::optional<Launcher> prepare(const gemm::Workload& workload, const Config& config,
-                                  bool may_compile);
+  const Kernels* find_loaded(const gemm::native::Binary& binary, const std::string& name);
 
   cuda::ContextHandle context_;
   Device device_;
   HandOver hand_over_;
+  std::once_flag started_;
   std::mutex mutex_;
-  std::map<std::string, cuda::Kernel> kernels_;
+  std::map<std::string, cuda::SharedModule> modules_;
+  /// The driver puts a module's code on the GPU only when it is asked for its kernels.
+  std::map<std::string, Kernels> kernels_;
 };
 
 }  // namespace tilewise::jit

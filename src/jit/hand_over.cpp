@@ -1,6 +1,7 @@
 #include "jit/hand_over.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/log.hpp"
 #include "base/math.hpp"
@@ -22,21 +23,38 @@ lt::DataType cublaslt_type(DType type) {
   }
 }
 
-lt::Matrix cublaslt_matrix(const kernel::Matrix& matrix) {
+/// cuBLASLt picks its vector width by the alignment alone, so that must hold for every line.
+lt::Matrix cublaslt_matrix(const kernel::Matrix& matrix, DType type, const void* beside = nullptr) {
+  const auto strides = static_cast<std::uintptr_t>(matrix.stride | matrix.batch_stride);
+  const auto lines = 1U << std::countr_zero(strides * kernel::size_of(type) | 256);
   return {.ld = matrix.stride,
-          .alignment = lt::alignment_of(matrix.data),
+          .alignment = std::min({lt::alignment_of(matrix.data), lt::alignment_of(beside), lines}),
           .batch_stride = matrix.batch_stride};
 }
 
-/// cuBLASLt adds C before the activation, where we add it after.
 bool has_equivalent(const Problem& problem) {
-  const Activation activation = problem.epilogue.activation;
-  const bool fusable = activation == Activation::none ||
-                       ((activation == Activation::relu || activation == Activation::gelu) &&
-                        !problem.epilogue.residual);
+  const Epilogue& epilogue = problem.epilogue;
+  // cuBLASLt adds C before the activation, where we add it after.
+  const bool fusable = kernel::facts_of(epilogue.activation).cublaslt >= 0 &&
+                       (epilogue.activation == Activation::none || !epilogue.residual);
   const bool varies_in_batch =
-      problem.batch > 1 && (problem.epilogue.bias || problem.scaling != Scaling::none);
-  return fusable && !varies_in_batch && problem.grouping == Grouping::none && problem.k > 0;
+      problem.batch > 1 && (epilogue.bias || problem.scaling != Scaling::none);
+  // It would read the bias as BF16.
+  const bool has_wide_bias =
+      gemm::is_fp8(problem.dtype) && epilogue.bias && gemm::output_type(problem) == DType::f32;
+  return fusable && !varies_in_batch && !has_wide_bias && problem.grouping == Grouping::none &&
+         problem.k > 0;
+}
+
+/// cuBLASLt accepts the other calls too, but then gets some of them wrong or faults.
+bool is_trusted(const Call& call) {
+  const gemm::Workload& workload = call.workload;
+  const kernel::PortableParams& params = call.params;
+  if (params.alpha == 0) return false;
+  if (!gemm::is_fp8(workload.problem.dtype)) return true;
+  const auto is_aligned = [](const void* data) { return lt::alignment_of(data) >= 16; };
+  return workload.aligned_inputs() && workload.aligned_output && is_aligned(params.a_scales.data) &&
+         is_aligned(params.b_scales.data);
 }
 
 /// cuBLASLt takes each kind of scale in one layout only.
@@ -63,25 +81,25 @@ std::optional<lt::Problem> cublaslt_problem(const Call& call) {
   const Problem& problem = call.workload.problem;
   const kernel::PortableParams& params = call.params;
   if (!has_equivalent(problem)) return std::nullopt;
-  const Activation activation = problem.epilogue.activation;
-  lt::Problem peer{.m = problem.m,
-                   .n = problem.n,
-                   .k = problem.k,
-                   .type = cublaslt_type(problem.dtype),
-                   .a_row_major = problem.a_layout == Layout::row,
-                   .b_row_major = problem.b_layout == Layout::row,
-                   .a = cublaslt_matrix(params.a),
-                   .b = cublaslt_matrix(params.b),
-                   .c = cublaslt_matrix(problem.epilogue.residual ? params.c : params.d),
-                   .d = cublaslt_matrix(params.d),
-                   .workspace_bytes = call.workspace_bytes,
-                   .output_type = cublaslt_type(gemm::output_type(problem)),
-                   .batch = static_cast<int>(problem.batch),
-                   .bias = params.bias.data,
-                   .activation = activation == Activation::relu   ? lt::Activation::relu
-                                 : activation == Activation::gelu ? lt::Activation::gelu
-                                                                  : lt::Activation::none,
-                   .fast_accumulation = problem.fast_accumulation};
+  const DType output = gemm::output_type(problem);
+  lt::Problem peer{
+      .m = problem.m,
+      .n = problem.n,
+      .k = problem.k,
+      .type = cublaslt_type(problem.dtype),
+      .a_row_major = problem.a_layout == Layout::row,
+      .b_row_major = problem.b_layout == Layout::row,
+      .a = cublaslt_matrix(params.a, problem.dtype),
+      .b = cublaslt_matrix(params.b, problem.dtype),
+      .c = cublaslt_matrix(problem.epilogue.residual ? params.c : params.d, output,
+                           params.bias.data),
+      .d = cublaslt_matrix(params.d, output, params.bias.data),
+      .workspace_bytes = call.workspace_bytes,
+      .output_type = cublaslt_type(output),
+      .batch = static_cast<int>(problem.batch),
+      .bias = params.bias.data,
+      .activation = lt::Activation{kernel::facts_of(problem.epilogue.activation).cublaslt},
+      .fast_accumulation = problem.fast_accumulation};
   if (!add_scales(call, peer)) return std::nullopt;
   return peer;
 }
@@ -112,10 +130,11 @@ std::shared_ptr<const lt::Matmul> HandOver::find(const lt::Problem& problem) {
 }
 
 bool HandOver::run(const Call& call, cuda::StreamHandle stream) {
-  const std::optional<lt::Problem> problem = cublaslt_problem(call);
-  const std::shared_ptr<const lt::Matmul> matmul = problem ? find(*problem) : nullptr;
-  if (matmul) matmul->run(0, cublaslt_operands(call), stream);
-  return matmul != nullptr;
+  std::optional<lt::Problem> problem = cublaslt_problem(call);
+  if (!problem || !is_trusted(call)) return false;
+  problem->reduces_in_fp32 = true;
+  const std::shared_ptr<const lt::Matmul> matmul = find(*problem);
+  return matmul && matmul->try_run(0, cublaslt_operands(call), stream);
 }
 
 }  // namespace tilewise::jit

@@ -20,7 +20,7 @@ class HandOver {
   /// Whether cuBLASLt is installed, and may be able to keep the workload's promises.
   static bool is_possible(const gemm::Workload& workload);
 
-  /// False, with nothing done, if cuBLASLt has no kernel for the call.
+  /// False, with nothing done, unless cuBLASLt has a kernel that is known to get the call right.
   bool run(const Call& call, cuda::StreamHandle stream);
 
  private:

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/math.hpp"
+#include "ops/gemm/sm90/source.hpp"
 
 namespace tilewise::jit {
 namespace {
@@ -140,9 +141,22 @@ kernel::TileOrder tile_order(std::int64_t rows, std::int64_t columns, std::int64
           .last_band = static_cast<u32>(last_band)};
 }
 
+Kernels::Kernels(const cuda::SharedModule& module, const gemm::native::Binary& binary,
+                 const DeviceDescription& device)
+    : multiply(
+          module, gemm::native::kernel_name(binary),
+          {.shared_bytes = binary.portable ? 0 : static_cast<u32>(device.shared_bytes_for(1))}) {
+  if (binary.spec.grouping == Grouping::contiguous) {
+    clear_padding.emplace(module, "tilewise_clear_padding");
+  }
+}
+
 Launcher::Launcher(const gemm::Workload& workload, const Config& config,
-                   const DeviceDescription& device, const cuda::Kernel& kernel)
-    : kernel_(&kernel), config_(config), binary_(gemm::native::binary_of(workload, config)) {
+                   const DeviceDescription& device, const Kernels& kernels)
+    : kernels_(&kernels),
+      overlaps_launches_(device.compute_capability >= 90),
+      config_(config),
+      binary_(gemm::native::binary_of(workload, config)) {
   const Problem& problem = workload.problem;
   order_ =
       tile_order(ceil_div(config.swap_ab ? problem.n : problem.m, config.tile_m * config.cluster_m),
@@ -153,8 +167,7 @@ Launcher::Launcher(const gemm::Workload& workload, const Config& config,
   launch_ = {.grid = {order_.total},
              .block = {static_cast<u32>(gemm::native::traits_of(workload, config, device).threads)},
              .cluster = {team, 1, splits},
-             .dependent = device.compute_capability >= 90 &&
-                          !gemm::native::starts_on_idle_gpu(problem, config)};
+             .dependent = overlaps_launches_ && !gemm::native::starts_on_idle_gpu(problem, config)};
   if (config.persistent) {
     const int teams = gemm::persistent_teams(config, workload.constraints, device);
     launch_.grid.x = std::min<u32>(order_.total, teams) * team;
@@ -206,10 +219,17 @@ void Launcher::operator()(const Call& call, cuda::StreamHandle stream) const {
   if (binary_.portable) {
     kernel::PortableParams params = call.params;
     params.order = order_;
-    kernel_->launch(launch, params);
+    kernels_->multiply.launch(launch, params);
   } else {
-    kernel_->launch(launch, hopper_params(call));
+    kernels_->multiply.launch(launch, hopper_params(call));
   }
+  if (!kernels_->clear_padding) return;
+  constexpr u32 rows = 8;
+  kernels_->clear_padding->launch({.grid = {ceil_div(call.params.m, rows)},
+                                   .block = {rows * kernel::warp_size},
+                                   .stream = stream,
+                                   .dependent = overlaps_launches_},
+                                  static_cast<const kernel::Params&>(call.params));
 }
 
 }  // namespace tilewise::jit

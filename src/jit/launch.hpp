@@ -6,12 +6,22 @@
 
 namespace tilewise::jit {
 
+/// The entry points of a binary.
+struct Kernels {
+  Kernels(const cuda::SharedModule& module, const gemm::native::Binary& binary,
+          const DeviceDescription& device);
+
+  cuda::Kernel multiply;
+  /// For contiguous groups.
+  std::optional<cuda::Kernel> clear_padding;
+};
+
 /// A configuration, loaded and laid out for one workload. Launching allocates nothing.
 class Launcher {
  public:
-  /// `config` must be legal, and `kernel` its binary, which must outlive this.
+  /// `config` must be legal, and `kernels` its binary's, which must outlive this.
   Launcher(const gemm::Workload& workload, const Config& config, const DeviceDescription& device,
-           const cuda::Kernel& kernel);
+           const Kernels& kernels);
 
   /// The call must be of that workload, and the kernel's context current.
   void operator()(const Call& call, cuda::StreamHandle stream) const;
@@ -21,7 +31,8 @@ class Launcher {
  private:
   kernel::HopperParams hopper_params(const Call& call) const;
 
-  const cuda::Kernel* kernel_;
+  const Kernels* kernels_;
+  bool overlaps_launches_;
   Config config_;
   gemm::native::Binary binary_;
   gemm::native::SharedLayout layout_;

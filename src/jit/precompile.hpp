@@ -5,25 +5,25 @@
 #include <string>
 #include <vector>
 
-#include "ops/gemm/sm90/rules.hpp"
+#include "jit/device_state.hpp"
+#include "ops/gemm/sm90/cover.hpp"
 
 namespace tilewise::jit {
 
 /// Kernels to compile together, each once.
 class CompileBatch {
  public:
-  explicit CompileBatch(const DeviceDescription& device) : device_(device) {}
+  explicit CompileBatch(const Device& device) : device_(device) {}
 
   void add(const gemm::Workload& workload, const Config& config);
+  void add_unless_embedded(const gemm::Workload& workload, const Config& config);
 
-  /// Adds a few kernels for every m from `low` to `high`, and says what they are and lose.
-  struct Range {
-    std::size_t kernels;
-    double mean_loss;
-    double worst_loss;
-  };
-  Range add_range(const Problem& problem, const Constraints& constraints, std::int64_t low,
-                  std::int64_t high);
+  /// Adds what the problem needs, however `matmul` may compile.
+  void add(const Problem& problem, const Constraints& constraints);
+  /// The same at every m from `low` to `high`, except for `Compile::wait`. Returns the kernels that
+  /// are chosen for the range.
+  gemm::sm90::Cover add_range(const Problem& problem, const Constraints& constraints,
+                              std::int64_t low, std::int64_t high);
 
   std::size_t size() const { return jobs_.size(); }
 
@@ -32,7 +32,7 @@ class CompileBatch {
                const std::atomic<bool>* cancel = nullptr) const;
 
  private:
-  const DeviceDescription& device_;
+  Device device_;
   std::set<std::string> names_;
   std::vector<std::pair<gemm::Workload, Config>> jobs_;
 };

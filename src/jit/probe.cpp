@@ -1,8 +1,13 @@
 #include "jit/probe.hpp"
 
+#include <fcntl.h>
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <cmath>
 
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "cuda/kernel.hpp"
 
@@ -16,14 +21,15 @@ constexpr const char* empty_kernel =
     ".version 7.8\n.target sm_90\n.address_size 64\n"
     ".visible .entry empty() { ret; }\n";
 
-/// Cards of one model differ in which SMs are switched off, so this is asked of the card itself.
+/// Cards of one model differ in which SMs are switched off, and a green context has only some of
+/// them, so this is asked of the driver.
 void count_clusters(DeviceDescription& device) {
   device.clusters = {{{device.sms}, {2 * device.sms}}};
   if (device.compute_capability != 90) return;
   const cuda::Kernel kernel(empty_kernel, "empty",
                             {.shared_bytes = static_cast<unsigned>(device.shared_bytes_for(1))});
   for (int blocks = 1; blocks <= 2; ++blocks) {
-    for (unsigned size = 2; size <= DeviceDescription::largest_cluster; ++size) {
+    for (unsigned size = 1; size <= DeviceDescription::largest_cluster; ++size) {
       device.clusters[blocks - 1][size - 1] = kernel.resident_clusters(
           {.block = {128},
            .cluster = {size},
@@ -32,12 +38,20 @@ void count_clusters(DeviceDescription& device) {
   }
 }
 
+/// "H20", of "NVIDIA H20-3e".
+std::string_view chip_of(std::string_view product) {
+  product.remove_prefix(product.find(' ') + 1);
+  return product.substr(0, product.find_first_of(" -"));
+}
+
 DeviceDescription nearest_known(int ordinal) {
   const std::string product = cuda::device_name(ordinal);
   const int capability = cuda::compute_capability(ordinal);
   const int sms = cuda::device_attribute(ordinal, DeviceAttribute::multiprocessor_count);
   const auto distance = [&](const DeviceDescription& known) {
-    return std::tuple(known.product != product, std::abs(known.compute_capability - capability),
+    return std::tuple(known.product != product, chip_of(known.product) != chip_of(product),
+                      std::abs(known.compute_capability - capability),
+                      chip_of(known.product) != chip_of(product) && !known.measured,
                       std::abs(known.sms - sms));
   };
   DeviceDescription device = *std::ranges::min_element(known_devices(), {}, distance);
@@ -71,7 +85,39 @@ DeviceDescription probe_device() {
       cuda::device_attribute(ordinal, DeviceAttribute::max_shared_memory_per_multiprocessor);
   device.l2_bytes = cuda::device_attribute(ordinal, DeviceAttribute::l2_cache_size);
   count_clusters(device);
+  const int usable_sms = std::min(device.sms, device.resident_clusters(1, 1));
+  device.rates.tensor_tflops *= static_cast<double>(usable_sms) / device.sms;
+  device.sms = usable_sms;
   return device;
+}
+
+std::optional<DeviceDescription> probe_device_in_child() {
+  if (!cuda::driver_version()) return std::nullopt;
+  // The child's errors are lost, so a bad name is reported here.
+  if (const auto named = environment_variable("TILEWISE_DEVICE")) find_device(*named);
+  int ends[2];
+  if (::pipe2(ends, O_CLOEXEC) != 0) fail("could not ask about the GPU: too many files are open");
+  const Descriptor reading(ends[0]);
+  Descriptor writing(ends[1]);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    try {
+      const std::string json = device_json(probe_device());
+      ::_exit(::write(writing.get(), json.data(), json.size()) < 0 ? 1 : 0);
+    } catch (...) {
+      ::_exit(1);
+    }
+  }
+  if (child < 0) return cuda::has_gpu() ? std::optional(probe_device()) : std::nullopt;
+  writing.close();
+  std::string json;
+  char block[4096];
+  for (ssize_t size = 0;
+       (size = TEMP_FAILURE_RETRY(::read(reading.get(), block, sizeof block))) > 0;) {
+    json.append(block, size);
+  }
+  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+  return json.empty() ? std::nullopt : std::optional(parse_device(json, "the GPU's description"));
 }
 
 }  // namespace tilewise::jit

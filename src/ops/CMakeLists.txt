@@ -6,6 +6,7 @@ tilewise_embed(tilewise_ops FUNCTION gemm_public_files ROOT ${PROJECT_SOURCE_DIR
                GLOB tilewise/enums.hpp)
 tilewise_embed(tilewise_ops FUNCTION triton_candidate_files ROOT ${PROJECT_SOURCE_DIR}/models/data
                GLOB triton/candidates.csv)
+tilewise_embed(tilewise_ops FUNCTION gemm_kit_files ROOT ${PROJECT_SOURCE_DIR}/models GLOB kits.csv)
 tilewise_embed(tilewise_ops FUNCTION ranker_files ROOT ${PROJECT_SOURCE_DIR}/models GLOB *.model)
 
 # Without fused multiply-adds, every CPU computes the same scores. GCC vectorises a choice between

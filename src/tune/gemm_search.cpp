@@ -7,12 +7,12 @@
 #include "jit/probe.hpp"
 #include "measure/sampling.hpp"
 #include "measure/worker.hpp"
-#include "ops/gemm/choice.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/sm90/funnel.hpp"
 #include "ops/gemm/sm90/source.hpp"
 #include "ops/gemm/sm90/winners.hpp"
 #include "ops/gemm/tables.hpp"
+#include "ops/selector.hpp"
 
 namespace tilewise {
 namespace {
@@ -148,8 +148,9 @@ std::unique_ptr<Runner> make_gemm_runner_in_worker(const std::string& options) {
 Space gemm_space(const gemm::Workload& workload, const DeviceDescription& device) {
   if (gemm::is_empty(workload.problem))
     reject("{} is empty, so there is nothing to tune", gemm::describe(workload.problem));
-  std::vector<Configuration> ranking{values_in(gemm::csv_cells(
-      selection::Chooser::automatic().choose(workload, device, 1).front().scored.config()))};
+  const ops::Selector selector{&gemm::sm90::family()};
+  const ops::Kernel pick = selector.select(gemm::task_of(workload), device, 1).picks.front().kernel;
+  std::vector<Configuration> ranking{values_in(selector.family->cells(pick))};
   for (const selection::Scored& scored : selection::rank(workload, device, gemm_candidates)) {
     ranking.push_back(values_in(gemm::csv_cells(scored.config())));
   }

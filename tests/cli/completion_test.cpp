@@ -13,7 +13,7 @@ constexpr std::pair<const char*, const char*> completions[] = {
     {"tilewise select 1x1x1 --expl", "tilewise select 1x1x1 --explain"},
     {"tilewise select --explain --format js", "tilewise select --explain --format json"},
     {"tilewise select --format=cs", "tilewise select --format=csv"},
-    {"tilewise select --device h2", "tilewise select --device h200"},
+    {"tilewise select --device h100-n", "tilewise select --device h100-nvl"},
     {"tilewise select --device min", "tilewise select --device mine.json"},
     {"tilewise select --problems=min", "tilewise select --problems=mine.json"},
     {"tilewise select --top min", "tilewise select --top min"},

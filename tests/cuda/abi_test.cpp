@@ -62,6 +62,7 @@ TEST(Abi, ConstantsHaveTheSameValues) {
   SAME(Result::out_of_memory, CUDA_ERROR_OUT_OF_MEMORY);
   SAME(Result::invalid_image, CUDA_ERROR_INVALID_IMAGE);
   SAME(Result::no_binary_for_gpu, CUDA_ERROR_NO_BINARY_FOR_GPU);
+  SAME(Result::not_initialized, CUDA_ERROR_NOT_INITIALIZED);
   SAME(Result::not_found, CUDA_ERROR_NOT_FOUND);
   SAME(Result::not_ready, CUDA_ERROR_NOT_READY);
   SAME(DeviceAttribute::clock_rate_khz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
@@ -137,6 +138,8 @@ TEST(Abi, ConstantsHaveTheSameValues) {
   SAME(lt::OperationAttribute::transpose_a, CUBLASLT_MATMUL_DESC_TRANSA);
   SAME(lt::OperationAttribute::transpose_b, CUBLASLT_MATMUL_DESC_TRANSB);
   SAME(lt::PreferenceAttribute::max_workspace_bytes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
+  SAME(lt::PreferenceAttribute::reduction_schemes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK);
+  SAME(lt::reduction_in_compute_type, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   SAME(lt::PreferenceAttribute::min_alignment_a, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES);
   SAME(lt::PreferenceAttribute::min_alignment_b, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES);
   SAME(lt::PreferenceAttribute::min_alignment_c, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES);

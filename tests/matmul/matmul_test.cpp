@@ -42,8 +42,11 @@ class GpuMatmul : public testing::Test {
 
   void expect_all_right(const std::vector<Problem>& problems) {
     precompile(problems);
-    for (const Problem& problem : problems)
-      EXPECT_EQ(fault_of(problem), "") << gemm::describe(problem);
+    for (const Problem& problem : problems) {
+      for (const Compile compile : {Compile::automatic, Compile::wait}) {
+        EXPECT_EQ(fault_of(problem, {}, {.compile = compile}), "") << gemm::describe(problem);
+      }
+    }
   }
 
   std::unique_ptr<bench::Testbed> testbed;
@@ -58,6 +61,25 @@ TEST_F(GpuMatmul, TakesTheSmallestAndTheOddestSizes) {
     }
   }
   expect_all_right(problems);
+}
+
+TEST_F(GpuMatmul, EveryBuiltInKernelIsRight) {
+  for (const gemm::sm90::Kit& kit : gemm::sm90::built_in_kits()) {
+    Problem problem = kit.form.problem;
+    problem.m = 520;
+    problem.n = kit.form.aligned_output ? 776 : 777;
+    problem.k = kit.form.aligned_b ? 4224 : 4227;
+    if (kit.form.aligned_a != kit.form.aligned_b) problem.m = 1;
+    const Operands operands = testbed->lay_out(problem).front();
+    const jit::Call call = jit::make_call(problem, operands);
+    ASSERT_TRUE(gemm::sm90::has_same_form(call.workload, kit.form)) << gemm::describe(problem);
+    for (const Config& config : kit.binaries) {
+      const jit::Launcher launch = jit::Gpu::current().prepare(call.workload, config);
+      EXPECT_EQ(testbed->check(problem, operands, nullptr, [&] { launch(call, nullptr); }).fault,
+                "")
+          << gemm::describe(problem) << ", " << gemm::describe(config);
+    }
+  }
 }
 
 TEST_F(GpuMatmul, TakesPointersThatTmaCannot) {
@@ -164,6 +186,11 @@ TEST_F(GpuMatmul, TakesEmptyAndRaggedGroups) {
                                  .group_alignment = alignment};
       problem.m = std::ssize(placement.group_rows);
       const Options options{.constraints = {.group_alignment = alignment}};
+      EXPECT_EQ(fault_of(problem, placement, options), "");
+      // Dropped tokens, among them each tile's first.
+      for (std::int64_t row = 0; row < problem.m; ++row) {
+        if (row % 32 == 0 || row % 7 == 3) placement.group_rows[row] = -1;
+      }
       EXPECT_EQ(fault_of(problem, placement, options), "");
       for (const int no_group : {-1, 6}) {
         placement.group_rows.assign(problem.m, no_group);
@@ -338,6 +365,7 @@ TEST_F(GpuMatmul, BatchInvariantRowsAreTheSameAtEveryM) {
   const Options options{.constraints = {.batch_invariant = true}};
   const std::vector<Problem> largest{
       {4096, 1280, 4104},
+      {.m = 4096, .n = 2048, .k = 2050, .dtype = DType::tf32, .out_dtype = DType::bf16},
       {.m = 4096, .n = 2112, .k = 2048, .epilogue = {true, Activation::gelu, true}},
       {.m = 4096, .n = 576, .k = 2048, .dtype = DType::e4m3, .scaling = Scaling::block},
       {.m = 4096,

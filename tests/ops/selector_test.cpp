@@ -14,8 +14,8 @@
 namespace tilewise::gemm::sm90 {
 namespace {
 
-using selection::Cover;
-using selection::cover_range;
+using gemm::sm90::Cover;
+using gemm::sm90::cover_range;
 
 const DeviceDescription& hopper() {
   static const DeviceDescription device = find_device("h100");

@@ -11,6 +11,7 @@
 #include "base/stopwatch.hpp"
 #include "cuda/compile_cache.hpp"
 #include "cuda/context.hpp"
+#include "jit/embedded.hpp"
 #include "ops/gemm/sm90/source.hpp"
 #include "support/support.hpp"
 #include "threads/together.hpp"
@@ -32,6 +33,8 @@ class ThreadsOnStub : public testing::Test {
     stub.bind(compiles, "stub_compiles");
     ::setenv("TILEWISE_NVRTC", file.c_str(), 1);
     ::setenv("TILEWISE_CUBLASLT", file.c_str(), 1);
+    cuda::use_device(0);
+    cuda::compile({.source = "first", .architecture = "sm_90a"});  // It counts as two.
     ::unsetenv("TILEWISE_CACHE_DIR");  // Its binaries must stay out of any real cache.
   }
 
@@ -96,7 +99,55 @@ TEST_F(ThreadsOnStub, EachKernelIsCompiledOnceAndRunsOnItsOwnGpu) {
       EXPECT_EQ(kernel_run_for(problem), picked_kernel(problem));
     }
   });
-  EXPECT_EQ(compiles() - before, distinct_kernels(problems));
+  // `precompile` also compiles the default's kernels.
+  EXPECT_EQ(compiles() - before, precompile(problems));
+  EXPECT_GE(compiles() - before, distinct_kernels(problems));
+}
+
+TEST_F(ThreadsOnStub, ByDefaultAFormTakesAHandfulOfCompiles) {
+  const int before = compiles();
+  together([&](int thread) {
+    cuda::use_device(thread % 2);
+    for (std::int64_t m = 1 + thread; m < 9000; m += 1 + m / 4) {
+      for (const std::int64_t n : {512, 4096, 28672}) {
+        matmul({.m = m, .n = n, .k = 4096, .out_dtype = DType::f16}, operands);
+      }
+    }
+  });
+  EXPECT_THAT(compiles() - before, testing::AllOf(testing::Gt(1), testing::Le(8)));
+}
+
+TEST_F(ThreadsOnStub, ByDefaultTheUsualFormsTakeNoCompile) {
+  if (jit::embedded_kernels().empty()) GTEST_SKIP() << "no kernels are built in";
+  const int before = compiles();
+  for (const DType dtype : {DType::bf16, DType::f16}) {
+    for (std::int64_t m = 1; m < 9000; m += 1 + m / 4) {
+      for (const std::int64_t size : {1000, 4096, 4099}) {
+        matmul({.m = m, .n = size, .k = 4096, .dtype = dtype}, operands);
+        matmul({.m = m, .n = 777, .k = size, .dtype = dtype}, operands);
+      }
+      matmul({.m = m, .n = 512, .k = 4096, .dtype = dtype, .b_layout = Layout::row}, operands);
+      matmul({4096, 512, m, dtype, Layout::col, Layout::row}, operands);
+    }
+  }
+  EXPECT_EQ(compiles(), before);
+}
+
+TEST_F(ThreadsOnStub, ByDefaultTheCacheReplacesOnlyKernelsThatSumAlike) {
+  const std::vector<Problem> problems = problems_with({.bias = true, .residual = true});
+  std::vector<Config> cold;
+  for (const Problem& problem : problems) cold.push_back(Plan(problem).config().value());
+  int replaced = 0;
+  for (std::size_t i = 0; i < problems.size(); ++i) {
+    const Plan free(problems[i], {.compile = Compile::wait});
+    // Another request for the same problem, so that its route is found afresh.
+    const Config warm = Plan(problems[i], {.constraints = {.use_tuned = false}}).config().value();
+    if (warm == cold[i]) continue;
+    ++replaced;
+    EXPECT_EQ(warm, free.config());
+    EXPECT_EQ(std::pair(cold[i].split_k, warm.split_k), std::pair(1, 1));
+  }
+  EXPECT_GT(replaced, 0);
 }
 
 TEST_F(ThreadsOnStub, BackgroundCompilesReplaceTheStandIns) {
@@ -121,7 +172,7 @@ TEST_F(ThreadsOnStub, BackgroundCompilesReplaceTheStandIns) {
 
 TEST_F(ThreadsOnStub, OnePlanServesEveryThreadAndGpu) {
   const Problem problem{.m = 300, .n = 1024, .k = 512, .dtype = DType::f16};
-  const Plan plan(problem);
+  const Plan plan(problem, {.compile = Compile::wait});
   together([&](int thread) {
     const int gpu = thread % 3;
     cuda::use_device(gpu);
@@ -137,10 +188,12 @@ TEST_F(ThreadsOnStub, EachCallerOfTheCEntryPointGetsItsOwnError) {
   together([&](int thread) {
     constexpr int bf16 = 14;
     constexpr int compute_32f = 68;
+    constexpr int real_32f = 0;
     const float one = 1;
     const auto multiply = [&](int lda) {
       return tilewise_gemm_ex(nullptr, 0, 0, 64, 64, 64, &one, memory[0], bf16, lda, memory[1],
-                              bf16, 64, &one, memory[2], bf16, 64, compute_32f, 0);
+                              bf16, 64, &one, memory[2], bf16, 64,
+                              thread % 2 == 0 ? compute_32f : real_32f, 0);
     };
     EXPECT_NE(multiply(41 + thread), 0);
     EXPECT_EQ(multiply(64), 0);

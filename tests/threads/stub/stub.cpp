@@ -104,7 +104,8 @@ Result cuModuleUnload(CUmod_st* module) {
 }
 
 Result cuModuleGetFunction(CUfunc_st** function, CUmod_st* module, const char* name) {
-  if (module->image.find(name) == std::string::npos) return Result::not_found;
+  const bool is_built_in = module->image.starts_with("\177ELF");
+  if (!is_built_in && module->image.find(name) == std::string::npos) return Result::not_found;
   module->function.name = name;
   return give(function, &module->function);
 }

@@ -8,12 +8,9 @@
 #include "ops/gemm/sm90/funnel.hpp"
 #include "ops/gemm/sm90/rules.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
 namespace {
 
-constexpr std::size_t most_binaries = 16;
-/// Another binary must take this much off the mean loss.
-constexpr double least_gain = 0.002;
 /// The loss that is charged where no chosen binary is legal.
 constexpr double unserved = 1e3;
 
@@ -33,60 +30,83 @@ std::vector<std::int64_t> sample_range(std::int64_t low, std::int64_t high, std:
   return sample;
 }
 
-/// What one binary loses at each sampled m.
+/// A binary, and what it loses on each workload.
 struct Offer {
-  gemm::Workload workload;
+  Workload workload;
   Config config;
   std::vector<double> losses;
 
   /// A column-major A takes other binaries where m is 1, and where it is no multiple of 8.
-  bool suits(const gemm::Workload& other) const {
-    return gemm::native::binary_of(other, config) == gemm::native::binary_of(workload, config);
+  bool suits(const Workload& other) const {
+    return binary_of(other, config) == binary_of(workload, config);
   }
 };
 
-std::vector<Offer> make_offers(const std::vector<gemm::Workload>& workloads,
+void add_losses(const ops::Selector& selector, const Workload& workload, const Rated& free_pick,
+                const DeviceDescription& device, std::span<Offer> offers) {
+  std::vector<Rated> launches{{free_pick.kernel, free_pick.prediction}};
+  std::vector<Offer*> owners{nullptr};
+  for (Offer& offer : offers) {
+    offer.losses.push_back(unserved);
+    if (!offer.suits(workload)) continue;
+    for (const Scored& best : rank_compiled(workload, device, {&offer.config, 1}, 1)) {
+      launches.push_back({kernel_of(best.config()), best.prediction});
+      owners.push_back(&offer);
+    }
+  }
+  // A ranker's times are on one scale only within a selection.
+  const std::vector<Rated> picks = selector.select_among(task_of(workload), device, launches).picks;
+  const auto time_of = [&](const Rated& launch) {
+    return std::ranges::find(picks, launch.kernel, &Rated::kernel)->microseconds;
+  };
+  const double free_time = time_of(launches.front());
+  for (std::size_t i = 1; i < launches.size(); ++i) {
+    const bool is_free_pick = owners[i]->config == compiled_part(config_of(free_pick.kernel));
+    owners[i]->losses.back() =
+        is_free_pick ? 0 : std::max(0.0, time_of(launches[i]) / free_time - 1);
+  }
+}
+
+/// The binaries of the workloads' free picks.
+std::vector<Offer> make_offers(std::span<const Workload> workloads,
                                const DeviceDescription& device) {
+  const ops::Selector selector{&family()};
   std::vector<Offer> offers;
-  std::vector<double> free_times;
-  for (const gemm::Workload& workload : workloads) {
-    const Scored pick = rank(workload, device, 1).front();
-    free_times.push_back(pick.microseconds());
-    const Config config = gemm::native::compiled_part(pick.config());
+  std::vector<Rated> free_picks;
+  for (const Workload& workload : workloads) {
+    free_picks.push_back(selector.select(task_of(workload), device, 1).picks.front());
+    const Config config = compiled_part(config_of(free_picks.back().kernel));
     const auto is_it = [&](const Offer& offer) {
       return offer.config == config && offer.suits(workload);
     };
     if (std::ranges::none_of(offers, is_it)) offers.push_back({workload, config});
   }
-  for (Offer& offer : offers) {
-    for (std::size_t i = 0; i < workloads.size(); ++i) {
-      const std::vector<Scored> held =
-          offer.suits(workloads[i]) ? rank_compiled(workloads[i], device, {&offer.config, 1}, 1)
-                                    : std::vector<Scored>();
-      offer.losses.push_back(
-          held.empty() ? unserved : std::max(0.0, held.front().microseconds() / free_times[i] - 1));
-    }
+  for (std::size_t i = 0; i < workloads.size(); ++i) {
+    add_losses(selector, workloads[i], free_picks[i], device, offers);
   }
   return offers;
 }
 
 }  // namespace
 
-Cover cover_range(Problem problem, const Constraints& constraints, const DeviceDescription& device,
-                  std::int64_t low, std::int64_t high) {
-  if (low < 0 || high < low || high > gemm::max_extent) {
-    reject("the range of m is {}:{}; expected LOW:HIGH with 0 <= LOW <= HIGH", low, high);
+ops::Selection select_compiled(const ops::Selector& selector, const Workload& workload,
+                               const DeviceDescription& device, std::span<const Config> binaries,
+                               std::size_t count) {
+  constexpr std::size_t for_the_ranker = 12;
+  std::vector<Rated> best;
+  for (const Scored& one :
+       rank_compiled(workload, device, binaries, std::max(count, for_the_ranker))) {
+    best.push_back({kernel_of(one.config()), one.prediction});
   }
-  const std::int64_t multiple =
-      problem.grouping == Grouping::contiguous ? constraints.group_alignment : 1;
-  std::vector<gemm::Workload> workloads;
-  for (const std::int64_t m : sample_range(std::max<std::int64_t>(low, 1), high, multiple,
-                                           problem.a_layout == Layout::col)) {
-    problem.m = m;
-    if (!gemm::is_empty(problem)) workloads.push_back(gemm::Workload::packed(problem, constraints));
-  }
-  if (workloads.empty()) return {};
+  if (best.empty()) return {task_of(workload)};
+  ops::Selection selection = selector.select_among(task_of(workload), device, std::move(best));
+  selection.picks.resize(std::min(count, selection.picks.size()));
+  return selection;
+}
 
+Cover cover(std::span<const Workload> workloads, const DeviceDescription& device, std::size_t most,
+            double least_gain) {
+  if (workloads.empty()) return {};
   const std::vector<Offer> offers = make_offers(workloads, device);
   std::vector<double> losses(workloads.size(), unserved);
   const auto mean_with = [&](const Offer& offer) {
@@ -96,7 +116,7 @@ Cover cover_range(Problem problem, const Constraints& constraints, const DeviceD
            static_cast<double>(losses.size());
   };
   Cover cover{.mean_loss = unserved, .worst_loss = unserved};
-  while (cover.kernels.size() < most_binaries || cover.worst_loss == unserved) {
+  while (cover.kernels.size() < most || cover.worst_loss == unserved) {
     const Offer& best = *std::ranges::min_element(offers, {}, mean_with);
     if (cover.mean_loss - mean_with(best) < least_gain) break;
     cover.kernels.emplace_back(best.workload, best.config);
@@ -107,4 +127,20 @@ Cover cover_range(Problem problem, const Constraints& constraints, const DeviceD
   return cover;
 }
 
-}  // namespace tilewise::selection
+Cover cover_range(Problem problem, const Constraints& constraints, const DeviceDescription& device,
+                  std::int64_t low, std::int64_t high) {
+  if (low < 0 || high < low || high > max_extent) {
+    reject("the range of m is {}:{}; expected LOW:HIGH with 0 <= LOW <= HIGH", low, high);
+  }
+  const std::int64_t multiple =
+      problem.grouping == Grouping::contiguous ? constraints.group_alignment : 1;
+  std::vector<Workload> workloads;
+  for (const std::int64_t m : sample_range(std::max<std::int64_t>(low, 1), high, multiple,
+                                           problem.a_layout == Layout::col)) {
+    problem.m = m;
+    if (!is_empty(problem)) workloads.push_back(Workload::packed(problem, constraints));
+  }
+  return cover(workloads, device, /*most=*/16, /*least_gain=*/0.002);
+}
+
+}  // namespace tilewise::gemm::sm90

@@ -1,21 +1,32 @@
 #pragma once
 
-#include <vector>
+// No size is compiled into a binary, so a few can serve many workloads.
 
 #include "ops/gemm/sm90/scoring.hpp"
+#include "ops/selector.hpp"
 
-namespace tilewise::selection {
+namespace tilewise::gemm::sm90 {
+
+/// As `Selector::select`, but among the ways to launch these binaries. It may have no picks.
+ops::Selection select_compiled(const ops::Selector& selector, const Workload& workload,
+                               const DeviceDescription& device, std::span<const Config> binaries,
+                               std::size_t count);
 
 struct Cover {
-  /// One for each binary, with a workload that it serves.
-  std::vector<std::pair<gemm::Workload, Config>> kernels;
-  /// Predicted, against selecting freely, over a sample of the range: 0.02 is 2% slower.
+  /// One for each binary, with a workload that it serves. The most useful come first.
+  std::vector<std::pair<Workload, Config>> kernels;
+  /// Predicted, against selecting freely: 0.02 is 2% slower.
   double mean_loss = 0;
   double worst_loss = 0;
 };
+
+/// Adds the binary that lowers the mean loss most, until there are `most` or it would take off less
+/// than `least_gain`. It goes past `most` only to leave no workload unserved.
+Cover cover(std::span<const Workload> workloads, const DeviceDescription& device, std::size_t most,
+            double least_gain);
 
 /// A few binaries that between them serve a problem at every m from `low` to `high`.
 Cover cover_range(Problem problem, const Constraints& constraints, const DeviceDescription& device,
                   std::int64_t low, std::int64_t high);
 
-}  // namespace tilewise::selection
+}  // namespace tilewise::gemm::sm90

@@ -13,6 +13,12 @@ std::span<const EmbeddedFile> gemm_public_files();
 namespace tilewise::gemm::native {
 namespace {
 
+constexpr const char* padding_kernel = R"(#include "gemm/padding.cuh"
+extern "C" __global__ void tilewise_clear_padding(const __grid_constant__ Params params) {
+  clear_padding(params);
+}
+)";
+
 std::string spec_definition(const kernel::Spec& spec) {
   return fmt::format(
       R"(constexpr Spec spec{{
@@ -62,7 +68,8 @@ std::string kernel_name(const Binary& binary) {
 }
 
 const std::vector<cuda::Header>& kernel_headers() {
-  static const std::vector<cuda::Header> headers = [] {
+  // Never destroyed, since a background compile may outlast main().
+  static const auto& headers = *new auto([] {
     std::vector<cuda::Header> all;
     for (const auto files : {gemm_public_files(), gemm_kernel_files()}) {
       for (const EmbeddedFile& file : files) {
@@ -70,7 +77,7 @@ const std::vector<cuda::Header>& kernel_headers() {
       }
     }
     return all;
-  }();
+  }());
   return headers;
 }
 
@@ -90,12 +97,13 @@ using namespace tilewise::kernel;
 extern "C" __global__ __launch_bounds__({}) void {}(const __grid_constant__ {} params) {{
   gemm(params);
 }}
-)",
+{})",
               spec_definition(binary.spec), binary.spec.tile_columns, name_of(binary.spec.input),
               portable ? "portable" : "hopper/kernel",
               portable ? "threads, spec.portable_occupancy()"
                        : "spec.threads(), spec.register_occupancy()",
-              name, portable ? "PortableParams" : "HopperParams"),
+              name, portable ? "PortableParams" : "HopperParams",
+              binary.spec.grouping == Grouping::contiguous ? padding_kernel : ""),
           .headers = kernel_headers(),
           // Branches that a Spec rules out leave code unreachable and variables unused.
           .flags = {"-std=c++20", "-default-device", "-diag-suppress=128,177,550"},

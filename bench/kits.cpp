@@ -1,0 +1,111 @@
+// Chooses the kernels that are built into the library, by the model alone, and prints
+// models/kits.csv. On stderr it says what each kit is predicted to lose on problems that it was not
+// chosen for.
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/parallel.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/sm90/cover.hpp"
+#include "ops/gemm/sm90/kit.hpp"
+#include "ops/gemm/sm90/sample.hpp"
+#include "ops/gemm/tables.hpp"
+
+namespace tilewise::gemm::sm90 {
+namespace {
+
+struct Wish {
+  Workload form;
+  std::size_t most;
+};
+
+/// The more a form is used, the more kernels it gets. Each adds to the time of a build.
+std::vector<Wish> wishes() {
+  std::vector<Wish> all;
+  for (const bool bias : {false, true}) {
+    const Problem forward{.epilogue = {.bias = bias}};
+    Problem backward = forward;
+    all.push_back({{forward}, bias ? 56U : 72U});
+    backward.b_layout = Layout::row;
+    all.push_back({{backward}, bias ? 16U : 40U});
+    backward.a_layout = Layout::col;
+    all.push_back({{backward}, bias ? 6U : 24U});
+
+    // Layers of odd sizes.
+    all.push_back({{.problem = forward, .aligned_output = false}, bias ? 12U : 24U});
+    for (const bool aligned_output : {true, false}) {
+      all.push_back({{forward, {}, false, false, aligned_output}, bias ? 12U : 32U});
+      all.push_back({{forward, {}, true, false, aligned_output}, 6});
+    }
+
+    for (const Scaling scaling : {Scaling::tensor, Scaling::row, Scaling::block}) {
+      const Problem fp8{.dtype = DType::e4m3, .epilogue = {.bias = bias}, .scaling = scaling};
+      all.push_back({{fp8}, bias ? 16U : 28U});
+    }
+  }
+  return all;
+}
+
+/// A few workloads get the constraints that servers use, so that the kit has kernels for them.
+std::vector<Workload> sample_for(const Workload& form, std::size_t count, std::uint64_t seed) {
+  std::vector<Workload> sample = broad_sample(form, count, seed);
+  for (std::size_t i = 0; i < sample.size(); ++i) {
+    sample[i].constraints.batch_invariant = i % 20 == 0;
+    if (i % 20 == 1) sample[i].constraints.sms = 112;
+    // Beside an unaligned B, an aligned A is nearly always a lone row.
+    if (form.aligned_a && !form.aligned_b && i % 20 != 2) sample[i].problem.m = 1;
+  }
+  return sample;
+}
+
+double predicted_loss(const Kit& kit, const DeviceDescription& device) {
+  const ops::Selector selector{&family()};
+  const std::vector<Workload> sample = sample_for(kit.form, 1000, 2);
+  double sum = 0;
+  for (const Workload& workload : sample) {
+    const Rated free = selector.select(task_of(workload), device, 1).picks.front();
+    const Rated held = select_compiled(selector, workload, device, kit.binaries, 1).picks.front();
+    const std::vector<Rated> both =
+        selector
+            .select_among(task_of(workload), device,
+                          {{free.kernel, free.prediction}, {held.kernel, held.prediction}})
+            .picks;
+    const double ratio = std::log(both[1].microseconds / both[0].microseconds);
+    sum += both[0].kernel == free.kernel ? ratio : -ratio;
+  }
+  return std::expm1(sum / static_cast<double>(sample.size()));
+}
+
+std::string rows_for(const Wish& wish, const DeviceDescription& device) {
+  const auto& [problem, constraints, aligned_a, aligned_b, aligned_output] = wish.form;
+  const std::string form = fmt::format("{},{},{},{},{},{:d},{:d},{:d}", name_of(problem.dtype),
+                                       name_of(problem.a_layout), name_of(problem.b_layout),
+                                       epilogue_text(problem.epilogue), name_of(problem.scaling),
+                                       aligned_a, aligned_b, aligned_output);
+  Kit kit{wish.form};
+  std::string rows;
+  for (const auto& [workload, config] :
+       cover(sample_for(wish.form, 500 + 35 * wish.most, 1), device, wish.most, 1e-4).kernels) {
+    kit.binaries.push_back(config);
+    rows += fmt::format("{},{}\n", form, csv_cells(config));
+  }
+  fmt::print(stderr, "{:36} {:3} kernels lose {:.2f}%\n", form, kit.binaries.size(),
+             100 * predicted_loss(kit, device));
+  return rows;
+}
+
+}  // namespace
+}  // namespace tilewise::gemm::sm90
+
+int main() {
+  using namespace tilewise;
+  const DeviceDescription device = find_device("h100");
+  const auto wishes = gemm::sm90::wishes();
+  std::vector<std::string> rows(wishes.size());
+  parallel_for(wishes.size(), [&](std::size_t i) { rows[i] = rows_for(wishes[i], device); });
+  fmt::print("dtype,a_layout,b_layout,epilogue,scaling,aligned_a,aligned_b,aligned_output,{}\n",
+             gemm::config_columns);
+  for (const std::string& kit : rows) fmt::print("{}", kit);
+}

@@ -1,0 +1,177 @@
+#include "jit/routes.hpp"
+
+#include <shared_mutex>
+#include <unordered_map>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/parallel.hpp"
+#include "jit/background.hpp"
+#include "jit/catalog.hpp"
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/sm90/cover.hpp"
+
+namespace tilewise::jit {
+namespace {
+
+/// Warns once for each place that calls it, since each lambda has a type of its own.
+template <typename Message>
+void warn_once(const Message& message) {
+  static std::once_flag warned;
+  std::call_once(warned, [&] { warn("{}", message()); });
+}
+
+void warn_if_slow(const Request& request) {
+  const DeviceDescription& device = request.gpu->device();
+  const char* reason = gemm::native::hopper_objection(request.workload, device);
+  if (reason == nullptr || request.workload.problem.k == 0) return;
+  warn_once([&] {
+    return fmt::format("{} and others like it take a slower, portable kernel: {}",
+                       gemm::describe(request.workload.problem), reason);
+  });
+}
+
+Launcher from_kit(Gpu& gpu, const gemm::Workload& workload, const ops::Selection& free) {
+  const Config best = first_config(free);
+  const Config held = first_config(gpu.handle().state().within_kit(free));
+  // Kernels that don't split k all sum in the same order, so the cache changes no result.
+  if (best.split_k == 1 && held.split_k == 1) {
+    if (auto launcher = gpu.try_prepare(workload, best, Reach::loaded)) return *launcher;
+  }
+  return gpu.prepare(workload, held);
+}
+
+std::optional<Launcher> best_compiled(Gpu& gpu, const gemm::Workload& workload) {
+  const Device::State& device = gpu.handle().state();
+  std::vector<Config> binaries = compiled_configs(workload, gpu.device());
+  while (true) {
+    const ops::Selection best =
+        gemm::native::select_compiled(device.selector, workload, gpu.device(), binaries, 1);
+    if (best.picks.empty()) return std::nullopt;
+    const Config config = first_config(best);
+    if (auto launcher = gpu.try_prepare(workload, config, Reach::cached)) return launcher;
+    // Its entry is damaged.
+    std::erase_if(binaries, [&](const Config& binary) {
+      return gemm::native::binary_of(workload, binary) == gemm::native::binary_of(workload, config);
+    });
+  }
+}
+
+/// For the modes that would rather run another kernel than wait for this one.
+Route without_waiting(const Request& request, const Config& config, bool may_hand_over) {
+  const auto& [gpu, workload, compile] = request;
+  const std::uint64_t compiles = compile_count();
+  if (auto launcher = gpu->try_prepare(workload, config, Reach::cached)) return {launcher};
+
+  const bool compiling =
+      compile == Compile::background && compile_in_background(workload, config, gpu->device());
+  if (auto launcher = best_compiled(*gpu, workload)) return {launcher, compiles};
+  if (may_hand_over && HandOver::is_possible(workload)) {
+    warn_once([&] {
+      return fmt::format("no kernel for {} is compiled yet, so cuBLASLt runs it and others like it",
+                         gemm::describe(request.workload.problem));
+    });
+    return {std::nullopt, compiles};
+  }
+  if (compiling) return {gpu->prepare(workload, config)};
+  fail(
+      "no kernel for {} is in the cache {}, and none may be compiled; run 'tilewise precompile' "
+      "for it",
+      gemm::describe(workload.problem), cuda::compile_cache().folder().string());
+}
+
+bool prefers_hand_over(const Request& request) {
+  return request.gpu->device().compute_capability != 90 && HandOver::is_possible(request.workload);
+}
+
+Route find_route(const Request& request, bool may_hand_over) {
+  const auto& [gpu, workload, compile] = request;
+  if (may_hand_over && prefers_hand_over(request)) {
+    warn_once([&] {
+      return request.gpu->device().product + " is not a Hopper GPU, so cuBLASLt runs the GEMMs";
+    });
+    return {};
+  }
+  const ops::Selection free = gpu->handle().state().select(workload);
+  warn_if_slow(request);
+  if (compile == Compile::automatic) return {from_kit(*gpu, workload, free)};
+  if (compile == Compile::wait) return {gpu->prepare(workload, first_config(free))};
+  return without_waiting(request, first_config(free), may_hand_over);
+}
+
+class Routes {
+ public:
+  Route get(const Request& request, bool may_hand_over) {
+    {
+      const std::shared_lock lock(mutex_);
+      const auto found = routes_.find({request, may_hand_over});
+      if (found != routes_.end() && found->second.is_current()) return found->second;
+    }
+    Route route = find_route(request, may_hand_over);
+    if (debug_enabled()) {
+      debug("{} for {}: {}", route.compile_count ? "stand-in" : "kernel",
+            gemm::describe(request.workload.problem),
+            route.launcher ? gemm::describe(route.launcher->config()) : "cuBLASLt");
+    }
+    constexpr std::size_t most_remembered = 1 << 17;
+    const std::scoped_lock lock(mutex_);
+    if (routes_.size() >= most_remembered) routes_.clear();
+    routes_.insert_or_assign({request, may_hand_over}, route);
+    return route;
+  }
+
+ private:
+  using Key = std::pair<Request, bool>;
+  struct Hash {
+    std::size_t operator()(const Key& key) const { return key.first.workload.hash(); }
+  };
+
+  std::shared_mutex mutex_;
+  std::unordered_map<Key, Route, Hash> routes_;
+};
+
+Routes& routes() {
+  // Never destroyed, like the Gpus that it points to.
+  static Routes& all = *new Routes;
+  return all;
+}
+
+}  // namespace
+
+bool Route::is_current() const { return !compile_count || *compile_count == jit::compile_count(); }
+
+Route route_for(const Request& request) { return routes().get(request, true); }
+
+void follow(const Route& route, const Request& request, const Call& call, Stream stream) {
+  const cuda::ScopedContext scope(request.gpu->context());
+  if (route.launcher) return (*route.launcher)(call, stream);
+  if (request.gpu->hand_over().run(call, stream)) return;
+  // Only these operands show that cuBLASLt has no kernel either.
+  follow(routes().get(request, false), request, call, stream);
+}
+
+void warm_up(Request request, std::int64_t Problem::* size, std::int64_t most) {
+  Gpu& gpu = *request.gpu;
+  gemm::Workload& workload = request.workload;
+  gpu.start_up();
+  if (request.compile == Compile::never || prefers_hand_over(request)) return;
+
+  const Device::State& device = gpu.handle().state();
+  std::vector<Config> binaries;
+  if (request.compile == Compile::automatic) {
+    std::ranges::copy(device.kit(workload), std::back_inserter(binaries));
+  }
+  // Past this, sizes in small steps meet every pick that matters.
+  constexpr std::int64_t every_size_up_to = 1 << 14;
+  const bool picks_freely = binaries.empty();
+  for (std::int64_t value = 1; picks_freely && value <= most;
+       value += 1 + value / every_size_up_to) {
+    workload.problem.*size = value;
+    const Config binary = gemm::native::compiled_part(first_config(device.select(workload)));
+    if (std::ranges::find(binaries, binary) == binaries.end()) binaries.push_back(binary);
+  }
+  parallel_for(binaries.size(),
+               [&](std::size_t i) { gpu.load(workload, binaries[i], Reach::compiler); });
+}
+
+}  // namespace tilewise::jit

@@ -1,0 +1,36 @@
+#pragma once
+
+// What runs a call: which kernel, or cuBLASLt.
+
+#include "jit/gpu.hpp"
+#include "tilewise/matmul.hpp"
+
+namespace tilewise::jit {
+
+struct Request {
+  Gpu* gpu;
+  gemm::Workload workload;
+  Compile compile;
+
+  bool operator==(const Request&) const = default;
+};
+
+struct Route {
+  /// Without one, cuBLASLt runs it.
+  std::optional<Launcher> launcher;
+  /// A stand-in holds only until something else is compiled.
+  std::optional<std::uint64_t> compile_count;
+
+  bool is_current() const;
+};
+
+/// Found at the first such request, and remembered.
+Route route_for(const Request& request);
+
+/// The call must be of the request's workload.
+void follow(const Route& route, const Request& request, const Call& call, Stream stream);
+
+/// Compiles and loads all that the request could need with one of its sizes from 1 to `most`.
+void warm_up(Request request, std::int64_t Problem::* size, std::int64_t most);
+
+}  // namespace tilewise::jit

@@ -1,0 +1,70 @@
+#include "ops/gemm/sm90/kit.hpp"
+
+#include "base/embedded.hpp"
+#include "ops/gemm/sm90/cover.hpp"
+#include "ops/gemm/sm90/sample.hpp"
+#include "ops/gemm/tables.hpp"
+
+namespace tilewise {
+std::span<const EmbeddedFile> gemm_kit_files();
+}
+
+namespace tilewise::gemm::sm90 {
+namespace {
+
+std::vector<Kit> read_kits(const Table& table) {
+  const std::vector<Problem> kinds = kinds_in(table);
+  const std::vector<Config> binaries = configs_in(table);
+  std::vector<Kit> kits;
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    const auto flag = [&](std::string_view name) {
+      return table.integer(row, table.column(name)) != 0;
+    };
+    const Workload form{
+        kinds[row], {}, flag("aligned_a"), flag("aligned_b"), flag("aligned_output")};
+    if (kits.empty() || kits.back().form != form) kits.push_back({form});
+    kits.back().binaries.push_back(binaries[row]);
+  }
+  // The two 16-bit types run at the same speed.
+  for (Kit twin : std::vector(kits)) {
+    if (twin.form.problem.dtype != DType::bf16) continue;
+    twin.form.problem.dtype = DType::f16;
+    kits.push_back(twin);
+  }
+  return kits;
+}
+
+Kit choose_small_kit(const Workload& form, const DeviceDescription& device) {
+  constexpr std::size_t sampled = 96;
+  constexpr std::size_t most_compiles = 8;
+  const Cover best = cover(broad_sample(form, sampled, 0), device, most_compiles, 0.002);
+  Kit kit{form};
+  for (const auto& [workload, config] : best.kernels) kit.binaries.push_back(config);
+  return kit;
+}
+
+}  // namespace
+
+std::span<const Kit> built_in_kits() {
+  static const std::vector<Kit> kits =
+      read_kits(Table::parse(gemm_kit_files().front().content, "the built-in kits"));
+  return kits;
+}
+
+std::span<const Config> Kits::of(const Workload& workload, const DeviceDescription& device) const {
+  const Constraints& constraints = workload.constraints;
+  if (constraints.block_multiple_m == 1 && constraints.block_multiple_n == 1) {
+    for (const Kit& kit : built_in_kits()) {
+      if (has_same_form(kit.form, workload)) return kit.binaries;
+    }
+  }
+  const std::scoped_lock lock(mutex_);
+  for (const Kit& kit : chosen_) {
+    if (has_same_form(kit.form, workload) && kit.form.constraints == constraints) {
+      return kit.binaries;
+    }
+  }
+  return chosen_.emplace_back(choose_small_kit(workload, device)).binaries;
+}
+
+}  // namespace tilewise::gemm::sm90

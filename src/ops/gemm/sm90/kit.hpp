@@ -1,0 +1,38 @@
+#pragma once
+
+// A *form* is all of a workload that is compiled in: types, layouts, epilogue and alignment. A
+// *kit* is the few binaries with which `matmul` serves a form at every size.
+
+#include <list>
+#include <mutex>
+
+#include "ops/gemm/sm90/rules.hpp"
+
+namespace tilewise::gemm::sm90 {
+
+inline bool has_same_form(const Workload& a, const Workload& b) {
+  return binary_of(a, {}) == binary_of(b, {});
+}
+
+struct Kit {
+  /// Its sizes mean nothing.
+  Workload form;
+  std::vector<Config> binaries;
+};
+
+/// The kits of models/kits.csv, which are compiled when the library is built.
+std::span<const Kit> built_in_kits();
+
+/// The kits for one device. Any thread may call it.
+class Kits {
+ public:
+  /// The built-in kit, or else a small one, chosen when the form is first met. Either depends only
+  /// on the arguments, and not on the workload's sizes.
+  std::span<const Config> of(const Workload& workload, const DeviceDescription& device) const;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::list<Kit> chosen_;
+};
+
+}  // namespace tilewise::gemm::sm90
