@@ -23,16 +23,13 @@ ACTIVATIONS = {
 }
 
 
-NOT_YET = {"bias_batch_stride", "compile"}
-
-
 def install(monkeypatch):
     runs = []
     real = _core.Gemm
 
     class Gemm:
         def __init__(self, **arguments):
-            real(**{k: v for k, v in arguments.items() if "m" not in arguments or k not in NOT_YET})
+            real(**arguments)
             # The selector takes operands as packed, which FP8 ones of any k need not be.
             if "m" in arguments and (
                 arguments["dtype"] not in FP8_TYPES or arguments["k"] % 16 == 0

@@ -261,7 +261,7 @@ def test_settings_reach_repeated_calls(emulated):
         tilewise.configure(**previous)
     tilewise.matmul(a, b)
     seen = [(run.batch_invariant, run.sms, run.compile) for run in emulated]
-    assert seen == [(False, 0, "wait"), *[(True, 100, "background")] * 2, (False, 0, "wait")]
+    assert seen == [(False, 0, "auto"), *[(True, 100, "background")] * 2, (False, 0, "auto")]
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,12 @@ def test_ranks_within_constraints():
     assert all((pick.tile_m if pick.swap_ab else pick.tile_n) % 128 == 0 for pick in picks)
 
 
+def test_a_limit_of_all_the_sms_is_no_limit():
+    for sizes in ((1, 4096, 4096), (48, 4096, 14336), (300, 1000, 512), (4096, 4096, 4096)):
+        limited = tilewise.rank(*sizes, device="h100", sms=132)
+        assert limited == tilewise.rank(*sizes, device="h100")
+
+
 def test_explains_its_pick():
     pick = tilewise.select(4096, 4096, 4096, device="h100")
     text = tilewise.explain(4096, 4096, 4096, device="h100")

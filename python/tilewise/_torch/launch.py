@@ -37,7 +37,7 @@ settings: dict[str, Any] = {
     "batch_invariant": False,
     "sms": 0,
     "use_tuned": True,
-    "compile": "wait",
+    "compile": "auto",
 }
 
 
