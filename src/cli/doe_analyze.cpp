@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "cli/common_options.hpp"
 #include "cli/doe_request.hpp"
+#include "report/study/findings.hpp"
 #include "report/study/summary.hpp"
 
 namespace tilewise::cli {
@@ -50,6 +51,10 @@ void analyze_study(const AnalyzeArguments& arguments) {
   } else {
     const auto table = analysis_tables.at(arguments.table == "all" ? "effects" : arguments.table);
     table(inquiry.analyses(), report::Reader::program).print(format);
+    for (const analysis::Analysis& analysis : inquiry.analyses()) {
+      if (arguments.table == "equation" && !analysis.equation.empty())
+        note("{}", report::equation_coding(analysis));
+    }
   }
   if (arguments.csv) write_tables(arguments, inquiry);
 }

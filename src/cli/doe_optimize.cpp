@@ -18,10 +18,6 @@ struct OptimizeArguments {
 void optimize_study(const OptimizeArguments& arguments) {
   const analysis::Inquiry inquiry(arguments.request);
   warn_about(inquiry, true);
-  if (inquiry.data().source == analysis::Dataset::Source::table &&
-      arguments.request.goals.empty()) {
-    note("taking higher to be better; --goal NAME:min says otherwise");
-  }
   const std::vector<analysis::Optimum> optima =
       arguments.multi ? std::vector{analysis::optimize_together(inquiry.analyses(), arguments.top)}
                       : analysis::optimize_each(inquiry.analyses(), arguments.top);

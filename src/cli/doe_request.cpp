@@ -18,7 +18,7 @@ void declare_request(Command& command, analysis::Request& request) {
       .option("--response NAME", &request.responses, "Only this response")
       .option("--factor NAME", &request.factors, "Only this column of a table as a factor")
       .option("--model FORMULA", &request.models,
-              "main, interactions, linear, quadratic, or terms such as 'y ~ a*b + a^2 + C(c)'")
+              "main, interactions, linear, quadratic, or terms such as 'log(y) ~ a*b + a^2 + C(c)'")
       .offering({"main", "interactions", "linear", "quadratic"})
       .option("--goal NAME:GOAL", &request.goals,
               "max, min or target=V, then any of ,low=V ,high=V ,weight=V ,exponent=V");

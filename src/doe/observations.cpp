@@ -1,7 +1,6 @@
 #include "doe/observations.hpp"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "base/error.hpp"
@@ -9,6 +8,7 @@
 #include "base/log.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
+#include "doe/bookkeeping.hpp"
 #include "doe/results_folder.hpp"
 
 namespace tilewise::doe {
@@ -127,25 +127,6 @@ double read_setting(const Factor& factor, const Table& table, std::size_t row, s
   return *setting;
 }
 
-/// Numbers a column's labels from 1, in order of appearance.
-class Labels {
- public:
-  Labels(const Table& table, std::optional<std::size_t> column) : table_(&table), column_(column) {}
-
-  /// The same label `within` another group is another thing.
-  std::optional<int> number(std::size_t row, int within = 0) {
-    if (!column_) return std::nullopt;
-    if (table_->is_missing(row, *column_)) table_->expected(row, *column_, "a label");
-    const int next = static_cast<int>(numbers_.size()) + 1;
-    return numbers_.try_emplace({within, table_->text(row, *column_)}, next).first->second;
-  }
-
- private:
-  const Table* table_;
-  std::optional<std::size_t> column_;
-  std::map<std::pair<int, std::string_view>, int> numbers_;
-};
-
 /// A table may hold any runs, but one that strays from the study is more often a slip.
 void warn_of_surprises(const Study& study, const Table& table, const Observations& found) {
   double combinations = 1;
@@ -182,13 +163,10 @@ Observations from_table(const Study& study, const ResultSource& source) {
   if (table.rows() == 0) reject("{} has a header but no runs", table.origin());
   std::vector<std::size_t> columns;
   for (const std::string& name : names) columns.push_back(table.column(name));
-  const auto bookkeeping = [&](const char* name) {
-    const auto column = table.find(bookkeeping_column(study, name));
-    return column && std::ranges::count(columns, *column) == 0 ? column : std::nullopt;
-  };
-  const auto numbers = bookkeeping("run");
-  Labels blocks(table, bookkeeping("block"));
-  Labels whole_plots(table, bookkeeping("whole_plot"));
+  const Bookkeeping bookkeeping = find_bookkeeping(table, columns, true);
+  const std::optional<std::size_t> numbers = bookkeeping.run;
+  GroupNumbers blocks(table, bookkeeping.block);
+  GroupNumbers whole_plots(table, bookkeeping.whole_plot);
 
   Collector collector(study, table.origin());
   const std::span<const std::size_t> response_columns =

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "doe/analysis/effects.hpp"
 #include "doe/analysis/model_choice.hpp"
+#include "doe/analysis/significance.hpp"
 #include "doe/analysis/surface.hpp"
 
 namespace tilewise::analysis {
@@ -19,7 +19,7 @@ struct AnovaRow {
   double p_value = unknown;
 };
 
-/// A response at one setting of one factor.
+/// A response, in its own units, at one setting of one factor.
 struct LevelSummary {
   std::size_t factor = 0;
   double setting = 0;
@@ -35,11 +35,15 @@ struct LevelSummary {
 /// All that is learnt about one response. The dataset must outlive it.
 struct Analysis {
   const doe::Response* response = nullptr;
+  /// Of what the effects are changes in: the response, or what a formula makes of it.
+  std::string name;
   std::unique_ptr<const Sample> sample;
   /// Null if the response never varies. Only `notes` is then filled in.
   std::unique_ptr<const Fit> fit;
 
   std::vector<Effect> effects;
+  /// Whether their tests draw on the small effects, for want of runs to spare.
+  bool is_pooled = false;
   std::optional<Lenth> lenth;
   /// The terms, the errors and the total.
   std::vector<AnovaRow> anova;
@@ -56,6 +60,8 @@ struct Analysis {
   /// In whole sentences: what is missing from the figures, and why.
   std::vector<std::string> notes;
 
+  /// Of what the model fits, which for a search may be a logarithm although its effects are not.
+  std::string fitted_name() const { return sample->transform.name(response->name); }
   /// The effects that have a sum of squares, the largest first.
   std::vector<const Effect*> ranked_effects() const;
 };

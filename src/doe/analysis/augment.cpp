@@ -16,9 +16,12 @@ struct Newcomer {
   doe::Settings settings;
   bool planned = false;
   std::vector<double> news;
-
-  double worth() const { return std::inner_product(news.begin(), news.end(), news.begin(), 0.0); }
+  double worth = 0;
 };
+
+double shared_news(const Newcomer& a, const Newcomer& b) {
+  return std::transform_reduce(a.news.begin(), a.news.end(), b.news.begin(), 0.0);
+}
 
 /// Enough levels for the model's highest power.
 int steps_for(const Model& model) {
@@ -62,14 +65,13 @@ std::vector<doe::Settings> augmenting_runs(const Fit& fit, const std::vector<Spa
   std::vector<Newcomer> candidates = newcomers(fit, gaps);
   std::vector<doe::Settings> runs;
   while (runs.size() < gaps.size()) {
-    std::erase_if(candidates, [](const Newcomer& run) { return run.worth() < 1e-8; });
+    for (Newcomer& run : candidates) run.worth = shared_news(run, run);
+    std::erase_if(candidates, [](const Newcomer& run) { return run.worth < 1e-8; });
     if (candidates.empty()) return {};
     const Newcomer best = std::ranges::max(
-        candidates, {}, [](const Newcomer& run) { return std::pair(run.planned, run.worth()); });
+        candidates, {}, [](const Newcomer& run) { return std::pair(run.planned, run.worth); });
     for (Newcomer& run : candidates) {
-      const double overlap =
-          std::inner_product(run.news.begin(), run.news.end(), best.news.begin(), 0.0) /
-          best.worth();
+      const double overlap = shared_news(run, best) / best.worth;
       for (std::size_t i = 0; i < gaps.size(); ++i) run.news[i] -= overlap * best.news[i];
     }
     runs.push_back(best.settings);

@@ -4,12 +4,10 @@
 #include <array>
 #include <cmath>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "doe/analysis/distributions.hpp"
 
 namespace tilewise::analysis {
 namespace {
@@ -19,54 +17,26 @@ using doe::Factor;
 constexpr std::size_t most_table_levels = 256;
 constexpr std::size_t most_table_factors = 200;
 
-bool is_blend(const Dataset& data) {
-  const auto total = [](const doe::Run& run) {
-    return std::accumulate(run.settings.begin(), run.settings.end(), 0.0);
-  };
-  const double whole = total(data.runs.front());
-  const auto is_part = [](const Factor& factor) { return factor.numeric() && factor.low() >= 0; };
-  const auto is_whole = [&](const doe::Run& run) {
-    return std::abs(total(run) / whole - 1) < 0.011;
-  };
-  return data.study.factors.size() > 2 && std::ranges::all_of(data.study.factors, is_part) &&
-         (std::abs(whole - 1) < 0.011 || std::abs(whole - 100) < 1.1) &&
-         std::ranges::all_of(data.runs, is_whole);
-}
-
-bool hardly_recurs(const FactorColumn& column) {
-  return column.factor.continuous() ||
-         column.factor.levels.size() > std::max<std::size_t>(7, column.settings.size() / 2);
-}
-
-/// A one-way analysis of variance, with a test for size as well as for chance.
-bool follows(const std::vector<double>& values, const std::vector<double>& levels) {
-  const auto count = static_cast<double>(values.size());
-  const double mean = std::reduce(values.begin(), values.end()) / count;
-  std::map<double, std::pair<double, int>> groups;
-  double total = 0;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    auto& [sum, size] = groups[levels[i]];
-    sum += values[i] - mean;
-    ++size;
-    total += std::pow(values[i] - mean, 2);
+/// Marks the factors that stay fixed through each whole plot. Without any, the plots are blocks.
+void mark_whole_plot_factors(Dataset& data) {
+  std::map<int, const doe::Run*> firsts;
+  for (const doe::Run& run : data.runs) firsts.emplace(run.whole_plot, &run);
+  for (std::size_t f = 0; f < data.study.factors.size(); ++f) {
+    data.study.factors[f].whole_plot = std::ranges::all_of(data.runs, [&](const doe::Run& run) {
+      return run.settings[f] == firsts.at(run.whole_plot)->settings[f];
+    });
   }
-  double share = 0;
-  for (const auto& [level, group] : groups)
-    share += group.first * group.first / group.second / total;
-  const auto between = static_cast<double>(groups.size() - 1);
-  const double within = count - 1 - between;
-  return share > 0.05 &&
-         f_tail(share / between / (std::max(1 - share, 1e-12) / within), between, within) < 0.005;
+  if (std::ranges::any_of(data.study.factors, &Factor::whole_plot) &&
+      firsts.size() < data.runs.size())
+    return;
+  for (Factor& factor : data.study.factors) factor.whole_plot = false;
+  for (doe::Run& run : data.runs) {
+    if (firsts.size() < data.runs.size()) run.block = run.whole_plot;
+    run.whole_plot = 0;
+  }
 }
 
 }  // namespace
-
-bool looks_measured(const FactorColumn& column, const std::vector<FactorColumn>& others) {
-  return column.factor.numeric() && hardly_recurs(column) &&
-         std::ranges::any_of(others, [&](const FactorColumn& other) {
-           return !hardly_recurs(other) && follows(column.settings, other.settings);
-         });
-}
 
 std::size_t position_among(std::span<const double> sorted, double value) {
   // Without branches, which random levels would mispredict half of the time.
@@ -134,6 +104,10 @@ void add_factor(Dataset& data, FactorColumn column) {
 
 void mark_added_centres(Dataset& data) {
   const std::vector<Factor>& factors = data.study.factors;
+  const auto is_centred = [&](const Factor& factor) {
+    return data.source == Dataset::Source::design ? factor.continuous() && factor.levels.size() == 2
+                                                  : factor.numbers.size() == 3;
+  };
   const auto inner_settings = [&](const doe::Run& run) {
     std::size_t inner = 0;
     for (std::size_t f = 0; f < factors.size(); ++f) {
@@ -141,17 +115,11 @@ void mark_added_centres(Dataset& data) {
           (run.settings[f] - factors[f].low()) / (factors[f].high() - factors[f].low());
       if (!factors[f].numeric() || place == 0 || place == 1) continue;
       // A centre point that was rounded to a whole number is off the middle, but not far.
-      inner +=
-          std::abs(place - 0.5) < 0.2 && factors[f].levels.size() <= 3 ? 1 : factors.size() + 1;
+      inner += std::abs(place - 0.5) < 0.2 && is_centred(factors[f]) ? 1 : factors.size() + 1;
     }
     return inner;
   };
-  const auto centred =
-      static_cast<std::size_t>(std::ranges::count_if(factors, [&](const Factor& factor) {
-        return data.source == Dataset::Source::design
-                   ? factor.continuous() && factor.levels.size() == 2
-                   : factor.numbers.size() == 3;
-      }));
+  const auto centred = static_cast<std::size_t>(std::ranges::count_if(factors, is_centred));
   const bool has_centre = centred > (data.source == Dataset::Source::design ? 0 : 1) &&
                           !data.study.is_mixture() &&
                           std::ranges::all_of(data.runs, [&](const doe::Run& run) {
@@ -161,15 +129,32 @@ void mark_added_centres(Dataset& data) {
   for (doe::Run& run : data.runs) run.center = has_centre && inner_settings(run) > 0;
 }
 
+bool is_blend(std::span<const FactorColumn> columns) {
+  const auto is_part = [](const FactorColumn& column) {
+    return column.factor.numeric() && column.factor.low() >= 0 && column.factor.levels.size() > 1;
+  };
+  if (columns.size() < 2 || !std::ranges::all_of(columns, is_part)) return false;
+  std::vector<double> totals(columns.front().settings.size());
+  double narrowest = INFINITY;
+  for (const FactorColumn& column : columns) {
+    std::ranges::transform(totals, column.settings, totals.begin(), std::plus());
+    narrowest = std::min(narrowest, column.factor.high() - column.factor.low());
+  }
+  // Thirds are written as 0.33, and sixths as 0.17. Two columns of two levels are just aliases.
+  const auto [least, most] = std::ranges::minmax(totals);
+  return most - least <= 0.031 * narrowest &&
+         (columns.size() > 2 || columns.front().factor.levels.size() > 2);
+}
+
 void settle_shape(Dataset& data) {
   if (data.study.factors.empty()) {
     reject("{}: no factor varies, so there is nothing to explain the response by", data.origin);
   }
   if (data.source != Dataset::Source::table) return;
-  if (is_blend(data)) {
-    data.study.design.operation = doe::Operation::mixture_simplex_lattice;
+  if (data.study.is_mixture()) {
     for (Factor& factor : data.study.factors) factor.kind = Factor::Kind::continuous;
   }
+  if (data.runs.front().whole_plot > 0) mark_whole_plot_factors(data);
   mark_added_centres(data);
 }
 

@@ -26,10 +26,6 @@ FactorColumn numeric_column(std::string name, std::vector<double> settings);
 /// high.
 FactorColumn text_column(std::string name, const std::vector<std::string_view>& cells);
 
-/// Whether a column is probably another response: its values hardly recur, and they follow the
-/// levels of one of the others, as no factor of a sound experiment would.
-bool looks_measured(const FactorColumn& column, const std::vector<FactorColumn>& others);
-
 /// Throws InputError if so many are too many to analyse.
 void check_factor_count(const Dataset& data, std::size_t count);
 
@@ -39,7 +35,10 @@ void add_factor(Dataset& data, FactorColumn column);
 /// Sets `center` on the centre points of a design that is otherwise of two levels.
 void mark_added_centres(Dataset& data);
 
-/// Recognises mixtures and centre points. Throws InputError if no factor varies.
+/// Whether the columns are the parts of a blend: none is negative, and their sum is constant.
+bool is_blend(std::span<const FactorColumn> columns);
+
+/// Recognises whole-plot factors and centre points. Throws InputError if no factor varies.
 void settle_shape(Dataset& data);
 
 }  // namespace tilewise::analysis

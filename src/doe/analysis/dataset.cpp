@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
@@ -10,6 +9,9 @@
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "doe/analysis/columns.hpp"
+#include "doe/analysis/impostors.hpp"
+#include "doe/bookkeeping.hpp"
+#include "store/metric_names.hpp"
 #include "store/read_results.hpp"
 
 namespace tilewise::analysis {
@@ -27,14 +29,17 @@ bool is_search_export(const Table& table) {
   return table.find("status") && table.find("timestamp") && table.find("kernel");
 }
 
-bool is_bookkeeping(const Table& table, std::size_t column) {
-  static const std::set<std::string, std::less<>> counters{
-      "",       "run",   "runid",     "runno", "order",     "runorder", "stdorder",
-      "id",     "index", "trial",     "rep",   "replicate", "repeat",   "timestamp",
-      "status", "notes", "unnamed:0", "note",  "comment",   "comments", "standardorder"};
-  std::string name = lower(table.names()[column]);
-  std::erase_if(name, [](char c) { return c == ' ' || c == '_' || c == '-' || c == '.'; });
-  return counters.contains(name);
+void add_response(Dataset& data, const Objective& objective) {
+  using enum doe::Response::Goal;
+  data.study.responses.push_back(
+      {.name = objective.metric, .goal = objective.maximize ? maximize : minimize});
+  if (objective.lacks_direction) data.undirected.insert(objective.metric);
+}
+
+/// By its name alone.
+Objective objective_named(const std::string& name) {
+  const std::optional<bool> maximize = higher_is_better(name);
+  return {.metric = name, .maximize = maximize.value_or(false), .lacks_direction = !maximize};
 }
 
 /// Reads the rows and columns of a table that the choice leaves.
@@ -54,10 +59,17 @@ class TableReader {
   Dataset read() {
     choose_factors();
     choose_rows();
-    for (const std::size_t column : responses_) add_response(column);
+    for (const std::size_t column : responses_) {
+      add_response(data_, objective_named(table_.names()[column]));
+      data_.values.push_back(numbers_of(column));
+    }
     add_factors();
     if (!ignored_.empty()) {
       note("not taken as factors: {}; --factor NAME chooses them yourself", join(ignored_, ", "));
+    }
+    if (std::ranges::any_of(data_.runs, [](const doe::Run& run) { return run.block > 1; })) {
+      note("{} is taken as the experiment's blocks; --factor NAME makes a column a factor",
+           in_quotes(table_.names()[*bookkeeping_.block]));
     }
     if (data_.source == Dataset::Source::search) data_.warnings.emplace_back(adaptive_warning);
     settle_shape(data_);
@@ -73,10 +85,20 @@ class TableReader {
       if (is_response(column)) reject("{} cannot be both a response and a factor", in_quotes(name));
       if (std::ranges::count(factors_, column) == 0) factors_.push_back(column);
     }
+    std::vector<std::size_t> spoken_for = factors_;
+    spoken_for.insert(spoken_for.end(), responses_.begin(), responses_.end());
+    if (data_.source == Dataset::Source::table) {
+      bookkeeping_ = doe::find_bookkeeping(table_, spoken_for, false);
+    } else {
+      for (const char* name : {"run", "status", "timestamp"}) {
+        if (const auto column = table_.find(name)) bookkeeping_.all.push_back(*column);
+      }
+    }
     if (!factors_.empty()) return;
     for (std::size_t column = 0; column < table_.names().size(); ++column) {
-      if (is_response(column)) continue;
-      if (!is_bookkeeping(table_, column) && !is_empty(column)) {
+      if (is_response(column) || column == bookkeeping_.block || column == bookkeeping_.whole_plot)
+        continue;
+      if (std::ranges::count(bookkeeping_.all, column) == 0 && !is_empty(column)) {
         factors_.push_back(column);
       } else if (data_.source == Dataset::Source::table) {
         ignored_.push_back(in_quotes(table_.names()[column]));
@@ -100,18 +122,27 @@ class TableReader {
   void choose_rows() {
     const std::optional<std::size_t> status =
         data_.source == Dataset::Source::search ? table_.find("status") : std::nullopt;
-    const std::optional<std::size_t> run = table_.find("run");
+    const std::optional<std::size_t> inclusion = table_.find("Incl/Excl");  // MODDE's
+    doe::GroupNumbers blocks(table_, bookkeeping_.block);
+    doe::GroupNumbers whole_plots(table_, bookkeeping_.whole_plot);
     for (std::size_t row = 0; row < table_.rows(); ++row) {
-      if ((status && table_.text(row, *status) != "ok") || !is_complete(row)) continue;
+      if ((status && table_.text(row, *status) != "ok") ||
+          (inclusion && lower(table_.text(row, *inclusion)) == "excl") || !is_complete(row)) {
+        continue;
+      }
       rows_.push_back(row);
-      const auto number = run && !status ? to_integer(table_.text(row, *run)) : std::nullopt;
-      data_.runs.push_back({.number = static_cast<int>(number.value_or(row + 1))});
+      const auto number =
+          bookkeeping_.run ? to_integer(table_.text(row, *bookkeeping_.run)) : std::nullopt;
+      const int block = blocks.number(row).value_or(1);
+      data_.runs.push_back({.number = static_cast<int>(number.value_or(row + 1)),
+                            .block = block,
+                            .whole_plot = whole_plots.number(row, block).value_or(0)});
       data_.runs.back().settings.reserve(factors_.size());
     }
     if (rows_.empty()) reject("{}: no row has a result", table_.origin());
     if (rows_.size() < table_.rows()) {
       data_.warnings.push_back(
-          fmt::format("{} of {} rows failed or lack a value, and are left out.",
+          fmt::format("{} of {} rows failed, are excluded or lack a value, and are left out.",
                       table_.rows() - rows_.size(), table_.rows()));
     }
   }
@@ -135,16 +166,6 @@ class TableReader {
     return numbers;
   }
 
-  void add_response(std::size_t column) {
-    const std::string& name = table_.names()[column];
-    const bool is_cost =
-        data_.source == Dataset::Source::search && !Objective::parse(name).maximize;
-    data_.study.responses.push_back(
-        {.name = name,
-         .goal = is_cost ? doe::Response::Goal::minimize : doe::Response::Goal::maximize});
-    data_.values.push_back(numbers_of(column));
-  }
-
   void add_factors() {
     std::vector<FactorColumn> columns;
     for (const std::size_t column : factors_) {
@@ -157,19 +178,12 @@ class TableReader {
         check_factor_count(data_, columns.size());
       }
     }
-    std::vector<bool> measured;
-    for (const FactorColumn& column : columns)
-      measured.push_back(choice_.factors.empty() && looks_measured(column, columns));
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      if (measured[i]) {
-        data_.warnings.push_back(
-            fmt::format("{} looks like another response, so it is not taken as a factor. --factor "
-                        "NAME chooses the factors.",
-                        in_quotes(columns[i].factor.name)));
-      } else {
-        add_factor(data_, std::move(columns[i]));
-      }
+    if (data_.source == Dataset::Source::table) {
+      if (choice_.factors.empty())
+        std::ranges::move(remove_impostors(columns), std::back_inserter(data_.warnings));
+      if (is_blend(columns)) data_.study.design.operation = doe::Operation::mixture_simplex_lattice;
     }
+    for (FactorColumn& column : columns) add_factor(data_, std::move(column));
   }
 
   std::optional<FactorColumn> read_factor(std::size_t column) {
@@ -224,6 +238,7 @@ class TableReader {
   std::vector<std::size_t> responses_;
   std::vector<std::size_t> factors_;
   std::vector<std::size_t> rows_;
+  doe::Bookkeeping bookkeeping_;
   Names ignored_;
   Dataset data_;
 };
@@ -245,16 +260,6 @@ FactorColumn parameter_column(const std::string& name, const std::vector<const R
   }
   return numbers.size() == records.size() ? numeric_column(name, std::move(numbers))
                                           : text_column(name, {texts.begin(), texts.end()});
-}
-
-doe::Response metric_response(const Results& results, const std::string& metric) {
-  require_among(metric, results.metric_names(), "metric");
-  const auto stated = std::ranges::find(results.objectives, metric, &Objective::metric);
-  const bool maximize =
-      (stated == results.objectives.end() ? Objective::parse(metric) : *stated).maximize;
-  return {.name = metric,
-          .goal = maximize ? doe::Response::Goal::maximize : doe::Response::Goal::minimize,
-          .unit = std::string(metric_unit(metric))};
 }
 
 /// Keeps the failures whose settings the factors can spell, so that none is ever recommended.
@@ -315,7 +320,10 @@ Dataset dataset_of(const Results& results, const ColumnChoice& choice) {
     for (const Objective& objective : results.objectives) metrics.push_back(objective.metric);
   }
   for (const std::string& metric : metrics) {
-    data.study.responses.push_back(metric_response(results, metric));
+    require_among(metric, results.metric_names(), "metric");
+    const auto stated = std::ranges::find(results.objectives, metric, &Objective::metric);
+    add_response(data, stated == results.objectives.end() ? objective_named(metric) : *stated);
+    data.study.responses.back().unit = metric_unit(metric);
     std::vector<double>& values = data.values.emplace_back();
     for (const Record* record : records)
       values.push_back(record->measurement.metric(metric).value_or(unknown));

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <limits>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,8 @@ struct Dataset {
   std::string origin;
   /// What a reader must know before trusting any figure.
   std::vector<std::string> warnings;
+  /// The responses of which neither the data nor the user has said which way is better.
+  std::set<std::string> undirected;
 };
 
 /// Which of a table's columns, or a search's parameters and metrics, to analyse.

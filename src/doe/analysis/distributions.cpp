@@ -1,5 +1,6 @@
 #include "doe/analysis/distributions.hpp"
 
+#include <boost/math/distributions/chi_squared.hpp>
 #include <boost/math/distributions/fisher_f.hpp>
 #include <boost/math/distributions/normal.hpp>
 #include <boost/math/distributions/students_t.hpp>
@@ -18,6 +19,11 @@ double f_tail(double f, double numerator_df, double denominator_df) {
   const boost::math::fisher_f_distribution<double, QuietPolicy> fisher(numerator_df,
                                                                        denominator_df);
   return cdf(complement(fisher, f));
+}
+
+double chi_squared_tail(double chi_squared, double df) {
+  return cdf(
+      complement(boost::math::chi_squared_distribution<double, QuietPolicy>(df), chi_squared));
 }
 
 double t_quantile(double probability, double df) {

@@ -5,6 +5,7 @@ namespace tilewise::analysis {
 
 /// The chance that Fisher's F exceeds `f`.
 double f_tail(double f, double numerator_df, double denominator_df);
+double chi_squared_tail(double chi_squared, double df);
 double t_quantile(double probability, double df);
 double normal_quantile(double probability);
 

@@ -8,8 +8,6 @@
 namespace tilewise::analysis {
 namespace {
 
-constexpr std::size_t least_lenth_effects = 3;
-
 /// Calls `visit` at each combination of the levels of a term's factors.
 template <typename Visit>
 void for_each_cell(const Model& model, std::span<const Part> parts, doe::Run& run,
@@ -72,6 +70,10 @@ double tidied(double size, const Fit& fit) {
   return std::abs(size) < 1e-14 * std::sqrt(fit.sample().total.mean()) ? 0 : size;
 }
 
+double spread_of(const Fit& fit, const SparseRow& contrast) {
+  return std::sqrt(static_cast<double>(fit.solution().variance(contrast)));
+}
+
 Effect effect_of(const Fit& fit, std::size_t t) {
   const Model& model = fit.model();
   Effect effect{.term = model.terms()[t], .name = model.name(model.terms()[t])};
@@ -79,6 +81,7 @@ Effect effect_of(const Fit& fit, std::size_t t) {
     const Estimate estimate = fit.estimate(contrast);
     effect.size = tidied(estimate.value, fit);
     effect.std_error = estimate.std_error;
+    effect.spread = spread_of(fit, contrast);
   }
   std::vector<std::size_t> relatives;
   for (std::size_t other = 0; other < model.terms().size(); ++other) {
@@ -108,6 +111,7 @@ void add_component_effects(const Fit& fit, std::size_t blend, std::vector<Effect
                        .name = model.study().factors[f].name,
                        .size = tidied(estimate.value, fit),
                        .std_error = estimate.std_error,
+                       .spread = spread_of(fit, contrast),
                        .p_value = estimate.p_value()});
   }
 }
@@ -128,10 +132,6 @@ void add_aliases(const Fit& fit, std::vector<Effect>& effects) {
   }
 }
 
-double median_of_sorted(std::span<const double> values) {
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
 }  // namespace
 
 std::vector<Effect> effects_of(const Fit& fit) {
@@ -143,41 +143,6 @@ std::vector<Effect> effects_of(const Fit& fit) {
   }
   add_aliases(fit, effects);
   return effects;
-}
-
-std::optional<Lenth> apply_lenth(const Fit& fit, std::vector<Effect>& effects) {
-  const Model& model = fit.model();
-  if (fit.subplot_error().df > 0 || model.study().is_mixture()) return std::nullopt;
-  // An effect's spread is its standard error if a run's is 1. They differ once runs are missing.
-  std::vector<std::pair<Effect*, double>> spreads;
-  std::vector<double> sizes;
-  for (Effect& effect : effects) {
-    if (effect.term.kind != Term::Kind::product || model.is_whole_plot(effect.term)) continue;
-    const ColumnGroup& group =
-        model.groups()[std::ranges::find(model.terms(), effect.term) - model.terms().begin()];
-    if (group.count != 1 || std::isnan(effect.size)) return std::nullopt;
-    spreads.emplace_back(&effect, std::sqrt(fit.solution().variance({{group.first, 2}})));
-    sizes.push_back(std::abs(effect.size) / spreads.back().second);
-  }
-  if (sizes.size() < least_lenth_effects) return std::nullopt;
-  std::ranges::sort(sizes);
-  const double cut = 2.5 * 1.5 * median_of_sorted(sizes);
-  const auto end = std::ranges::lower_bound(sizes, cut);
-  const double noise = end == sizes.begin() ? 0 : 1.5 * median_of_sorted({sizes.begin(), end});
-  if (noise == 0) return std::nullopt;
-
-  const auto count = static_cast<double>(sizes.size());
-  Lenth lenth{.df = count / 3};
-  for (const auto& [effect, spread] : spreads) {
-    effect->std_error = noise * spread;
-    effect->p_value = Estimate{effect->size, effect->std_error, lenth.df}.p_value();
-    lenth.pseudo_std_error += effect->std_error / count;
-  }
-  const double confidence = 1 - significance_level;
-  lenth.margin = lenth.pseudo_std_error * t_quantile((1 + confidence) / 2, lenth.df);
-  lenth.simultaneous_margin =
-      lenth.pseudo_std_error * t_quantile((1 + std::pow(confidence, 1 / count)) / 2, lenth.df);
-  return lenth;
 }
 
 }  // namespace tilewise::analysis

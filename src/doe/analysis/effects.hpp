@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +16,8 @@ struct Effect {
   /// level to its last. With more, the range of the adjusted means.
   double size = unknown;
   double std_error = unknown;
+  /// The standard error if a run's is 1.
+  double spread = unknown;
   double p_value = unknown;
   /// Of type II. None for one part of a mixture, which has no sum of squares of its own.
   SumOfSquares squares;
@@ -34,17 +35,5 @@ struct Effect {
 
 /// One for each term that could be estimated, in the model's order.
 std::vector<Effect> effects_of(const Fit& fit);
-
-/// Lenth's yardstick for a saturated design, which takes the smaller effects to be noise.
-struct Lenth {
-  double pseudo_std_error = 0;
-  double df = 0;
-  /// What one effect, and the largest of them all, exceeds by chance once in twenty.
-  double margin = 0;
-  double simultaneous_margin = 0;
-};
-
-/// Gives the effects standard errors and p-values by that method. Nothing if it doesn't apply.
-std::optional<Lenth> apply_lenth(const Fit& fit, std::vector<Effect>& effects);
 
 }  // namespace tilewise::analysis

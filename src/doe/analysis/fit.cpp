@@ -9,6 +9,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/error.hpp"
 #include "doe/analysis/distributions.hpp"
 #include "space/random.hpp"
 
@@ -25,6 +26,17 @@ Real as_written(double value) {
   Real wide = value;
   std::from_chars(text.data(), end, wide);
   return wide;
+}
+
+double last_digit_of(std::span<const double> values) {
+  for (int decimals = 0; decimals <= 6; ++decimals) {
+    const double scale = std::pow(10, decimals);
+    const auto has_more = [&](double value) {
+      return std::abs(value * scale - std::round(value * scale)) > 1e-12 * std::abs(value * scale);
+    };
+    if (std::ranges::none_of(values, has_more)) return 1 / scale;
+  }
+  return 0;
 }
 
 /// Hashes and compares runs by all that a model can see of them.
@@ -56,11 +68,18 @@ SumOfSquares misfit_of(const Sample& sample, const LeastSquares& solution) {
 
 }  // namespace
 
-Sample::Sample(const Dataset& dataset, std::size_t response)
-    : data(&dataset), values(dataset.values[response]) {
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (!std::isnan(values[i])) runs.push_back(i);
+Sample::Sample(const Dataset& dataset, std::size_t response, Transform scale)
+    : data(&dataset), transform(scale), measured(dataset.values[response]) {
+  for (std::size_t i = 0; i < measured.size(); ++i) {
+    values.push_back(transform(measured[i]));
+    if (std::isnan(measured[i])) continue;
+    runs.push_back(i);
+    if (std::isfinite(values.back())) continue;
+    const std::string& name = dataset.study.responses[response].name;
+    reject("{}: {} is {} in run {}, where {} has no value; model {} itself, or leave that run out",
+           dataset.origin, name, measured[i], dataset.runs[i].number, transform.name(name), name);
   }
+  last_digit = last_digit_of(values);
   if (runs.empty()) return;
   // Differences from one of the values are exact where the values share their leading digits.
   const Real origin = as_written(values[runs.front()]);

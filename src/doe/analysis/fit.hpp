@@ -1,19 +1,28 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
 #include "doe/analysis/model.hpp"
+#include "doe/analysis/transform.hpp"
 
 namespace tilewise::analysis {
 
 /// One response's runs, gathered into cells of identical settings. A model is fitted to the cells'
 /// means, so that its cost grows with the distinct runs only.
 struct Sample {
-  Sample(const Dataset& dataset, std::size_t response);
+  /// Throws InputError for a value that the transform cannot take.
+  Sample(const Dataset& dataset, std::size_t response, Transform scale = {});
+
+  /// The least that noise can be, given the digits to which the values were written.
+  double least_variance() const { return std::max(last_digit * last_digit / 12, rounding); }
 
   const Dataset* data;
-  std::span<const double> values;
+  Transform transform;
+  /// For each of the dataset's runs: as measured, and as modelled.
+  std::span<const double> measured;
+  std::vector<double> values;
   /// The runs that have a value, and the cell of each.
   std::vector<std::size_t> runs;
   std::vector<std::size_t> cells;
@@ -28,6 +37,8 @@ struct Sample {
   SumOfSquares pure_error;
   /// A sum of squares that rounding alone could give.
   double rounding = 0;
+  /// 0.01 if all values have two decimals at most, and 0 if they have many.
+  double last_digit = 0;
 };
 
 struct Estimate {

@@ -183,8 +183,7 @@ Formula::Formula(std::string text) : text_(std::move(text)) {
     reject("--model {} is past the limit of {} characters", in_quotes(text_), longest_formula);
   }
   if (const std::size_t tilde = text_.find('~'); tilde != std::string::npos) {
-    response_ = trim(std::string_view(text_).substr(0, tilde));
-    std::erase(response_, '`');
+    std::tie(transform_, response_) = Transform::parse(std::string_view(text_).substr(0, tilde));
     start_ = tilde + 1;
   }
   if (!standard().empty()) return;

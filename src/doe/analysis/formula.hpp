@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "doe/analysis/model.hpp"
+#include "doe/analysis/transform.hpp"
 
 namespace tilewise::analysis {
 
-/// A model as a user writes it: `y ~ (a + b + c)^2 + a^2 + C(d) - b:c`, or the name of a standard
-/// one.
+/// A model as a user writes it: `log(y) ~ (a + b + c)^2 + a^2 + C(d) - b:c`, or the name of a
+/// standard one.
 class Formula {
  public:
   /// Throws InputError for bad syntax.
@@ -18,6 +19,7 @@ class Formula {
 
   /// Empty if it is meant for every response.
   const std::string& response() const { return response_; }
+  Transform transform() const { return transform_; }
   /// The factors that it names. None if it takes them all.
   const std::vector<std::string>& factors() const { return factors_; }
   /// "main", "interactions", "linear" or "quadratic" if it is that word, and else empty.
@@ -30,6 +32,7 @@ class Formula {
   std::string text_;
   std::size_t start_ = 0;  // of the right-hand side
   std::string response_;
+  Transform transform_;
   std::vector<std::string> factors_;
 };
 

@@ -68,6 +68,10 @@ Dataset plain_dataset(const Request& request, const std::vector<Formula>& formul
                       {std::move(responses), std::move(factors), request.source.partial});
 }
 
+bool is_direction(std::string_view item) {
+  return item == "max" || item == "maximize" || item == "min" || item == "minimize";
+}
+
 std::map<std::string, double> goal_numbers(std::string_view text, doe::Response& response) {
   static constexpr std::array<std::string_view, 6> keys{"target", "low",      "high",
                                                         "weight", "exponent", "exponent_above"};
@@ -77,7 +81,7 @@ std::map<std::string, double> goal_numbers(std::string_view text, doe::Response&
     const std::string key(trim(item.substr(0, equals)));
     if (equals != std::string_view::npos && std::ranges::count(keys, key) > 0) {
       numbers[key] = parse_real(item.substr(equals + 1), "--goal " + key);
-    } else if (item == "max" || item == "maximize" || item == "min" || item == "minimize") {
+    } else if (is_direction(item)) {
       response.goal =
           item.starts_with("max") ? doe::Response::Goal::maximize : doe::Response::Goal::minimize;
       response.target.reset();
@@ -91,7 +95,7 @@ std::map<std::string, double> goal_numbers(std::string_view text, doe::Response&
 
 }  // namespace
 
-void apply_goal(std::string_view text, doe::Response& response) {
+bool apply_goal(std::string_view text, doe::Response& response) {
   const std::map<std::string, double> numbers = goal_numbers(text, response);
   if (numbers.contains("target")) {
     response.goal = doe::Response::Goal::target;
@@ -116,6 +120,7 @@ void apply_goal(std::string_view text, doe::Response& response) {
   set_positive("exponent", response.exponent);
   set_positive("exponent", response.exponent_above);
   set_positive("exponent_above", response.exponent_above);
+  return numbers.contains("target") || std::ranges::any_of(split(text, ','), is_direction);
 }
 
 Inquiry::Inquiry(const Request& request) {
@@ -132,7 +137,7 @@ Inquiry::Inquiry(const Request& request) {
   }
   for (const std::string& goal : request.goals) {
     const auto [name, text] = goal_parts(goal);
-    apply_goal(text, study.responses[study.response_index(name)]);
+    if (apply_goal(text, study.responses[study.response_index(name)])) data_.undirected.erase(name);
   }
   analyses_ = analyze_all(data_, formulas);
 }

@@ -21,8 +21,8 @@ struct Request {
 };
 
 /// Applies "max", "min" or "target=V", and then any of ",low=V", ",high=V", ",weight=V",
-/// ",exponent=V" and ",exponent_above=V".
-void apply_goal(std::string_view text, doe::Response& response);
+/// ",exponent=V" and ",exponent_above=V". Returns whether it gave a direction.
+bool apply_goal(std::string_view text, doe::Response& response);
 
 /// The data of a request, with an analysis of each response.
 class Inquiry {

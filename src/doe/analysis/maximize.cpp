@@ -21,8 +21,9 @@ class Climber {
   const doe::Settings& settings() const { return settings_; }
   double value() const { return value_; }
 
-  /// Moves there if it is allowed and better.
-  bool offer(const doe::Settings& settings) {
+  /// Moves there, or as near as the runs reach, if that is allowed and better.
+  bool offer(const doe::Settings& wanted) {
+    const doe::Settings settings = region_.pulled_in(wanted);
     if (!region_.contains(settings)) return false;
     const double value = merit_(settings);
     // Gains that are only rounding would walk a flat factor away from the setting that was run.

@@ -93,7 +93,8 @@ std::vector<Coding> codings_of(const Dataset& data, std::span<const std::size_t>
   return codings;
 }
 
-Model::Model(const Dataset& data, std::vector<Coding> codings, std::vector<Term> terms)
+Model::Model(const Dataset& data, std::vector<Coding> codings, std::vector<Term> terms,
+             std::span<const Term> deferred)
     : data_(&data),
       codings_(std::move(codings)),
       terms_(std::move(terms)),
@@ -112,6 +113,8 @@ Model::Model(const Dataset& data, std::vector<Coding> codings, std::vector<Term>
     return rank(a) != rank(b) ? rank(a) < rank(b) : a.parts < b.parts;
   });
   terms_.erase(std::unique(terms_.begin(), terms_.end()), terms_.end());
+  std::ranges::stable_partition(
+      terms_, [&](const Term& term) { return std::ranges::count(deferred, term) == 0; });
 
   std::size_t next = 0;
   for (const Term& term : terms_) {

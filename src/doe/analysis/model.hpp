@@ -67,8 +67,10 @@ std::vector<Coding> codings_of(const Dataset& data, std::span<const std::size_t>
 /// Turns runs into rows of a model matrix. Levels get contrasts that sum to zero.
 class Model {
  public:
-  /// Sorts the terms, and adds the intercept and any blocks.
-  Model(const Dataset& data, std::vector<Coding> codings, std::vector<Term> terms);
+  /// Sorts the terms, and adds the intercept and any blocks. Of a set of aliases the first stays,
+  /// so those that are `deferred` come last.
+  Model(const Dataset& data, std::vector<Coding> codings, std::vector<Term> terms,
+        std::span<const Term> deferred = {});
 
   const doe::Study& study() const { return data_->study; }
   const std::vector<Coding>& codings() const { return codings_; }

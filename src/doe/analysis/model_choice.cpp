@@ -4,21 +4,35 @@
 #include <cmath>
 
 #include "doe/analysis/augment.hpp"
+#include "doe/analysis/default_parts.hpp"
+#include "doe/analysis/distributions.hpp"
+#include "doe/analysis/significance.hpp"
+#include "doe/analysis/term_search.hpp"
 
 namespace tilewise::analysis {
 namespace {
 
-using doe::Operation;
 using Terms = std::vector<Term>;
+using FitPointer = std::unique_ptr<const Fit>;
 
-/// A default model is kept below this, so that it takes seconds at most.
-constexpr std::size_t most_default_coefficients = 1500;
+/// In multiplications, for a model beyond the main effects that nobody asked for.
+constexpr double most_default_cost = 1e10;
+/// The chance that noise adds a term: of the second order, and to a model that has all of those.
+constexpr double second_order_level = 0.025;
+constexpr double third_order_level = 0.001;
+/// A term added by chance shrinks the error, which makes false calls of the others likelier. So a
+/// call that depends on it takes a doubt this many times smaller.
+constexpr double dependence_price = 25;
 
-bool is_surface_design(const Dataset& data) {
-  const Operation operation = data.study.design.operation;
-  return operation == Operation::central_composite || operation == Operation::box_behnken ||
-         operation == Operation::definitive_screening || operation == Operation::latin_hypercube ||
-         operation == Operation::d_optimal;
+bool is_significant_in(const std::vector<Effect>& effects, const Term& term) {
+  const auto found = std::ranges::find(effects, term, &Effect::term);
+  return found != effects.end() && found->is_significant();
+}
+
+std::vector<Effect> tested_effects(const Fit& fit) {
+  std::vector<Effect> effects = effects_of(fit);
+  apply_pooled_noise(fit, effects);
+  return effects;
 }
 
 bool is_power(const Term& term) { return term.parts.size() == 1 && term.parts.front().power > 1; }
@@ -26,12 +40,12 @@ bool is_power(const Term& term) { return term.parts.size() == 1 && term.parts.fr
 class ModelChooser {
  public:
   explicit ModelChooser(const Sample& sample)
-      : sample_(sample), data_(*sample.data), codings_(codings_of(data_, sample.runs)) {
-    for (std::size_t f = 0; f < codings_.size(); ++f) {
+      : sample_(sample),
+        data_(*sample.data),
+        codings_(codings_of(data_, sample.runs)),
+        parts_(default_parts(sample, codings_)) {
+    for (std::size_t f = 0; f < codings_.size(); ++f)
       slopes_.push_back({f, data_.study.factors[f].numeric() ? 1 : 0});
-      parts_.push_back({f, suits_levels(f) ? 0 : 1});
-    }
-    thin_out_levels();
   }
 
   ChosenModel fit_formula(const Formula& formula) const {
@@ -44,66 +58,169 @@ class ModelChooser {
   }
 
   ChosenModel fit_default() const {
-    const bool two_level = std::ranges::all_of(
-        codings_, [](const Coding& coding) { return coding.levels.size() <= 2; });
     const Terms mains = with_curvature(main_effects(parts_));
-    std::vector<Terms> ladder;
-    if (two_level || data_.source == Dataset::Source::design || data_.study.is_mixture()) {
-      ladder = {with_squares(with_curvature(two_factor_model(parts_)), parts_, 3),
-                with_squares(mains, parts_, 3), with_curvature(two_factor_model(parts_))};
+    FitPointer plain = fit_terms(mains);
+    if (data_.source == Dataset::Source::search && !is_two_level())
+      return finish({std::move(plain)}, nullptr);
+
+    const Terms interactions = with_curvature(two_factor_model(parts_));
+    const Terms second_order = with_squares(interactions, parts_, 3);
+    FitPointer richest = is_affordable(second_order) ? fit_terms(second_order) : nullptr;
+    if (richest && is_whole(*richest) && keeps_power(*richest, *plain)) {
+      ChosenModel chosen =
+          extend(with_likelier_aliases(std::move(richest)), third_order_terms(), third_order_level);
+      return finish(std::move(chosen), nullptr);
     }
-    if (!ladder.empty() && ladder.back() == ladder.front()) ladder.resize(1);
-    std::unique_ptr<const Fit> richest;
-    for (const Terms& terms : ladder) {
-      if (width_of(terms) > most_default_coefficients) continue;
-      auto fit = fit_terms(terms);
-      const bool complete = left_out(*fit, *fit).empty();
-      // A simplex lattice is saturated on purpose.
-      const bool has_room = fit->residual().df > 0 || data_.study.is_mixture();
-      if (two_level ? has_plain_aliases(*fit) : complete && has_room) {
-        return finish(std::move(fit), richest.get());
-      }
-      if (!richest && !complete) richest = std::move(fit);
+    for (const Terms& terms : {with_squares(mains, parts_, 3), interactions}) {
+      if (terms == mains || terms == second_order || !is_affordable(terms)) continue;
+      FitPointer fit = fit_terms(terms);
+      if (!is_whole(*fit) || fit->residual().df < enough_error_df || !keeps_power(*fit, *plain))
+        continue;
+      plain = std::move(fit);
+      break;
     }
-    return finish(fit_terms(mains), richest.get());
+    ChosenModel chosen = extend(std::move(plain), second_order_terms(), second_order_level);
+    if (!richest) return finish(std::move(chosen), nullptr);
+    if (!is_whole(*richest)) {
+      const bool has_gaps = richest->solution().rank() < static_cast<int>(richest->model().width());
+      return finish(std::move(chosen), has_gaps && is_planned() ? richest.get() : nullptr);
+    }
+    // Many small terms may show together where none does alone.
+    if (const double doubt = 2 * chance_of_gain(*chosen.fit, *richest);
+        doubt < second_order_level) {
+      for (const Effect& effect : tested_effects(*chosen.fit))
+        chosen.least_p_values.try_emplace(effect.name,
+                                          std::min(effect.p_value, dependence_price * doubt));
+      chosen.fit = std::move(richest);
+      chosen.added = {"all second-order terms"};
+    }
+    return finish(std::move(chosen), nullptr);
   }
 
  private:
-  bool suits_levels(std::size_t f) const {
-    const doe::Factor& factor = data_.study.factors[f];
-    const std::size_t levels = codings_[f].levels.size();
-    if (!factor.numeric()) return true;
-    if (levels <= 2 || data_.study.is_mixture()) return false;
-    if (data_.source != Dataset::Source::design) {
-      return !factor.continuous() && 2 * levels <= sample_.runs.size();
-    }
-    return !factor.continuous() || (!is_surface_design(data_) && 2 * levels <= sample_.runs.size());
+  bool is_two_level() const {
+    return std::ranges::all_of(codings_,
+                               [](const Coding& coding) { return coding.levels.size() <= 2; });
   }
 
-  /// Where a table has too few rows for a mean at every level, the widest factors get a slope.
-  void thin_out_levels() {
-    const std::size_t room = std::min(most_default_coefficients, sample_.runs.size() * 4 / 5);
-    const auto saving = [&](const Part& part) {
-      return part.by_level() && data_.study.factors[part.factor].numeric()
-                 ? codings_[part.factor].levels.size()
-                 : 0;
+  /// Nobody expects a table's many levels to have met in every combination.
+  bool is_planned() const {
+    return data_.source == Dataset::Source::design ||
+           std::ranges::none_of(parts_, [&](const Part& part) {
+             return part.by_level() && codings_[part.factor].levels.size() > 2;
+           });
+  }
+
+  bool is_affordable(const Terms& terms) const {
+    const auto width = static_cast<double>(width_of(terms, codings_));
+    return width <= most_default_coefficients &&
+           width * width * static_cast<double>(sample_.means.size()) <= most_default_cost;
+  }
+
+  /// Whether each term that was dropped is just another name for one other term or for the blocks,
+  /// as in a regular fraction. Otherwise which ones stay is arbitrary, and they bias each other.
+  bool is_whole(const Fit& fit) const {
+    const Model& model = fit.model();
+    const auto is_of_factors = [&](const Entry& entry) {
+      return model.terms()[model.term_of(entry.column)].kind != Term::Kind::blocks;
     };
-    while (data_.source != Dataset::Source::design && width_of(main_effects(parts_)) > room) {
-      Part& widest = *std::ranges::max_element(parts_, {}, saving);
-      if (saving(widest) == 0) return;
-      widest.power = 1;
+    for (std::size_t t = 1; t < model.terms().size(); ++t) {
+      for (const SparseRow& redundancy : fit.solution().redundancies(t)) {
+        if (std::ranges::count_if(redundancy, is_of_factors) > (is_two_level() ? 2 : 1))
+          return false;
+        if (!is_two_level() && redundancy.size() == 1) return false;
+      }
     }
+    // Two-level designs and simplex lattices are saturated on purpose.
+    return fit.residual().df > 0 || is_two_level() || data_.study.is_mixture();
   }
 
-  std::size_t width_of(const Terms& terms) const {
-    std::size_t total = 1;
-    for (const Term& term : terms) {
-      std::size_t width = 1;
-      for (const Part& part : term.parts)
-        width *= part.by_level() ? codings_[part.factor].levels.size() - 1 : 1;
-      total += width;
+  /// Whether a richer model still finds, nine times in ten, a main effect that has five standard
+  /// errors in the plain one. With few runs to spare, it must cost next to nothing.
+  bool keeps_power(const Fit& rich, const Fit& plain) const {
+    double inflation = 1;
+    for (std::size_t t = 0; t < plain.model().terms().size(); ++t) {
+      if (!plain.model().terms()[t].is_main_effect() || !plain.has(t)) continue;
+      const SparseRow effect{
+          {plain.model().groups()[t].first, 1}};  // main effects come first in both
+      inflation = std::max(inflation, static_cast<double>(rich.solution().variance(effect) /
+                                                          plain.solution().variance(effect)));
     }
-    return total;
+    const int df = rich.residual().df;
+    if (df < enough_error_df) return inflation < 1.15;
+    return std::sqrt(inflation) * (t_quantile(1 - significance_level / 2, df) + 1.6) <= 5;
+  }
+
+  /// By the F test of one model against another that holds it.
+  double chance_of_gain(const Fit& lesser, const Fit& greater) const {
+    const SumOfSquares error = greater.residual();
+    const SumOfSquares gain{std::max(lesser.residual().sum - error.sum, 0.0),
+                            lesser.residual().df - error.df};
+    return f_tail(gain.mean() / std::max(error.mean(), sample_.least_variance()), gain.df,
+                  error.df);
+  }
+
+  Terms second_order_terms() const {
+    return with_squares(with_interactions({}, slopes_), parts_, 3);
+  }
+
+  Terms third_order_terms() const {
+    Terms terms;
+    for (const Term& pair : with_interactions({}, slopes_)) {
+      for (const Part& third : std::span(slopes_).subspan(pair.parts.back().factor + 1)) {
+        if (terms.size() > most_coefficients) return {};
+        terms.push_back({Term::Kind::product, {pair.parts[0], pair.parts[1], third}});
+      }
+    }
+    for (const Part& part : parts_) {
+      if (!part.by_level() && codings_[part.factor].levels.size() > 5 && !data_.study.is_mixture())
+        terms.push_back({Term::Kind::product, {{part.factor, 3}}});
+    }
+    return terms;
+  }
+
+  /// Adds the candidates that the residuals call for.
+  ChosenModel extend(FitPointer fit, const Terms& candidates, double level) const {
+    if (fit->model().width() + width_of(candidates, codings_) > most_coefficients)
+      return {std::move(fit)};
+    const std::vector<Discovery> found = search_terms(*fit, candidates, level);
+    if (found.empty()) return {std::move(fit)};
+    ChosenModel chosen;
+    for (const Effect& effect : tested_effects(*fit))
+      chosen.least_p_values[effect.name] =
+          std::fmin(effect.p_value, dependence_price * found.front().doubt);
+    Terms terms = fit->model().terms();
+    for (const auto& [term, doubt] : found) {
+      terms.push_back(term);
+      chosen.added.push_back(fit->model().name(term));
+      chosen.least_p_values[chosen.added.back()] = doubt;
+    }
+    chosen.fit = with_likelier_aliases(fit_terms(std::move(terms)));
+    return chosen;
+  }
+
+  /// A real interaction is credited to the alias whose own factors have effects.
+  FitPointer with_likelier_aliases(FitPointer fit) const {
+    if (fit->solution().rank() == static_cast<int>(fit->model().width())) return fit;
+    const std::vector<Effect> effects = tested_effects(*fit);
+    const auto real_parents = [&](const Term& term) {
+      return std::ranges::count_if(term.parts, [&](const Part& part) {
+        return is_significant_in(effects, {Term::Kind::product, {part}});
+      });
+    };
+    Terms deferred;
+    for (const Effect& effect : effects) {
+      if (effect.term.parts.size() < 2 || !effect.is_significant()) continue;
+      Terms aliases{effect.term};
+      for (const Term& term : fit->model().terms()) {
+        if (term.parts.size() == effect.term.parts.size() &&
+            std::ranges::count(effect.aliases, fit->model().name(term)) > 0)
+          aliases.push_back(term);
+      }
+      const auto likeliest = std::ranges::max_element(aliases, {}, real_parents);
+      deferred.insert(deferred.end(), aliases.begin(), likeliest);
+    }
+    return deferred.empty() ? std::move(fit) : fit_terms(fit->model().terms(), deferred);
   }
 
   static Terms two_factor_model(std::span<const Part> parts) {
@@ -125,23 +242,12 @@ class ModelChooser {
     return terms;
   }
 
-  std::unique_ptr<const Fit> fit_terms(Terms terms) const {
+  FitPointer fit_terms(Terms terms, const Terms& deferred = {}) const {
     if (data_.study.is_mixture()) {
       std::erase_if(terms, [](const Term& term) { return term.is_main_effect(); });
       terms.push_back({Term::Kind::blend});
     }
-    return std::make_unique<const Fit>(sample_, Model(data_, codings_, std::move(terms)));
-  }
-
-  /// Whether each interaction that was dropped is just another name for one other term, as in a
-  /// regular fraction. Otherwise which ones stay is arbitrary, and they bias each other.
-  static bool has_plain_aliases(const Fit& fit) {
-    for (std::size_t t = 0; t < fit.model().terms().size(); ++t) {
-      for (const SparseRow& redundancy : fit.solution().redundancies(t)) {
-        if (redundancy.size() > 2) return false;
-      }
-    }
-    return true;
+    return std::make_unique<const Fit>(sample_, Model(data_, codings_, std::move(terms), deferred));
   }
 
   /// Centre points show that something curves, but not what: no one square may take the credit.
@@ -161,8 +267,8 @@ class ModelChooser {
         }
       }
     }
-    if (rest.size() == terms.size()) return finish(std::move(fit), nullptr);
-    return finish(fit_terms(with_curvature(rest)), fit.get());
+    if (rest.size() == terms.size()) return finish({std::move(fit)}, nullptr);
+    return finish({fit_terms(with_curvature(rest))}, fit.get());
   }
 
   static std::vector<std::string> left_out(const Fit& wanted, const Fit& fit) {
@@ -178,15 +284,16 @@ class ModelChooser {
     return names;
   }
 
-  static ChosenModel finish(std::unique_ptr<const Fit> fit, const Fit* wanted) {
-    if (wanted == nullptr) wanted = fit.get();
-    Shortfall shortfall{left_out(*wanted, *fit)};
+  static ChosenModel finish(ChosenModel chosen, const Fit* wanted) {
+    if (wanted == nullptr) wanted = chosen.fit.get();
+    Shortfall& shortfall = chosen.shortfall;
+    shortfall.terms = left_out(*wanted, *chosen.fit);
     if (!shortfall.terms.empty()) {
       const std::vector<SparseRow> gaps = wanted->solution().null_space();
       shortfall.runs_needed = gaps.size();
       shortfall.runs = augmenting_runs(*wanted, gaps);
     }
-    return {std::move(fit), std::move(shortfall)};
+    return chosen;
   }
 
   const Sample& sample_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -20,9 +21,14 @@ struct Shortfall {
 struct ChosenModel {
   std::unique_ptr<const Fit> fit;
   Shortfall shortfall;
+  /// The terms that are there only because the residuals called for them.
+  std::vector<std::string> added;
+  /// By term. An effect that shows only with those is no surer than they are.
+  std::map<std::string, double> least_p_values;
 };
 
-/// Fits the formula, or without one the richest standard model that the runs support.
+/// Fits the formula, or without one the richest standard model that the runs support, with any
+/// further terms that its residuals call for.
 ChosenModel choose_model(const Sample& sample, const Formula* formula);
 
 }  // namespace tilewise::analysis

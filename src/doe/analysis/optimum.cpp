@@ -1,10 +1,10 @@
 #include "doe/analysis/optimum.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "doe/analysis/maximize.hpp"
 
 namespace tilewise::analysis {
@@ -20,11 +20,37 @@ double goodness(const doe::Response& response, double value) {
   return response.goal == Goal::maximize ? value : -value;
 }
 
+/// A response that never varies has no model, and is simply what it always was.
+double value_at(const Analysis& analysis, const doe::Settings& settings) {
+  const Sample& sample = *analysis.sample;
+  return sample.transform.inverse(analysis.fit ? analysis.fit->value_at(settings)
+                                               : static_cast<double>(sample.mean));
+}
+
+Outcome outcome_at(const Analysis& analysis, const doe::Settings& settings) {
+  if (!analysis.fit) return {value_at(analysis, settings)};
+  const Prediction prediction = analysis.fit->predict(settings);
+  const auto interval = [&](double margin) {
+    const double a = analysis.sample->transform.inverse(prediction.mean.value - margin);
+    const double b = analysis.sample->transform.inverse(prediction.mean.value + margin);
+    return a <= b ? Interval{a, b} : Interval{b, a};
+  };
+  return {value_at(analysis, settings), interval(prediction.mean.margin()),
+          interval(prediction.run_margin)};
+}
+
 class Optimizer {
  public:
   explicit Optimizer(std::vector<const Analysis*> analyses)
       : data_(*analyses.front()->sample->data), optimum_{std::move(analyses)} {
-    for (const Analysis* analysis : optimum_.analyses) scores_.emplace_back(*analysis);
+    for (const Analysis* analysis : optimum_.analyses) {
+      const std::string& name = analysis->response->name;
+      if (data_.undirected.contains(name)) {
+        reject("nothing says whether a higher or a lower {} is better; add --goal {} or --goal {}",
+               in_quotes(name), in_quotes(name + ":max"), in_quotes(name + ":min"));
+      }
+      scores_.emplace_back(*analysis);
+    }
   }
 
   Optimum run(std::size_t top) {
@@ -32,9 +58,9 @@ class Optimizer {
     for (const Analysis* analysis : optimum_.analyses) {
       const Sample& sample = *analysis->sample;
       const auto merit = [&](std::size_t run) {
-        return goodness(*analysis->response, sample.values[run]);
+        return goodness(*analysis->response, sample.measured[run]);
       };
-      optimum_.ideals.push_back(sample.values[std::ranges::max(sample.runs, {}, merit)]);
+      optimum_.ideals.push_back(sample.measured[std::ranges::max(sample.runs, {}, merit)]);
     }
     predict();
     add_notes();
@@ -61,16 +87,16 @@ class Optimizer {
   std::vector<double> observed_values(std::size_t run) const {
     std::vector<double> values;
     for (const Analysis* analysis : optimum_.analyses)
-      values.push_back(analysis->sample->values[run]);
+      values.push_back(analysis->sample->measured[run]);
     return values;
   }
 
   void score(Candidate& candidate) const {
     if (!optimum_.is_compromise()) return;
     std::vector<double> values;
-    for (const Prediction& response : candidate.responses) {
-      candidate.desirabilities.push_back(scores_[values.size()](response.mean.value));
-      values.push_back(response.mean.value);
+    for (const Outcome& response : candidate.responses) {
+      candidate.desirabilities.push_back(scores_[values.size()](response.value));
+      values.push_back(response.value);
     }
     candidate.overall = std::max(merit(values), 0.0);
   }
@@ -87,16 +113,18 @@ class Optimizer {
       if (!data_.study.constraints.empty() && !data_.study.allows(data_.runs[run].settings))
         continue;
       Candidate candidate{data_.runs[run].number, data_.runs[run].settings};
-      for (const double value : observed_values(run)) candidate.responses.push_back({{value}});
+      for (const double value : observed_values(run)) candidate.responses.push_back({value});
       score(candidate);
       optimum_.observed.push_back(std::move(candidate));
     }
   }
 
-  /// A response that never varies has no model, and is simply what it always was.
-  static double value_at(const Analysis& analysis, const doe::Settings& settings) {
-    return analysis.fit ? analysis.fit->value_at(settings)
-                        : static_cast<double>(analysis.sample->mean);
+  bool has_inner_peak() const {
+    const std::optional<StationaryPoint>& point = optimum_.analyses.front()->stationary;
+    return !optimum_.is_compromise() && point && point->inside &&
+           point->kind == (optimum_.analyses.front()->response->goal == Goal::minimize
+                               ? StationaryPoint::Kind::minimum
+                               : StationaryPoint::Kind::maximum);
   }
 
   void predict() {
@@ -112,15 +140,15 @@ class Optimizer {
         values.push_back(value_at(*analysis, settings));
       return merit(values);
     };
-    const std::optional<doe::Settings> best =
-        maximize(Region(data_, models), predicted_merit, starts);
+    Region region = Region::explored(data_, models);
+    // Axial runs measure curvature. Only a peak is worth following out towards them.
+    if (!has_inner_peak()) region.keep_to_cube(models.front()->codings());
+    const std::optional<doe::Settings> best = maximize(region, predicted_merit, starts);
     if (!best) return;
     const auto same = std::ranges::find(data_.runs, *best, &doe::Run::settings);
     Candidate candidate{same == data_.runs.end() ? 0 : same->number, *best};
-    for (const Analysis* analysis : optimum_.analyses) {
-      candidate.responses.push_back(analysis->fit ? analysis->fit->predict(*best)
-                                                  : Prediction{{value_at(*analysis, *best)}});
-    }
+    for (const Analysis* analysis : optimum_.analyses)
+      candidate.responses.push_back(outcome_at(*analysis, *best));
     score(candidate);
     optimum_.predicted = std::move(candidate);
   }
@@ -139,15 +167,20 @@ class Optimizer {
     }
     for (std::size_t r = 0; r < optimum_.analyses.size(); ++r) {
       const Analysis& analysis = *optimum_.analyses[r];
-      if (analysis.predicted_r2 < 0.5) {
+      if (analysis.lack_of_fit_p < significance_level) {
+        notes.push_back(
+            fmt::format("The model of {} doesn't fit the runs (lack of fit, p = {:.2g}), so trust "
+                        "the observed runs more.",
+                        analysis.response->name, analysis.lack_of_fit_p));
+      } else if (analysis.predicted_r2 < 0.5) {
         notes.push_back(
             fmt::format("The model of {} predicts new runs poorly (predicted R² {:.2f}), so trust "
                         "the observed runs more.",
                         analysis.response->name, analysis.predicted_r2));
       }
       const auto is_negative = [](double value) { return value < 0; };
-      if (optimum_.predicted->responses[r].mean.value < 0 &&
-          std::ranges::none_of(analysis.sample->values, is_negative)) {
+      if (optimum_.predicted->responses[r].value < 0 &&
+          std::ranges::none_of(analysis.sample->measured, is_negative)) {
         notes.push_back(
             fmt::format("The predicted {} is negative, which no run was: the effects don't simply "
                         "add up there.",
@@ -174,10 +207,10 @@ Desirability::Desirability(const Analysis& analysis) : response_(analysis.respon
     return;
   }
   const Sample& sample = *analysis.sample;
-  low_ = high_ = response_->target.value_or(static_cast<double>(sample.mean));
+  low_ = high_ = response_->target.value_or(sample.measured[sample.runs.front()]);
   for (const std::size_t run : sample.runs) {
-    low_ = std::min(low_, sample.values[run]);
-    high_ = std::max(high_, sample.values[run]);
+    low_ = std::min(low_, sample.measured[run]);
+    high_ = std::max(high_, sample.measured[run]);
   }
   const double padding = ramp_padding * (high_ - low_);
   low_ -= padding;

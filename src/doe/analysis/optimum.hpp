@@ -28,13 +28,25 @@ class Desirability {
   double high_ = 0;
 };
 
+struct Interval {
+  double low = unknown;
+  double high = unknown;
+};
+
+/// A response in its own units. One that was observed has no intervals.
+struct Outcome {
+  double value = unknown;
+  /// Of 95%: for the mean, and for one run.
+  Interval of_mean;
+  Interval of_run;
+};
+
 /// Settings, with a figure for each of the responses that were optimised.
 struct Candidate {
   /// The number of a run with these settings, or 0.
   int run = 0;
   doe::Settings settings;
-  /// Observed ones have no intervals.
-  std::vector<Prediction> responses;
+  std::vector<Outcome> responses;
   std::vector<double> desirabilities;
   /// Their weighted geometric mean.
   double overall = unknown;
@@ -45,7 +57,7 @@ struct Optimum {
   std::vector<const Analysis*> analyses;
   /// The best runs, best first.
   std::vector<Candidate> observed;
-  /// Where the models are best, within the bounds and constraints.
+  /// Where the models are best, within the constraints and the region that the runs explored.
   std::optional<Candidate> predicted;
   /// The best value that each response had in any run.
   std::vector<double> ideals;
@@ -54,7 +66,8 @@ struct Optimum {
   bool is_compromise() const { return analyses.size() > 1; }
 };
 
-/// For one response its own optimum, and for several their best compromise.
+/// For one response its own optimum, and for several their best compromise. Throws InputError if
+/// nothing says which way one of them is better.
 Optimum optimize(std::vector<const Analysis*> analyses, std::size_t top = 5);
 
 /// The optimum of each response that varies.

@@ -1,19 +1,25 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <span>
 #include <vector>
 
-#include "doe/analysis/model.hpp"
+#include "doe/analysis/extent.hpp"
 #include "space/random.hpp"
 
 namespace tilewise::analysis {
 
-/// The settings that may be recommended: within the bounds and constraints, on a level where the
-/// factor or a model knows only levels, and not among those that failed in a search.
+/// The settings that may be run: within the bounds and constraints, on a level where the factor or
+/// a model knows only levels, and not among those that failed in a search.
 class Region {
  public:
   Region(const Dataset& data, std::span<const Model* const> models);
+  /// Only the part of that which the runs explored.
+  static Region explored(const Dataset& data, std::span<const Model* const> models);
+
+  /// Leaves out what lies beyond the settings that are coded -1 and +1.
+  void keep_to_cube(std::span<const Coding> codings);
 
   /// The values that a factor is confined to. None if it can take any between its bounds.
   const std::vector<double>& choices(std::size_t factor) const { return ranges_[factor].choices; }
@@ -24,7 +30,10 @@ class Region {
 
   /// The nearest value that a factor without choices can take.
   double nearest(std::size_t factor, double setting) const;
+  /// A setting that is `unknown` passes.
   bool contains(const doe::Settings& settings) const;
+  /// The point itself, or if the runs don't reach so far, one towards their centre.
+  doe::Settings pulled_in(doe::Settings settings) const;
   /// Any point within the bounds, whatever the constraints. With `steps`, each range is cut into
   /// that many, and only their ends are drawn.
   doe::Settings draw(Random& random, int steps = 0) const;
@@ -42,6 +51,7 @@ class Region {
   std::vector<Range> ranges_;
   double blend_rest_ = 0;
   std::set<doe::Settings> failed_;
+  std::optional<Extent> extent_;
 };
 
 }  // namespace tilewise::analysis

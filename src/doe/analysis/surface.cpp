@@ -9,6 +9,8 @@
 #include <numeric>
 #include <ranges>
 
+#include "doe/analysis/region.hpp"
+
 namespace tilewise::analysis {
 namespace {
 
@@ -17,6 +19,7 @@ constexpr std::size_t most_equation_terms = 256;
 struct Monomial {
   std::string name;
   Real weight = 1;
+  double reach = 1;
 };
 
 std::vector<Monomial> times(const std::vector<Monomial>& left, const std::vector<Monomial>& right) {
@@ -24,7 +27,7 @@ std::vector<Monomial> times(const std::vector<Monomial>& left, const std::vector
   for (const Monomial& a : left) {
     for (const Monomial& b : right) {
       const char* colon = a.name.empty() || b.name.empty() ? "" : ":";
-      product.push_back({a.name + colon + b.name, a.weight * b.weight});
+      product.push_back({a.name + colon + b.name, a.weight * b.weight, a.reach * b.reach});
     }
   }
   return product;
@@ -35,7 +38,8 @@ std::vector<Monomial> expansion(const std::string& name, const Coding& coding, i
   std::vector<Monomial> monomials;
   Real weight = std::pow(coding.scale, -power);
   for (int k = power; k >= 0 && weight != 0; --k) {
-    monomials.push_back({k == 0 ? "" : name + (k > 1 ? fmt::format("^{}", k) : ""), weight});
+    monomials.push_back({k == 0 ? "" : name + (k > 1 ? fmt::format("^{}", k) : ""), weight,
+                         std::pow(std::max(-coding.levels.front(), coding.levels.back()), k)});
     weight *= -coding.center * k / (power - k + 1);
   }
   return monomials;
@@ -113,23 +117,23 @@ std::vector<Coefficient> equation_of(const Fit& fit) {
   const Model& model = fit.model();
   if (model.study().is_mixture()) return scheffe_equation(fit);
   if (model.width() > most_equation_terms) return {};
-  std::vector<std::string> names;
+  std::vector<Coefficient> equation;
   std::map<std::string, SparseRow> combinations;
   for (std::size_t t = 0; t < model.terms().size(); ++t) {
     const Term& term = model.terms()[t];
-    if ((t > 0 && term.kind != Term::Kind::product) || !fit.has(t)) continue;
+    if (term.kind == Term::Kind::blocks || !fit.has(t)) continue;
     if (term.parts.size() > 8) return {};
     for (std::size_t offset = 0; offset < model.groups()[t].count; ++offset) {
-      for (const auto& [name, weight] : polynomial_of(model, term, offset)) {
-        if (!combinations.contains(name)) names.push_back(name);
+      for (auto [name, weight, reach] : polynomial_of(model, term, offset)) {
+        if (name.empty()) name = model.name(term.parts.empty() ? term : model.terms().front());
+        if (!combinations.contains(name)) equation.push_back({name, {}, reach});
         combinations[name].push_back({model.groups()[t].first + offset, weight});
       }
-      if (names.size() > most_equation_terms) return {};
+      if (equation.size() > most_equation_terms) return {};
     }
   }
-  std::vector<Coefficient> equation;
-  for (const std::string& name : names)
-    equation.push_back({name.empty() ? "(intercept)" : name, fit.estimate(combinations[name])});
+  for (Coefficient& coefficient : equation)
+    coefficient.estimate = fit.estimate(combinations[coefficient.term]);
   return equation;
 }
 
@@ -160,14 +164,13 @@ std::optional<StationaryPoint> stationary_point(const Fit& fit) {
     for (std::size_t i = 0; i < coded.size(); ++i)
       coded[i] -= axis[i] * slope / (2 * spectrum.values[k]);
   }
-  point.inside = true;
   for (std::size_t i = 0; i < coded.size(); ++i) {
     const std::size_t f = quadric.factors[i];
-    const doe::Factor& factor = fit.model().study().factors[f];
     point.settings[f] = fit.model().codings()[f].setting(coded[i]);
-    point.inside &= point.settings[f] >= factor.low() && point.settings[f] <= factor.high();
   }
-  point.value = fit.value_at(point.settings);
+  point.inside =
+      Region::explored(*fit.sample().data, std::array{&fit.model()}).contains(point.settings);
+  point.value = fit.sample().transform.inverse(fit.value_at(point.settings));
   return point;
 }
 

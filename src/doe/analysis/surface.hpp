@@ -13,6 +13,8 @@ struct Coefficient {
   /// "a:b^2". "p[fp64]" is 1 at that level, -1 at the factor's first and else 0.
   std::string term;
   Estimate estimate;
+  /// The most that it is multiplied by within the factors' ranges.
+  double reach = 1;
 };
 
 /// The fitted equation in the factors' own units, or for a mixture Scheffé's, in shares of the
@@ -27,7 +29,7 @@ struct StationaryPoint {
   /// `unknown` for a factor without a square, which is held at its centre, and for all on a ridge.
   doe::Settings settings;
   double value = unknown;
-  /// Whether it lies within the factors' ranges.
+  /// Whether it lies within the region that the runs explored.
   bool inside = false;
   /// The curvatures along the principal axes, in coded units.
   std::vector<double> eigenvalues;

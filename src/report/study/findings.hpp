@@ -12,8 +12,8 @@ namespace tilewise::report {
 std::vector<std::string> findings(const analysis::Analysis& analysis);
 /// The best run, and what the model expects to be best.
 std::string optimum_finding(const analysis::Optimum& optimum);
-/// Empty if there is no stationary point.
-std::string stationary_finding(const analysis::Analysis& analysis);
+/// What the equation gives, and what its terms stand for.
+std::string equation_coding(const analysis::Analysis& analysis);
 /// "higher is better".
 std::string goal_text(const doe::Response& response);
 /// "16 runs, 4 factors, from runs.csv".

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
+#include "base/text.hpp"
 #include "report/study/findings.hpp"
 #include "report/study/plots.hpp"
 #include "report/study/summary.hpp"
@@ -32,10 +34,14 @@ class StudyPage {
   explicit StudyPage(const analysis::Inquiry& inquiry)
       : data_(inquiry.data()),
         analyses_(inquiry.analyses()),
-        optima_(analysis::optimize_each(analyses_)),
         page_("Experiment report", data_.study.name.empty() ? "Experiment" : data_.study.name,
               data_.study.description) {
-    if (analyses_.size() > 1) compromise_ = analysis::optimize_together(analyses_);
+    for (const analysis::Analysis& analysis : analyses_) {
+      if (analysis.fit && !data_.undirected.contains(analysis.response->name))
+        optima_.emplace(&analysis, analysis::optimize({&analysis}));
+    }
+    if (analyses_.size() > 1 && data_.undirected.empty())
+      compromise_ = analysis::optimize_together(analyses_);
     if (compromise_ && !compromise_->is_compromise()) compromise_.reset();
   }
 
@@ -43,7 +49,9 @@ class StudyPage {
     add_headlines();
     add_findings();
     add_design();
-    for (const analysis::Optimum& optimum : optima_) add_response(optimum);
+    for (const analysis::Analysis& analysis : analyses_) {
+      if (analysis.fit) add_response(analysis);
+    }
     if (compromise_) add_trade_off(*compromise_);
     return page_.render();
   }
@@ -51,8 +59,8 @@ class StudyPage {
  private:
   void add_headlines() {
     page_.add_stat("Runs", std::to_string(data_.runs.size()), design_text(data_));
-    for (const analysis::Optimum& optimum : optima_) {
-      const doe::Response& response = *optimum.analyses.front()->response;
+    for (const auto& [analysis, optimum] : optima_) {
+      const doe::Response& response = *analysis->response;
       page_.add_stat("Best " + with_unit(response.name, response.unit),
                      display(optimum.ideals.front()), goal_text(response));
     }
@@ -60,8 +68,7 @@ class StudyPage {
       const analysis::Candidate& best = compromise_->observed.front();
       page_.add_stat("Best compromise", fmt::format("Run {}", best.run),
                      fmt::format("desirability {:.4f}", best.overall));
-    } else if (const auto ranked = optima_.front().analyses.front()->ranked_effects();
-               !ranked.empty()) {
+    } else if (const auto ranked = analyses_.front().ranked_effects(); !ranked.empty()) {
       page_.add_stat("Largest effect", ranked.front()->name,
                      fmt::format("{:.0f}% of the variation", ranked.front()->percent));
     }
@@ -69,10 +76,9 @@ class StudyPage {
 
   void add_findings() {
     Html body = cautions(data_.warnings);
-    auto optimum = optima_.begin();
     for (const analysis::Analysis& analysis : analyses_) {
       std::vector<std::string> sentences = findings(analysis);
-      if (analysis.fit) sentences.push_back(optimum_finding(*optimum++));
+      if (optima_.contains(&analysis)) sentences.push_back(optimum_finding(optima_.at(&analysis)));
       if (analyses_.size() > 1) body += subheading(analysis.response->name);
       body += bullet_list(sentences);
     }
@@ -101,18 +107,26 @@ class StudyPage {
     if (!plots.empty()) page_.add_card(heading, note, gallery(plots, small));
   }
 
-  void add_response(const analysis::Optimum& optimum) {
-    const analysis::Analysis& analysis = *optimum.analyses.front();
+  void add_response(const analysis::Analysis& analysis) {
+    const bool has_goal = optima_.contains(&analysis);
     const doe::Response& response = *analysis.response;
     const bool is_mixture = data_.study.is_mixture();
-    page_.add_section(
-        with_unit(response.name, response.unit),
-        (response.description.empty() ? "" : response.description + " · ") + goal_text(response));
+    std::vector<std::string> remarks{response.description, has_goal ? goal_text(response) : ""};
+    if (!analysis.sample->transform.is_identity())
+      remarks.push_back("the plots are of " + analysis.fitted_name());
+    std::erase(remarks, "");
+    page_.add_section(with_unit(response.name, response.unit), join(remarks, " · "));
     page_.add_card("What matters",
                    "A Pareto chart of each term's share of the variation. Grey ones could be noise "
                    "(p ≥ 0.05).",
                    pareto_chart(analysis), Page::Width::half);
-    page_.add_card("Best settings", "", optimum_body(optimum), Page::Width::half);
+    page_.add_card(
+        "Best settings",
+        has_goal
+            ? ""
+            : fmt::format("Nothing says which way is better. Add --goal {0}:max or --goal {0}:min.",
+                          response.name),
+        has_goal ? optimum_body(optima_.at(&analysis)) : Html(), Page::Width::half);
     add_gallery(
         "Main effects",
         is_mixture ? "The model as one part grows, the others in equal shares."
@@ -160,7 +174,10 @@ class StudyPage {
     fold("Runs to add", further_runs_table(one, Reader::person));
     fold("Analysis of variance (type II)", anova_table(one, Reader::person));
     fold("Statistics by level", levels_table(one, Reader::person));
-    fold("Equation", equation_table(one, Reader::person));
+    if (!analysis.equation.empty()) {
+      Html equation = html_table(equation_table(one, Reader::person));
+      body += folded("Equation", equation += bullet_list({equation_coding(analysis)}));
+    }
     const auto figure = [](double value) { return display(figure_cell(value), 4); };
     page_.add_card("Effects",
                    fmt::format("R² {}, adjusted {}, predicted {}.", figure(analysis.r2),
@@ -183,7 +200,8 @@ class StudyPage {
 
   const analysis::Dataset& data_;
   Analyses analyses_;
-  std::vector<analysis::Optimum> optima_;
+  /// For each response that varies and has a direction.
+  std::map<const analysis::Analysis*, analysis::Optimum> optima_;
   std::optional<analysis::Optimum> compromise_;
   Page page_;
 };

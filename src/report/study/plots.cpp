@@ -144,7 +144,7 @@ Panel blend_trace(const Fit& fit, std::size_t f) {
 
 std::string run_tip(const analysis::Sample& sample, std::size_t run) {
   const doe::Run& of = sample.data->runs[run];
-  return fmt::format("run {}: {} at {}", of.number, display(sample.values[run]),
+  return fmt::format("run {}: {} at {}", of.number, display(sample.measured[run]),
                      run_text(sample.data->study, of.settings));
 }
 
@@ -321,7 +321,7 @@ std::vector<Html> response_surface_plots(const analysis::Analysis& analysis) {
     surfaces.push_back(pair_surface(fit, factors.front(), factors[i]));
   std::vector<Html> plots;
   for (Surface& surface : surfaces) {
-    surface.z.label = with_unit(analysis.response->name, analysis.response->unit);
+    surface.z.label = fitted_label(analysis);
     plots.push_back(contour_plot(surface));
     plots.push_back(surface_plot(surface));
   }
@@ -339,12 +339,12 @@ std::vector<Html> trade_off_plots(const analysis::Optimum& compromise) {
     std::vector<Series> series{{"each run", Series::Mark::dots, Colour::grey}};
     for (const std::size_t run : even_sample(first.sample->values.size(), most_run_dots))
       series[0].points.push_back(
-          {first.sample->values[run], other.sample->values[run], run_tip(*first.sample, run)});
+          {first.sample->measured[run], other.sample->measured[run], run_tip(*first.sample, run)});
     const auto add = [&](const char* label, Colour colour, const analysis::Candidate& candidate) {
       series.push_back({label,
                         Series::Mark::dots,
                         colour,
-                        {{candidate.responses[0].mean.value, candidate.responses[r].mean.value,
+                        {{candidate.responses[0].value, candidate.responses[r].value,
                           run_text(first.sample->data->study, candidate.settings)}}});
     };
     if (compromise.predicted) add("predicted optimum", Colour::blue, *compromise.predicted);

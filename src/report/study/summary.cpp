@@ -40,14 +40,17 @@ bool needs_equation(const analysis::Analysis& analysis) {
 
 std::string response_summary(const analysis::Analysis& analysis) {
   const Analyses one(&analysis, 1);
-  const doe::Response& response = *analysis.response;
-  std::string text = fmt::format("\n== {} ==\n", display(with_unit(response.name, response.unit)));
+  const std::string unit = analysis.name == analysis.response->name ? analysis.response->unit : "";
+  std::string text = fmt::format("\n== {} ==\n", display(with_unit(analysis.name, unit)));
   text += sentence_lines(findings(analysis));
   if (!analysis.fit) return text;
   text += titled("Effects", effects_table(one, Reader::person));
   text += titled("Analysis of variance (type II)", anova_table(one, Reader::person));
   text += titled("Fit", goodness_table(one, Reader::person));
-  if (needs_equation(analysis)) text += titled("Equation", equation_table(one, Reader::person));
+  if (needs_equation(analysis) && !analysis.equation.empty()) {
+    text += titled("Equation", equation_table(one, Reader::person));
+    text += sentence_lines({equation_coding(analysis)});
+  }
   text += titled("By level", levels_table(one, Reader::person));
   if (!analysis.notes.empty()) text += "\n" + sentence_lines(analysis.notes, "Note: ");
   return text + titled("Runs to add", further_runs_table(one, Reader::person));
@@ -101,7 +104,9 @@ std::string response_json(const analysis::Analysis& analysis) {
     if (!effect.aliases.empty())
       aliases.emplace_back(effect.name, json_list(effect.aliases, json_string));
   }
-  return json_object({{"response", json_string(analysis.response->name)},
+  return json_object({{"response", json_string(analysis.name)},
+                      {"fitted", json_string(analysis.fitted_name())},
+                      {"equation_coding", json_string(equation_coding(analysis))},
                       {"findings", json_list(findings(analysis), json_string)},
                       {"notes", json_list(analysis.notes, json_string)},
                       {"left_out", json_list(analysis.shortfall.terms, json_string)},

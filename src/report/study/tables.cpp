@@ -24,7 +24,7 @@ class ResponseTable {
       : reader_(reader), table_(with_first(std::move(columns), Column{"response"})) {}
 
   void add(const Analysis& analysis, std::vector<Cell> cells) {
-    table_.add_row(with_first(std::move(cells), Cell(analysis.response->name)));
+    table_.add_row(with_first(std::move(cells), Cell(analysis.name)));
   }
   ResultTable take() { return std::move(table_); }
 
@@ -85,29 +85,39 @@ double sacrifice(const doe::Response& response, double ideal, double value) {
   return response.goal == doe::Response::Goal::maximize ? ideal - value : value - ideal;
 }
 
-Cell interval_cell(double value, double margin) {
-  return std::isnan(margin) ? Cell()
-                            : Cell(display(value - margin) + " to " + display(value + margin));
+Cell interval_cell(analysis::Interval interval) {
+  if (std::isnan(interval.low) || std::isnan(interval.high)) return {};
+  return display(interval.low) + " to " + display(interval.high);
+}
+
+/// Enough that rounding no coefficient moves a prediction by a millionth of the response's spread.
+int equation_decimals(Analyses analyses) {
+  double finest = 1;
+  for (const Analysis& analysis : analyses) {
+    for (const analysis::Coefficient& coefficient : analysis.equation)
+      finest =
+          std::min(finest, 1e-6 * std::sqrt(analysis.sample->total.mean()) / coefficient.reach);
+  }
+  return static_cast<int>(std::ceil(-std::log10(std::max(finest, 1e-300))));
 }
 
 void add_optimum_rows(ResultTable& table, const Optimum& optimum, const Candidate& candidate,
                       int rank) {
   for (std::size_t r = 0; r < optimum.analyses.size(); ++r) {
     const Analysis& analysis = *optimum.analyses[r];
-    const auto& [mean, run_margin] = candidate.responses[r];
-    std::vector<Cell> cells{
-        analysis.response->name,
-        rank > 0 ? "observed" : "predicted",
-        rank > 0 ? Cell(rank) : Cell(),
-        candidate.run > 0 ? Cell(candidate.run) : Cell(),
-        figure_cell(mean.value),
-        figure_cell(mean.value - mean.margin()),
-        figure_cell(mean.value + mean.margin()),
-        figure_cell(mean.value - run_margin),
-        figure_cell(mean.value + run_margin),
-        optimum.is_compromise() ? Cell(candidate.desirabilities[r]) : Cell(),
-        figure_cell(candidate.overall),
-        figure_cell(sacrifice(*analysis.response, optimum.ideals[r], mean.value))};
+    const auto& [value, of_mean, of_run] = candidate.responses[r];
+    std::vector<Cell> cells{analysis.response->name,
+                            rank > 0 ? "observed" : "predicted",
+                            rank > 0 ? Cell(rank) : Cell(),
+                            candidate.run > 0 ? Cell(candidate.run) : Cell(),
+                            figure_cell(value),
+                            figure_cell(of_mean.low),
+                            figure_cell(of_mean.high),
+                            figure_cell(of_run.low),
+                            figure_cell(of_run.high),
+                            optimum.is_compromise() ? Cell(candidate.desirabilities[r]) : Cell(),
+                            figure_cell(candidate.overall),
+                            figure_cell(sacrifice(*analysis.response, optimum.ideals[r], value))};
     add_setting_cells(cells, study_of(analysis), candidate.settings);
     table.add_row(std::move(cells));
   }
@@ -143,6 +153,11 @@ std::string run_text(const doe::Study& study, const doe::Settings& settings) {
 
 std::string with_unit(const std::string& name, const std::string& unit) {
   return unit.empty() || lower(unit) == lower(name) ? name : fmt::format("{} ({})", name, unit);
+}
+
+std::string fitted_label(const Analysis& analysis) {
+  return with_unit(analysis.fitted_name(),
+                   analysis.sample->transform.is_identity() ? analysis.response->unit : "");
 }
 
 ResultTable effects_table(Analyses analyses, Reader reader) {
@@ -209,9 +224,11 @@ ResultTable levels_table(Analyses analyses, Reader reader) {
 }
 
 ResultTable equation_table(Analyses analyses, Reader reader) {
-  ResponseTable table(reader, {{"term"}, {"coefficient"}, {"std_error", {}, "std error"}});
+  ResponseTable table(
+      reader,
+      {{"term"}, {"coefficient", equation_decimals(analyses)}, {"std_error", {}, "std error"}});
   for (const Analysis& analysis : analyses) {
-    for (const auto& [term, estimate] : analysis.equation)
+    for (const auto& [term, estimate, reach] : analysis.equation)
       table.add(analysis, {term, figure_cell(estimate.value), figure_cell(estimate.std_error)});
   }
   return table.take();
@@ -294,8 +311,8 @@ ResultTable best_runs_table(const Optimum& optimum) {
   for (const Candidate& candidate : optimum.observed) {
     std::vector<Cell> cells{candidate.run};
     if (optimum.is_compromise()) cells.emplace_back(candidate.overall);
-    for (const analysis::Prediction& response : candidate.responses)
-      cells.emplace_back(response.mean.value);
+    for (const analysis::Outcome& response : candidate.responses)
+      cells.emplace_back(response.value);
     add_setting_cells(cells, study, candidate.settings);
     table.add_row(std::move(cells));
   }
@@ -311,14 +328,12 @@ ResultTable candidate_table(const Optimum& optimum, const Candidate& candidate) 
   ResultTable table(std::move(columns));
   for (std::size_t r = 0; r < optimum.analyses.size(); ++r) {
     const doe::Response& response = *optimum.analyses[r]->response;
-    const auto& [mean, run_margin] = candidate.responses[r];
-    std::vector<Cell> cells{with_unit(response.name, response.unit), figure_cell(mean.value)};
-    if (is_predicted)
-      cells.insert(cells.end(), {interval_cell(mean.value, mean.margin()),
-                                 interval_cell(mean.value, run_margin)});
+    const auto& [value, of_mean, of_run] = candidate.responses[r];
+    std::vector<Cell> cells{with_unit(response.name, response.unit), figure_cell(value)};
+    if (is_predicted) cells.insert(cells.end(), {interval_cell(of_mean), interval_cell(of_run)});
     if (optimum.is_compromise()) {
       const double ideal = optimum.ideals[r];
-      const double loss = sacrifice(response, ideal, mean.value);
+      const double loss = sacrifice(response, ideal, value);
       const std::string share =
           ideal == 0 ? "" : fmt::format(" ({:.1f}%)", 100 * loss / std::abs(ideal));
       cells.insert(cells.end(), {candidate.desirabilities[r], ideal,

@@ -44,5 +44,7 @@ std::string setting_text(const doe::Factor& factor, double setting);
 std::string run_text(const doe::Study& study, const doe::Settings& settings);
 /// "gflops (GFLOPS)".
 std::string with_unit(const std::string& name, const std::string& unit);
+/// The same for what a model fits, which has no unit once it is transformed.
+std::string fitted_label(const analysis::Analysis& analysis);
 
 }  // namespace tilewise::report

@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/json.hpp"
-#include "base/table.hpp"
 #include "base/text.hpp"
+#include "doe/analysis/datasets.hpp"
 #include "doe/analysis/inquiry.hpp"
 #include "doe/analysis/optimum.hpp"
 #include "space/random.hpp"
@@ -21,45 +20,6 @@ using testing::DoubleNear;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Pointwise;
-
-Dataset table_of(const std::string& csv, bool partial = false) {
-  return dataset_of(Table::parse(csv, "runs.csv"), {.responses = {"y"}, .partial = partial});
-}
-
-/// A study of `count` factors a, b, ... from `low` to `high`, with its runs in standard order.
-template <typename Truth>
-Dataset simulated(int count, const std::string& rest, const Truth& truth, int low = -1,
-                  int high = 1) {
-  std::vector<std::string> factors;
-  for (const char name : std::string_view("abcd").substr(0, count)) {
-    factors.push_back(fmt::format(
-        R"({{"name": "{}", "type": "continuous", "levels": [{}, {}]{}}})", name, low, high,
-        name == 'a' && rest.find("split_plot") != std::string::npos ? R"(, "role": "whole_plot")"
-                                                                    : ""));
-  }
-  const JsonDocument json(fmt::format(R"({{"factors": [{}], {}}})", join(factors, ","), rest),
-                          "study.json");
-  doe::Study study = doe::parse_study(json.root(), "study.json");
-  doe::Observations observations{doe::make_design(study, std::nullopt).runs, {{}}};
-  for (const doe::Run& run : observations.runs) observations.values[0].push_back(truth(run));
-  return dataset_of(std::move(study), std::move(observations));
-}
-
-Analysis analyze_with(const Dataset& data, const std::string& model) {
-  const Formula formula(model);
-  return analyze(data, 0, &formula);
-}
-
-const Effect& effect_named(const Analysis& analysis, const std::string& name) {
-  return analysis.effects.at(std::ranges::find(analysis.effects, name, &Effect::name) -
-                             analysis.effects.begin());
-}
-
-std::vector<std::string> effect_names(const Analysis& analysis) {
-  std::vector<std::string> names;
-  for (const Effect& effect : analysis.effects) names.push_back(effect.name);
-  return names;
-}
 
 /// Unbalanced, with a of three levels, b of four and c of two.
 std::string random_table(std::uint64_t seed, int rows) {
@@ -268,11 +228,13 @@ TEST(Optimum, StaysWithinBoundsAndConstraints) {
 }
 
 TEST(Optimum, ItsIntervalsAreStudents) {
-  const Dataset data = table_of("a,y\nx,1\nx,2\nx,3\nz,7\nz,8\nz,9\n");
+  Dataset data = table_of("a,y\nx,1\nx,2\nx,3\nz,7\nz,8\nz,9\n");
+  data.undirected.clear();
+  apply_goal("max", data.study.responses[0]);
   const Analysis analysis = analyze(data, 0);
-  const Prediction best = optimize({&analysis}).predicted->responses.front();
-  EXPECT_NEAR(best.mean.margin(), 2.776445 * std::sqrt(1.0 / 3), 1e-5);
-  EXPECT_NEAR(best.run_margin, 2.776445 * std::sqrt(4.0 / 3), 1e-5);
+  const Outcome best = optimize({&analysis}).predicted->responses.front();
+  EXPECT_NEAR(best.of_mean.high, 8 + 2.776445 * std::sqrt(1.0 / 3), 1e-5);
+  EXPECT_NEAR(best.of_run.low, 8 - 2.776445 * std::sqrt(4.0 / 3), 1e-5);
 }
 
 TEST(Optimum, DesirabilityFollowsItsGoalAndExponents) {
