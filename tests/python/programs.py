@@ -61,11 +61,12 @@ def serve():
     calls = {f"{name}, m = {m}": partial(form, m) for name, form in forms.items() for m in sizes}
     report = {"waited": calls_that_wait(calls), "compiled for common forms": compiled_count()}
 
-    for m in sizes:
-        calls[f"GELU, m = {m}"] = partial(tilewise.linear, x[:m], weight, bias, activation="gelu")
+    gelu = partial(tilewise.linear, weight=weight, bias=bias, activation="gelu")
+    others = {f"GELU, m = {m}": partial(gelu, x[:m]) for m in sizes}
+    report["waited for another form"] = calls_that_wait(others)
     report["digests"] = {
         name: hashlib.sha1(call().view(torch.uint8).cpu().numpy()).hexdigest()
-        for name, call in calls.items()
+        for name, call in (calls | others).items()
     }
     report["compiled for another form"] = compiled_count()
     # The next process finds the selector's free picks in the cache.

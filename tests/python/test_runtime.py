@@ -142,6 +142,11 @@ def test_a_first_launch_does_not_wait_for_the_gpu(cold_and_warm):
     assert [report["waited"] for report in cold_and_warm] == [[], []]
 
 
+def test_a_kernel_from_the_disk_cache_does_not_wait_for_the_gpu(cold_and_warm):
+    _, warm = cold_and_warm
+    assert warm["waited for another form"] == []
+
+
 def test_nothing_is_compiled_or_loaded_after_warm_up(tmp_path):
     idle = {"waited": [], "compiled": 0}
     assert run_program("train_after_warm_up", tmp_path) == {"auto": idle, "wait": idle}
