@@ -8,6 +8,7 @@ add_compile_options(-w -O1 -gline-tables-only -ffunction-sections -fdata-section
 add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION _GLIBCXX_ASSERTIONS)
 add_link_options(-fsanitize=fuzzer ${sanitizers} -Wl,--gc-sections -Wl,-z,start-stop-gc)
 set(CMAKE_CXX_STANDARD 20)
+set(TILEWISE_EMBED_KERNELS OFF)
 add_subdirectory(.. tilewise EXCLUDE_FROM_ALL)
 
 # What reads nothing would be half of the build. The linker drops the functions that need it.

@@ -43,8 +43,9 @@ foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND ${folder}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
-find_path(TILEWISE_CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda
-          PATH_SUFFIXES include)
+file(GLOB cuda_wheels ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages/nvidia/cu13)
+find_path(TILEWISE_CUDA_INCLUDE_DIR cublasLt.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda
+          ${cuda_wheels} PATH_SUFFIXES include)
 if(TILEWISE_CUDA_INCLUDE_DIR)
   target_include_directories(cuda_tests SYSTEM PRIVATE ${TILEWISE_CUDA_INCLUDE_DIR})
 endif()
