@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import sqlite3
 import subprocess
@@ -14,6 +15,7 @@ from unittest import mock
 import pytest
 
 from tilewise.ray_bridge._cluster import private_startup
+from tilewise.ray_bridge._lines import Refusal
 
 ROOT = Path(__file__).parents[2]
 TILEWISE = Path(os.environ.get("TILEWISE_BUILD_DIR", ROOT / "build")).resolve() / "tilewise"
@@ -47,7 +49,7 @@ def two_nodes():
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path))  # Ray writes a token there.
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("TILEWISE_PYTHON", sys.executable)
     monkeypatch.setenv("TILEWISE_STORE", str(tmp_path / "store.db"))
 
@@ -188,6 +190,34 @@ def test_collect_keeps_to_one_gpu_model_and_outlives_a_node(tmp_path):
 def test_a_private_cluster_starts_and_stops():
     finish(start("tune", command_spec(4, 0), "--ray", "local", "--retime", 1))
     assert_each_stored_once(4)
+
+
+def test_a_private_cluster_admits_only_those_with_its_token():
+    spec = command_spec(1, "$(echo $RAY_AUTH_TOKEN > token; echo 999)", builds=False)
+    driver = start("tune", spec, "--ray", "local", "--timeout", 999)
+    wait_until(lambda: Path("token").exists() and Path("token").read_text(), driver)
+    token = Path("token").read_text().strip()
+    lines = "".join(
+        Path("/proc", one, "cmdline").read_text() for one in processes_with("DRIVEN_IN")
+    )
+    address = re.search(r"--gcs-address=(127\.0\.0\.1:\d+)", lines)[1]
+    assert token not in lines, "other users can read a command line"
+
+    def joins(mode, token):
+        ask = f"import ray; ray._raylet.GcsClient({address!r}).internal_kv_exists(b'k', None, 5)"
+        environment = {**os.environ, "RAY_AUTH_MODE": mode, "RAY_AUTH_TOKEN": token}
+        return subprocess.run([sys.executable, "-c", ask], env=environment).returncode == 0
+
+    assert joins("token", token)
+    assert not joins("token", "0" * len(token))
+    assert not joins("disabled", "")
+    kill(driver)
+
+
+def test_a_private_cluster_needs_a_ray_with_tokens():
+    old_ray = mock.patch("importlib.metadata.version", return_value="2.51.1")
+    with old_ray, pytest.raises(Refusal, match="no authentication"), private_startup():
+        pass
 
 
 def test_a_private_cluster_and_its_folders_go_with_a_driver_that_is_killed_mid_build():

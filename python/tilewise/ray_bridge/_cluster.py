@@ -3,19 +3,38 @@
 import contextlib
 import logging
 import os
+import secrets
 import socket
 from collections.abc import Iterator
+from importlib import metadata
 from unittest import mock
 
 from tilewise.ray_bridge._lines import Refusal
 
+_FIRST_WITH_TOKENS = (2, 52)
+# Ray reads it once in each process.
+_TOKEN = secrets.token_hex(32)
+
+
+def _require_tokens() -> None:
+    version = metadata.version("ray")
+    if tuple(map(int, version.split(".")[:2])) < _FIRST_WITH_TOKENS:
+        raise Refusal(
+            f"Ray {version} has no authentication, so anyone on this machine could run code on a "
+            "local cluster; pip install --upgrade 'tilewise[ray]'"
+        )
+
 
 @contextlib.contextmanager
 def private_startup() -> Iterator[None]:
-    """Keeps a cluster that starts within it on loopback, and from calling anyone.
+    """Keeps a cluster that starts within it on loopback, closed to other users, and silent.
 
-    Enter it before Ray is imported, which reads the first variable then.
+    Enter it before Ray is imported, which reads its variables then.
     """
+    _require_tokens()
+    # Only this user can read a process's environment, and the token ends with the cluster.
+    os.environ["RAY_AUTH_MODE"] = "token"
+    os.environ["RAY_AUTH_TOKEN"] = _TOKEN
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # Ray would lower the priority of its workers, and so of what they time.
@@ -43,6 +62,8 @@ def connect(address: str) -> Iterator[None]:
     is_private = address == "local"
     # Otherwise a call that comes after the shutdown connects again, or starts a whole cluster.
     os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+    # The nodes choose each worker's GPUs themselves, and Ray warns unless it is told either way.
+    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
     with private_startup() if is_private else contextlib.nullcontext():
         import ray
 
