@@ -114,7 +114,10 @@ void write_outputs(const TuneArguments& arguments, const SearchOutcome& outcome)
 }
 
 void conclude(const TuneArguments& arguments, const SearchOutcome& outcome) {
-  write_outputs(arguments, outcome);
+  // Ctrl-C during the check of stored results must not empty the last search's outputs.
+  if (outcome.stop != StopReason::cancelled || !outcome.results.records.empty()) {
+    write_outputs(arguments, outcome);
+  }
   if (outcome.stop == StopReason::cancelled && !arguments.replay)
     note("interrupted; the same command resumes");
   end_if_interrupted();
@@ -124,9 +127,19 @@ void conclude(const TuneArguments& arguments, const SearchOutcome& outcome) {
   const auto failed =
       std::ranges::find_if(records, [](const Record& record) { return !record.measurement.ok(); });
   fail("no configuration worked{}{}{}",
-       outcome.resumed > 0 ? " (--fresh tries the stored ones again)" : "",
+       outcome.resumed > 0 ? " (--fresh tries all the stored ones again)" : "",
        failed == records.end() ? "" : "; the first failure was:\n",
        failed == records.end() ? "" : failed->measurement.message);
+}
+
+void refuse_to_overwrite_sources(const TuneArguments& arguments, const TuningSpec& spec) {
+  for (const auto& output : {arguments.output, arguments.report, arguments.winner}) {
+    if (!output || !std::filesystem::is_regular_file(*output)) continue;
+    // A program may well include the last winner.
+    if (!read_bytes(*output).starts_with(report::winner_header_start)) {
+      refuse_to_overwrite(*output, spec.files());
+    }
+  }
 }
 
 void tune_replay(const TuneArguments& arguments, const std::string& file,
@@ -169,6 +182,7 @@ void tune(const TuneArguments& arguments) {
   if (arguments.replay) return tune_replay(arguments, *arguments.replay, spec);
   if (!spec) reject("there is nothing to tune; give a T1 file, --gemm MxNxK or --replay FILE");
   if (arguments.count) return print_count(spec->space(), arguments.format);
+  refuse_to_overwrite_sources(arguments, *spec);
   RunnerSettings settings = arguments.runner;
   if (!arguments.cache.empty()) settings.cold_cache = arguments.cache == "cold";
   conclude(arguments,

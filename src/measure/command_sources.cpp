@@ -31,7 +31,7 @@ bool is_readable_file(const std::filesystem::path& file) {
 
 }  // namespace
 
-std::string hash_command_sources(const CommandSpec& spec) {
+std::vector<std::filesystem::path> command_sources(const CommandSpec& spec) {
   std::vector<std::string> words;
   add_words_of(spec.build, words);
   add_words_of(spec.run, words);
@@ -48,7 +48,7 @@ std::string hash_command_sources(const CommandSpec& spec) {
       inputs.push_back(file);
     }
   }
-  return hash_sources(std::move(inputs), include_folders(words, spec.folder), outputs);
+  return with_includes(std::move(inputs), include_folders(words, spec.folder), outputs);
 }
 
 }  // namespace tilewise

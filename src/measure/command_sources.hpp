@@ -1,13 +1,13 @@
 #pragma once
 
-#include <string>
+#include <vector>
 
 #include "measure/command_spec.hpp"
 
 namespace tilewise {
 
-/// A hash of the listed sources, of those that the lines name, and of the first program to run.
-/// Any other file may be an output, whose hash would keep a search from ever resuming.
-std::string hash_command_sources(const CommandSpec& spec);
+/// The listed sources, those that the lines name, and the first program to run. They are known
+/// before anything runs, and where nothing can be traced, but are seldom all that matters.
+std::vector<std::filesystem::path> command_sources(const CommandSpec& spec);
 
 }  // namespace tilewise

@@ -151,8 +151,8 @@ Invocation CommandSpec::invocation(const Line& line, const Variables& configurat
 
 CommandSpec read_command_spec(const JsonView& section, const Space& space,
                               const std::filesystem::path& folder) {
-  section.allow_keys(
-      {"Name", "Build", "Run", "Parameters", "Environment", "Constants", "Metrics", "Sources"});
+  section.allow_keys({"Name", "Build", "Run", "Parameters", "Environment", "Constants", "Metrics",
+                      "Sources", "Ignore"});
   CommandSpec spec{.folder = folder,
                    .parameters = space.names(),
                    .constants = read_constants(section),
@@ -184,8 +184,15 @@ CommandSpec read_command_spec(const JsonView& section, const Space& space,
         section.place(), *lost);
   }
   for (const auto& [name, pattern] : members_of(section, "Metrics")) {
+    if (name == time_metric && pattern.text() == "wall") {
+      spec.is_wall_timed = true;
+      continue;
+    }
     check_metric_pattern(pattern.text(), pattern.place());
     spec.patterns[name] = pattern.text();
+  }
+  for (const JsonView& path : items_of(section, "Ignore")) {
+    spec.ignored.push_back((folder / path.text() / "").lexically_normal().parent_path());
   }
   return spec;
 }

@@ -36,8 +36,12 @@ struct CommandSpec {
   Variables constants;
   /// A POSIX extended regular expression for each metric, whose first group is its value.
   std::map<std::string, std::string> patterns;
-  /// Files that the results depend on, besides the programs and sources that the lines name.
+  /// Whether `time` is the wall time, whatever the program prints.
+  bool is_wall_timed = false;
+  /// Files that the results depend on, besides those that the commands are seen to use.
   std::vector<std::filesystem::path> sources;
+  /// Files and folders that they don't depend on, though the commands use them.
+  std::vector<std::filesystem::path> ignored;
   /// What is written here changes the experiment.
   std::string section_text;
 

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "base/math.hpp"
-#include "cuda/compile_cache.hpp"
 #include "measure/gpu_timer.hpp"
 #include "measure/kernel_backend.hpp"
 
@@ -60,13 +59,10 @@ class CudaBackend final : public KernelBackend {
             .count = cuda::device_count()};
   }
 
-  Build compile(const KernelProgram& program, const std::string& source,
-                const std::string& includes) override {
-    cuda::CompileRequest request =
-        compile_request(spec_, program, source, cuda::device_architecture(spec_.device));
-    request.include_version = includes;
+  Build compile(const KernelProgram& program, const std::string& source) override {
     try {
-      cuda::CompiledKernel compiled = cuda::compile_cache().get(request);
+      cuda::CompiledKernel compiled = cuda::compile(
+          compile_request(spec_, program, source, cuda::device_architecture(spec_.device)));
       return {.binary = std::move(compiled.cubin), .entry = std::move(compiled.lowered_name)};
     } catch (const cuda::CompileError& error) {
       return {Status::compile_error, error.log()};

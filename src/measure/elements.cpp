@@ -6,6 +6,9 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <limits>
+#include <numeric>
+#include <vector>
 
 namespace tilewise {
 namespace {
@@ -54,6 +57,18 @@ T lane_at(std::string_view buffer, std::size_t index) {
 template <typename T>
 void set_lane(std::string& buffer, std::size_t index, T value) {
   std::memcpy(&buffer[index * sizeof value], &value, sizeof value);
+}
+
+/// Zero for equal elements, and not finite where only one of the two is.
+double difference_at(const ElementType& type, std::string_view actual, std::string_view expected,
+                     std::size_t index) {
+  const std::size_t start = index * type.bytes;
+  if (std::memcmp(&actual[start], &expected[start], type.bytes) == 0) return 0;
+  const double got = type.load(actual, index);
+  const double wanted = type.load(expected, index);
+  if (std::isnan(got) && std::isnan(wanted)) return 0;
+  // Unequal 64-bit integers can be equal as doubles.
+  return std::max(std::abs(got - wanted), type.is_integer() ? 1.0 : 0.0);
 }
 
 }  // namespace
@@ -123,14 +138,42 @@ void ElementType::store(std::string& buffer, std::size_t index, std::int64_t val
 
 Tolerance Tolerance::usual_for(const ElementType& type) {
   switch (type.kind) {
-    case LaneKind::half: return {1e-3, 1e-2};
-    case LaneKind::bfloat16: return {1e-2, 4e-2};
-    case LaneKind::single: return {1e-5, 1e-4};
-    case LaneKind::real: return {1e-12, 1e-10};
+    case LaneKind::half: return {1e-3, 1e-2, false, true};
+    case LaneKind::bfloat16: return {1e-2, 4e-2, false, true};
+    case LaneKind::single: return {1e-5, 1e-4, false, true};
+    case LaneKind::real: return {1e-12, 1e-10, false, true};
     case LaneKind::signed_integer:
     case LaneKind::unsigned_integer: break;
   }
   return {};
+}
+
+Tolerance Tolerance::scaled_to(const ElementType& type, std::string_view expected) const {
+  if (!is_scalable || type.is_integer()) return *this;
+  std::vector<double> sizes;
+  for (std::size_t i = 0; i < expected.size() / type.bytes; ++i) {
+    const double size = std::abs(type.load(expected, i));
+    if (size > 0 && std::isfinite(size)) sizes.push_back(size);
+  }
+  if (sizes.empty()) return *this;
+  // The mean, since outputs that are mostly rounding noise have a tiny median. Above 1 the median,
+  // since a few huge ones must not excuse the rest.
+  const double mean = std::reduce(sizes.begin(), sizes.end()) / static_cast<double>(sizes.size());
+  const auto median = sizes.begin() + (std::ssize(sizes) - 1) / 2;
+  std::ranges::nth_element(sizes, median);
+  const double scale = mean < 1 ? mean : std::max(*median, 1.0);
+  // A half's smallest steps are coarse, and a GPU may flush the others' to zero.
+  const double step = type.kind == LaneKind::half   ? 0x1p-24
+                      : type.kind == LaneKind::real ? std::numeric_limits<double>::min()
+                                                    : std::numeric_limits<float>::min();
+  return {std::max(absolute * scale, step), relative, summed};
+}
+
+bool Tolerance::allows(const ElementType& type, std::string_view actual, std::string_view expected,
+                       std::size_t index) const {
+  const double error = difference_at(type, actual, expected, index);
+  return error == 0 || (std::isfinite(error) &&
+                        error <= absolute + (relative * std::abs(type.load(expected, index))));
 }
 
 std::optional<std::string> find_mismatch(const ElementType& type, std::string_view actual,
@@ -141,15 +184,8 @@ std::optional<std::string> find_mismatch(const ElementType& type, std::string_vi
   std::size_t first = 0;
   double total = 0;
   for (std::size_t i = 0; i < count; ++i) {
-    if (std::memcmp(&actual[i * type.bytes], &expected[i * type.bytes], type.bytes) == 0) continue;
-    const double got = type.load(actual, i);
-    const double wanted = type.load(expected, i);
-    if (std::isnan(got) && std::isnan(wanted)) continue;
-    // Unequal 64-bit integers can be equal as doubles.
-    const double error = std::max(std::abs(got - wanted), type.is_integer() ? 1.0 : 0.0);
-    total += error;
-    const double allowed = tolerance.absolute + (tolerance.relative * std::abs(wanted));
-    if ((!std::isfinite(error) || error > allowed) && wrong++ == 0) first = i;
+    if (tolerance.summed) total += difference_at(type, actual, expected, i);
+    if (!tolerance.allows(type, actual, expected, i) && wrong++ == 0) first = i;
   }
   if (wrong > 0) {
     return fmt::format("{} of {} elements differ; [{}] is {:.9g}, expected {:.9g}", wrong, count,

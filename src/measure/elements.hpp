@@ -35,12 +35,20 @@ struct Tolerance {
   double relative = 0;
   /// Whether `absolute` instead bounds the sum of all the differences.
   bool summed = false;
+  /// Whether `absolute` is a default, which is for outputs of about 1.
+  bool is_scalable = false;
 
   /// What rounding in a different order can explain. Integers must be equal.
   static Tolerance usual_for(const ElementType& type);
+
+  /// With a default `absolute` brought to the size of these outputs.
+  Tolerance scaled_to(const ElementType& type, std::string_view expected) const;
+  /// Whether one element is near enough. A NaN matches only a NaN.
+  bool allows(const ElementType& type, std::string_view actual, std::string_view expected,
+              std::size_t index) const;
 };
 
-/// Describes how `actual` strays from `expected`, if it does. A NaN matches only a NaN.
+/// Describes how `actual` strays from `expected`, if it does.
 std::optional<std::string> find_mismatch(const ElementType& type, std::string_view actual,
                                          std::string_view expected, const Tolerance& tolerance);
 

@@ -38,9 +38,8 @@ class KernelBackend {
   virtual ~KernelBackend() = default;
 
   virtual Device device() const = 0;
-  /// `includes` is a hash of the headers that the source includes.
-  virtual Build compile(const KernelProgram& program, const std::string& source,
-                        const std::string& includes) = 0;
+  /// Takes nothing from a cache without reading the headers, which is how they come to be known.
+  virtual Build compile(const KernelProgram& program, const std::string& source) = 0;
   virtual void allocate() = 0;
 
   /// Readies a kernel, and gives each argument its content afresh.

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "base/hash.hpp"
-#include "measure/kernel_backend.hpp"
+#include "measure/input_watcher.hpp"
+#include "measure/output_checker.hpp"
 #include "measure/power_meter.hpp"
 #include "measure/source_files.hpp"
 
@@ -13,20 +14,20 @@ namespace {
 // Long enough that the wait between batches leaves the GPU idle for under 1% of the time.
 constexpr double power_batch_ms = 10;
 
-std::string hash_code(const KernelSpec& spec) {
+std::vector<std::filesystem::path> code_files(const KernelSpec& spec) {
   std::vector files{spec.program.file};
   if (spec.reference) files.push_back(spec.reference->file);
-  return hash_sources(std::move(files), spec.include_folders);
+  return with_includes(std::move(files), spec.include_folders);
 }
 
-std::string hash_data_files(const KernelSpec& spec) {
+std::vector<std::filesystem::path> data_files(const KernelSpec& spec) {
   std::vector<std::filesystem::path> files;
   for (const KernelArgument& argument : spec.arguments) files.push_back(argument.fill.file);
   for (const OutputCheck& check : spec.checks) {
     if (check.expected) files.push_back(check.expected->file);
   }
   std::erase(files, std::filesystem::path());
-  return hash_sources(std::move(files), {});
+  return files;
 }
 
 class KernelRunner final : public Runner {
@@ -34,7 +35,9 @@ class KernelRunner final : public Runner {
   KernelRunner(KernelSpec spec, const KernelTiming& timing)
       : spec_(std::move(spec)),
         timing_(timing),
-        code_hash_(hash_code(spec_)),
+        code_hash_(hash_files(code_files(spec_))),
+        watcher_(spec_.program.file.parent_path().lexically_normal()),
+        inputs_(digest_sources()),
         backend_(spec_.language == KernelSpec::Language::cuda ? make_cuda_backend(spec_)
                                                               : make_opencl_backend(spec_)) {}
 
@@ -42,7 +45,7 @@ class KernelRunner final : public Runner {
     const KernelBackend::Device device = backend_->device();
     // Buffers may be sized by the parameters' ranges, which the section's text does not show.
     Hasher source;
-    source.add(spec_.section_text).add(code_hash_).add(hash_data_files(spec_));
+    source.add(spec_.section_text).add(code_hash_).add(hash_files(data_files(spec_)));
     for (const KernelArgument& argument : spec_.arguments) {
       source.add(std::to_string(argument.count)).add(argument.fill.value.repr());
     }
@@ -61,32 +64,43 @@ class KernelRunner final : public Runner {
   void start() override {
     if (timing_.energy) meter_.emplace(backend_->device().pci_address);
     backend_->allocate();
-    for (const KernelArgument& argument : spec_.arguments) {
-      contents_.push_back(spec_.content(argument, argument.fill));
+    Build reference;
+    if (spec_.reference) {
+      reference = compile(*spec_.reference, spec_.reference_configuration);
+      if (reference.status != Status::ok) {
+        reject("the reference kernel '{}' does not compile: {}", spec_.reference->name,
+               reference.message);
+      }
+      inputs_.merge(reference.inputs);
     }
-    if (spec_.reference) run_reference(*spec_.reference);
-    for (const OutputCheck& check : spec_.checks) {
-      expected_.push_back(check.expected
-                              ? spec_.content(spec_.arguments[check.argument], *check.expected)
-                              : backend_->download(check.argument));
-    }
+    checker_.emplace(spec_, *backend_, std::move(reference));
   }
 
   Measurement run(const Trial& trial, const Build& build) override {
+    Measurement measurement = check_and_measure(trial, build);
+    if (trial.watch_inputs) measurement.inputs = inputs_;
+    return measurement;
+  }
+
+  Inputs inspect(const Inputs& inputs) override { return watcher_.inspect(inputs); }
+
+ private:
+  /// The compiler is given the kernel as text, and the data is read here, so no trace shows them.
+  Inputs digest_sources() {
+    FileAccesses sources;
+    for (const auto& file : kernel_files(spec_)) sources.files[file.lexically_normal()] = {};
+    return watcher_.inputs_of(sources);
+  }
+
+  Measurement check_and_measure(const Trial& trial, const Build& build) {
     try {
-      trial.allow(trial.build_timeout_seconds);
-      backend_->load(build, spec_.shape(spec_.program, trial.configuration), contents_);
-      trial.start_launch();
-      backend_->launch(1);
-      trial.allow(trial.build_timeout_seconds);
-      check_outputs();
+      checker_.value().check(trial, build);
       return measure(trial);
     } catch (const LaunchFailure& failure) {
       return Measurement::failure(failure.status(), failure.what());
     }
   }
 
- private:
   Build compile(const KernelProgram& program, const Variables& configuration) {
     std::string source;
     try {
@@ -94,31 +108,14 @@ class KernelRunner final : public Runner {
     } catch (const InputError& error) {
       return {Status::invalid, error.what()};
     }
-    return backend_->compile(program, source, code_hash_);
-  }
-
-  void run_reference(const KernelProgram& reference) {
-    const Build build = compile(reference, spec_.reference_configuration);
-    if (build.status != Status::ok) {
-      reject("the reference kernel '{}' does not compile: {}", reference.name, build.message);
-    }
-    try {
-      backend_->load(build, spec_.shape(reference, spec_.reference_configuration), contents_);
-      backend_->launch(1);
-    } catch (const LaunchFailure& failure) {
-      reject("the reference kernel '{}' does not run: {}", reference.name, failure.what());
-    }
-  }
-
-  void check_outputs() {
-    for (std::size_t i = 0; i < spec_.checks.size(); ++i) {
-      const OutputCheck& check = spec_.checks[i];
-      const KernelArgument& argument = spec_.arguments[check.argument];
-      if (const auto mismatch = find_mismatch(argument.type, backend_->download(check.argument),
-                                              expected_[i], check.tolerance)) {
-        throw LaunchFailure(Status::wrong_answer, fmt::format("{}: {}", argument.name, *mismatch));
-      }
-    }
+    return watcher_.watch([&](FileAccesses& seen) {
+      Build build;
+      trace_file_accesses(seen, [&](const std::function<void()>& begin) {
+        begin();
+        build = backend_->compile(program, source);
+      });
+      return build;
+    });
   }
 
   Measurement measure(const Trial& trial) {
@@ -148,13 +145,21 @@ class KernelRunner final : public Runner {
   KernelSpec spec_;
   KernelTiming timing_;
   std::string code_hash_;
+  InputWatcher watcher_;
+  /// What every configuration depends on.
+  Inputs inputs_;
   std::unique_ptr<KernelBackend> backend_;
   std::optional<PowerMeter> meter_;
-  std::vector<std::string> contents_;
-  std::vector<std::string> expected_;
+  std::optional<OutputChecker> checker_;
 };
 
 }  // namespace
+
+std::vector<std::filesystem::path> kernel_files(const KernelSpec& spec) {
+  std::vector<std::filesystem::path> files = code_files(spec);
+  std::ranges::copy(data_files(spec), std::back_inserter(files));
+  return files;
+}
 
 std::unique_ptr<Runner> make_kernel_runner(KernelSpec spec, const KernelTiming& timing) {
   return std::make_unique<KernelRunner>(std::move(spec), timing);

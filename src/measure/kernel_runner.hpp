@@ -22,4 +22,7 @@ struct KernelTiming {
 /// a bad kernel can crash it, hang it, or leave its device context unusable.
 std::unique_ptr<Runner> make_kernel_runner(KernelSpec spec, const KernelTiming& timing);
 
+/// Its sources, the headers that they plainly include, and its data.
+std::vector<std::filesystem::path> kernel_files(const KernelSpec& spec);
+
 }  // namespace tilewise

@@ -24,6 +24,8 @@ struct Fill {
   /// Of the index `i` and the constants.
   std::optional<Expression> generator;
   std::filesystem::path file;
+  /// Whether the specification gives it, rather than leaving the default zeros.
+  bool is_stated = false;
 };
 
 struct KernelArgument {
@@ -35,6 +37,7 @@ struct KernelArgument {
   /// Whether it is copied to the `__constant__` or `__device__` variable of its name.
   bool fills_symbol = false;
   bool is_output = false;
+  bool is_write_only = false;
   std::size_t count = 1;
   /// Local memory alone may be sized by the configuration.
   std::optional<Expression> local_count;
@@ -90,6 +93,8 @@ struct KernelSpec {
   std::vector<OutputCheck> checks;
   std::optional<KernelProgram> reference;
   Variables reference_configuration;
+  /// Whether the reference is other code, launched on a grid that was written for the tuned kernel.
+  bool reference_borrows_grid = false;
   /// What is written here changes the experiment.
   std::string section_text;
 

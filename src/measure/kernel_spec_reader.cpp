@@ -101,7 +101,7 @@ class KernelSpecReader {
   }
 
   Fill read_fill(const JsonView& json) {
-    Fill fill;
+    Fill fill{.is_stated = json.find("FillType") || json.find("FillValue")};
     if (const auto type = json.find("FillType")) {
       fill.kind = static_cast<Fill::Kind>(
           read_choice(*type, {"Constant", "Random", "Generator", "BinaryRaw"}));
@@ -165,10 +165,13 @@ class KernelSpecReader {
     } else if (argument.memory != Memory::scalar) {
       argument.count = read_count(json, argument);
     }
-    const auto access = json.find("AccessType");
-    argument.is_output =
-        argument.memory == Memory::vector &&
-        (!access || read_choice(*access, {"ReadOnly", "WriteOnly", "ReadWrite"}) > 0);
+    if (argument.memory == Memory::vector) {
+      const auto named = json.find("AccessType");
+      const std::size_t access =
+          named ? read_choice(*named, {"ReadOnly", "WriteOnly", "ReadWrite"}) : 2;
+      argument.is_output = access > 0;
+      argument.is_write_only = access == 1;
+    }
     check_file_size(json, argument.fill, argument);
     spec_.arguments.push_back(std::move(argument));
   }
@@ -177,7 +180,8 @@ class KernelSpecReader {
     const Tolerance usual = Tolerance::usual_for(type);
     if (!json.find("ValidationMethod") && !json.find("ValidationThreshold")) {
       return {json.real_or("AbsoluteTolerance", usual.absolute),
-              json.real_or("RelativeTolerance", usual.relative)};
+              json.real_or("RelativeTolerance", usual.relative), false,
+              !json.find("AbsoluteTolerance")};
     }
     const double threshold = json.real_or("ValidationThreshold", 1e-4);
     const auto named = json.find("ValidationMethod");
@@ -185,8 +189,8 @@ class KernelSpecReader {
         named ? read_choice(*named, {"SideBySideComparison", "SideBySideRelativeComparison",
                                      "AbsoluteDifference"})
               : 0;
-    if (method == 1) return {usual.absolute, threshold};
-    return {.absolute = threshold, .summed = method == 2};
+    if (method == 1) return {usual.absolute, threshold, false, true};
+    return {threshold, 0, method == 2, !json.find("ValidationThreshold")};
   }
 
   void read_check(const JsonView& json) {
@@ -219,9 +223,17 @@ class KernelSpecReader {
       given->allow_keys({space_.names().begin(), space_.names().end()});
       for (const auto& [name, value] : given->members()) configuration[name] = read_scalar(value);
     }
-    if (json.find("LocalSize") || json.find("GlobalSize")) {
+    const auto is_given = [&](std::string_view key) { return json.find(key).has_value(); };
+    if (std::ranges::any_of(
+            std::array{"LocalSize", "GlobalSize", "GridDivX", "GridDivY", "GridDivZ"}, is_given)) {
       program.axes = {};
       read_geometry(json, program);
+    } else {
+      spec_.reference_borrows_grid =
+          program.name != spec_.program.name || program.file != spec_.program.file;
+    }
+    if (const auto shared = json.find("SharedMemory")) {
+      program.shared_bytes = read_expression(*shared, names_);
     }
     check_outputs_against_reference(json);
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <random>
 
 #include "base/files.hpp"
 #include "base/text.hpp"
@@ -44,10 +45,9 @@ class OpenClBackend final : public KernelBackend {
         .count = devices_on_platform()};
   }
 
-  Build compile(const KernelProgram& program, const std::string& source,
-                const std::string& includes) override {
+  Build compile(const KernelProgram& program, const std::string& source) override {
     // The comment keeps a driver's own cache from overlooking a changed header.
-    const std::string text = fmt::format("{}// {}\n", source, includes);
+    const std::string text = fmt::format("{}// {}\n", source, std::random_device()());
     const char* start = text.c_str();
     const auto built = create_opencl<opencl::Program>(
         "reading the source", cl_.clCreateProgramWithSource, context_.get(), 1, &start, nullptr);

@@ -24,9 +24,12 @@ std::size_t Pipeline::room() const {
 void Pipeline::push(Variables configuration) {
   auto build = [this, configuration = std::move(configuration)] {
     Built built{.trial = {.configuration = configuration,
+                          .metric = options_.metric,
                           .timeout_seconds = options_.timeout_seconds,
                           .build_timeout_seconds = options_.build_timeout_seconds,
-                          .cancel = &abandoned_}};
+                          .cancel = &abandoned_,
+                          .watch_inputs = options_.watch_inputs,
+                          .needs_time = options_.needs_time}};
     if (traits_.compiles) {
       built.folder = std::make_unique<TempDir>();
       built.trial.folder = built.folder->path();
@@ -65,6 +68,12 @@ Measurement Pipeline::run(const Built& built) {
     measurement = runner_->run(built.trial, built.build);
   }
   measurement.compile_ms += built.milliseconds;
+  // A run's view of a file is the later one, and would hide an edit since the build.
+  for (const auto& [name, digest] : built.build.inputs) {
+    std::string& merged = measurement.inputs[name];
+    if (merged != written_file && !merged.starts_with(edited_file)) merged = digest;
+  }
+  if (!built.trial.watch_inputs) measurement.inputs.clear();
   return measurement;
 }
 

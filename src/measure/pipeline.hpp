@@ -17,6 +17,10 @@ struct PipelineOptions {
   double build_timeout_seconds = 300;
   /// Once this is true, `pop` and `run` throw Cancelled.
   const std::atomic<bool>* cancel = nullptr;
+  /// For each Trial.
+  std::string metric = time_metric;
+  bool watch_inputs = false;
+  bool needs_time = false;
 };
 
 /// Builds configurations in parallel, ahead of the runner, and hands them over in order.
@@ -35,6 +39,7 @@ class Pipeline {
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline() { clear(); }
 
+  Runner& runner() const { return *runner_; }
   const RunnerTraits& traits() const { return traits_; }
 
   /// How many more to push now. With nothing to build it is never over one, since a strategy

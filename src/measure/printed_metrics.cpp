@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/text.hpp"
+#include "measure/printed_time.hpp"
 #include "store/json_cursor.hpp"
 #include "store/metric_names.hpp"
 
@@ -72,13 +73,15 @@ class MetricPattern {
 
   bool has_group() const { return compiled_.re_nsub > 0; }
 
-  std::optional<double> find(const std::string& line) const {
+  std::optional<double> find(const std::string& line, bool is_time) const {
     std::array<regmatch_t, 2> match{};
     if (::regexec(&compiled_, line.c_str(), match.size(), match.data(), 0) != 0 ||
         match[1].rm_so < 0) {
       return std::nullopt;
     }
-    return to_real(line.substr(match[1].rm_so, match[1].rm_eo - match[1].rm_so));
+    const auto value = to_real(line.substr(match[1].rm_so, match[1].rm_eo - match[1].rm_so));
+    if (!value || !is_time) return value;
+    return *value * leading_time_unit(line.substr(match[1].rm_eo)).value_or(1);
   }
 
  private:
@@ -110,9 +113,11 @@ Metrics metric_in_assignment(std::string_view line) {
       unit.find_first_of("0123456789") != std::string::npos) {
     return {};
   }
-  if (name != time_metric) return {{name, *value}};
-  const std::optional<double> scale = unit.empty() ? 1 : milliseconds_in(unit);
-  return scale && std::isfinite(*value * *scale) ? Metrics{{name, *value * *scale}} : Metrics{};
+  // A name such as "elapsed_s" says in which unit its figure is wanted.
+  const bool names_unit = std::ranges::any_of(
+      words_in(name), [](const std::string& word) { return milliseconds_in(word).has_value(); });
+  const double figure = *value * (names_unit ? 1 : leading_time_unit(unit).value_or(1));
+  return std::isfinite(figure) ? Metrics{{name, figure}} : Metrics{};
 }
 
 }  // namespace
@@ -128,11 +133,12 @@ Metrics printed_metrics(std::string_view output) {
   return metrics;
 }
 
-std::optional<double> matched_metric(const std::string& pattern, const std::string& output) {
+std::optional<double> matched_metric(const std::string& pattern, const std::string& output,
+                                     bool is_time) {
   const MetricPattern compiled(pattern, "a metric's pattern");
   std::optional<double> last;
   for (const std::string_view line : split(output, '\n')) {
-    if (const auto value = compiled.find(std::string(line))) last = value;
+    if (const auto value = compiled.find(std::string(line), is_time)) last = value;
   }
   return last;
 }

@@ -28,23 +28,42 @@ protocol::Channel connect_to_bridge(const std::string& path) {
 /// queues is never taken for a hang.
 class RayRunner final : public Runner {
  public:
-  RayRunner(std::string bridge, std::size_t slot, const WorkerJob& job,
+  RayRunner(std::string bridge, std::size_t slot, bool is_on_first_node, const WorkerJob& job,
             const std::atomic<bool>* cancel)
-      : bridge_(std::move(bridge)), slot_(slot), opening_(supervised(job).opening()) {
+      : bridge_(std::move(bridge)),
+        slot_(slot),
+        is_on_first_node_(is_on_first_node),
+        opening_(supervised(job).opening()) {
     traits_ = protocol::traits_in(call({{{"verb", "describe"}}}, cancel));
   }
 
   RunnerTraits describe() override { return traits_; }
 
   Build build(const Trial& trial) override {
-    return protocol::build_in(call(protocol::build_request(trial), trial.cancel));
+    Build build = protocol::build_in(call(protocol::build_request(trial), trial.cancel));
+    build.inputs = comparable(std::move(build.inputs));
+    return build;
   }
 
   Measurement run(const Trial& trial, const Build& build) override {
-    return protocol::measurement_in(call(protocol::run_request(trial, build), trial.cancel));
+    Measurement measurement =
+        protocol::measurement_in(call(protocol::run_request(trial, build), trial.cancel));
+    measurement.inputs = comparable(std::move(measurement.inputs));
+    return measurement;
+  }
+
+  Inputs inspect(const Inputs& inputs) override {
+    return protocol::inputs_in(call(protocol::inspect_request(comparable(inputs)), nullptr));
   }
 
  private:
+  /// Nodes may differ in their systems' files and variables, so only one speaks for those.
+  Inputs comparable(Inputs inputs) const {
+    if (is_on_first_node_) return inputs;
+    std::erase_if(inputs, [](const auto& input) { return !input.first.starts_with('.'); });
+    return inputs;
+  }
+
   /// Each call has a connection, and closing it withdraws the request.
   protocol::Message call(protocol::Message request, const std::atomic<bool>* cancel) const {
     const auto is_wanted = [&] { return cancel == nullptr || !*cancel; };
@@ -63,6 +82,7 @@ class RayRunner final : public Runner {
 
   std::string bridge_;
   std::size_t slot_;
+  bool is_on_first_node_;
   protocol::Message opening_;
   RunnerTraits traits_;
 };
@@ -109,7 +129,8 @@ RayCluster::~RayCluster() {
 }
 
 std::unique_ptr<Runner> RayCluster::runner(std::size_t slot, const WorkerJob& job) const {
-  return std::make_unique<RayRunner>(folder_ / bridge_socket_name, slot, job, cancel_);
+  return std::make_unique<RayRunner>(folder_ / bridge_socket_name, slot,
+                                     slots_.at(slot).host == slots_.front().host, job, cancel_);
 }
 
 }  // namespace tilewise

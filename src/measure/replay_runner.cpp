@@ -26,7 +26,10 @@ ReplayRunner::ReplayRunner(Results results)
       configurations_(configurations_of(results_)),
       space_(Space::from_list(results_.parameters, configurations_)) {
   for (std::size_t i = 0; i < configurations_.size(); ++i) {
-    if (const auto point = space_.encode(configurations_[i])) places_.try_emplace(*point, i);
+    const auto point = space_.encode(configurations_[i]);
+    if (!point) continue;
+    // A configuration that was measured afresh takes its latest result.
+    if (results_.records[i].run == 0 || !places_.contains(*point)) places_[*point] = i;
   }
 }
 

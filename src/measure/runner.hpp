@@ -45,6 +45,12 @@ struct Trial {
   /// Whoever hosts the runner may kill it unless it returns, or calls this again, in so many
   /// seconds. The limit on a build or a launch applies until the first call.
   std::function<void(double seconds)> allow = [](double) {};
+  /// Whether the measurement should come with its `inputs`.
+  bool watch_inputs = false;
+  /// Whether the metric `time` decides anything, so that doubt about it must stop the search.
+  bool needs_time = false;
+  /// Whether one sample will do, where each is a whole program's run.
+  bool is_rough = false;
 
   void start_launch() const { allow(timeout_seconds); }
 };
@@ -55,6 +61,7 @@ struct Build {
   std::string binary;
   /// The kernel's name in the binary.
   std::string entry;
+  Inputs inputs;
 };
 
 class Cancelled : public Error {
@@ -66,6 +73,13 @@ class Cancelled : public Error {
 class WorkerLost : public Error {
  public:
   using Error::Error;
+};
+
+/// What the results so far depend on has changed, so later ones would not compare with them.
+class InputsChanged : public Error {
+ public:
+  explicit InputsChanged(std::string_view what)
+      : Error(fmt::format("{} changed during the search", what)) {}
 };
 
 /// Turns a configuration into a measurement, or into a named kind of failure. An exception means
@@ -83,7 +97,14 @@ class Runner {
   virtual void start() {}
 
   virtual Measurement run(const Trial& trial, const Build& build) = 0;
+
+  /// The digests that these inputs have now, where the runner works.
+  virtual Inputs inspect(const Inputs& /*inputs*/) { return {}; }
 };
+
+/// The `message` of a command's measurement. A search must not rank one kind against the other.
+inline constexpr const char* timed_by_program = "the time is the program's own";
+inline constexpr const char* timed_by_wall_clock = "the time is the wall time";
 
 /// The message of a timeout, by which a later search knows whether its own limit is the same.
 inline std::string timeout_message(double seconds) {

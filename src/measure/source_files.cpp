@@ -12,6 +12,8 @@
 namespace tilewise {
 namespace {
 
+constexpr std::size_t largest_source = 4096 * mebibyte;
+
 struct SortedOptions {
   std::vector<std::string> folders;
   std::vector<std::string> others;
@@ -57,10 +59,10 @@ std::vector<std::string> without_include_folders(std::span<const std::string> op
   return sort_options(options).others;
 }
 
-std::string hash_sources(std::vector<std::filesystem::path> files,
-                         std::span<const std::filesystem::path> folders,
-                         std::span<const std::filesystem::path> ignored) {
-  Hasher hasher;
+std::vector<std::filesystem::path> with_includes(std::vector<std::filesystem::path> files,
+                                                 std::span<const std::filesystem::path> folders,
+                                                 std::span<const std::filesystem::path> ignored) {
+  std::vector<std::filesystem::path> found;
   std::set<std::filesystem::path> seen;
   for (const auto& file : ignored) {
     std::error_code unusable;
@@ -69,8 +71,8 @@ std::string hash_sources(std::vector<std::filesystem::path> files,
   for (std::size_t i = 0; i < files.size(); ++i) {
     const std::filesystem::path file = files[i];
     if (!seen.insert(std::filesystem::weakly_canonical(file)).second) continue;
-    const std::string content = read_bytes(file, {.limit = 4096 * mebibyte});
-    hasher.add(content);
+    const std::string content = read_bytes(file, {.limit = largest_source});
+    found.push_back(file);
     if (content.find('\0') != std::string::npos) continue;
 
     std::vector places{file.parent_path()};
@@ -85,6 +87,12 @@ std::string hash_sources(std::vector<std::filesystem::path> files,
       if (place != places.end()) files.push_back(*place / name);
     }
   }
+  return found;
+}
+
+std::string hash_files(std::span<const std::filesystem::path> files) {
+  Hasher hasher;
+  for (const auto& file : files) hasher.add(read_bytes(file, {.limit = largest_source}));
   return hasher.hex();
 }
 

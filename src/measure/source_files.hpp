@@ -15,11 +15,13 @@ std::vector<std::filesystem::path> include_folders(std::span<const std::string> 
 /// The options other than those.
 std::vector<std::string> without_include_folders(std::span<const std::string> options);
 
-/// A hash of the files, and of all that they `#include` from beside them or from `folders`. It
-/// depends on no path, so a copy of a project has the same one.
-std::string hash_sources(std::vector<std::filesystem::path> files,
-                         std::span<const std::filesystem::path> folders,
-                         std::span<const std::filesystem::path> ignored = {});
+/// The files, and all that they plainly `#include` from beside them or from `folders`.
+std::vector<std::filesystem::path> with_includes(
+    std::vector<std::filesystem::path> files, std::span<const std::filesystem::path> folders,
+    std::span<const std::filesystem::path> ignored = {});
+
+/// It depends on no path, so a copy of a project has the same one.
+std::string hash_files(std::span<const std::filesystem::path> files);
 
 std::optional<std::filesystem::path> find_on_path(std::string_view program);
 

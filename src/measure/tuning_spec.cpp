@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "measure/command_runner.hpp"
+#include "measure/command_sources.hpp"
 #include "measure/kernel_runner.hpp"
 #include "measure/spec_fields.hpp"
 #include "measure/worker.hpp"
@@ -124,6 +125,15 @@ std::unique_ptr<Runner> TuningSpec::make_runner_in_worker(const std::string& opt
 
 std::filesystem::path TuningSpec::folder() const {
   return std::filesystem::weakly_canonical(std::filesystem::absolute(path_).parent_path());
+}
+
+std::vector<std::filesystem::path> TuningSpec::files() const {
+  if (is_command()) {
+    return command_sources(read_command_spec(root().at("CommandSpecification"), space_, folder()));
+  }
+  const auto kernel = root().find("KernelSpecification");
+  if (!kernel) return {};
+  return kernel_files(read_kernel_spec(*kernel, space_, folder()));
 }
 
 std::function<std::unique_ptr<Runner>()> TuningSpec::read_runner(

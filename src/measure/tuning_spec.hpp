@@ -31,6 +31,9 @@ class TuningSpec {
 
   const Space& space() const { return space_; }
   JsonView root() const { return document_.root(); }
+  std::filesystem::path folder() const;
+  /// The sources and data that it names, and the headers that can be found from them.
+  std::vector<std::filesystem::path> files() const;
   bool is_command() const { return root().find("CommandSpecification").has_value(); }
 
   /// Checks all that can be checked without running, then starts a worker.
@@ -43,7 +46,6 @@ class TuningSpec {
   static std::unique_ptr<Runner> make_runner_in_worker(const std::string& options);
 
  private:
-  std::filesystem::path folder() const;
   void check(const RunnerSettings& settings) const;
   WorkerJob job(const RunnerSettings& settings) const;
   /// Reads the section that says what to run. The result makes a runner in the calling process.

@@ -149,6 +149,15 @@ class WorkerRunner final : public Runner {
     return measurement;
   }
 
+  Inputs inspect(const Inputs& inputs) override {
+    std::unique_ptr<WorkerProcess> worker = measurer_ ? nullptr : acquire({});
+    const protocol::Message reply =
+        (worker ? worker : measurer_)->require(protocol::inspect_request(inputs), nullptr);
+    const std::scoped_lock lock(mutex_);
+    if (worker) idle_.push_back(std::move(worker));
+    return protocol::inputs_in(reply);
+  }
+
  private:
   RunnerTraits open(WorkerProcess& worker, const std::atomic<bool>* cancel) const {
     return protocol::traits_in(worker.require(job_.opening(), cancel));
@@ -162,10 +171,12 @@ class WorkerRunner final : public Runner {
     }
     auto worker = std::make_unique<WorkerProcess>(job_.command);
     Experiment now = open(*worker, trial.cancel).experiment;
-    if (traits_.writes_sources) now.source = traits_.experiment.source;
+    if (now.source != traits_.experiment.source && !traits_.writes_sources) {
+      throw InputsChanged(fmt::format("the source of '{}'", now.kernel));
+    }
+    now.source = traits_.experiment.source;
     if (now != traits_.experiment) {
-      fail("the source or the device of '{}' changed during the search; run the command again",
-           traits_.experiment.kernel);
+      fail("the device of '{}' changed during the search; run the command again", now.kernel);
     }
     return worker;
   }

@@ -38,6 +38,14 @@ std::string from_hex(std::string_view hex) {
   return bytes;
 }
 
+/// In hex, since a path need not be UTF-8.
+std::string encode_inputs(const Inputs& inputs) {
+  std::string bytes;
+  for (const auto& [name, digest] : inputs)
+    bytes += fmt::format("{}{}{}{}", name, '\0', digest, '\0');
+  return to_hex(bytes);
+}
+
 Status status_in(const Message& message) {
   const std::string name = message.text("status");
   const std::optional<Status> status = name.empty() ? Status::ok : status_named(name);
@@ -75,6 +83,8 @@ Value::List Message::list(std::string_view key) const {
   const auto found = fields.find(key);
   return found != fields.end() && found->second.is_list() ? found->second.as_list() : Value::List{};
 }
+
+bool Message::flag(std::string_view key) const { return number(key).value_or(0) != 0; }
 
 std::string Message::json() const {
   std::string line = encode_variables(fields);
@@ -164,7 +174,10 @@ Message build_request(const Trial& trial) {
                      {"cutoff_ms", trial.cutoff_ms ? Value(*trial.cutoff_ms) : Value()},
                      {"timeout", trial.timeout_seconds},
                      {"build_timeout", trial.build_timeout_seconds},
-                     {"folder", trial.folder.string()}},
+                     {"folder", trial.folder.string()},
+                     {"watch_inputs", trial.watch_inputs},
+                     {"needs_time", trial.needs_time},
+                     {"is_rough", trial.is_rough}},
           .configuration = trial.configuration};
 }
 
@@ -173,6 +186,14 @@ Message run_request(const Trial& trial, const Build& build) {
   request.fields["verb"] = "run";
   request.fields.merge(fields_of(build));
   return request;
+}
+
+Message inspect_request(const Inputs& inputs) {
+  return {{{"verb", "inspect"}, {"inputs", encode_inputs(inputs)}}};
+}
+
+Message reply_with(const Inputs& inputs) {
+  return done_with({{{"inputs", encode_inputs(inputs)}}});
 }
 
 Message reply_with(const RunnerTraits& traits) {
@@ -191,34 +212,49 @@ Message reply_with(const RunnerTraits& traits) {
                     .problem = experiment.problem});
 }
 
-Message reply_with(const Build& build) { return done_with({fields_of(build)}); }
+Message reply_with(const Build& build) {
+  Message reply = reply_with(build.inputs);
+  reply.fields.merge(fields_of(build));
+  return reply;
+}
 
 Message reply_with(const Measurement& measurement) {
   const std::vector<double>& samples = measurement.samples;
   return done_with({.fields = {{"status", std::string(status_name(measurement.status))},
                                {"message", measurement.message},
                                {"samples", Value(Value::List(samples.begin(), samples.end()))},
-                               {"compile_ms", measurement.compile_ms}},
+                               {"compile_ms", measurement.compile_ms},
+                               {"inputs", encode_inputs(measurement.inputs)}},
                     .metrics = measurement.metrics});
 }
 
 RunnerTraits traits_in(const Message& message) {
-  const auto flag = [&](std::string_view key) { return message.number(key).value_or(0) != 0; };
   return {.experiment = {message.text("kernel"), message.problem, message.text("device"),
                          message.text("versions"), message.text("method"), message.text("source")},
-          .compiles = flag("compiles"),
-          .runs_on_cpu = flag("runs_on_cpu"),
+          .compiles = message.flag("compiles"),
+          .runs_on_cpu = message.flag("runs_on_cpu"),
           .noisy = message.number("noisy") != 0,
-          .writes_sources = flag("writes_sources"),
-          .builds_in_place = flag("builds_in_place"),
+          .writes_sources = message.flag("writes_sources"),
+          .builds_in_place = message.flag("builds_in_place"),
           .gpus = static_cast<int>(std::clamp(message.number("gpus").value_or(0), 0.0, most_gpus))};
+}
+
+Inputs inputs_in(const Message& message) {
+  const std::string bytes = from_hex(message.text("inputs"));
+  const std::vector<std::string_view> fields = split(bytes, '\0');
+  Inputs inputs;
+  for (std::size_t i = 0; i + 1 < fields.size(); i += 2) inputs.emplace(fields[i], fields[i + 1]);
+  return inputs;
 }
 
 Trial trial_in(const Message& message) {
   Trial trial{.configuration = message.configuration,
               .metric = message.text("metric"),
               .cutoff_ms = message.number("cutoff_ms"),
-              .folder = message.text("folder")};
+              .folder = message.text("folder"),
+              .watch_inputs = message.flag("watch_inputs"),
+              .needs_time = message.flag("needs_time"),
+              .is_rough = message.flag("is_rough")};
   trial.timeout_seconds = message.number("timeout").value_or(trial.timeout_seconds);
   trial.build_timeout_seconds =
       message.number("build_timeout").value_or(trial.build_timeout_seconds);
@@ -227,7 +263,7 @@ Trial trial_in(const Message& message) {
 
 Build build_in(const Message& message) {
   return {status_in(message), message.text("message"), from_hex(message.text("binary")),
-          message.text("entry")};
+          message.text("entry"), inputs_in(message)};
 }
 
 Measurement measurement_in(const Message& message) {
@@ -239,6 +275,8 @@ Measurement measurement_in(const Message& message) {
     if (sample.is_number() && std::isfinite(sample.as_real()))
       measurement.samples.push_back(sample.as_real());
   }
+  if (measurement.ok()) measurement.message = message.text("message");
+  measurement.inputs = inputs_in(message);
   measurement.compile_ms = message.number("compile_ms").value_or(0);
   return measurement;
 }

@@ -27,6 +27,7 @@ struct Message {
   // A field that is missing, or of another kind, reads as empty.
   std::string text(std::string_view key) const;
   std::optional<double> number(std::string_view key) const;
+  bool flag(std::string_view key) const;
   Value::List list(std::string_view key) const;
 
   std::string json() const;
@@ -60,11 +61,14 @@ void throw_if_refused(const Message& reply);
 
 Message build_request(const Trial& trial);
 Message run_request(const Trial& trial, const Build& build);
+Message inspect_request(const Inputs& inputs);
+Message reply_with(const Inputs& inputs);
 Message reply_with(const RunnerTraits& traits);
 Message reply_with(const Build& build);
 Message reply_with(const Measurement& measurement);
 
 RunnerTraits traits_in(const Message& message);
+Inputs inputs_in(const Message& message);
 Trial trial_in(const Message& message);
 Build build_in(const Message& message);
 Measurement measurement_in(const Message& message);

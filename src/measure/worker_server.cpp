@@ -65,6 +65,9 @@ class WorkerServer {
     if (verb == "run") {
       return protocol::reply_with(runner_->run(trial(request), protocol::build_in(request)));
     }
+    if (verb == "inspect") {
+      return protocol::reply_with(runner_->inspect(protocol::inputs_in(request)));
+    }
     if (verb != "start") return protocol::reply_with(runner_->describe());
     runner_->start();
     return {{{"reply", "done"}}};

@@ -21,5 +21,6 @@ std::string search_page(const SearchOutcome& outcome);
 
 /// Why the search ended, such as "the budget is spent".
 std::string_view stop_text(StopReason reason);
+inline constexpr std::string_view winner_header_start = "// Tilewise's best configuration";
 
 }  // namespace tilewise::report

@@ -2,6 +2,7 @@
 #include "store/read_results.hpp"
 #include "tilewise/tune.hpp"
 #include "tune/analysis.hpp"
+#include "tune/resume.hpp"
 #include "tune/spec_options.hpp"
 
 namespace tilewise::tuning {
@@ -178,9 +179,13 @@ struct Tuner::State {
   Session session;
 };
 
-Tuner::Tuner(const Space& space, const Options& options)
-    : state_(new State{
-          {Access::build(space), function_experiment(options), search_options(options)}}) {}
+Tuner::Tuner(const Space& space, const Options& options) {
+  const tilewise::Space built = Access::build(space);
+  const SessionOptions settings = search_options(options);
+  check_session_options(settings);
+  StoredSearch stored = resume_unchecked(built, function_experiment(options), settings);
+  state_ = std::make_unique<State>(State{{built, std::move(stored), settings}});
+}
 
 Tuner::Tuner(Tuner&&) noexcept = default;
 Tuner& Tuner::operator=(Tuner&&) noexcept = default;

@@ -87,9 +87,12 @@ class Runoff {
     if (!contender.built) {
       pipeline_.push(contender.record->configuration);
       contender.built = pipeline_.pop();
-      contender.built->trial.metric = objective_.metric;
+      contender.built->trial.watch_inputs = false;
     }
-    return pipeline_.run(*contender.built);
+    Measurement measurement = pipeline_.run(*contender.built);
+    session_.confirm_inputs(pipeline_.runner());
+    session_.vet(measurement);
+    return measurement;
   }
 
   Session& session_;
@@ -98,22 +101,23 @@ class Runoff {
   std::vector<Contender> contenders_;
 };
 
-std::size_t count_leaders(std::span<const Record* const> ranked, const Objective& objective) {
+}  // namespace
+
+std::span<const Record* const> leaders_of(std::span<const Record* const> ranked,
+                                          const Objective& objective) {
   const double best = objective.cost(ranked.front()->measurement);
-  return std::ranges::count_if(
+  return ranked.first(std::ranges::count_if(
       ranked.first(std::min(ranked.size(), most_finalists)), [&](const Record* record) {
         return objective.cost(record->measurement) <= best + (finalist_margin * std::abs(best));
-      });
+      }));
 }
-
-}  // namespace
 
 std::vector<Finalist> choose_finalists(Session& session, Pipeline& pipeline, int rounds,
                                        bool show_progress) {
   const std::vector<const Record*> ranked = ranked_records(session.results());
   for (std::span rest(ranked); !rest.empty();) {
-    const std::size_t leaders = count_leaders(rest, session.results().objectives.front());
-    Runoff runoff(session, pipeline, rest.first(leaders));
+    const auto leaders = leaders_of(rest, session.results().objectives.front());
+    Runoff runoff(session, pipeline, leaders);
     std::optional<Progress> progress;
     if (show_progress) progress.emplace("timing the leaders again", rounds);
     for (int round = 1; round <= rounds && !runoff.is_settled(); ++round) {
@@ -121,7 +125,7 @@ std::vector<Finalist> choose_finalists(Session& session, Pipeline& pipeline, int
       if (progress) progress->advance();
     }
     if (std::vector<Finalist> finalists = runoff.ranking(); !finalists.empty()) return finalists;
-    rest = rest.subspan(leaders);
+    rest = rest.subspan(leaders.size());
   }
   return {};
 }

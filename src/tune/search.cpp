@@ -8,7 +8,7 @@
 #include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "base/progress.hpp"
-#include "measure/pipeline.hpp"
+#include "tune/resume.hpp"
 
 namespace tilewise {
 namespace {
@@ -31,46 +31,59 @@ struct SearchLane {
 class SearchLoop {
  public:
   SearchLoop(const Space& space, std::span<Runner* const> runners, const SearchOptions& options)
-      : options_(options),
+      : space_(space),
+        options_(options),
         traits_(runners.front()->describe()),
-        session_(space, traits_.experiment, options),
-        outcome_{.resumed = session_.resumed(),
-                 .strategy = options.strategy,
-                 .space_size = space.count()} {
+        outcome_{.strategy = options.strategy, .space_size = space.count()} {
     const PipelineOptions pipeline{
         .jobs = options.jobs.value_or(std::min(available_cores(), most_default_jobs)),
         .timeout_seconds = options.timeout_seconds,
         .build_timeout_seconds = options.build_timeout_seconds,
-        .cancel = options.cancel};
+        .cancel = options.cancel,
+        .metric = options.objectives.front().metric,
+        .watch_inputs = true,
+        .needs_time = depends_on_time(options.objectives, options.metrics)};
     for (Runner* runner : runners) lanes_.emplace_back(*runner, pipeline);
   }
 
   SearchOutcome run() {
-    if (options_.show_progress && session_.resumed() > 0) {
-      note("resuming from {} results in {}; --fresh measures them again", session_.resumed(),
-           options_.store.string());
-    }
+    const Stopwatch clock;
     try {
+      resume();
       evaluate_all();
-      outcome_.stop = session_.limit_reached().value_or(StopReason::exhausted);
+      outcome_.stop = session_->limit_reached().value_or(StopReason::exhausted);
       outcome_.finalists = time_leaders();
     } catch (const Cancelled&) {
       outcome_.stop = StopReason::cancelled;
-      outcome_.finalists = choose_finalists(session_, lanes_.front().pipeline, 0, false);
+      // Stored results that have not been checked must name no winner.
+      if (!session_) session_.emplace(space_, traits_.experiment, SessionOptions{});
+      outcome_.finalists = choose_finalists(*session_, lanes_.front().pipeline, 0, false);
     }
-    outcome_.results = session_.results();
-    outcome_.seconds = session_.seconds();
+    outcome_.results = session_->results();
+    outcome_.seconds = clock.seconds();
     return std::move(outcome_);
   }
 
  private:
+  void resume() {
+    StoredSearch stored = on_one_lane([&](Pipeline& pipeline) {
+      return resume_search(space_, pipeline, options_, options_.show_progress);
+    });
+    outcome_.resumed = stored.records.size();
+    session_.emplace(space_, std::move(stored), options_);
+    if (options_.show_progress && outcome_.resumed > 0) {
+      note("resuming from {} results in {}; --fresh measures them again", outcome_.resumed,
+           options_.store.string());
+    }
+  }
+
   void evaluate_all() {
     std::optional<Progress> progress;
     if (options_.show_progress) progress.emplace("tuning", evaluations_left());
     const auto work = [&](std::size_t index) {
       SearchLane& lane = lanes_[index];
       try {
-        while (refill(lane)) evaluate_next(lane, progress);
+        while (!lane.lost && refill(lane)) evaluate_next(lane, progress);
       } catch (const WorkerLost& loss) {
         retire(lane, loss);
       } catch (...) {
@@ -87,7 +100,7 @@ class SearchLoop {
   /// False once the search is over. An idle lane waits for the others, since one may yet be lost.
   bool refill(SearchLane& lane) {
     std::unique_lock lock(mutex_);
-    while (!has_failed_ && !session_.limit_reached()) {
+    while (!has_failed_ && !session_->limit_reached()) {
       for (std::size_t room = lane.pipeline.room(); room > 0; --room) {
         std::optional<Variables> next = next_configuration();
         if (!next) break;
@@ -103,7 +116,7 @@ class SearchLoop {
   }
 
   std::optional<Variables> next_configuration() {
-    if (orphans_.empty()) return session_.ask();
+    if (orphans_.empty()) return session_->ask();
     Variables orphan = std::move(orphans_.back());
     orphans_.pop_back();
     return orphan;
@@ -111,13 +124,12 @@ class SearchLoop {
 
   void evaluate_next(SearchLane& lane, std::optional<Progress>& progress) {
     Pipeline::Built built = lane.pipeline.pop();
-    built.trial.metric = options_.objectives.front().metric;
     std::unique_lock lock(mutex_);
     built.trial.cutoff_ms = cutoff();
     lock.unlock();
     Measurement measurement = lane.pipeline.run(built);
     lock.lock();
-    const Record& record = session_.tell(built.trial.configuration, std::move(measurement));
+    const Record& record = session_->tell(built.trial.configuration, std::move(measurement));
     lane.in_hand.pop_front();
     if (progress) show(record, *progress);
   }
@@ -137,10 +149,19 @@ class SearchLoop {
   /// A shard's leaders may not be the whole space's, so they wait for the search after the merge.
   std::vector<Finalist> time_leaders() {
     const int rounds = traits_.noisy && !options_.shard ? options_.retime_rounds : 0;
+    return on_one_lane([&](Pipeline& pipeline) {
+      session_->confirm_inputs(pipeline.runner());
+      return choose_finalists(*session_, pipeline, rounds, options_.show_progress);
+    });
+  }
+
+  /// If the lane is lost, the next starts `work` again.
+  template <typename Work>
+  std::invoke_result_t<Work, Pipeline&> on_one_lane(const Work& work) {
     while (true) {
       SearchLane& lane = *std::ranges::find(lanes_, false, &SearchLane::lost);
       try {
-        return choose_finalists(session_, lane.pipeline, rounds, options_.show_progress);
+        return work(lane.pipeline);
       } catch (const WorkerLost& loss) {
         retire(lane, loss);
       }
@@ -155,33 +176,34 @@ class SearchLoop {
       size = (size + shard->count - shard->index) / shard->count;
     const std::size_t total = std::min(options_.budget.value_or(unknown), size);
     if (total == unknown || (options_.time_limit_seconds && !options_.budget)) return 0;
-    return static_cast<std::int64_t>(total - std::min(total, session_.resumed()));
+    return static_cast<std::int64_t>(total - std::min(total, outcome_.resumed));
   }
 
   /// With any other objective, a slow configuration may still be wanted.
   std::optional<double> cutoff() const {
-    if (session_.best() == nullptr || options_.objectives != std::vector{Objective{}})
+    if (session_->best() == nullptr || options_.objectives != std::vector{Objective{}})
       return std::nullopt;
-    return clear_loss * Objective{}.cost(session_.best()->measurement);
+    return clear_loss * Objective{}.cost(session_->best()->measurement);
   }
 
   void show(const Record& record, Progress& progress) {
     const Measurement& measured = record.measurement;
     if (!measured.ok() && traits_.noisy && failures_shown_.insert(measured.status).second) {
       note("first {}, at {}: {}", status_name(measured.status),
-           settings_text(record.configuration, session_.results().parameters),
+           settings_text(record.configuration, session_->results().parameters),
            gist(measured.message));
     }
-    const Record* best = session_.best();
+    const Record* best = session_->best();
     const std::string& metric = options_.objectives.front().metric;
     progress.advance(1, best == nullptr
                             ? "nothing has worked yet"
                             : "best " + metric_text(metric, best->measurement.metrics.at(metric)));
   }
 
+  const Space& space_;
   const SearchOptions& options_;
   RunnerTraits traits_;
-  Session session_;
+  std::optional<Session> session_;
   SearchOutcome outcome_;
   std::deque<SearchLane> lanes_;
   /// Guards the session, what the lanes have in hand, and all below.
@@ -201,6 +223,7 @@ SearchOutcome run_search(const Space& space, Runner& runner, SearchOptions optio
 
 SearchOutcome run_search(const Space& space, std::span<Runner* const> runners,
                          SearchOptions options) {
+  check_session_options(options);
   if (options.jobs && (*options.jobs < 1 || *options.jobs > most_jobs)) {
     reject("the number of jobs is {}; give one from 1 to {}", *options.jobs, most_jobs);
   }

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <unordered_set>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/hash.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
-#include "measure/runner.hpp"
 #include "store/timestamp.hpp"
+#include "tune/input_changes.hpp"
 
 namespace tilewise {
 namespace {
@@ -25,6 +26,7 @@ std::vector<PriorResult> matching_results(const Results& prior, const Space& spa
   };
   const Objective& objective =
       std::ranges::any_of(prior.records, has_it) ? wanted : prior.objectives.front();
+  require_direction(objective);
   std::vector<PriorResult> matches;
   for (const Record& record : prior.records) {
     if (record.run != 0) continue;
@@ -61,13 +63,19 @@ std::vector<PriorResult> choose_prior(const SessionOptions& options, const Space
   return chosen;
 }
 
+}  // namespace
+
 void check_session_options(const SessionOptions& options) {
   if (options.objectives.empty()) reject("there is no objective; name a metric, such as time");
+  std::ranges::for_each(options.objectives, require_direction);
   for (const auto& [name, formula] : options.metrics) {
     if (!metric_unit(name).empty() || std::ranges::count(formula.names(), name) > 0) {
       reject("{}: '{}' is measured, so a formula cannot replace it; choose another name",
              formula.place(), name);
     }
+  }
+  if (options.shard && options.strategy != "exhaustive") {
+    reject("--shard splits only an exhaustive search; add --strategy exhaustive, or use --ray");
   }
   if (options.budget == 0) reject("the budget is 0; allow at least one evaluation");
   for (const auto& [name, seconds] :
@@ -80,33 +88,32 @@ void check_session_options(const SessionOptions& options) {
   }
 }
 
-}  // namespace
-
-Session::Session(Space space, Experiment experiment, SessionOptions options)
+Session::Session(Space space, StoredSearch start, SessionOptions options)
     : space_(std::move(space)),
       options_(std::move(options)),
-      results_{std::move(experiment), space_.names(), options_.objectives} {
+      results_{std::move(start.experiment), space_.names(), options_.objectives},
+      inputs_(std::move(start.inputs)),
+      stored_repeats_(std::move(start.repeats)) {
   check_session_options(options_);
   if (!options_.store.empty()) store_ = Store::open(options_.store);
-  std::vector<Record> stored = store_ && options_.resume ? read_store() : std::vector<Record>{};
-  resumed_ = stored.size();
   // With the same seed, a resumed strategy would first draw all that it drew before.
-  const std::uint64_t seed = options_.seed ^ Random::scramble(resumed_);
+  const std::uint64_t seed = options_.seed ^ Random::scramble(start.records.size());
   strategy_ = make_strategy(options_.strategy, space_,
                             {.seed = seed,
                              .budget = options_.budget,
                              .objectives = options_.objectives.size(),
                              .prior = choose_prior(options_, space_, results_.experiment),
                              .ranking = std::move(options_.ranking)});
-  for (Record& record : stored) learn(std::move(record));
+  for (Record& record : start.records) {
+    if (!best_) derive_metrics(record, results_.experiment.problem, options_.metrics, true);
+    learn(std::move(record));
+  }
+  for (const Variables& failed : start.to_retry) retries_.push_back(space_.match(failed).value());
   if (options_.shard) plan_shard();
 }
 
 void Session::plan_shard() {
   const Shard& shard = *options_.shard;
-  if (options_.strategy != "exhaustive") {
-    reject("--shard splits only an exhaustive search; add --strategy exhaustive, or use --ray");
-  }
   if (!space_.listed() || space_.size() / shard.count > most_in_a_shard) {
     reject("the space has {} configurations, and a shard takes at most {}; narrow it",
            space_.count().text(), most_in_a_shard);
@@ -142,10 +149,19 @@ std::optional<Configuration> Session::next_in_shard() {
   return space_.at(number);
 }
 
+std::optional<Configuration> Session::next_configuration() {
+  if (shard_) return next_in_shard();
+  if (retried_ < retries_.size()) return retries_[retried_++];
+  std::optional<Configuration> next = strategy_->ask();
+  // It doesn't know of the retries that are in flight.
+  while (next && std::ranges::count(retries_, *next) > 0) next = strategy_->ask();
+  return next;
+}
+
 std::optional<Variables> Session::ask() {
   const bool handed_out = options_.budget && results_.records.size() + pending_ >= *options_.budget;
   if (handed_out || limit_reached()) return std::nullopt;
-  const std::optional<Configuration> configuration = shard_ ? next_in_shard() : strategy_->ask();
+  const std::optional<Configuration> configuration = next_configuration();
   if (!configuration) return std::nullopt;
   ++pending_;
   return space_.variables(*configuration);
@@ -154,6 +170,8 @@ std::optional<Variables> Session::ask() {
 const Record& Session::tell(const Variables& configuration, Measurement measurement) {
   const std::optional<Configuration> matched = space_.match(configuration);
   if (!matched) reject("{} is not in the space being searched", settings_text(configuration));
+  add_inputs(std::exchange(measurement.inputs, {}));
+  vet(measurement);
   pending_ -= std::min<std::size_t>(pending_, 1);
   if (shard_) ++shard_->done;
   learn(save({space_.variables(*matched), std::move(measurement)}));
@@ -187,55 +205,32 @@ std::optional<Measurement> Session::stored_repeat(const Variables& configuration
   return latest == stored_repeats_.rend() ? std::nullopt : std::optional(latest->measurement);
 }
 
-std::vector<Record> Session::read_store() {
-  // A configuration that was measured afresh keeps its place, and takes its latest result.
-  std::map<std::string, std::size_t> places;
-  std::vector<Record> latest;
-  for (Record& record : store_->records(results_.experiment)) {
-    if (!still_holds(record)) continue;
-    derive_metrics(record);
-    if (record.run != 0) {
-      stored_repeats_.push_back(std::move(record));
-      continue;
-    }
-    const auto [place, fresh] =
-        places.try_emplace(configuration_text(record.configuration), latest.size());
-    std::erase_if(stored_repeats_, [&](const Record& repeat) {
-      return repeat.configuration == record.configuration;
-    });
-    (fresh ? latest.emplace_back() : latest[place->second]) = std::move(record);
+void Session::add_inputs(const Inputs& used) {
+  Inputs marked = used;
+  for (const std::string& file : options_.own_files) {
+    if (marked.contains(file)) marked[file] = written_file;
   }
-  return latest;
+  const Inputs added = admit_inputs(inputs_, marked);
+  if (store_ && !added.empty()) store_->add_inputs(results_, added);
 }
 
-bool Session::still_holds(const Record& record) const {
-  // With a parameter more or fewer, it was another program that ran.
-  const std::optional<Configuration> matched = space_.match(record.configuration);
-  if (!matched || space_.variables(*matched) != record.configuration) return false;
-  const Measurement& measurement = record.measurement;
-  return measurement.status != Status::timeout ||
-         measurement.message == timeout_message(options_.timeout_seconds) ||
-         measurement.message == timeout_message(options_.build_timeout_seconds);
+void Session::confirm_inputs(Runner& runner) {
+  Inputs changed = changed_inputs(inputs_, runner);
+  for (auto& [name, digest] : changed) {
+    if (inputs_.at(name).starts_with(edited_file)) digest.insert(0, edited_file);
+  }
+  add_inputs(changed);
 }
 
-void Session::derive_metrics(Record& record) const {
-  if (!record.measurement.ok() || options_.metrics.empty()) return;
-  Metrics& metrics = record.measurement.metrics;
-  Variables variables = record.configuration;
-  variables.insert(results_.experiment.problem.begin(), results_.experiment.problem.end());
-  variables.insert(metrics.begin(), metrics.end());
-  for (const auto& [name, formula] : options_.metrics) {
-    std::vector<std::string> known;
-    for (const auto& variable : variables) known.push_back(variable.first);
-    if (!best_) formula.check_names(known);
-    metrics.erase(name);
-    try {
-      const double value = formula.evaluate(variables).as_real();
-      variables[name] = value;
-      if (std::isfinite(value)) metrics[name] = value;
-    } catch (const InputError&) {
-      variables[name] = std::nan("");  // such as a division by zero: this result goes without it
-    }
+void Session::vet(Measurement& measurement) {
+  if (refuse_impossible_time(measurement, options_.objectives, options_.metrics) &&
+      !std::exchange(has_met_impossible_time_, true)) {
+    warn(
+        "a time of zero or less is a failure; for another kind of figure, use an objective such "
+        "as min:cost");
+  }
+  if (has_printed_times_ && measurement.message == timed_by_wall_clock) {
+    measurement = Measurement::failure(Status::runtime_error, "it printed no time, as others do");
   }
 }
 
@@ -256,7 +251,7 @@ void Session::require_objectives(Measurement& measurement) {
 }
 
 Record Session::save(Record record) {
-  derive_metrics(record);
+  derive_metrics(record, results_.experiment.problem, options_.metrics, !best_);
   if (!store_) return record;  // and without a timestamp, so that a replay repeats to the byte
   record.timestamp = timestamp_now();
   const Results addition{results_.experiment, results_.parameters, results_.objectives, {record}};
@@ -265,16 +260,34 @@ Record Session::save(Record record) {
 }
 
 void Session::learn(Record record) {
+  if (record.measurement.message == timed_by_program && !has_printed_times_) drop_wall_times();
+  vet(record.measurement);
   require_objectives(record.measurement);
   std::vector<double> costs;
   for (const Objective& objective : options_.objectives)
     costs.push_back(objective.cost(record.measurement));
   strategy_->tell(space_.match(record.configuration).value(), costs);
-  if (record.measurement.ok() &&
-      (!best_ || costs.front() < options_.objectives.front().cost(best()->measurement))) {
-    best_ = results_.records.size();
-  }
   results_.records.push_back(std::move(record));
+  update_best(results_.records.size() - 1);
+}
+
+/// A program that prints its time, and once doesn't, has skipped its work or has gone wrong.
+void Session::drop_wall_times() {
+  has_printed_times_ = depends_on_time(options_.objectives, options_.metrics);
+  if (!has_printed_times_) return;
+  best_.reset();
+  for (std::size_t i = 0; i < results_.records.size(); ++i) {
+    vet(results_.records[i].measurement);
+    update_best(i);
+  }
+}
+
+void Session::update_best(std::size_t record) {
+  const Objective& objective = options_.objectives.front();
+  const Measurement& measured = results_.records[record].measurement;
+  if (measured.ok() && (!best_ || objective.cost(measured) < objective.cost(best()->measurement))) {
+    best_ = record;
+  }
 }
 
 }  // namespace tilewise

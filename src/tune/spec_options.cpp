@@ -5,11 +5,27 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "measure/input_watcher.hpp"
 #include "measure/kernel_runner.hpp"
 #include "measure/spec_fields.hpp"
 
 namespace tilewise {
 namespace {
+
+constexpr int most_starts = 3;
+
+/// A command that copies or scans its folder reads the store and our log too.
+std::vector<std::string> own_files(const std::filesystem::path& store,
+                                   const std::filesystem::path& project) {
+  std::vector<std::string> names;
+  const std::vector<std::filesystem::path> files{store, store.string() + "-journal", "/dev/stdout",
+                                                 "/dev/stderr"};
+  for (const std::filesystem::path& file : files) {
+    std::error_code unusable;
+    names.push_back(input_name(weakly_canonical(absolute(file, unusable), unusable), project));
+  }
+  return names;
+}
 
 void read_search_section(const JsonView& section, SearchOptions& options) {
   // Other tuners' names for what we have too.
@@ -50,7 +66,8 @@ void read_objectives(const TuningSpec& spec, SearchOptions& options) {
   const auto general = spec.root().find("General");
   if (!general || !general->find("Objective")) return;
   Objective objective = Objective::parse(general->at("Objective").text());
-  objective.maximize = !general->boolean_or("Minimize", !objective.maximize);
+  if (general->find("Minimize"))
+    objective = {objective.metric, !general->boolean_or("Minimize", true)};
   if (lower(objective.metric) == time_metric) objective.metric = time_metric;
   if (spec.is_command() || !metric_unit(objective.metric).empty() ||
       std::ranges::count(options.metrics, objective.metric, &DerivedMetric::name) > 0) {
@@ -116,10 +133,23 @@ DerivedMetric parse_derived_metric(std::string_view text) {
   return {name, Expression(std::string(trim(text.substr(sign + 1))), "the metric " + name)};
 }
 
-SearchOutcome search_spec(const TuningSpec& spec, const SearchOptions& options,
-                          RunnerSettings settings) {
+SearchOutcome search_spec(const TuningSpec& spec, SearchOptions options, RunnerSettings settings) {
   settings.energy = check_metrics(spec, options);
-  return run_search(spec.space(), spec.make_pool(settings, options.pool).runners(), options);
+  check_session_options(options);
+  options.own_files = own_files(options.store, spec.folder());
+  for (int start = 1;; ++start) {
+    const Stopwatch clock;
+    try {
+      return run_search(spec.space(), spec.make_pool(settings, options.pool).runners(), options);
+    } catch (const InputsChanged& change) {
+      if (options.time_limit_seconds) *options.time_limit_seconds -= clock.seconds();
+      if (start == most_starts || options.time_limit_seconds.value_or(1) <= 0) {
+        fail("{}; run the command again, or list the file under Ignore if no result depends on it",
+             change.what());
+      }
+      warn("{}, so it starts again", change.what());
+    }
+  }
 }
 
 }  // namespace tilewise

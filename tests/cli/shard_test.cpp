@@ -34,7 +34,7 @@ TEST_F(Shards, OfASearchMergeIntoOneThatResumes) {
   EXPECT_THAT(tilewise({"merge", "all.shard-1-of-2.db", "all.shard-2-of-2.db"}).err,
               HasSubstr("every shard is here"));
   EXPECT_THAT(tilewise({"tune", "spec.json", "--retime", "0"}).err, HasSubstr("resuming from 4"));
-  EXPECT_EQ(calls(), 4);
+  EXPECT_EQ(calls(), 4 + 3);  // three are checks of what is stored
 }
 
 TEST_F(Shards, OfAStudyShareItsFolder) {

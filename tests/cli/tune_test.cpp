@@ -125,7 +125,8 @@ TEST_F(Tune, OnlyACommandsInputsMakeItsResultsStale) {
 TEST_F(Tune, AKilledSearchLeavesNoProcessAndResumes) {
   for (const int signal : {SIGKILL, SIGINT}) {
     const std::string file = script_spec("range(1, 6)", fmt::format(R"(echo $1 >> calls{0}
-        if [ $1 = 3 ] && [ ! -e pid{0} ]; then echo $PPID > worker; echo $$ > p; mv p pid{0}; sleep 60; fi)",
+        if [ $1 = 3 ] && [ ! -e pid{0} ]; then echo $PPID > worker; echo $$ > p; mv p pid{0}; sleep 60; fi
+        echo time: $1)",
                                                                     signal));
     const Words arguments{"tune", file, "--repeats", "1", "--retime", "0"};
     Invocation invocation{arguments};
@@ -140,7 +141,8 @@ TEST_F(Tune, AKilledSearchLeavesNoProcessAndResumes) {
       return !is_running(read_bytes(pid)) && !is_running(read_bytes(folder / "worker"));
     }));
     EXPECT_THAT(tilewise(arguments).err, HasSubstr("resuming from 2 results"));
-    EXPECT_EQ(read_bytes(folder / fmt::format("calls{}", signal)), "1\n2\n3\n3\n4\n5\n");
+    // The two that were stored are checked.
+    EXPECT_EQ(read_bytes(folder / fmt::format("calls{}", signal)), "1\n2\n3\n1\n2\n3\n4\n5\n");
   }
 }
 

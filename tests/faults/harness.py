@@ -32,6 +32,14 @@ def tilewise(*arguments, status=0):
     return run(TILEWISE, *arguments, status=status)
 
 
+def search(*arguments):
+    return json.loads(tilewise("tune", *arguments, "--format", "json").stdout)
+
+
+def winner(*arguments):
+    return search(*arguments)["best"]["configuration"]
+
+
 def start(*arguments, output=subprocess.DEVNULL):
     command = [TILEWISE, *map(str, arguments)]
     return subprocess.Popen(command, stdout=output, stderr=output, text=True)

@@ -81,7 +81,7 @@ def test_32_processes_share_a_cold_cache_and_a_new_store(filled_cache, monkeypat
     searches = []
     for i in range(32):
         command = {"Name": f"search {i}", "Build": build, "Run": "echo time: {x}"}
-        arguments = (write_spec(command, f"{i}.json", x=[i]), "--retime", 3, "--store", "db")
+        arguments = (write_spec(command, f"{i}.json", x=[i + 1]), "--retime", 3, "--store", "db")
         searches.append(start("tune", *arguments, output=subprocess.PIPE))
     for search in searches:
         errors = search.communicate(timeout=300)[1]
@@ -90,7 +90,7 @@ def test_32_processes_share_a_cold_cache_and_a_new_store(filled_cache, monkeypat
     assert sum("debug: compiled" in line for line in lines_of("log")) == 1
     assert entries("cache") == entries(filled_cache)
     assert sorted((row[0], row[3], row[5]) for row in stored("db")) == sorted(
-        (f"search {i}", repeat, f'{{"time":{i}.0}}') for i in range(32) for repeat in range(4)
+        (f"search {i}", repeat, f'{{"time":{i + 1}.0}}') for i in range(32) for repeat in range(4)
     )
 
 
@@ -125,7 +125,7 @@ def test_a_full_cache_is_reported_and_gets_no_part_of_an_entry(disk, monkeypatch
 def test_a_search_that_fills_the_disk_says_so_and_resumes(disk, kibibytes):
     """The disk is full before, while or after the store is made."""
     values = [str(i) * 600 for i in range(12)]
-    spec = write_spec({"Run": "echo {x} >> log"}, x=values)
+    spec = write_spec({"Run": "echo {x} >> log; echo time: 1"}, x=values)
     arguments = ("tune", spec, "--retime", 0, "--store", "disk/db")
     disk.leave_free(kibibytes)
     assert "the disk that holds disk/db is full" in disk.tilewise(*arguments, status=1).stderr
@@ -133,7 +133,8 @@ def test_a_search_that_fills_the_disk_says_so_and_resumes(disk, kibibytes):
     disk.make_room()
     disk.tilewise(*arguments)
     assert [row[4] for row in stored(disk.path / "db")] == ["ok"] * len(values)
-    assert len(lines_of("log")) <= len(values) + 1
+    spot_checks = 6
+    assert len(lines_of("log")) <= len(values) + 1 + spot_checks
 
 
 def test_a_collection_that_fills_the_disk_says_so_and_resumes(disk, monkeypatch):

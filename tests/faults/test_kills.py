@@ -90,6 +90,10 @@ class DoeOfASpecification(DoeOfAScript):
         return {"specification": write_spec(BUILT_COMMAND, x=LEVELS)}
 
 
+# A search that resumes runs its best, middle and worst stored results again.
+SPOT_CHECKS = {Tune: 3}
+
+
 def take_log():
     runs = [line for line in lines_of("out/log") if line.startswith("run")]
     Path("out/log").unlink(missing_ok=True)
@@ -131,15 +135,17 @@ def test_kills_lose_no_finished_run_and_leave_nothing_behind(kind, monkeypatch):
     while kills < KILLS:
         shutil.rmtree("out")
         Path("out").mkdir()
-        finished, results = Counter(), []
+        finished, results, resumptions = Counter(), [], 1
         while kills < KILLS and was_killed(job, duration * moments.random() ** 2):
             kills += 1
+            resumptions += 1
             finished.update(take_log()[:-1])  # The last may have been under way.
             earlier, results = results, job.results()
             assert results[: len(earlier)] == earlier
         tilewise(*job.arguments)
         finished.update(take_log())
-        assert not finished - all_runs, "these had finished, and were run again"
+        repeated = (finished - all_runs).total()
+        assert repeated <= SPOT_CHECKS.get(kind, 0) * resumptions, "finished runs were made again"
         assert sorted(job.results()) == all_results
         assert files_left() == all_files
 

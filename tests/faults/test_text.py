@@ -94,7 +94,7 @@ def test_a_searchs_outputs():
     }
     spec = write_spec(command, **{NAME: TEXTS, "works": [0, 1]})
     outputs = ("--report", "page.html", "--output", "all.csv", "--winner", "best.json")
-    objectives = ("--objective", f"{NAME}metric", "--objective", "time")
+    objectives = ("--objective", f"min:{NAME}metric", "--objective", "time")
     tilewise("tune", spec, "--retime", 1, "--store", "db", *objectives, *outputs)
     texts = [NAME, NAME + "kernel", NAME + "metric", *TEXTS]
 

@@ -7,6 +7,7 @@
 #include "measure/command_spec.hpp"
 #include "measure/cuda_backend.hpp"
 #include "measure/printed_metrics.hpp"
+#include "measure/printed_time.hpp"
 #include "measure/sampling.hpp"
 #include "measure/source_files.hpp"
 #include "measure/tuning_spec.hpp"
@@ -164,7 +165,9 @@ TEST(KernelSpec, TheCudaExamplesCompile) {
 
 TEST(SourceFiles, TheHashFollowsIncludes) {
   const TempDir folder;
-  const auto hash = [&] { return hash_sources({folder / "k.cu"}, std::vector{folder / "inc"}); };
+  const auto hash = [&] {
+    return hash_files(with_includes({folder / "k.cu"}, std::vector{folder / "inc"}));
+  };
   folder.write("k.cu", "#include <absent.h>\n # include \"a.h\"");
   folder.write("inc/a.h", "#include \"b.h\"");
   folder.write("inc/b.h", "#include \"a.h\"");
@@ -180,6 +183,47 @@ TEST(PrintedMetrics, ReadsLinesObjectsAndPatterns) {
       (Metrics{{"time", 1500}, {"loss", 2}}));
   EXPECT_EQ(matched_metric("took ([0-9.]+)", "took 1\nit took 2.5 s\nbye"), 2.5);
   EXPECT_REJECTED(check_metric_pattern("took [0-9]+", "here"), "has no group");
+}
+
+TEST(PrintedTime, IsReadAsProgramsPrintIt) {
+  const std::map<std::string_view, double> times{
+      {"Time: 250 ms", 250},
+      {"TIME=3", 3},
+      {"Elapsed time (s) = 2.5", 2500},
+      {"[INFO] Kernel execution time: 120 \u00b5s", 0.12},
+      {"time: 1.5e-3 seconds", 1.5},
+      {"time: 1,5 ms", 1.5},
+      {"\x1b[32mDone in 1m2.5s\x1b[0m", 62500},
+      {"Time for 10 runs: 3 ms \u00b1 0.1 ms", 3},
+      {R"({"n": 7, "time_us": 3000})", 3},
+      {"n=1024 time=4ms gflops=812", 4},
+      {"compile time: 9 s\nrun time: 5 ms\nrun time: 4 ms", 4},
+      {"total time: 9 s\ntime: 4 ms", 4}};
+  for (const auto& [output, milliseconds] : times) {
+    EXPECT_DOUBLE_EQ(printed_time(output).milliseconds.value_or(0), milliseconds) << output;
+  }
+  EXPECT_EQ(printed_time("ok", "Elapsed: 2 s").milliseconds, 2000);
+  EXPECT_EQ(matched_metric("took ([0-9]+)", "took 2 s", true), 2000);
+}
+
+TEST(PrintedTime, IsInDoubtOrAbsentOtherwise) {
+  for (const char* output : {"time: 5 cycles", "time: 1,234 ms", "n,time_ms\n1,2.5",
+                             "CPU time: 9 ms\nGPU time: 1 ms", "compile time: 3 s"}) {
+    EXPECT_NE(printed_time(output).doubt, "") << output;
+  }
+  for (const char* output : {"", "loss: 0.3", "time steps: 100", "timeout: 5 s", "812 GB/s"}) {
+    const PrintedTime printed = printed_time(output);
+    EXPECT_TRUE(!printed.milliseconds && printed.doubt.empty()) << output;
+  }
+  EXPECT_TRUE(printed_time("time: nan").is_void);
+}
+
+RC_GTEST_PROP(PrintedTime, IsFiniteWhateverIsPrinted, ()) {
+  const std::vector<std::string> pieces{"time", ": ", " ", "1", "9e308", ".",    ",", "-",
+                                        "+",    "e",  "m", "s", "(",     "\x1b", "=", "\n"};
+  const auto chosen = *rc::gen::container<std::vector<std::string>>(rc::gen::elementOf(pieces));
+  const std::string output = std::accumulate(chosen.begin(), chosen.end(), std::string());
+  RC_ASSERT(std::isfinite(printed_time(output).milliseconds.value_or(0)));
 }
 
 RC_GTEST_PROP(CommandSpec, AValueStaysTextInTheShell, ()) {

@@ -53,6 +53,17 @@ def test_an_exception_fails_one_configuration():
         assert tilewise.tune(lambda y: y, {"x": [1]}).best is None
 
 
+@pytest.mark.parametrize("impossible", [0, -1])
+def test_a_time_of_zero_or_less_fails(impossible):
+    def measure(x):
+        return impossible if x == 2 else x
+
+    assert tilewise.tune(measure, {"x": [1, 2, 3]}).best.configuration == {"x": 1}
+    assert tilewise.tune(measure, {"x": [1, 2, 3]}, objectives="cost").best.configuration == {
+        "x": 2
+    }
+
+
 def test_ctrl_c_ends_a_search_that_a_store_then_resumes(tmp_path):
     calls = []
 
@@ -66,7 +77,7 @@ def test_ctrl_c_ends_a_search_that_a_store_then_resumes(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         tilewise.tune(measure, {"x": range(6)}, **options)
     assert len(tilewise.tune(measure, {"x": range(6)}, **options).evaluations) == 6
-    assert len(calls) == 7
+    assert len(calls) == 7 + 3  # three check what was stored
 
 
 def test_asks_and_is_told():

@@ -73,7 +73,7 @@ TEST_F(SharedSearch, AShardTakesItsSliceAndCountsIt) {
   EXPECT_THAT(gaps_in(Store::open(options.store).shards()),
               ElementsAre(HasSubstr("shard 2/3 lacks 1 of its 3"), HasSubstr("missing: 1,3")));
   options.budget.reset();
-  search({1});
+  search({3});  // two are checks of what is stored
   EXPECT_THAT(searched(), ElementsAre(2, 5, 8));
   EXPECT_EQ(gaps_in(Store::open(options.store).shards()).size(), 1);
   options.strategy = "random";

@@ -13,6 +13,9 @@
 namespace tilewise {
 namespace {
 
+/// The best, the middle and the worst of the stored results are run again.
+constexpr int spot_checks = 3;
+
 Space line_space(int last = 20) { return Space({Parameter::integer("x", 1, last)}); }
 
 std::int64_t x_of(const Variables& configuration) { return configuration.at("x").as_integer(); }
@@ -44,14 +47,14 @@ TEST(SearchLoop, ResumesAndCountsWhatItResumed) {
 
   search.cancel_at = 0;
   const SearchOutcome second = search.run();
-  EXPECT_EQ(search.calls, 6);
+  EXPECT_EQ(search.calls, spot_checks + 6);
   EXPECT_EQ(second.stop, StopReason::budget);
   EXPECT_EQ(second.results.records.front(), first.results.records.front());
 
   search.options.retime_rounds = 3;
   EXPECT_EQ(search.run().finalists.at(0).rounds, 3);
   EXPECT_EQ(search.run().finalists.at(0).rounds, 3);
-  EXPECT_EQ(search.calls, 0);
+  EXPECT_EQ(search.calls, spot_checks);
 }
 
 TEST(SearchLoop, ALongSearchResumesToItsWholeBudget) {
@@ -59,11 +62,11 @@ TEST(SearchLoop, ALongSearchResumesToItsWholeBudget) {
   Results earlier{search.experiment};
   Session first(line_space(100'000), search.experiment, {.strategy = "random", .budget = 1000});
   while (const auto next = first.ask())
-    earlier.records.push_back({*next, Measurement::of({{"time", 1}})});
+    earlier.records.push_back({*next, Measurement::of({{"time", x_of(*next)}})});
   Store::open(search.options.store).add(earlier);
   search.options.budget = 1003;
   search.run(line_space(100'000));
-  EXPECT_EQ(search.calls, 3);
+  EXPECT_THAT(search.calls - 3, testing::AllOf(testing::Ge(spot_checks), testing::Le(6)));
 }
 
 TEST(SearchLoop, ReusesNothingStale) {
@@ -76,6 +79,28 @@ TEST(SearchLoop, ReusesNothingStale) {
   EXPECT_EQ(search.run().resumed, 0U);
   search.options.resume = false;
   EXPECT_EQ(search.run().resumed, 0U);
+}
+
+TEST(SearchLoop, NoiseAloneSeldomDiscardsStoredResults) {
+  const TempDir folder;
+  Random random(1);
+  int discarded = 0;
+  for (int trial = 0; trial < 20; ++trial) {
+    CallbackRunner runner({.kernel = std::to_string(trial)}, [&](const Variables& at) {
+      return Metrics{{"time", (10 + at.at("x").as_real()) * (1 + (0.25 * random.uniform()))}};
+    });
+    const SearchOptions options{{.strategy = "exhaustive", .store = folder / "s.db"}, {}, 2};
+    run_search(line_space(5), runner, options);
+    if (run_search(line_space(5), runner, options).resumed == 0) ++discarded;
+  }
+  EXPECT_LE(discarded, 1);
+}
+
+TEST(SearchLoop, NamesNoWinnerFromResultsThatItHasNotChecked) {
+  CountedSearch search;
+  search.run();
+  search.cancel_at = 1;
+  EXPECT_THAT(search.run().finalists, testing::IsEmpty());
 }
 
 TEST(SearchLoop, StartsFromARankingAndStopsAtItsTarget) {
@@ -94,7 +119,7 @@ TEST(SearchLoop, DerivesMetricsAndRefusesAnUnknownObjective) {
   search.options.metrics = {parse_derived_metric("odd = N / (time - 5)")};
   search.options.objectives = {Objective::parse("max:odd")};
   EXPECT_EQ(search.run().finalists.at(0).estimate.median, 100);
-  search.options.objectives = {Objective::parse("tim")};
+  search.options.objectives = {Objective::parse("min:tim")};
   EXPECT_REJECTED(search.run(), "did you mean 'time'");
 }
 
@@ -182,6 +207,23 @@ TEST(TuningApi, TunesAFunction) {
   EXPECT_EQ(result.evaluations.size(), 18U);
   EXPECT_EQ(std::ranges::count(result.evaluations, "no a", &tuning::Evaluation::message), 9);
   EXPECT_REJECTED(tuning::tune(space, cost, {.store = "s.db"}), "needs Options::name");
+}
+
+TEST(TuningApi, AResumedTunerAsksAgainForWhatFailed) {
+  const TempDir folder;
+  const auto space = tuning::Space().integer("x", 1, 3);
+  const tuning::Options options{.store = folder / "s.db", .name = "f"};
+  tuning::Tuner first(space, options);
+  const tuning::Configuration failed = first.ask().value();
+  first.tell(failed, 0.0);
+  while (const auto next = first.ask()) first.tell(*next, 2.0);
+  EXPECT_NE(first.result().best.value().configuration, failed);
+
+  tuning::Tuner second(space, options);
+  EXPECT_EQ(second.ask(), failed);
+  EXPECT_FALSE(second.ask());
+  second.tell(failed, 1.0);
+  EXPECT_EQ(second.result().best.value().configuration, failed);
 }
 
 TEST(TuningApi, AsksAndIsTold) {
