@@ -15,7 +15,7 @@ using LabelSet = std::set<std::string_view>;
 /// Each list is of names in lower case, without spaces and punctuation. The best comes first.
 constexpr std::string_view run_names = "doerun run runorder runno runid dlaufrfolg 运行序 order";
 constexpr std::string_view block_names =
-    "doeblock blocks block blk blockno randomblock blocking blockccd blöcke bloques bloque blocs "
+    "doeblock blocks block blk blockno randomblock blockccd blöcke bloques bloque blocs "
     "bloc blocos bloco blocchi 区组";
 constexpr std::string_view whole_plot_names =
     "doewholeplot wholeplot wholeplots wp wplot mainplot wholeplotno wholeplotid";
@@ -25,7 +25,8 @@ constexpr std::string_view program_names =
     "centrept centerpoint centrepoint centerpoints centrepoints ztrlpunkt pttype pointtype "
     "punkttyp 点类型 spacetype buildtype";
 constexpr std::string_view other_names =
-    "id index trial rep replicate replicates replication repeat timestamp status rowstatus notes "
+    "id index rownames obs trial rep replicate replicates replication repeat timestamp status "
+    "rowstatus notes "
     "note comment comments unnamed0 column1 subplots inclexcl";
 /// What Minitab stores beside a response, with a number or without.
 constexpr std::string_view stored_names = "fits resi sres tres pfits residual residuals fitted";

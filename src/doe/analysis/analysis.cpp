@@ -124,6 +124,11 @@ void express_in_own_units(const Fit& fit, Effect& effect) {
 }
 
 void test_effects(Analysis& analysis, const ChosenModel& chosen, bool by_default) {
+  const bool is_search = analysis.sample->data->source == Dataset::Source::search;
+  const auto is_main = [](const Effect& effect) { return effect.term.is_main_effect(); };
+  analysis.is_reduced = by_default && is_search && std::ranges::all_of(analysis.effects, is_main) &&
+                        apply_reduced_model(*analysis.fit, analysis.effects);
+  if (analysis.is_reduced) return;
   std::vector<Effect> by_lenth = analysis.effects;
   analysis.lenth = apply_lenth(*analysis.fit, by_lenth);
   analysis.is_pooled = by_default && apply_pooled_noise(*analysis.fit, analysis.effects);

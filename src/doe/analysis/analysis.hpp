@@ -44,6 +44,8 @@ struct Analysis {
   std::vector<Effect> effects;
   /// Whether their tests draw on the small effects, for want of runs to spare.
   bool is_pooled = false;
+  /// Whether each is estimated beside only those that stand out.
+  bool is_reduced = false;
   std::optional<Lenth> lenth;
   /// The terms, the errors and the total.
   std::vector<AnovaRow> anova;

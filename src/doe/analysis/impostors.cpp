@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "base/text.hpp"
 #include "doe/analysis/distributions.hpp"
@@ -122,6 +123,32 @@ bool is_copy(Columns columns, std::size_t c) {
          });
 }
 
+/// Empty unless each label goes with one setting.
+std::map<double, double> settings_by_label(const FactorColumn& label, const FactorColumn& other) {
+  std::map<double, double> settings;
+  for (std::size_t i = 0; i < label.settings.size(); ++i) {
+    if (settings.try_emplace(label.settings[i], other.settings[i]).first->second !=
+        other.settings[i])
+      return {};
+  }
+  return settings;
+}
+
+/// A treatment's name or number, such as "ab" or "128x64", only spells the levels of other columns.
+bool is_label(Columns columns, std::size_t c) {
+  const std::size_t levels = columns[c].factor.levels.size();
+  if (columns[c].factor.continuous() || 3 * levels > 2 * columns[c].settings.size()) return false;
+  std::map<double, std::vector<double>> spellings;
+  for (const FactorColumn& other : columns) {
+    if (other.factor.levels.size() >= levels) continue;
+    for (const auto& [label, setting] : settings_by_label(columns[c], other))
+      spellings[label].push_back(setting);
+  }
+  std::set<std::vector<double>> distinct;
+  for (const auto& [label, spelling] : spellings) distinct.insert(spelling);
+  return distinct.size() == levels;
+}
+
 /// Responses come after a design that is whole without them. Failing that, their values hardly
 /// recur and follow the levels of some factor, as no factor of a sound experiment would.
 bool is_measured(Columns columns, std::size_t c) {
@@ -146,7 +173,8 @@ std::vector<std::string> remove_impostors(std::vector<FactorColumn>& columns) {
   if (columns.empty() || columns.front().settings.size() < least_telling_rows) return sentences;
   for (const auto& [is_impostor, role] :
        {std::pair{&is_counter, "a run number"}, std::pair{&is_copy, "a coded copy of a factor"},
-        std::pair{&is_point_type, "a point type"}, std::pair{&is_measured, "another response"}}) {
+        std::pair{&is_point_type, "a point type"}, std::pair{&is_measured, "another response"},
+        std::pair{&is_label, "a label for combinations of factors"}}) {
     for (std::size_t c = 0; c < columns.size();) {
       if (!is_impostor(columns, c)) {
         ++c;

@@ -42,7 +42,11 @@ void note_shortfall(Analysis& analysis) {
 void note_error_term(Analysis& analysis) {
   const Fit& fit = *analysis.fit;
   std::vector<std::string>& notes = analysis.notes;
-  if (analysis.is_pooled) {
+  if (analysis.is_reduced) {
+    notes.emplace_back(
+        "The search is short, so each effect is estimated beside only the parameters that stand "
+        "out. The other tables use them all.");
+  } else if (analysis.is_pooled) {
     notes.emplace_back(
         "Few runs or none are left over to measure noise, so the effects are tested against the "
         "residual together with those of them that look like noise. The analysis of variance uses "

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "doe/analysis/distributions.hpp"
 #include "doe/analysis/noise.hpp"
@@ -10,6 +11,9 @@ namespace tilewise::analysis {
 namespace {
 
 constexpr std::size_t least_pooled_contrasts = 3;
+/// With more runs for each coefficient, idle parameters hide nothing.
+constexpr std::size_t most_reduced_runs_per_coefficient = 10;
+constexpr std::size_t most_reduced_coefficients = 256;
 
 /// Whole plots and the runs within them each have their own noise.
 bool pool_stratum(const Fit& fit, std::vector<Effect>& effects, bool whole_plot) {
@@ -55,6 +59,42 @@ double median_of_sorted(std::span<const double> values) {
 bool apply_pooled_noise(const Fit& fit, std::vector<Effect>& effects) {
   const bool between_plots = fit.is_split() && pool_stratum(fit, effects, true);
   return pool_stratum(fit, effects, false) || between_plots;
+}
+
+bool apply_reduced_model(const Fit& fit, std::vector<Effect>& effects) {
+  const Model& model = fit.model();
+  if (model.width() > most_reduced_coefficients ||
+      fit.sample().runs.size() > most_reduced_runs_per_coefficient * model.width()) {
+    return false;
+  }
+  const auto effects_among = [&](const std::vector<Term>& terms) {
+    return effects_of(Fit(fit.sample(), Model(*fit.sample().data, model.codings(), terms)));
+  };
+  std::vector<Term> kept;
+  std::map<std::string, double> doubts_alone;
+  for (const Effect& effect : effects) {
+    kept.push_back(effect.term);
+    doubts_alone[effect.name] = effects_among({effect.term}).front().p_value;
+  }
+  for (std::vector<Effect> idle = effects;; idle = effects_among(kept)) {
+    std::erase_if(idle,
+                  [](const Effect& effect) { return !(effect.p_value >= significance_level); });
+    if (idle.empty()) break;
+    const auto doubt = [&](const Effect& effect) { return doubts_alone[effect.name]; };
+    std::erase(kept, std::ranges::max(idle, {}, doubt).term);
+  }
+  if (kept.size() == effects.size()) return false;
+  for (Effect& effect : effects) {
+    kept.push_back(effect.term);
+    const std::vector<Effect> reduced = effects_among(kept);
+    kept.pop_back();
+    const auto own = std::ranges::find(reduced, effect.term, &Effect::term);
+    if (own == reduced.end()) continue;
+    const std::vector<std::string> aliases = effect.aliases;
+    effect = *own;
+    effect.aliases = aliases;
+  }
+  return true;
 }
 
 std::optional<Lenth> apply_lenth(const Fit& fit, std::vector<Effect>& effects) {

@@ -16,6 +16,11 @@ inline constexpr int enough_error_df = 4;
 /// `PooledNoise`, and returns true.
 bool apply_pooled_noise(const Fit& fit, std::vector<Effect>& effects);
 
+/// In a short search, parameters move together, and a crowd of idle ones can stand in for the one
+/// that matters. This estimates each effect beside only those that stand out, and returns whether
+/// any did not.
+bool apply_reduced_model(const Fit& fit, std::vector<Effect>& effects);
+
 /// Lenth's yardstick for a saturated design, which takes the smaller effects to be noise.
 struct Lenth {
   double pseudo_std_error = 0;

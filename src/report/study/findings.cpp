@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::size_t most_findings = 3;
 constexpr std::size_t most_named_effects = 12;
+/// A larger share of the variation may be real even where the runs are too few to show it.
+constexpr double most_quiet_percent = 5;
 /// A test of fit has little power, so even a hint forbids saying that nothing matters.
 constexpr double hint_of_misfit = 0.1;
 
@@ -81,7 +83,8 @@ std::vector<std::string> quiet_factors(const analysis::Analysis& analysis) {
     for (const analysis::Effect& effect : analysis.effects) {
       if (std::ranges::count(effect.term.parts, f, &analysis::Part::factor) == 0) continue;
       tested = true;
-      quiet &= effect.p_value >= analysis::significance_level;
+      quiet &=
+          effect.p_value >= analysis::significance_level && effect.percent < most_quiet_percent;
     }
     if (tested && quiet) names.push_back(study.factors[f].name);
   }
@@ -112,12 +115,13 @@ std::string lack_of_findings(const analysis::Analysis& analysis) {
   }
   const int spare =
       fit.is_split() ? std::min(fit.whole_plot_error().df, fit.subplot_error().df) : residual.df;
+  // What a model of a search leaves over is seldom noise: it is mostly interactions.
+  const bool is_search = analysis.sample->data->source == analysis::Dataset::Source::search;
   if (const auto ranked = analysis.ranked_effects();
-      spare < analysis::enough_error_df && !ranked.empty()) {
+      (is_search || spare < analysis::enough_error_df) && !ranked.empty()) {
     return fmt::format(
-        "These runs are too few to tell effects on {} from noise: repeat some of them. The largest "
-        "are {}.",
-        analysis.name,
+        "These runs are too few to tell effects on {} from {}. The largest are {}.", analysis.name,
+        is_search ? "interactions and noise" : "noise: repeat some of them",
         effect_names(std::span(ranked).first(std::min(ranked.size(), most_findings))));
   }
   if (analysis::f_tail(model.mean() / residual.mean(), model.df, residual.df) <

@@ -153,6 +153,20 @@ TEST(Search, AFewSlowRunsDontHideWhatMatters) {
   EXPECT_THAT(significant_names(analyze(data, 0)), ElementsAre("tile", "unroll"));
 }
 
+TEST(Search, IdleParametersDontStandInForTheOneThatMatters) {
+  Random random(6);
+  Results results{.parameters = {"pad", "shared"}};
+  for (int i = 0; i < 20; ++i) {
+    results.records.push_back({{{"pad", i == 0 ? 2 : i % 2 + i % 4 / 3 * 2}, {"shared", i % 2}},
+                               Measurement::of({{"time", 20 - 8 * (i % 2) + random.normal()}})});
+  }
+  results.records[2].configuration["pad"] = 1;
+  const Dataset data = dataset_of(results, {});
+  const Analysis analysis = analyze(data, 0);
+  EXPECT_THAT(significant_names(analysis), ElementsAre("shared"));
+  EXPECT_GT(effect_named(analysis, "shared").percent, 80);
+}
+
 TEST(Transforms, AreFittedAndUndone) {
   const Dataset data = simulated(2, design_settings("central_composite"), [](const doe::Run& run) {
     return std::exp(1 + 2 * run.settings[0] - run.settings[1]);

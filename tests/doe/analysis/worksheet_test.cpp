@@ -74,6 +74,13 @@ TEST(Worksheets, WholePlotsSplitTheError) {
   }
 }
 
+TEST(Worksheets, ATreatmentsLabelIsNoFactor) {
+  const Dataset data = table_of(
+      "tile,m,n,y\ns,8,8,1\nw,8,16,2\nt,16,8,4\nl,16,16,5\ns,8,8,1.1\nw,8,16,2\nt,16,8,4\nl,16,16,"
+      "5\n");
+  EXPECT_THAT(factor_names(data), ElementsAre("m", "n"));
+}
+
 TEST(Worksheets, ABlockSizeIsAFactor) {
   EXPECT_THAT(factor_names(table_of("block,unroll,y\n64,1,5\n128,1,6\n64,2,7\n128,2,9\n")),
               ElementsAre("block", "unroll"));
