@@ -56,7 +56,8 @@ LabelSet labels_of(const Table& table, std::size_t column) {
 /// Whether they only count groups off: 1, 2, 3; -1, 1; A, B; I, II; or Day 1, Day 2.
 bool are_serial(const LabelSet& labels) {
   std::set<double> numbers;
-  for (const std::string_view label : labels) {
+  for (std::string_view label : labels) {
+    if (label.starts_with('.')) label.remove_prefix(1);  // as R numbers replicates
     if (const auto number = to_real(label)) numbers.insert(*number);
   }
   if (numbers.empty()) {

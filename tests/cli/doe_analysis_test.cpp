@@ -76,6 +76,49 @@ TEST_F(DoeAnalysis, RefusesMistakesAndSparesItsInputs) {
   }
 }
 
+/// What a command prints for a table whose y is `truth` on a grid of a and b, far from zero.
+template <typename Truth>
+std::string printed_for(const Truth& truth, std::vector<std::string> arguments) {
+  std::string csv = "a,b,y\n";
+  for (int i = 0; i < 25; ++i) {
+    const double a = 4000 + 10 * (i % 5);
+    const int row = i / 5;
+    const double b = 0.001 * (1 + row);
+    csv += fmt::format("{},{},{}\n", a, b, truth(a, b));
+  }
+  const TempDir folder;
+  arguments.insert(arguments.end(), {"--data", folder.write("runs.csv", csv), "--response", "y"});
+  return test::run_tilewise(arguments).out;
+}
+
+TEST(DoeFindings, ThePrintedEquationReproducesTheFit) {
+  const auto truth = [](double a, double b) { return std::pow(a - 4017, 2) / 7 + a * b / 3; };
+  const std::string out = printed_for(truth, {"doe", "analyze", "--model", "quadratic"});
+  const auto coefficient = [&](const std::string& term) {
+    return std::stod(
+        out.substr(out.find('\n' + term + ' ', out.find("Equation")) + term.size() + 1));
+  };
+  const double a = 4040;
+  const double b = 0.005;
+  EXPECT_NEAR(coefficient("(intercept)") + coefficient("a") * a + coefficient("b") * b +
+                  coefficient("a:b") * a * b + coefficient("a^2") * a * a +
+                  coefficient("b^2") * b * b,
+              truth(a, b), 1e-3);
+  EXPECT_THAT(out, HasSubstr("in their own units"));
+}
+
+TEST(DoeFindings, QuoteNoStationaryPointBeyondTheRuns) {
+  const auto truth = [](double a, double b) { return std::pow(a - 3900, 2) + 1e8 * b * b; };
+  EXPECT_THAT(printed_for(truth, {"doe", "analyze", "--model", "quadratic"}),
+              HasSubstr("doesn't level off within the region explored"));
+}
+
+TEST(DoeFindings, DontCallAModelsMisfitNoise) {
+  const auto chequered = [](double a, double b) { return std::lround(a / 10 + b * 1000) % 2; };
+  EXPECT_THAT(printed_for(chequered, {"doe", "analyze"}),
+              testing::AllOf(HasSubstr("unexplained"), Not(HasSubstr("Nothing changes"))));
+}
+
 TEST_F(DoeAnalysis, TheReportIsSelfContainedAndKeepsTextAsText) {
   const std::string html = page();
   for (const char* part : {"Key findings", "Pareto", "Main effects", "Interactions", "Residuals",

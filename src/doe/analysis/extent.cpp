@@ -6,8 +6,8 @@
 namespace tilewise::analysis {
 namespace {
 
-/// In coded units. It leaves room for rounding where factors are tied, as a mixture's parts are.
-constexpr double least_axis_variance = 1e-4;
+/// In coded units. It leaves room only for rounding where factors are tied, as a blend's parts are.
+constexpr double least_axis_variance = 1e-8;
 
 }  // namespace
 

@@ -143,7 +143,7 @@ std::string lack_of_findings(const analysis::Analysis& analysis) {
 /// Empty unless the surface is clearly curved. Beyond the runs, the point's place is a mere guess.
 std::string stationary_finding(const analysis::Analysis& analysis) {
   const auto is_curve = [](const analysis::Effect& effect) {
-    return effect.term.degree() == 2 && effect.percent > 1e-6 &&
+    return effect.term.parts.size() == 1 && effect.term.degree() == 2 && effect.percent > 1e-6 &&
            !(effect.p_value >= analysis::significance_level);
   };
   if (!analysis.stationary || std::ranges::none_of(analysis.effects, is_curve)) return {};
@@ -153,12 +153,17 @@ std::string stationary_finding(const analysis::Analysis& analysis) {
     return fmt::format("The surface of {} is a ridge, without a single stationary point.", name);
   if (!point.inside)
     return fmt::format("The surface of {} doesn't level off within the region explored.", name);
-  const auto is_negative = [](double value) { return value < 0; };
+  const auto is_odd = [&](double value) {
+    return value < 0 || (value > 100 && analysis.response->unit == "%");
+  };
   const bool is_possible =
-      point.value >= 0 || std::ranges::any_of(analysis.sample->measured, is_negative);
-  return fmt::format("The surface of {} has a {}{} at {}, within the region explored.", name,
+      !is_odd(point.value) || std::ranges::any_of(analysis.sample->measured, is_odd);
+  const bool is_partial =
+      std::ranges::any_of(point.settings, [](double x) { return std::isnan(x); });
+  return fmt::format("The surface of {} has a {}{} at {}, within the region explored{}.", name,
                      name_of(point.kind), is_possible ? " of " + display(point.value) : "",
-                     run_text(analysis.sample->data->study, point.settings));
+                     run_text(analysis.sample->data->study, point.settings),
+                     is_partial ? ", with the other factors averaged" : "");
 }
 
 }  // namespace

@@ -127,6 +127,32 @@ TEST(Optimum, KeepsToTheBallThatTheRunsExplored) {
   }
 }
 
+TEST(Optimum, KeepsTiedFactorsTied) {
+  std::string csv = "a,b,c,heat,yield\n";
+  for (int i = 0; i < 32; ++i) {
+    const int a = i % 4;
+    const int b = i / 4 % 4;
+    if (a + b <= 3) csv += fmt::format("{},{},{},{},{}\n", a, b, 3 - a - b, i / 16, a * b + i / 16);
+  }
+  const Dataset data = dataset_of(Table::parse(csv, "runs.csv"), {{"yield"}});
+  const Analysis analysis = analyze(data, 0);
+  const doe::Settings best = optimize({&analysis}).predicted->settings;
+  EXPECT_NEAR(best[0] + best[1] + best[2], 3, 1e-3);
+}
+
+TEST(Optimum, FollowsAPeakBeyondTheCube) {
+  std::string csv = "a,b,yield\n0,0,-1.69\n";
+  for (int i = 0; i < 25; ++i) {
+    const int a = i % 5 - 2;
+    const int b = i / 5 - 2;
+    if (std::abs(a) + std::abs(b) == 2 || i == 12)
+      csv += fmt::format("{},{},{}\n", a, b, -std::pow(a - 1.3, 2) - b * b);
+  }
+  const Dataset data = dataset_of(Table::parse(csv, "runs.csv"), {{"yield"}});
+  const Analysis analysis = analyze(data, 0);
+  EXPECT_THAT(optimize({&analysis}).predicted->settings, Pointwise(DoubleNear(1e-3), {1.3, 0.0}));
+}
+
 TEST(Optimum, NeverGuessesADirection) {
   const auto best_run = [](const std::string& response) {
     const Dataset data =

@@ -45,6 +45,7 @@ TEST(Worksheets, PointTypesAndBlocksAreStructure) {
        {std::pair{"StdOrder,RunOrder,PtType,Blocks", "{standard},{run},{type},{block}"},
         {"OrdenEst,OrdenCorrida,TipoPt,Bloques", "{standard},{run},{type},{block}"},
         {"Std,Block,Run,Space Type", "{standard},Day {block},{run},kind {type}"},
+        {"run.no.in.std.order,run.no,Blocks", "{standard},{run},.{block}"},
         {",run.order,std.order,Block", "{standard},{run},{standard},{block}"}}) {
     const Dataset data =
         worksheet(R"("operation": "box_behnken", "block_count": 2)", header, cells);
