@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <vector>
 
 #include "base/error.hpp"
@@ -29,7 +30,7 @@ using Costs = std::vector<double>;
 using Constants = std::span<const std::size_t>;
 
 struct Run {
-  ops::Family::Predictor predict_us;
+  std::function<double(ops::CostValues)> predict_us;
   double measured_us = 0;
 };
 
@@ -157,12 +158,14 @@ void fit(const learn::Timings& timings, std::string_view prefix) {
   std::vector<Race> held_out;
   for (const learn::TimedProblem& timed : timings.problems) {
     Race& race = ((fitted.size() + held_out.size()) % 5 == 0 ? held_out : fitted).emplace_back();
-    for (const auto& [kernel, microseconds] : timed.timings) {
-      race.runs.push_back(
-          {timed.family->predictor(timed.task, kernel, timed.device), microseconds});
+    for (const learn::Timing& timing : timed.timings) {
+      const auto predict_us = [&timed, &timing](ops::CostValues costs) {
+        return timed.family->predict(timed.task, timing.kernel, timed.device, costs).total();
+      };
+      race.runs.push_back({predict_us, timing.microseconds});
     }
   }
-  const std::vector<ops::Cost> named = timings.family().costs();
+  const std::vector<ops::Cost>& named = timings.family().facts.costs;
   Costs costs;
   std::vector<std::size_t> constants;
   for (const auto& [name, value] : named) {

@@ -85,7 +85,7 @@ std::vector<ops::Rated> ways_to_run(const Problem& problem, const Config& named,
         way.config.stages = family::most_stages(problem, way.config, device);
         if (objection({problem}, way, device) != nullptr) continue;
         if (family::resources_of(problem, way.config).spilled_registers > 0) continue;
-        ways.push_back(rate(problem, way, estimate({problem}, way, device), device));
+        ways.push_back(family::family().rate(gemm::task_of({problem}), kernel_of(way), device));
       }
     }
   }

@@ -18,7 +18,7 @@ std::vector<Task> runnable_shapes(const DeviceDescription& device) {
   std::vector<Task> workloads;
   for (const Problem& problem : gemm::problems_in(Table::read("bench/shapes.csv"))) {
     const auto workload = gemm::Workload::packed(problem);
-    if (objection(workload, device) == nullptr) workloads.push_back(task_of(workload));
+    if (refusal(workload, device) == nullptr) workloads.push_back(task_of(workload));
   }
   return workloads;
 }

@@ -4,10 +4,10 @@
 #include "device/description.hpp"
 #include "doe/observations.hpp"
 #include "doe/results_folder.hpp"
-#include "ops/gemm/cutlass/problem_list.hpp"
+#include "ops/gemm/cutlass/formats.hpp"
 #include "ops/gemm/sm90/funnel.hpp"
 #include "paths.hpp"
-#include "rank/xgboost_dump.hpp"
+#include "rank/training.hpp"
 #include "readers.hpp"
 
 namespace tilewise::fuzz {

@@ -5,7 +5,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "cli/common_options.hpp"
-#include "ops/gemm/cutlass/problem_list.hpp"
+#include "ops/gemm/cutlass/formats.hpp"
 #include "ops/gemm/family.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/tables.hpp"

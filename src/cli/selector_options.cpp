@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "ops/gemm/cutlass/family.hpp"
+#include "ops/gemm/family.hpp"
 
 namespace tilewise::cli {
 

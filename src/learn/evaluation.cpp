@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "ops/selector.hpp"
-
 namespace tilewise::learn {
 namespace {
 
@@ -61,7 +59,7 @@ Ordering analytical_ordering() {
   return [](const TimedProblem& timed) {
     std::vector<double> times;
     for (const Timing& timing : timed.timings) {
-      times.push_back(timed.family->predict(timed.task, timing.kernel, timed.device).total());
+      times.push_back(timed.family->rate(timed.task, timing.kernel, timed.device).microseconds);
     }
     return ops::places_by(times.size(), [&](std::size_t i) { return times[i]; });
   };

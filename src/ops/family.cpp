@@ -53,10 +53,20 @@ std::vector<Rated> Family::prospects(const Task& task, const DeviceDescription& 
                                      Random& /*random*/) const {
   std::vector<Rated> legal;
   for (const Listed& row : built_in(task)) {
-    if (objection(task, row.kernel, device) != nullptr) continue;
-    legal.push_back({row.kernel, predict(task, row.kernel, device)});
+    if (objection(task, row.kernel, device) == nullptr)
+      legal.push_back(rate(task, row.kernel, device));
   }
   return legal;
+}
+
+void keep_fastest(std::vector<Rated>& all, std::size_t count) {
+  std::vector<Rated> kept;
+  kept.reserve(std::min(count, all.size()));
+  for (const std::size_t place :
+       places_by(all.size(), [&](auto i) { return all[i].microseconds; })) {
+    if (kept.size() < count) kept.push_back(all[place]);
+  }
+  all = std::move(kept);
 }
 
 std::string labelled(std::string_view label, std::string_view content) {

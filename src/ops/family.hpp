@@ -4,7 +4,7 @@
 // a family.
 
 #include <cstring>
-#include <functional>
+#include <numeric>
 
 #include "ops/operation.hpp"
 #include "ops/prediction.hpp"
@@ -49,6 +49,7 @@ struct Cost {
   std::string_view name;
   double value = 0;
 };
+using CostValues = std::span<const double>;
 
 /// Immutable, and safe to use from any thread. All but the tables and the rules take only tasks and
 /// kernels that the rules allow.
@@ -73,10 +74,12 @@ class Family {
     std::size_t explained_picks = 400;
     /// Above 1, a compile is so slow that several share it, and `collect` reuses their kernels.
     int most_per_compile = 1;
+    /// Those of its analytical model, as they were fitted.
+    std::vector<Cost> costs;
   };
   const Facts facts;
 
-  explicit Family(const Facts& facts) : facts(facts) {}
+  explicit Family(Facts facts) : facts(std::move(facts)) {}
   virtual ~Family() = default;
 
   // Tables. These throw InputError, naming the row.
@@ -103,8 +106,12 @@ class Family {
 
   using Familiar = const ranking::KernelCoverage*;
 
+  /// With the fitted costs, or else with these values for all of them.
   virtual Prediction predict(const Task& task, const Kernel& kernel,
-                             const DeviceDescription& device) const = 0;
+                             const DeviceDescription& device, CostValues costs) const = 0;
+  Rated rate(const Task& task, const Kernel& kernel, const DeviceDescription& device) const {
+    return {kernel, predict(task, kernel, device, {})};
+  }
   virtual std::span<const Listed> built_in(const Task& /*task*/) const { return {}; }
   /// The few kernels that are worth ranking. It may keep to those that are `familiar`, and only
   /// then be empty: if nothing is legal it throws InputError, saying why.
@@ -138,7 +145,7 @@ class Family {
   /// Whether the two cut the work up alike, so that only one is worth explaining.
   virtual bool is_variant(const Kernel& a, const Kernel& b) const { return a == b; }
 
-  // Collecting timings, and fitting the model to them.
+  // Collecting timings.
 
   /// Legal kernels to draw from. By default, those of the built-in list.
   virtual std::vector<Rated> prospects(const Task& task, const DeviceDescription& device,
@@ -148,24 +155,15 @@ class Family {
   virtual Kernel varied(const Kernel& kernel, Random& /*random*/) const { return kernel; }
   /// The same for exactly those kernels that one compile serves.
   virtual std::string binary(const Task& task, const Kernel& kernel) const = 0;
-
-  virtual std::vector<Cost> costs() const { return {}; }
-  /// The kernel's microseconds, as a function of values for those. The task and device outlive it.
-  using Predictor = std::function<double(std::span<const double>)>;
-  virtual Predictor predictor(const Task& /*task*/, const Kernel& /*kernel*/,
-                              const DeviceDescription& /*device*/) const {
-    return {};
-  }
 };
 
 // A family lists its costs once, as X(name, value). These make of that list a struct's members and
-// the result of `costs`, and the function fills the struct for `predictor`.
+// `Facts::costs`, and the function gives the struct that `predict` is to use.
 #define TILEWISE_COST_MEMBER(name, value) double name = value;
 #define TILEWISE_COST_ENTRY(name, value) {#name, value},
 template <typename Costs>
-Costs costs_from(std::span<const double> values) {
-  Costs costs;
-  std::memcpy(static_cast<void*>(&costs), values.data(), sizeof(costs));
+Costs costs_from(CostValues values, Costs costs = {}) {
+  if (!values.empty()) std::memcpy(static_cast<void*>(&costs), values.data(), sizeof(costs));
   return costs;
 }
 
@@ -180,6 +178,18 @@ std::vector<Kernel> kernels_of(const Range& range) {
   for (const auto& one : range) kernels.push_back(one.kernel);
   return kernels;
 }
+
+/// The places from 0 to `count`, in the order of their keys. Ties keep theirs.
+template <typename Key>
+std::vector<std::size_t> places_by(std::size_t count, const Key& key) {
+  std::vector<std::size_t> places(count);
+  std::iota(places.begin(), places.end(), 0);
+  std::ranges::sort(places, {}, [&](std::size_t place) { return std::pair(key(place), place); });
+  return places;
+}
+
+/// Leaves at most `count`, fastest first. Ties keep their order.
+void keep_fastest(std::vector<Rated>& all, std::size_t count);
 
 /// The name in a `candidate` cell. pandas writes the number 12 as 12.0 once a column has a gap.
 std::string_view candidate_name(std::string_view cell);

@@ -62,8 +62,11 @@ Listing read_candidates(const std::filesystem::path& path, const Family* family)
   const Table table = parse_table_with_any(read_text(path), path, headers);
   if (table.rows() == 0) reject("{} has no rows; expected a candidate in each", table.origin());
   if (family == nullptr) family = &family_of(table);
-  // CUTLASS's one column of its own is optional.
-  if (!family->facts.takes_candidates) family = &gemm::cutlass::family();
+  // A list may lack the column that tells its family. It is then of the first that takes lists.
+  if (!family->facts.takes_candidates) {
+    family =
+        *std::ranges::find_if(families(), [](auto one) { return one->facts.takes_candidates; });
+  }
   return {family, path, family->candidates_in(table)};
 }
 

@@ -41,9 +41,7 @@ struct Contest {
         refused = {&row, reason};
         continue;
       }
-      legal.push_back({.kernel = row.kernel,
-                       .prediction = family.predict(task, row.kernel, device),
-                       .listed = &row});
+      legal.emplace_back(family.rate(task, row.kernel, device)).listed = &row;
     }
     if (legal.empty()) {
       reject("no kernel in {} can run {}: {}", origin, task.describe(),

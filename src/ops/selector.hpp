@@ -3,8 +3,6 @@
 // Picking kernels, in any family. The analytical model *rates* a kernel, a ranker *scores* it, and
 // a selector blends the two into *picks*.
 
-#include <numeric>
-
 #include "ops/ranker.hpp"
 #include "ops/registry.hpp"
 
@@ -53,14 +51,5 @@ struct Selector {
   /// What bounds the first pick, how it was chosen, and why the others lose, in lines for people.
   std::string explain(const Selection& selection, const DeviceDescription& device) const;
 };
-
-/// The places from 0 to `count`, in the order of their keys. Ties keep theirs.
-template <typename Key>
-std::vector<std::size_t> places_by(std::size_t count, const Key& key) {
-  std::vector<std::size_t> places(count);
-  std::iota(places.begin(), places.end(), 0);
-  std::ranges::sort(places, {}, [&](std::size_t place) { return std::pair(key(place), place); });
-  return places;
-}
 
 }  // namespace tilewise::ops

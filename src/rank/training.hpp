@@ -2,9 +2,6 @@
 
 // Training on rows of features: the options, the way to sample the rows, and the losses.
 
-#include <span>
-#include <vector>
-
 #include "rank/model.hpp"
 #include "space/random.hpp"
 
@@ -70,6 +67,9 @@ void loss_slopes(Loss loss, const Examples& examples, std::span<const float> sco
 
 double boost_forest(Examples all, const TrainingOptions& options, Forest& forest);
 double fit_network(const Examples& all, const TrainingOptions& options, Network& network);
+
+/// Adds a tree that XGBoost has dumped as JSON, over rows of `width` features.
+void append_dumped_tree(std::string_view json, std::size_t width, Forest& forest);
 
 /// Whether XGBoost's library can be loaded. Only training a forest needs it.
 bool has_xgboost();

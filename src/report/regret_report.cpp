@@ -2,9 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <numeric>
-
 #include "base/text.hpp"
 #include "report/kernel_tables.hpp"
 #include "report/plot.hpp"
@@ -65,9 +62,7 @@ Html regret_by_time(const RegretStudy& study) {
 
 Html worst_picks(const RegretStudy& study) {
   const std::vector<Regrets>& regrets = study.selectors.front().regrets;
-  std::vector<std::size_t> order(regrets.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](std::size_t i) { return regrets[i].first; });
+  auto order = ops::places_by(regrets.size(), [&](std::size_t i) { return -regrets[i].first; });
   order.resize(std::min(order.size(), worst_picks_shown));
   std::vector<Bar> bars;
   for (const std::size_t i : order) {

@@ -4,8 +4,8 @@
 
 #include <set>
 
+#include "ops/gemm/cutlass/formats.hpp"
 #include "ops/gemm/cutlass/model.hpp"
-#include "ops/gemm/cutlass/problem_list.hpp"
 #include "ops/gemm/cutlass/space.hpp"
 #include "ops/gemm/tables.hpp"
 #include "ops/selector.hpp"
@@ -89,7 +89,7 @@ TEST(CutlassSpace, HoldsEveryMeasuredKernelAndNothingTooLarge) {
 
 TEST(CutlassEstimate, DealsOutWorkAsTheSchedulersDo) {
   const auto work = [](const Problem& problem, const Candidate& candidate) {
-    return family::estimate(Workload::packed(problem), candidate, hopper()).work;
+    return family::work_of(Workload::packed(problem), candidate, hopper());
   };
   // 144 tiles of 64 steps, on 132 SMs.
   const Problem problem{1536, 1536, 4096};
@@ -102,7 +102,7 @@ TEST(CutlassEstimate, DealsOutWorkAsTheSchedulersDo) {
   Candidate banded = cooperative_kernel(false);
   banded.config.swizzle = 8;
   EXPECT_EQ(work(problem, banded).tiles, 16 * 16);
-  EXPECT_EQ(work({256, 1536, 4096}, banded).swizzle, 2);
+  EXPECT_EQ(work({256, 1536, 4096}, banded).band, 2);
 }
 
 TEST(CutlassFunnel, GivesDistinctLegalPicksForAnyProblem) {

@@ -69,13 +69,11 @@ std::vector<Planner::Prospect> Planner::prospects_for(const Task& task, Random& 
   for (const ops::Listed& listed : is_free ? carried_ : options_.candidates) {
     if (!listed.serves(task) || family_->objection(task, listed.kernel, device) != nullptr)
       continue;
-    all.push_back({listed.kernel, family_->predict(task, listed.kernel, device)});
+    all.push_back(family_->rate(task, listed.kernel, device));
   }
-  std::ranges::stable_sort(all, {}, &ops::Rated::microseconds);
   // A model's worst mistakes are among the kernels that the analytical one thinks little of.
-  if (!options_.model && family_->facts.most_per_compile == 1) {
-    all.resize(std::min(all.size(), prospects_per_kernel * options_.kernels));
-  }
+  const bool keeps_all = options_.model || family_->facts.most_per_compile > 1;
+  keep_fastest(all, keeps_all ? all.size() : prospects_per_kernel * options_.kernels);
 
   std::vector<ops::Score> scores(all.size());
   if (options_.model) scores = options_.model->scores(task, ops::kernels_of(all), device);

@@ -1,10 +1,6 @@
 #include "ops/gemm/estimate.hpp"
 
-#include <algorithm>
 #include <numeric>
-
-#include "base/math.hpp"
-#include "gemm/spec.cuh"
 
 namespace tilewise::gemm {
 namespace {
@@ -76,12 +72,7 @@ void count_waves(const Workload& workload, const KernelTraits& kernel,
     estimate.resident_clusters =
         device.resident_clusters(estimate.cluster_size, estimate.blocks_per_sm);
   }
-  const std::int64_t clusters =
-      estimate.rows.teams * estimate.columns.teams * row_batches(workload.problem);
-  const std::int64_t waves = ceil_div(clusters, estimate.resident_clusters);
-  estimate.clusters = real(clusters);
-  estimate.waves = real(waves);
-  estimate.last_wave_clusters = real(clusters - (waves - 1) * estimate.resident_clusters);
+  estimate.deal(estimate.rows.teams * estimate.columns.teams * row_batches(workload.problem));
 }
 
 void count_traffic(const Problem& problem, const Config& config, Estimate& estimate) {

@@ -3,9 +3,6 @@
 // What a kernel would make the hardware do: counts and bytes, with no times. The analytical model
 // and --explain both read it.
 
-#include <cstdint>
-
-#include "device/description.hpp"
 #include "ops/gemm/kernel_traits.hpp"
 #include "ops/gemm/workload.hpp"
 
@@ -67,6 +64,12 @@ struct Estimate {
   /// What one block sends to the other splits.
   double reduction_bytes = 0;
 
+  /// Takes so many clusters in waves of the resident ones.
+  void deal(std::int64_t count) {
+    clusters = static_cast<double>(count);
+    waves = static_cast<double>(ceil_div(count, resident_clusters));
+    last_wave_clusters = clusters - (waves - 1) * resident_clusters;
+  }
   double blocks() const { return clusters * cluster_size; }
   double l2_hit_rate() const { return l2_read_bytes > 0 ? 1 - dram_read_bytes / l2_read_bytes : 0; }
 };

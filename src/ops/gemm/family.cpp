@@ -2,7 +2,21 @@
 
 #include <fmt/core.h>
 
+#include "ops/gemm/names.hpp"
+#include "ops/gemm/tables.hpp"
+
 namespace tilewise::gemm {
+
+std::vector<Kernel> Family::kernels_in(const Table& table) const {
+  std::vector<Kernel> kernels;
+  for (const Config& config : configs_in(table)) kernels.push_back(kernel_of(config));
+  return kernels;
+}
+
+std::string Family::cells(const Kernel& kernel) const { return csv_cells(config_of(kernel)); }
+std::string Family::describe(const Kernel& kernel) const {
+  return gemm::describe(config_of(kernel));
+}
 
 ranking::Rows Family::rows(const Task& task, std::span<const Kernel> kernels,
                            const DeviceDescription& device,

@@ -8,6 +8,7 @@
 namespace tilewise::gemm {
 
 using ops::Bounds;
+using ops::CostValues;
 using ops::Kernel;
 using ops::labelled;
 using ops::Prediction;
@@ -61,9 +62,14 @@ inline Config config_of(const Kernel& kernel) {
 
 inline int extra_of(const Kernel& kernel) { return kernel[12]; }
 
+/// By default, a kernel is just a Config.
 class Family : public ops::Family {
  public:
   using ops::Family::Family;
+
+  std::vector<Kernel> kernels_in(const Table& table) const override;
+  std::string cells(const Kernel& kernel) const override;
+  std::string describe(const Kernel& kernel) const override;
 
   virtual Footprint footprint(const Workload& workload, const Kernel& kernel,
                               const DeviceDescription& device) const = 0;
@@ -79,6 +85,8 @@ std::string explain_counts(const KernelTraits& kernel, const Estimate& estimate)
 // clang-format off
 namespace sm90 { const Family& family(); }
 namespace cutlass { const Family& family(); }
+/// Only the kinds of kernel that CUTLASS's library can have.
+namespace cutlass { const Family& stock_family(); }
 namespace triton { const Family& family(); }
 // clang-format on
 

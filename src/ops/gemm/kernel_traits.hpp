@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/math.hpp"
 #include "device/description.hpp"
 #include "tilewise/config.hpp"
 #include "tilewise/problem.hpp"
@@ -24,6 +25,27 @@ struct KernelTraits {
   /// Split-K sums take the stages' place, so all splits must have ended before any is sent.
   bool reduces_in_ring = false;
 };
+
+/// The clusters' tiles that cover one matrix, on the kernel's axes.
+struct TileGrid {
+  std::int64_t rows;
+  std::int64_t columns;
+
+  TileGrid(const Problem& problem, const Config& config)
+      : rows(ceil_div(config.swap_ab ? problem.n : problem.m, config.tile_m * config.cluster_m)),
+        columns(
+            ceil_div(config.swap_ab ? problem.m : problem.n, config.tile_n * config.cluster_n)) {}
+
+  std::int64_t clusters() const { return rows * columns; }
+};
+
+inline bool keeps_block_multiples(const Config& config, const Constraints& constraints) {
+  const auto divides = [](int multiple, int extent) {
+    return multiple == 1 || extent % multiple == 0;
+  };
+  return divides(constraints.block_multiple_m, config.swap_ab ? config.tile_n : config.tile_m) &&
+         divides(constraints.block_multiple_n, config.swap_ab ? config.tile_m : config.tile_n);
+}
 
 /// The most SMs to occupy, or 0 if the constraints leave all of them free.
 inline int sm_limit(const Constraints& constraints, const DeviceDescription& device) {

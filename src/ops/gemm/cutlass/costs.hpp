@@ -83,5 +83,6 @@ namespace tilewise::gemm::cutlass {
 struct Costs {
   TILEWISE_CUTLASS_COSTS(TILEWISE_COST_MEMBER)
 };
+constexpr Costs fitted_costs;
 
 }  // namespace tilewise::gemm::cutlass

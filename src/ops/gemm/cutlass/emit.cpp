@@ -238,7 +238,7 @@ std::string optional_settings(const Problem& problem, const Candidate& candidate
   std::string lines;
   if (problem.epilogue.bias) lines += bias_settings;
   // The interval must be a multiple of a step's instructions, each of which takes 32 of k.
-  if (traits_of(problem, candidate).promotes) {
+  if (resources_of(problem, config).promotes) {
     lines += fmt::format("  arguments.mainloop.mma_promotion_interval = {};\n",
                          std::max(4, config.tile_k / 32));
   }

@@ -1,9 +1,6 @@
 #include "ops/gemm/cutlass/model.hpp"
 
-#include <algorithm>
 #include <cmath>
-
-#include "base/math.hpp"
 
 namespace tilewise::gemm::cutlass {
 namespace {
@@ -13,26 +10,43 @@ constexpr double shortest_stream = 8;
 
 int band_width(const Problem& problem, const Config& config) {
   if (config.swizzle == 1) return 1;
-  const std::int64_t rows = config.swap_ab ? problem.n : problem.m;
-  const std::int64_t columns = config.swap_ab ? problem.m : problem.n;
+  const TileGrid grid(problem, config);
   const std::int64_t blocks =
-      std::min(round_up(ceil_div(rows, config.tile_m), config.cluster_m),
-               round_up(ceil_div(columns, config.tile_n), config.cluster_n));
+      std::min(grid.rows * config.cluster_m, grid.columns * config.cluster_n);
   if (config.swizzle >= 8 && blocks >= 6) return 8;
   if (config.swizzle >= 4 && blocks >= 3) return 4;
   return blocks >= 2 ? 2 : 1;
 }
 
-void deal_splits(const gemm::Estimate& common, int split_k, Work& work) {
+/// As if each block summed all of k: KernelTraits' split is within a cluster, which CUTLASS's is
+/// not.
+KernelTraits traits_of(const Problem& problem, Config config, const Resources& resources) {
+  constexpr int registers_per_sm = 65536;
+  const int threads = (config.persistent ? 3 : 2) * kernel::warpgroup_size;
+  const int allocated = round_up(resources.registers, 8) * threads;
+  config.split_k = 1;
+  config.swizzle = config.persistent ? band_width(problem, config) : 1;
+  // The grid's x axis runs along m.
+  if (!config.persistent) config.raster = Raster::m;
+  return {.config = config,
+          .threads = threads,
+          .consumers = warpgroups_per_tile(config),
+          .shared_bytes = resources.shared_bytes,
+          .register_occupancy = config.persistent ? 1 : std::max(1, registers_per_sm / allocated),
+          .overlaps_store = config.schedule == Schedule::pingpong,
+          .promotes = resources.promotes};
+}
+
+void deal_splits(const Estimate& common, int split_k, Work& work) {
   work.peers = std::min<double>(split_k, common.steps);
   work.shared_tiles = work.peers > 1 ? work.tiles : 0;
   work.units = work.tiles * work.peers;
-  work.waves = std::ceil(work.units / common.resident_clusters);
-  work.steps = work.waves * std::ceil(common.steps / work.peers);
+  work.turns = std::ceil(work.units / common.resident_clusters);
+  work.steps = work.turns * std::ceil(common.steps / work.peers);
 }
 
 /// The last, partial wave and the full one before it are shared out evenly.
-void deal_streams(const gemm::Estimate& common, Work& work) {
+void deal_streams(const Estimate& common, Work& work) {
   const double wave = common.resident_clusters;
   const double full_waves = std::floor(work.tiles / wave);
   if (full_waves * wave == work.tiles || common.steps <= shortest_stream) return;
@@ -45,46 +59,33 @@ void deal_streams(const gemm::Estimate& common, Work& work) {
   const double parts = aligned ? streams : streams + work.shared_tiles - 1;
   work.peers = parts / work.shared_tiles;
   work.units = whole_waves * wave + parts;
-  work.waves = whole_waves + std::ceil(parts / streams);
+  work.turns = whole_waves + std::ceil(parts / streams);
   work.steps = whole_waves * common.steps + std::ceil(shared_steps / streams);
 }
 
 }  // namespace
 
-Estimate estimate(const Workload& workload, const Candidate& candidate,
-                  const DeviceDescription& device) {
-  const Problem& problem = workload.problem;
+Work work_of(const Workload& workload, const Candidate& candidate,
+             const DeviceDescription& device) {
   const Config& config = candidate.config;
-  KernelTraits kernel = traits_of(problem, candidate);
-  kernel.config.swizzle = band_width(problem, kernel.config);
-  Estimate result{.kernel = kernel,
-                  .resources = resources_of(problem, config),
-                  .common = gemm::estimate(workload, kernel, device),
-                  .work = {.swizzle = kernel.config.swizzle}};
-  const gemm::Estimate& common = result.common;
-  Work& work = result.work;
-  work.tiles = common.matrices * static_cast<double>(round_up(common.rows.teams, work.swizzle) *
-                                                     round_up(common.columns.teams, work.swizzle));
+  const Resources resources = resources_of(workload.problem, config);
+  const KernelTraits kernel = traits_of(workload.problem, config, resources);
+  Work work{
+      {kernel, estimate(workload, kernel, device), candidate.stream_k, resources.spilled_registers},
+      resources};
+  work.kernel.config.split_k = config.split_k;
+  if (config.persistent) work.kernel.config.swizzle = config.swizzle;
+
+  const Estimate& common = work.estimate;
+  work.tiles = common.matrices * static_cast<double>(round_up(common.rows.teams, work.band) *
+                                                     round_up(common.columns.teams, work.band));
   deal_splits(common, config.split_k, work);
   if (candidate.stream_k && config.split_k == 1) deal_streams(common, work);
-  work.balance = common.clusters * common.steps / (work.steps * common.resident_clusters);
   work.workspace_bytes =
       4.0 * work.shared_tiles * common.cluster_size * config.tile_m * config.tile_n;
   // All but the last of a tile's peers add their sums to it, and the last reads them back.
   work.reduction_bytes = work.workspace_bytes * work.peers;
-  return result;
-}
-
-Footprint footprint_of(const Candidate& candidate, const Estimate& estimate) {
-  const Work& work = estimate.work;
-  Footprint footprint{estimate.kernel,    estimate.common,
-                      candidate.stream_k, estimate.resources.spilled_registers,
-                      work.swizzle,       work.tiles,
-                      work.peers,         work.waves,
-                      work.steps,         work.reduction_bytes};
-  footprint.kernel.config.split_k = candidate.config.split_k;
-  if (candidate.config.persistent) footprint.kernel.config.swizzle = candidate.config.swizzle;
-  return footprint;
+  return work;
 }
 
 }  // namespace tilewise::gemm::cutlass

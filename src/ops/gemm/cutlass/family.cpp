@@ -1,9 +1,7 @@
-#include "ops/gemm/cutlass/family.hpp"
-
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "ops/gemm/cutlass/emit.hpp"
-#include "ops/gemm/cutlass/funnel.hpp"
+#include "ops/gemm/cutlass/formats.hpp"
 #include "ops/gemm/cutlass/space.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/tables.hpp"
@@ -11,37 +9,24 @@
 namespace tilewise::gemm::cutlass {
 namespace {
 
-constexpr std::string_view scheduler_names[] = {"none", "persistent", "stream_k"};
-
-Scheduler scheduler_in(const Table& table, std::size_t row, std::optional<std::size_t> column,
-                       const Config& config) {
-  if (column && !table.text(row, *column).empty()) {
-    return static_cast<Scheduler>(table.keyword(row, *column, scheduler_names));
-  }
-  if (config.schedule == Schedule::warp_specialized) return Scheduler::none;
-  return config.split_k > 1 ? Scheduler::stream_k : Scheduler::persistent;
-}
-
 std::string_view scheduler_name(const Kernel& kernel) {
-  return scheduler_names[static_cast<std::size_t>(candidate_of(kernel).scheduler())];
+  if (candidate_of(kernel).stream_k) return "stream_k";
+  return config_of(kernel).persistent ? "persistent" : "none";
 }
 
 /// The common counts, with waves of the scheduler's units.
-gemm::Estimate as_scheduled(const Estimate& estimate, bool splits_k) {
-  const Work& work = estimate.work;
-  gemm::Estimate counts = estimate.common;
-  counts.clusters = splits_k ? work.units : work.tiles;
-  counts.waves = std::ceil(counts.clusters / counts.resident_clusters);
-  counts.last_wave_clusters = counts.clusters - (counts.waves - 1) * counts.resident_clusters;
-  if (splits_k) counts.steps = work.steps / work.waves;
+Estimate as_scheduled(const Work& work) {
+  const bool splits_k = work.kernel.config.split_k > 1;
+  Estimate counts = work.estimate;
+  counts.deal(static_cast<std::int64_t>(splits_k ? work.units : work.tiles));
+  if (splits_k) counts.steps = work.steps / work.turns;
   return counts;
 }
 
-std::string sharing_of_k(const Estimate& estimate) {
-  const Work& work = estimate.work;
+std::string sharing_of_k(const Work& work) {
   if (work.shared_tiles == 0) return "each block sums all of a tile's k";
   return fmt::format("{:.0f} tiles' k is cut into {:.1f} parts each, summed in {:.0f} KiB",
-                     work.shared_tiles * estimate.common.cluster_size, work.peers,
+                     work.shared_tiles * work.estimate.cluster_size, work.peers,
                      work.workspace_bytes / 1024);
 }
 
@@ -58,16 +43,21 @@ class CutlassFamily final : public Family {
                 .learned_share = 0.7,
                 .most_picks = 10'000,
                 .explained_picks = 48,
-                .most_per_compile = 4}),
+                .most_per_compile = 4,
+                .costs = {TILEWISE_CUTLASS_COSTS(TILEWISE_COST_ENTRY)}}),
         stock_only_(stock_only) {}
 
   std::vector<Kernel> kernels_in(const Table& table) const override {
+    constexpr std::string_view schedulers[] = {"none", "persistent", "stream_k"};
     const std::optional<std::size_t> column = table.find("scheduler");
     std::vector<Kernel> kernels;
     for (Config config : configs_in(table)) {
-      const Scheduler scheduler = scheduler_in(table, kernels.size(), column, config);
-      config.persistent = scheduler != Scheduler::none;
-      kernels.push_back(kernel_of({config, scheduler == Scheduler::stream_k}));
+      std::string_view scheduler = config.split_k > 1 ? "stream_k" : "persistent";
+      if (config.schedule == Schedule::warp_specialized) scheduler = "none";
+      if (column && !table.text(kernels.size(), *column).empty())
+        scheduler = schedulers[table.keyword(kernels.size(), *column, schedulers)];
+      config.persistent = scheduler != "none";
+      kernels.push_back(kernel_of({config, scheduler == "stream_k"}));
     }
     return kernels;
   }
@@ -108,7 +98,7 @@ class CutlassFamily final : public Family {
   }
 
   const char* refusal(const Task& task, const DeviceDescription& device) const override {
-    return cutlass::objection(workload_of(task), device);
+    return cutlass::refusal(workload_of(task), device);
   }
 
   const char* objection(const Task& task, const Kernel& kernel,
@@ -117,10 +107,10 @@ class CutlassFamily final : public Family {
     return reason == nullptr && stock_only_ ? library_objection(candidate_of(kernel)) : reason;
   }
 
-  Prediction predict(const Task& task, const Kernel& kernel,
-                     const DeviceDescription& device) const override {
-    return rate(problem_of(task), candidate_of(kernel), counts_of(task, kernel, device), device)
-        .prediction;
+  Prediction predict(const Task& task, const Kernel& kernel, const DeviceDescription& device,
+                     CostValues costs) const override {
+    const Work work = work_of(workload_of(task), candidate_of(kernel), device);
+    return cutlass::predict(problem_of(task), work, device, ops::costs_from<Costs>(costs));
   }
 
   std::vector<Rated> shortlist(const Task& task, const DeviceDescription& device,
@@ -137,23 +127,33 @@ class CutlassFamily final : public Family {
 
   std::vector<Rated> scan(const Task& task, const DeviceDescription& device, Familiar familiar,
                           std::size_t count) const override {
-    return cutlass::scan(workload_of(task), device, filter(task, familiar), count);
+    const Filter admits = filter(task, familiar);
+    std::vector<Rated> best;
+    each_candidate(workload_of(task), device, [&](const Candidate& candidate) {
+      const Work work = work_of(workload_of(task), candidate, device);
+      const Rated one{kernel_of(candidate), cutlass::predict(problem_of(task), work, device)};
+      if (best.size() >= count && one.microseconds >= best[count - 1].microseconds) return;
+      if (!admits(candidate, work)) return;
+      best.push_back(one);
+      if (best.size() == count || best.size() == 2 * count) keep_fastest(best, count);
+    });
+    keep_fastest(best, count);
+    return best;
   }
 
   Footprint footprint(const Workload& workload, const Kernel& kernel,
                       const DeviceDescription& device) const override {
-    return footprint_of(candidate_of(kernel), estimate(workload, candidate_of(kernel), device));
+    return work_of(workload, candidate_of(kernel), device);
   }
 
   std::string explain(const Task& task, const Kernel& kernel,
                       const DeviceDescription& device) const override {
-    const Estimate counts = counts_of(task, kernel, device);
-    return explain_counts(counts.kernel, as_scheduled(counts, config_of(kernel).split_k > 1)) +
+    const Work work = work_of(workload_of(task), candidate_of(kernel), device);
+    return explain_counts(work.kernel, as_scheduled(work)) +
            labelled("scheduler",
-                    fmt::format("{}; {}", scheduler_name(kernel), sharing_of_k(counts))) +
-           labelled("registers",
-                    fmt::format("about {} a multiplying thread, {} of them spilled",
-                                counts.resources.registers, counts.resources.spilled_registers));
+                    fmt::format("{}; {}", scheduler_name(kernel), sharing_of_k(work))) +
+           labelled("registers", fmt::format("about {} a multiplying thread, {} of them spilled",
+                                             work.resources.registers, work.spilled_registers));
   }
 
   /// What the selector would consider, and a sample of the million others.
@@ -162,8 +162,7 @@ class CutlassFamily final : public Family {
     constexpr double sampled_share = 0.002;
     std::vector<Rated> all = cutlass::shortlist(workload_of(task), device, filter(task, nullptr));
     each_candidate(workload_of(task), device, [&](const Candidate& candidate) {
-      if (!random.chance(sampled_share)) return;
-      all.push_back({kernel_of(candidate), predict(task, kernel_of(candidate), device)});
+      if (random.chance(sampled_share)) all.push_back(rate(task, kernel_of(candidate), device));
     });
     return all;
   }
@@ -181,31 +180,11 @@ class CutlassFamily final : public Family {
            digest(loadable_kernel(problem_of(task), candidate_of(kernel), "gemm")).substr(0, 16);
   }
 
-  std::vector<ops::Cost> costs() const override {
-    return {TILEWISE_CUTLASS_COSTS(TILEWISE_COST_ENTRY)};
-  }
-
-  Predictor predictor(const Task& task, const Kernel& kernel,
-                      const DeviceDescription& device) const override {
-    return [&task, &device, kernel, counts = counts_of(task, kernel, device)](auto values) {
-      return cutlass::predict(problem_of(task), candidate_of(kernel), counts, device,
-                              ops::costs_from<Costs>(values))
-          .total();
-    };
-  }
-
  private:
-  static Estimate counts_of(const Task& task, const Kernel& kernel,
-                            const DeviceDescription& device) {
-    return estimate(workload_of(task), candidate_of(kernel), device);
-  }
-
   Filter filter(const Task& task, Familiar familiar) const {
-    return [this, familiar, &problem = problem_of(task)](const Candidate& one,
-                                                         const Estimate& counts) {
+    return [this, familiar, &problem = problem_of(task)](const Candidate& one, const Work& work) {
       if (stock_only_ && library_objection(one) != nullptr) return false;
-      return familiar == nullptr ||
-             familiar->is_familiar(coarse_settings(problem, footprint_of(one, counts)));
+      return familiar == nullptr || familiar->is_familiar(coarse_settings(problem, work));
     };
   }
 

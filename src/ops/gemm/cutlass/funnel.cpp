@@ -1,12 +1,10 @@
-#include "ops/gemm/cutlass/funnel.hpp"
+// Selection from the whole space is a funnel. The analytical model rates each undominated tiling,
+// then varies the leaders' settings one at a time.
 
-#include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "base/math.hpp"
 #include "ops/gemm/cutlass/space.hpp"
-#include "ops/selector.hpp"
 
 namespace tilewise::gemm::cutlass {
 namespace {
@@ -40,16 +38,16 @@ class Neighbourhood {
     config.stages = most_stages(problem, config, device_);
     // Tiles that run along the shorter side keep its operand in L2.
     if (config.persistent && (problem.m <= problem.n) == config.swap_ab) config.raster = Raster::n;
-    const Estimate plain = estimate(workload_, tiling, device_);
-    Timed best{rate(problem, tiling, plain, device_).microseconds, tiling};
+    const Work plain = work_of(workload_, tiling, device_);
+    Timed best{predict(problem, plain, device_).total(), tiling};
     const auto compare = [&](const auto& change) {
       Candidate other = tiling;
       change(other.config);
       if (objection(workload_, other, device_) != nullptr) return;
-      const Rated rated = rate(problem, other, estimate(workload_, other, device_), device_);
-      best = std::min(best, {rated.microseconds, other});
+      best = std::min(
+          best, {predict(problem, work_of(workload_, other, device_), device_).total(), other});
     };
-    const gemm::Estimate& common = plain.common;
+    const Estimate& common = plain.estimate;
     if (common.rows.teams > 1) compare([](Config& other) { other.cluster_m = 2; });
     if (common.columns.teams > 1) compare([](Config& other) { other.cluster_n = 2; });
     if (!config.persistent && common.waves > 1) {
@@ -74,11 +72,9 @@ class Neighbourhood {
     vary([](Config& config) { config.store = StoreMethod::direct; });
     vary_ring();
     vary_order();
-    auto order =
-        ops::places_by(found_.size(), [&](std::size_t i) { return found_[i].microseconds; });
-    order.resize(std::min(order.size(), kept_per_tiling));
-    for (const std::size_t index : order) kept.push_back(found_[index]);
-    return !order.empty();
+    ops::keep_fastest(found_, kept_per_tiling);
+    kept.insert(kept.end(), found_.begin(), found_.end());
+    return !found_.empty();
   }
 
  private:
@@ -96,13 +92,12 @@ class Neighbourhood {
     if (std::ranges::find(tried_, candidate) != tried_.end()) return;
     tried_.push_back(candidate);
     if (objection(workload_, candidate, device_) != nullptr) return;
-    const Estimate counts = estimate(workload_, candidate, device_);
+    const Work work = work_of(workload_, candidate, device_);
     // CUTLASS would run it with narrower bands, or fewer splits: as another candidate.
-    const Work& work = counts.work;
-    if (work.swizzle < candidate.config.swizzle || work.peers < candidate.config.split_k) return;
-    if (!admits_(candidate, counts)) return;
-    if (found_.empty()) one_wave_ = counts.common.waves == 1;
-    found_.push_back(rate(workload_.problem, candidate, counts, device_));
+    if (work.band < candidate.config.swizzle || work.peers < candidate.config.split_k) return;
+    if (!admits_(candidate, work)) return;
+    if (found_.empty()) one_wave_ = work.estimate.waves == 1;
+    found_.push_back({kernel_of(candidate), predict(workload_.problem, work, device_)});
     best_ = std::min(best_, {found_.back().microseconds, candidate});
   }
 
@@ -201,24 +196,6 @@ std::vector<Rated> shortlist(const Workload& workload, const DeviceDescription& 
     if (!kept.empty()) break;
   }
   return kept;
-}
-
-std::vector<Rated> scan(const Workload& workload, const DeviceDescription& device,
-                        const Filter& admits, std::size_t count) {
-  std::vector<Rated> heap;
-  each_candidate(workload, device, [&](const Candidate& candidate) {
-    const Estimate counts = estimate(workload, candidate, device);
-    const Rated rated = rate(workload.problem, candidate, counts, device);
-    if (heap.size() == count && rated.microseconds >= heap.front().microseconds) return;
-    if (!admits(candidate, counts)) return;
-    heap.push_back(rated);
-    std::ranges::push_heap(heap, {}, &Rated::microseconds);
-    if (heap.size() <= count) return;
-    std::ranges::pop_heap(heap, {}, &Rated::microseconds);
-    heap.pop_back();
-  });
-  std::ranges::sort_heap(heap, {}, &Rated::microseconds);
-  return heap;
 }
 
 }  // namespace tilewise::gemm::cutlass

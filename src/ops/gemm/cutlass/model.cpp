@@ -1,9 +1,6 @@
 #include "ops/gemm/cutlass/model.hpp"
 
-#include <algorithm>
 #include <cmath>
-
-#include "gemm/spec.cuh"
 
 namespace tilewise::gemm::cutlass {
 namespace {
@@ -13,24 +10,19 @@ using kernel::line_bytes;
 /// Times are in microseconds unless they are called cycles. A slab is 128 bytes of k.
 class Timeline {
  public:
-  Timeline(const Problem& problem, const Candidate& candidate, const Estimate& estimate,
-           const DeviceDescription& device, const Costs& costs)
-      : problem_(problem),
-        config_(candidate.config),
-        stream_k_(candidate.stream_k),
-        estimate_(estimate),
-        device_(device),
-        costs_(costs) {}
+  Timeline(const Problem& problem, const Work& work, const DeviceDescription& device,
+           const Costs& costs)
+      : problem_(problem), work_(work), device_(device), costs_(costs) {}
 
   Prediction predict() const {
     Prediction prediction{.start = start(), .reduction = reduction(), .store = store_};
     const double resident = common_.spread_clusters * occupancy();
     if (streams()) {
-      add_waves(work_.waves, std::min(resident, work_.tiles * common_.steps / work_.steps),
-                work_.steps / work_.waves, prediction);
+      add_waves(work_.turns, std::min(resident, work_.tiles * common_.steps / work_.steps),
+                work_.steps / work_.turns, prediction);
     } else {
       const double full = std::ceil(work_.units / resident) - 1;
-      const double steps = work_.steps / work_.waves;
+      const double steps = work_.steps / work_.turns;
       if (full > 0) add_waves(full, resident, steps, prediction);
       add_waves(1, work_.units - full * resident, steps, prediction);
     }
@@ -53,13 +45,13 @@ class Timeline {
     double l2_lines = 0;
   };
 
-  bool streams() const { return stream_k_ && config_.split_k == 1 && work_.shared_tiles > 0; }
+  bool streams() const { return work_.stream_k && config_.split_k == 1 && work_.shared_tiles > 0; }
   bool clustered() const { return common_.cluster_size > 1; }
-  double sums() const { return estimate_.resources.accumulators; }
+  double sums() const { return work_.resources.accumulators; }
 
   /// Small blocks share an SM with more than the one other that the common estimate counts.
   double occupancy() const {
-    const KernelTraits& kernel = estimate_.kernel;
+    const KernelTraits& kernel = work_.kernel;
     return std::min(kernel.register_occupancy,
                     device_.shared_bytes_per_sm / (kernel.shared_bytes + 1024));
   }
@@ -82,7 +74,7 @@ class Timeline {
   }
 
   double tensor_step_cycles() const {
-    const int width = estimate_.resources.wgmma_n;
+    const int width = work_.resources.wgmma_n;
     const double instructions = 4.0 * config_.tile_m / 64 * config_.tile_n / width;
     // The instructions read shared memory while TMA writes it.
     const double fetching = instructions * costs_.wgmma_fetch_cycles +
@@ -90,12 +82,12 @@ class Timeline {
     const double busy =
         step_slabs_ * soft_max(instructions * width / 2, fetching, costs_.fetch_overlap_loss);
     double own =
-        costs_.consumer_step_cycles + costs_.spill_cycles * estimate_.resources.spilled_registers;
-    if (estimate_.kernel.promotes) {
+        costs_.consumer_step_cycles + costs_.spill_cycles * work_.resources.spilled_registers;
+    if (work_.kernel.promotes) {
       own += costs_.promotion_cycles + costs_.promotion_cycles_per_sum * sums();
     }
     // While one consumer is between steps, another can use the tensor cores.
-    if (estimate_.kernel.consumers == 1) return busy + own;
+    if (work_.kernel.consumers == 1) return busy + own;
     return soft_max(busy, busy / 2 + own, costs_.memory_overlap_loss);
   }
 
@@ -112,12 +104,12 @@ class Timeline {
   /// The shares of the rows' and the columns' loads that reach L2. Blocks that are launched
   /// together sit close, and their requests for one line are merged on the way.
   std::pair<double, double> unmerged_shares() const {
-    const bool along_rows = estimate_.kernel.config.raster == Raster::m;
+    const bool along_rows = config_.raster == Raster::m;
     const auto along = static_cast<double>((along_rows ? common_.rows : common_.columns).teams);
     const auto across = static_cast<double>((along_rows ? common_.columns : common_.rows).teams);
     const double near =
         std::clamp(costs_.merging_blocks / common_.cluster_size, 1.0, along * across);
-    const double width = std::min({std::max<double>(work_.swizzle, near / along), across, near});
+    const double width = std::min({std::max<double>(work_.band, near / along), across, near});
     // Streams reach the same k at different times.
     const double skewed = streams() ? work_.shared_tiles / work_.tiles : 0;
     const auto share = [&](double merged) {
@@ -147,9 +139,9 @@ class Timeline {
         operands + costs_.dram_reread_weight * std::max(0.0, common_.dram_read_bytes - operands);
     const double results = common_.written_bytes;
     const double absorbed = costs_.dram_absorbed_share * static_cast<double>(device_.l2_bytes);
-    const bool along_n = (estimate_.kernel.config.raster == Raster::n) != config_.swap_ab;
+    const bool along_n = (config_.raster == Raster::n) != config_.swap_ab;
     const double run =
-        (config_.swap_ab ? config_.tile_m : config_.tile_n) * (along_n ? 8 : work_.swizzle);
+        (config_.swap_ab ? config_.tile_m : config_.tile_n) * (along_n ? 8 : work_.band);
     const double write_weight = costs_.dram_write_weight + costs_.dram_scatter_penalty * 128 / run +
                                 (stores_straddle() ? costs_.dram_straddle_penalty : 0);
     const double bytes = read * (1 + costs_.dram_short_run_penalty / step_slabs_) +
@@ -164,7 +156,7 @@ class Timeline {
 
   /// Finishing and storing one tile.
   double store_cycles() const {
-    const Resources& resources = estimate_.resources;
+    const Resources& resources = work_.resources;
     const double results = config_.tile_m * config_.tile_n;
     const double bytes = common_.written_bytes / common_.blocks();
     double issue = 0;
@@ -200,7 +192,7 @@ class Timeline {
   void add_waves(double count, double clusters, double steps, Prediction& prediction) const {
     const double share = streams() ? 1 / count : clusters / work_.units;
     const double blocks_per_sm = std::ceil(clusters / common_.spread_clusters);
-    const bool flows = config_.persistent && work_.waves > 1;
+    const bool flows = config_.persistent && work_.turns > 1;
     const double laps = std::max(0.0, steps - (flows ? 0 : config_.stages / 2.0)) / config_.stages;
     const Bounds wave{blocks_per_sm * steps * tensor_step_ + share * droop_,
                       blocks_per_sm * steps * feed_step_, laps * lap(), share * l2_, share * dram_};
@@ -224,7 +216,7 @@ class Timeline {
     double pause = store_;
     if (config_.persistent) {
       pause += cycle_ * (costs_.cooperative_turnover_cycles +
-                         (stream_k_ ? costs_.stream_k_turnover_cycles : 0));
+                         (work_.stream_k ? costs_.stream_k_turnover_cycles : 0));
     } else {
       pause += cycle_ *
                (costs_.block_turnover_cycles + (clustered() ? costs_.cluster_turnover_cycles : 0));
@@ -242,7 +234,7 @@ class Timeline {
         costs_.stage_start_cycles * config_.stages + costs_.block_start_cycles * first_blocks;
     if (config_.schedule == Schedule::pingpong) cycles += costs_.pingpong_start_cycles;
     if (config_.schedule == Schedule::cooperative) cycles += costs_.cooperative_start_cycles;
-    if (stream_k_) cycles += costs_.stream_k_start_cycles;
+    if (work_.stream_k) cycles += costs_.stream_k_start_cycles;
     if (clustered()) cycles += costs_.cluster_start_cycles;
     return costs_.launch_share * device_.rates.launch_us + cycle_ * cycles;
   }
@@ -253,16 +245,14 @@ class Timeline {
     if (work_.shared_tiles == 0) return 0;
     const double pass = costs_.reduction_cycles + costs_.reduction_cycles_per_sum * sums();
     const double passes =
-        (streams() ? 1 : work_.waves) + costs_.chained_peer_share * (work_.peers - 1);
+        (streams() ? 1 : work_.turns) + costs_.chained_peer_share * (work_.peers - 1);
     return costs_.workspace_reset_launches * device_.rates.launch_us + cycle_ * pass * passes;
   }
 
   const Problem& problem_;
-  const Config& config_;
-  const bool stream_k_;
-  const Estimate& estimate_;
-  const gemm::Estimate& common_ = estimate_.common;
-  const Work& work_ = estimate_.work;
+  const Work& work_;
+  const Config& config_ = work_.kernel.config;
+  const Estimate& common_ = work_.estimate;
   const DeviceDescription& device_;
   const Costs& costs_;
   const double cycle_ = 1e-3 / device_.rates.clock_ghz;
@@ -282,9 +272,9 @@ class Timeline {
 
 }  // namespace
 
-Prediction predict(const Problem& problem, const Candidate& candidate, const Estimate& estimate,
-                   const DeviceDescription& device, const Costs& costs) {
-  return Timeline(problem, candidate, estimate, device, costs).predict();
+Prediction predict(const Problem& problem, const Work& work, const DeviceDescription& device,
+                   const Costs& costs) {
+  return Timeline(problem, work, device, costs).predict();
 }
 
 }  // namespace tilewise::gemm::cutlass

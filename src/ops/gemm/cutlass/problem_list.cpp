@@ -1,11 +1,9 @@
-#include "ops/gemm/cutlass/problem_list.hpp"
-
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "ops/gemm/cutlass/formats.hpp"
 #include "ops/gemm/names.hpp"
-#include "ops/gemm/workload.hpp"
 
 namespace tilewise::gemm::cutlass {
 namespace {
@@ -52,11 +50,7 @@ Problem problem_from(const JsonView& entry, std::string_view letters) {
                   .b_layout = letters[1] == 't' ? Layout::row : Layout::col,
                   .epilogue = {.residual = entry.real_or("beta", 0) != 0},
                   .batch = entry.integer_or("batch_count", 1)};
-  if (letters[2] == 'n') {
-    std::swap(problem.m, problem.n);
-    problem.a_layout = letters[1] == 'n' ? Layout::row : Layout::col;
-    problem.b_layout = letters[0] == 'n' ? Layout::row : Layout::col;
-  }
+  if (letters[2] == 'n') problem = transposed(problem);
   read_types(entry, problem);
   try {
     validate(problem);
@@ -80,7 +74,7 @@ std::vector<Problem> parse_problem_list(std::string_view text, const std::string
   if (text.size() > 16 * mebibyte) reject("{} is past the limit of 16 MiB for a JSON list", origin);
   const JsonDocument document(text, origin);
   std::vector<Problem> problems;
-  std::size_t transposed = 0;
+  std::size_t by_columns = 0;
   for (const JsonView& entry : document.root().items()) {
     entry.allow_keys({"m", "n", "k", "batch_count", "layout", "dtype_a", "dtype_b", "dtype_c",
                       "dtype_d", "dtype_acc", "alignment_a", "alignment_b", "alpha", "beta",
@@ -92,15 +86,15 @@ std::vector<Problem> parse_problem_list(std::string_view text, const std::string
     }
     const std::string letters = layout_letters(entry);
     problems.push_back(problem_from(entry, letters));
-    transposed += letters[2] == 'n' ? 1 : 0;
+    by_columns += letters[2] == 'n' ? 1 : 0;
   }
   if (problems.empty())
     reject("{} lists no problem that Tilewise can take; expected at least one", origin);
-  if (transposed > 0) {
+  if (by_columns > 0) {
     note(
         "{}: each column-major result ({} of {}) is taken as its transpose, so m and n trade "
         "places",
-        origin, transposed, problems.size());
+        origin, by_columns, problems.size());
   }
   return problems;
 }

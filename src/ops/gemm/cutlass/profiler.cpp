@@ -1,41 +1,48 @@
-#include <algorithm>
 #include <map>
 
 #include "base/error.hpp"
-#include "base/math.hpp"
 #include "base/text.hpp"
-#include "ops/gemm/cutlass/family.hpp"
+#include "ops/gemm/cutlass/formats.hpp"
 #include "ops/gemm/names.hpp"
 
 namespace tilewise::gemm::cutlass {
 namespace {
 
-/// Finds each column once, where each row asks for dozens.
-class ProfilerColumns {
+/// The rows of cutlass_profiler's CSV. What its columns leave out is in the operation's name.
+class ProfilerReader {
  public:
-  explicit ProfilerColumns(const Table& table) : table_(&table) {}
+  explicit ProfilerReader(const Table& table) : table_(table) {}
 
-  std::optional<std::size_t> find(std::string_view name) {
-    const auto [entry, is_new] = known_.try_emplace(name);
-    if (is_new) entry->second = table_->find(name);
-    return entry->second;
-  }
-
-  std::size_t at(std::string_view name) {
-    const std::optional<std::size_t> column = find(name);
-    return column ? *column : table_->column(name);
+  ops::Profiled read(std::size_t row) {
+    row_ = row;
+    if (const char* reason = fault()) return {reason};
+    ops::Profiled profiled;
+    const Problem given = problem();
+    try {
+      profiled.task = task_of(Workload::packed(swaps() ? transposed(given) : given));
+    } catch (const InputError& error) {
+      return {error.what()};
+    }
+    profiled.kernel = kernel();
+    profiled.microseconds = 1e3 * table_.real(row_, at("Runtime"));
+    return profiled;
   }
 
  private:
-  const Table* table_;
-  std::map<std::string_view, std::optional<std::size_t>> known_;
-};
+  struct Matrix {
+    std::optional<DType> type;
+    Layout layout = Layout::row;
+  };
 
-/// A row of cutlass_profiler's CSV. What its columns leave out is in the operation's name.
-class ProfilerRow {
- public:
-  ProfilerRow(const Table& table, ProfilerColumns& columns, std::size_t row)
-      : table_(&table), columns_(&columns), row_(row) {}
+  /// Each row asks for dozens of columns, so they are found only once.
+  std::optional<std::size_t> find(std::string_view name) const {
+    const auto [entry, is_new] = columns_.try_emplace(name);
+    if (is_new) entry->second = table_.find(name);
+    return entry->second;
+  }
+  std::size_t at(std::string_view name) const {
+    return find(name) ? *find(name) : table_.column(name);
+  }
 
   /// Why it is no timing of a kernel that Tilewise knows, or null.
   const char* fault() const {
@@ -52,12 +59,12 @@ class ProfilerRow {
     if (!a.type || a.type != matrix("B").type || !matrix("D").type) {
       return "its types aren't among Tilewise's";
     }
-    const std::optional<std::size_t> beta = columns_->find("beta");
-    if (beta && table_->real(row_, *beta) != 0) return "it reads C";
+    const std::optional<std::size_t> beta = find("beta");
+    if (beta && table_.real(row_, *beta) != 0) return "it reads C";
     if (is_named("stream_k") && count_or_one("split_k_slices") == 1) {
       return "whether it used stream-K was left to CUTLASS";
     }
-    return table_->is_missing(row_, columns_->at("Runtime")) ? "it has no time" : nullptr;
+    return table_.is_missing(row_, at("Runtime")) ? "it has no time" : nullptr;
   }
 
   /// A column-major D is the transpose of a row-major one: the same kernel, with operands swapped.
@@ -65,22 +72,15 @@ class ProfilerRow {
 
   Problem problem() const {
     const Matrix a = matrix("A");
-    Problem problem{.m = count("m"),
-                    .n = count("n"),
-                    .k = count("k"),
-                    .dtype = a.type == DType::f32 ? DType::tf32 : *a.type,
-                    .a_layout = a.layout,
-                    .b_layout = matrix("B").layout,
-                    .out_dtype = matrix("D").type,
-                    .fast_accumulation = is_named("fastaccum"),
-                    .batch = count_or_one("batch_count")};
-    if (swaps()) {
-      const auto flip = [](Layout one) { return one == Layout::row ? Layout::col : Layout::row; };
-      std::swap(problem.m, problem.n);
-      problem.a_layout = flip(problem.b_layout);
-      problem.b_layout = flip(a.layout);
-    }
-    return problem;
+    return {.m = count("m"),
+            .n = count("n"),
+            .k = count("k"),
+            .dtype = a.type == DType::f32 ? DType::tf32 : *a.type,
+            .a_layout = a.layout,
+            .b_layout = matrix("B").layout,
+            .out_dtype = matrix("D").type,
+            .fast_accumulation = is_named("fastaccum"),
+            .batch = count_or_one("batch_count")};
   }
 
   Kernel kernel() const {
@@ -104,36 +104,26 @@ class ProfilerRow {
     return kernel_of({config, stream_k});
   }
 
-  double microseconds() const { return 1e3 * table_->real(row_, columns_->at("Runtime")); }
-
- private:
-  struct Matrix {
-    std::optional<DType> type;
-    Layout layout = Layout::row;
-  };
-
-  std::string word(std::string_view name) const {
-    return lower(table_->text(row_, columns_->at(name)));
-  }
+  std::string word(std::string_view name) const { return lower(table_.text(row_, at(name))); }
 
   bool is_named(std::string_view part) const {
     return word("Operation").find(part) != std::string::npos;
   }
 
   int count(std::string_view name) const {
-    const std::size_t column = columns_->at(name);
-    const std::int64_t value = table_->integer(row_, column);
-    if (value < 1 || value > max_extent) table_->expected(row_, column, "1 to 2147483647");
+    const std::size_t column = at(name);
+    const std::int64_t value = table_.integer(row_, column);
+    if (value < 1 || value > max_extent) table_.expected(row_, column, "1 to 2147483647");
     return static_cast<int>(value);
   }
 
-  int count_or_one(std::string_view name) const { return columns_->find(name) ? count(name) : 1; }
+  int count_or_one(std::string_view name) const { return find(name) ? count(name) : 1; }
 
   Matrix matrix(std::string_view name) const {
     const std::string text = word(name);
     const std::vector<std::string_view> parts = split(text, ':');
-    if (parts.size() != 2) table_->expected(row_, columns_->at(name), "such as 'bf16:row'");
-    Matrix found{.layout = parse_name<Layout>(parts[1], table_->place(row_, columns_->at(name)))};
+    if (parts.size() != 2) table_.expected(row_, at(name), "such as 'bf16:row'");
+    Matrix found{.layout = parse_name<Layout>(parts[1], table_.place(row_, at(name)))};
     const std::string_view spelling = parts[0].starts_with("fe") ? parts[0].substr(1) : parts[0];
     for (const DType type :
          {DType::bf16, DType::f16, DType::e4m3, DType::e5m2, DType::tf32, DType::f32}) {
@@ -143,7 +133,7 @@ class ProfilerRow {
   }
 
   Raster raster(const Config& config) const {
-    const std::string order = columns_->find("raster_order") ? word("raster_order") : "heuristic";
+    const std::string order = find("raster_order") ? word("raster_order") : "heuristic";
     if (order == "along_m" || order == "m") return Raster::m;
     if (order == "along_n" || order == "n") return Raster::n;
     // CUTLASS's heuristic runs along the axis with fewer tiles.
@@ -154,36 +144,21 @@ class ProfilerRow {
     return tiles(count("n"), config.tile_n, config.cluster_n) > rows ? Raster::m : Raster::n;
   }
 
-  const Table* table_;
-  ProfilerColumns* columns_;
-  std::size_t row_;
+  const Table& table_;
+  mutable std::map<std::string_view, std::optional<std::size_t>> columns_;
+  std::size_t row_ = 0;
 };
 
 }  // namespace
 
 std::vector<ops::Profiled> read_profiler_table(const Table& table) {
-  ProfilerColumns columns(table);
   // One of these may be missing, which is then reported as the profiler's.
   constexpr std::string_view signs[] = {"Operation", "Disposition", "Runtime"};
-  if (std::ranges::count_if(signs, [&](auto name) { return columns.find(name).has_value(); }) < 2)
+  if (std::ranges::count_if(signs, [&](auto name) { return table.find(name).has_value(); }) < 2)
     return {};
-  std::vector<ops::Profiled> rows(table.rows());
-  for (std::size_t index = 0; index < rows.size(); ++index) {
-    const ProfilerRow row(table, columns, index);
-    if (const char* reason = row.fault()) {
-      rows[index].fault = reason;
-      continue;
-    }
-    const Problem problem = row.problem();
-    try {
-      rows[index].task = task_of(Workload::packed(problem));
-    } catch (const InputError& error) {
-      rows[index].fault = error.what();
-      continue;
-    }
-    rows[index].kernel = row.kernel();
-    rows[index].microseconds = row.microseconds();
-  }
+  ProfilerReader reader(table);
+  std::vector<ops::Profiled> rows;
+  while (rows.size() < table.rows()) rows.push_back(reader.read(rows.size()));
   return rows;
 }
 

@@ -1,11 +1,8 @@
 #include "ops/gemm/cutlass/rules.hpp"
 
-#include <algorithm>
 #include <bit>
 #include <numeric>
 
-#include "base/math.hpp"
-#include "gemm/spec.cuh"
 #include "ops/gemm/names.hpp"
 
 namespace tilewise::gemm::cutlass {
@@ -17,14 +14,6 @@ using kernel::warpgroup_size;
 
 /// A pipeline's stage has a barrier for "full" and one for "empty".
 constexpr int stage_barrier_bytes = 16;
-
-bool promotes(const Problem& problem) {
-  return is_fp8(problem.dtype) && !problem.fast_accumulation;
-}
-
-int warpgroups_per_tile(const Config& config) {
-  return config.schedule == Schedule::cooperative ? 2 : 1;
-}
 
 /// CUTLASS has the other widths only with CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED.
 int widest_wgmma(int tile_n) {
@@ -111,24 +100,19 @@ const char* scheduler_fault(const Candidate& candidate) {
 }
 
 const char* constraint_fault(const Workload& workload, const Candidate& candidate, int sms) {
-  const Constraints& constraints = workload.constraints;
   const Config& config = candidate.config;
-  if ((config.swap_ab ? config.tile_n : config.tile_m) % constraints.block_multiple_m != 0 ||
-      (config.swap_ab ? config.tile_m : config.tile_n) % constraints.block_multiple_n != 0) {
+  if (!keeps_block_multiples(config, workload.constraints))
     return "the tile breaks the block multiples";
-  }
   const Problem& problem = workload.problem;
   const int size = config.cluster_m * config.cluster_n;
   if (config.persistent) return sms != 0 && size > sms ? "it would occupy too many SMs" : nullptr;
   constexpr std::int64_t grid_limit = 65535;
-  const std::int64_t rows =
-      round_up(ceil_div(config.swap_ab ? problem.n : problem.m, config.tile_m), config.cluster_m);
-  const std::int64_t columns =
-      round_up(ceil_div(config.swap_ab ? problem.m : problem.n, config.tile_n), config.cluster_n);
-  if (columns > grid_limit || problem.batch > grid_limit) {
+  const TileGrid grid(problem, config);
+  if (grid.columns * config.cluster_n > grid_limit || problem.batch > grid_limit) {
     return "so many tiles need a persistent kernel";
   }
-  if (sms != 0 && rows * columns * problem.batch > sms) return "it would occupy too many SMs";
+  if (sms != 0 && grid.clusters() * size * problem.batch > sms)
+    return "it would occupy too many SMs";
   return nullptr;
 }
 
@@ -140,7 +124,7 @@ std::string describe(const Candidate& candidate) {
 }
 
 Resources resources_of(const Problem& problem, const Config& config) {
-  Resources resources;
+  Resources resources{.promotes = is_fp8(problem.dtype) && !problem.fast_accumulation};
   if (config.store == StoreMethod::tma) {
     resources.store_tile_m = 64 * warpgroups_per_tile(config);
     resources.store_tile_n = std::gcd(32, config.tile_n);
@@ -151,7 +135,7 @@ Resources resources_of(const Problem& problem, const Config& config) {
       config.tile_m * config.tile_n / (warpgroup_size * warpgroups_per_tile(config));
   // Promotion keeps a second set of sums, which is dead by the time the epilogue needs room.
   resources.registers =
-      promotes(problem) ? 2 * resources.accumulators + 12 : resources.accumulators + 26;
+      resources.promotes ? 2 * resources.accumulators + 12 : resources.accumulators + 26;
   const int available = config.schedule == Schedule::warp_specialized ? 255 : 232;
   resources.spilled_registers = std::max(0, resources.registers - available);
   return resources;
@@ -164,7 +148,7 @@ int most_stages(const Problem& problem, Config config, const DeviceDescription& 
   return config.stages;
 }
 
-const char* objection(const Workload& workload, const DeviceDescription& device) {
+const char* refusal(const Workload& workload, const DeviceDescription& device) {
   const Problem& problem = workload.problem;
   if (device.compute_capability != 90) return "it needs a Hopper GPU";
   if (is_empty(problem) || problem.k == 0) return "the problem is empty";
@@ -199,7 +183,7 @@ const char* build_objection(const Problem& problem, const Candidate& candidate) 
 const char* objection(const Workload& workload, const Candidate& candidate,
                       const DeviceDescription& device) {
   const Config& config = candidate.config;
-  if (const char* reason = objection(workload, device)) return reason;
+  if (const char* reason = refusal(workload, device)) return reason;
   if (const char* reason = build_objection(workload.problem, candidate)) return reason;
   if (device.resident_clusters(config.cluster_m * config.cluster_n, 1) == 0) {
     return "the cluster is too large";
@@ -208,29 +192,6 @@ const char* objection(const Workload& workload, const Candidate& candidate,
     return "the stages don't fit in shared memory";
   }
   return constraint_fault(workload, candidate, sm_limit(workload.constraints, device));
-}
-
-KernelTraits traits_of(const Problem& problem, const Candidate& candidate) {
-  constexpr int registers_per_sm = 65536;
-  const Config& config = candidate.config;
-  const Resources resources = resources_of(problem, config);
-  const int threads = (config.persistent ? 3 : 2) * warpgroup_size;
-  const int allocated = round_up(resources.registers, 8) * threads;
-  KernelTraits traits{
-      .config = config,
-      .threads = threads,
-      .consumers = warpgroups_per_tile(config),
-      .shared_bytes = resources.shared_bytes,
-      .register_occupancy = config.persistent ? 1 : std::max(1, registers_per_sm / allocated),
-      .overlaps_store = config.schedule == Schedule::pingpong,
-      .promotes = promotes(problem)};
-  traits.config.split_k = 1;
-  if (!config.persistent) {
-    // The grid's x axis runs along m.
-    traits.config.raster = Raster::m;
-    traits.config.swizzle = 1;
-  }
-  return traits;
 }
 
 }  // namespace tilewise::gemm::cutlass

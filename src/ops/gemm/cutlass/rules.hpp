@@ -2,7 +2,6 @@
 
 // CUTLASS's SM90 kernels: which are legal, and what each one is. No CUTLASS header is needed.
 
-#include "device/description.hpp"
 #include "ops/gemm/kernel_traits.hpp"
 #include "ops/gemm/workload.hpp"
 
@@ -11,8 +10,6 @@ namespace tilewise::gemm::cutlass {
 /// The deepest ring that is offered. A listed kernel may have a deeper one.
 constexpr int max_stages = 16;
 
-enum class Scheduler : unsigned char { none, persistent, stream_k };
-
 /// A kernel from the SM90 CollectiveBuilder, with its run-time settings.
 struct Candidate {
   /// `swizzle` is CUTLASS's `max_swizzle_size`, and `split_k` goes through a workspace.
@@ -20,16 +17,15 @@ struct Candidate {
   /// Whether it has the stream-K scheduler. A `split_k` of 1 then forces stream-K.
   bool stream_k = false;
 
-  Scheduler scheduler() const {
-    if (stream_k) return Scheduler::stream_k;
-    return config.persistent ? Scheduler::persistent : Scheduler::none;
-  }
-
   bool operator==(const Candidate&) const = default;
 };
 
 /// One line for people.
 std::string describe(const Candidate& candidate);
+
+inline int warpgroups_per_tile(const Config& config) {
+  return config.schedule == Schedule::cooperative ? 2 : 1;
+}
 
 /// What the compiler would report, found without compiling.
 struct Resources {
@@ -43,6 +39,8 @@ struct Resources {
   int store_tile_n = 0;
   /// The width of its wgmma instruction. A tile of 208 columns takes 13 narrow, slow ones.
   int wgmma_n = 0;
+  /// Whether FP8 sums are added to a second set of registers along k.
+  bool promotes = false;
 };
 
 Resources resources_of(const Problem& problem, const Config& config);
@@ -51,7 +49,7 @@ Resources resources_of(const Problem& problem, const Config& config);
 int most_stages(const Problem& problem, Config config, const DeviceDescription& device);
 
 /// Why no kernel of the family can run the workload, or null if one can.
-const char* objection(const Workload& workload, const DeviceDescription& device);
+const char* refusal(const Workload& workload, const DeviceDescription& device);
 
 /// Why the candidate can't be built for the problem's types, whatever its sizes, or null.
 const char* build_objection(const Problem& problem, const Candidate& candidate);
@@ -59,9 +57,5 @@ const char* build_objection(const Problem& problem, const Candidate& candidate);
 /// Why the candidate can't run the workload, or null if it can.
 const char* objection(const Workload& workload, const Candidate& candidate,
                       const DeviceDescription& device);
-
-/// Of a legal candidate, as if each block summed all of k: KernelTraits' split is within a cluster,
-/// which CUTLASS's is not.
-KernelTraits traits_of(const Problem& problem, const Candidate& candidate);
 
 }  // namespace tilewise::gemm::cutlass

@@ -1,7 +1,5 @@
 #include "ops/gemm/cutlass/space.hpp"
 
-#include "gemm/spec.cuh"
-
 namespace tilewise::gemm::cutlass {
 namespace {
 

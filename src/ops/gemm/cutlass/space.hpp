@@ -1,11 +1,12 @@
 #pragma once
 
-// The CUTLASS family's space: the values of each setting, and every legal way to combine them.
+// The CUTLASS family's space: the values of each setting, every legal way to combine them, and the
+// search for the fastest.
 
 #include <array>
 #include <functional>
 
-#include "ops/gemm/cutlass/rules.hpp"
+#include "ops/gemm/cutlass/model.hpp"
 
 namespace tilewise::gemm::cutlass {
 
@@ -29,5 +30,13 @@ void each_tiling(const Workload& workload, const DeviceDescription& device, cons
 /// Every legal candidate once: over a million for a plain 16-bit problem.
 void each_candidate(const Workload& workload, const DeviceDescription& device,
                     const Visitor& visit);
+
+/// Whether a candidate may be picked.
+using Filter = std::function<bool(const Candidate&, const Work&)>;
+
+/// About a hundred distinct candidates: the best few of each leading tiling, in no order. It is
+/// empty if nothing is legal and admitted.
+std::vector<Rated> shortlist(const Workload& workload, const DeviceDescription& device,
+                             const Filter& admits);
 
 }  // namespace tilewise::gemm::cutlass

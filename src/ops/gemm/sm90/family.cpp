@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include "ops/gemm/names.hpp"
 #include "ops/gemm/sm90/funnel.hpp"
 #include "ops/gemm/sm90/source.hpp"
 #include "ops/gemm/sm90/space.hpp"
@@ -27,26 +26,20 @@ class NativeFamily final : public Family {
                 .takes_candidates = false,
                 // The rest keeps the ranker in check far from its data.
                 .learned_share = 0.8,
-                .corrects_times = true}) {}
-
-  std::vector<Kernel> kernels_in(const Table& table) const override {
-    std::vector<Kernel> kernels;
-    for (const Config& config : configs_in(table)) kernels.push_back(kernel_of(config));
-    return kernels;
-  }
-  std::string cells(const Kernel& kernel) const override { return csv_cells(config_of(kernel)); }
-  std::string describe(const Kernel& kernel) const override {
-    return gemm::describe(config_of(kernel));
-  }
+                .corrects_times = true,
+                .costs = {TILEWISE_COSTS(TILEWISE_COST_ENTRY)}}) {}
 
   const char* objection(const Task& task, const Kernel& kernel,
                         const DeviceDescription& device) const override {
     return sm90::objection(workload_of(task), config_of(kernel), device);
   }
 
-  Prediction predict(const Task& task, const Kernel& kernel,
-                     const DeviceDescription& device) const override {
-    return score(workload_of(task), config_of(kernel), device).prediction;
+  /// The estimate's two costs stay as they are, since the other families were fitted with them.
+  Prediction predict(const Task& task, const Kernel& kernel, const DeviceDescription& device,
+                     CostValues costs) const override {
+    const Footprint counts = footprint(workload_of(task), kernel, device);
+    return sm90::predict(workload_of(task), counts.kernel, counts.estimate, device,
+                         ops::costs_from(costs, device.costs));
   }
 
   std::vector<Rated> shortlist(const Task& task, const DeviceDescription& device,
@@ -105,18 +98,6 @@ class NativeFamily final : public Family {
 
   std::string binary(const Task& task, const Kernel& kernel) const override {
     return native::kernel_name(binary_of(workload_of(task), config_of(kernel)));
-  }
-
-  std::vector<ops::Cost> costs() const override { return {TILEWISE_COSTS(TILEWISE_COST_ENTRY)}; }
-
-  /// The estimate's two costs stay as they are, since the other families were fitted with them.
-  Predictor predictor(const Task& task, const Kernel& kernel,
-                      const DeviceDescription& device) const override {
-    return [&, counts = footprint(workload_of(task), kernel, device)](auto values) {
-      return sm90::predict(workload_of(task), counts.kernel, counts.estimate, device,
-                           ops::costs_from<Costs>(values))
-          .total();
-    };
   }
 };
 

@@ -98,23 +98,15 @@ const char* constraint_objection(const Workload& workload, const Config& config,
                                  const DeviceDescription& device) {
   const Constraints& constraints = workload.constraints;
   const Problem& problem = workload.problem;
-  const int along_m = config.swap_ab ? config.tile_n : config.tile_m;
-  const int along_n = config.swap_ab ? config.tile_m : config.tile_n;
-  const int cluster_along_m = config.swap_ab ? config.cluster_n : config.cluster_m;
-  const int cluster_along_n = config.swap_ab ? config.cluster_m : config.cluster_n;
-  if ((constraints.block_multiple_m > 1 && along_m % constraints.block_multiple_m != 0) ||
-      (constraints.block_multiple_n > 1 && along_n % constraints.block_multiple_n != 0)) {
-    return "the tile breaks the block multiples";
-  }
-  if (problem.grouping == Grouping::contiguous && constraints.group_alignment % along_m != 0) {
+  if (!keeps_block_multiples(config, constraints)) return "the tile breaks the block multiples";
+  if (problem.grouping == Grouping::contiguous &&
+      constraints.group_alignment % (config.swap_ab ? config.tile_n : config.tile_m) != 0) {
     return "a tile would straddle two groups";
   }
   if (sm_limit(constraints, device) == 0) return nullptr;
   const std::int64_t clusters =
-      config.persistent ? 1
-                        : ceil_div(problem.m, along_m * cluster_along_m) *
-                              ceil_div(problem.n, along_n * cluster_along_n) * row_batches(problem);
-  if (clusters * cluster_along_m * cluster_along_n * config.split_k > constraints.sms) {
+      config.persistent ? 1 : TileGrid(problem, config).clusters() * row_batches(problem);
+  if (clusters * config.cluster_m * config.cluster_n * config.split_k > constraints.sms) {
     return "it would occupy too many SMs";
   }
   return nullptr;

@@ -142,10 +142,7 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
   Config config = plainest_config(partition);
   const int size = config.cluster_m * config.cluster_n * config.split_k;
   if (size > max_cluster_size) return;
-  const std::int64_t clusters =
-      ceil_div(config.swap_ab ? problem.n : problem.m, config.tile_m * config.cluster_m) *
-      ceil_div(config.swap_ab ? problem.m : problem.n, config.tile_n * config.cluster_n) *
-      row_batches(problem);
+  const std::int64_t clusters = TileGrid(problem, config).clusters() * row_batches(problem);
   const bool one_wave = clusters <= persistent_teams(config, workload.constraints, device);
   const bool all = breadth == Breadth::everything;
 

@@ -18,7 +18,8 @@ class TritonFamily final : public Family {
                 .name = "triton",
                 .stored_name = "Triton GEMM",
                 .columns = "tile_m,tile_n,tile_k,warps,stages,group_m,split_k,stream_k",
-                .telltale_column = "warps"}) {}
+                .telltale_column = "warps",
+                .costs = {TILEWISE_TRITON_COSTS(TILEWISE_COST_ENTRY)}}) {}
 
   std::vector<Kernel> kernels_in(const Table& table) const override {
     std::vector<Candidate> candidates(table.rows());
@@ -59,7 +60,7 @@ class TritonFamily final : public Family {
   }
 
   const char* refusal(const Task& task, const DeviceDescription& device) const override {
-    return triton::objection(workload_of(task), device);
+    return triton::refusal(workload_of(task), device);
   }
 
   const char* objection(const Task& task, const Kernel& kernel,
@@ -67,12 +68,11 @@ class TritonFamily final : public Family {
     return triton::objection(workload_of(task), candidate_of(kernel), device);
   }
 
-  Prediction predict(const Task& task, const Kernel& kernel,
-                     const DeviceDescription& device) const override {
-    static constexpr Costs fitted;
+  Prediction predict(const Task& task, const Kernel& kernel, const DeviceDescription& device,
+                     CostValues costs) const override {
     const Candidate one = candidate_of(kernel);
-    return triton::predict(problem_of(task), one, estimate(workload_of(task), one, device), device,
-                           fitted);
+    return triton::predict(problem_of(task), one, work_of(workload_of(task), one, device), device,
+                           ops::costs_from<Costs>(costs));
   }
 
   /// What `tilewise.triton.matmul` chooses from. Steps span the same bytes whatever the type.
@@ -84,25 +84,25 @@ class TritonFamily final : public Family {
   Footprint footprint(const Workload& workload, const Kernel& kernel,
                       const DeviceDescription& device) const override {
     const Candidate candidate = candidate_of(kernel);
-    const Estimate counts = estimate(workload, candidate, device);
-    const gemm::Estimate& common = counts.common;
+    const Work work = work_of(workload, candidate, device);
+    const Estimate& common = work.common;
     Footprint input{
-        .kernel = counts.kernel,
+        .kernel = work.kernel,
         .estimate = common,
         .stream_k = candidate.shares_k(),
-        .spilled_registers = counts.resources.spilled_registers,
+        .spilled_registers = work.resources.spilled_registers,
         .band = static_cast<int>(std::min<std::int64_t>(candidate.group_m, common.rows.teams)),
         // The features multiply these two to count the programs.
-        .tiles = counts.tiles,
-        .peers = common.clusters / counts.tiles,
-        .reduction_bytes = 2 * counts.part_bytes};
+        .tiles = work.tiles,
+        .peers = common.clusters / work.tiles,
+        .reduction_bytes = 2 * work.part_bytes};
     input.kernel.config.split_k = candidate.split_k;
     input.kernel.config.swizzle = input.band;
-    input.estimate.clusters = counts.tiles;
-    if (candidate.stream_k && counts.launch.whole_tiles() > 0 && counts.launch.streams > 0) {
-      const auto whole = static_cast<double>(counts.launch.whole_tiles());
+    input.estimate.clusters = work.tiles;
+    if (candidate.stream_k && work.launch.whole_tiles() > 0 && work.launch.streams > 0) {
+      const auto whole = static_cast<double>(work.launch.whole_tiles());
       input.steps = std::ceil(whole / common.resident_clusters) * common.steps +
-                    static_cast<double>(counts.launch.stream_steps);
+                    static_cast<double>(work.launch.stream_steps);
     }
     return input;
   }
@@ -120,18 +120,18 @@ class TritonFamily final : public Family {
 
   std::string explain(const Task& task, const Kernel& kernel,
                       const DeviceDescription& device) const override {
-    const Estimate counts = estimate(workload_of(task), candidate_of(kernel), device);
-    const Resources& resources = counts.resources;
-    std::string text = explain_counts(counts.kernel, counts.common);
+    const Work work = work_of(workload_of(task), candidate_of(kernel), device);
+    const Resources& resources = work.resources;
+    std::string text = explain_counts(work.kernel, work.common);
     text += labelled("code", fmt::format("{}, {}; about {} registers a thread, {} of them spilled",
                                          resources.uses_wgmma ? "wgmma" : "mma.sync",
                                          resources.pipelined ? "pipelined" : "not pipelined",
                                          resources.registers, resources.spilled_registers));
-    if (counts.part_bytes == 0) return text;
-    return text + labelled("parts",
-                           fmt::format(
-                               "{} tiles' k is cut into {:.1f} parts each, of {:.0f} KiB in all",
-                               counts.launch.shared_tiles, counts.peers, counts.part_bytes / 1024));
+    if (work.part_bytes == 0) return text;
+    return text +
+           labelled("parts",
+                    fmt::format("{} tiles' k is cut into {:.1f} parts each, of {:.0f} KiB in all",
+                                work.launch.shared_tiles, work.peers, work.part_bytes / 1024));
   }
 
   /// The generic GEMM, which `collect` times, only multiplies.
@@ -150,19 +150,6 @@ class TritonFamily final : public Family {
     return fmt::format("{} {} {} {}x{}x{} {} {} {}", csv_cells(kind), workload.aligned_inputs(),
                        workload.aligned_output, one.tile_m, one.tile_n, one.tile_k, one.warps,
                        one.stages, one.shares_k());
-  }
-
-  std::vector<ops::Cost> costs() const override {
-    return {TILEWISE_TRITON_COSTS(TILEWISE_COST_ENTRY)};
-  }
-
-  Predictor predictor(const Task& task, const Kernel& kernel,
-                      const DeviceDescription& device) const override {
-    const Candidate one = candidate_of(kernel);
-    return [&task, &device, one, counts = estimate(workload_of(task), one, device)](auto values) {
-      return triton::predict(problem_of(task), one, counts, device, ops::costs_from<Costs>(values))
-          .total();
-    };
   }
 
  private:

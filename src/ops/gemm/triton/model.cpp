@@ -1,10 +1,6 @@
 #include "ops/gemm/triton/model.hpp"
 
-#include <algorithm>
 #include <cmath>
-
-#include "base/math.hpp"
-#include "gemm/spec.cuh"
 
 namespace tilewise::gemm::triton {
 namespace {
@@ -23,13 +19,9 @@ double joint(double sharpness, std::initializer_list<double> limits) {
 /// Times are in microseconds unless they are called cycles. A line is 128 bytes.
 class Programs {
  public:
-  Programs(const Problem& problem, const Candidate& candidate, const Estimate& estimate,
+  Programs(const Problem& problem, const Candidate& candidate, const Work& work,
            const DeviceDescription& device, const Costs& costs)
-      : problem_(problem),
-        candidate_(candidate),
-        estimate_(estimate),
-        device_(device),
-        costs_(costs) {}
+      : problem_(problem), candidate_(candidate), work_(work), device_(device), costs_(costs) {}
 
   Prediction predict() const {
     const double first_wave = std::min<double>(common_.clusters, common_.resident_clusters);
@@ -41,7 +33,7 @@ class Programs {
     const double skew = streams_straddle() ? 1 : 0;
     if (launch_.streams > 0) {
       const double sharing =
-          estimate_.peers > 1 ? hand_in() + (gather() + store_) / estimate_.peers - store_ : 0;
+          work_.peers > 1 ? hand_in() + (gather() + store_) / work_.peers - store_ : 0;
       add_programs(launch_.streams,
                    {static_cast<double>(launch_.stream_steps), traffic(skew), pause + sharing},
                    prediction);
@@ -124,7 +116,7 @@ class Programs {
 
   /// What a step takes of the tensor cores, and of the shared memory that feeds them.
   double tensor_step() const {
-    const double lines = common_.shared_read_bytes / (estimate_.tiles * tile_steps_ * line_bytes);
+    const double lines = common_.shared_read_bytes / (work_.tiles * tile_steps_ * line_bytes);
     const double reading =
         lines * (resources_.uses_wgmma ? costs_.shared_read_cycles : costs_.fragment_read_cycles);
     const double shared = cycle_ * (reading + a_.write_cycles + b_.write_cycles);
@@ -156,23 +148,23 @@ class Programs {
 
   /// With a `skew` of 1, blocks that share an operand reach the same k at different times.
   Traffic traffic(double skew) const {
-    const double steps = estimate_.tiles * tile_steps_;
+    const double steps = work_.tiles * tile_steps_;
     const auto rows = static_cast<double>(common_.rows.teams);
     const auto columns = static_cast<double>(common_.columns.teams);
     // Neighbouring SMs that ask for a line together are answered once.
-    const double near = std::min(1 + costs_.merging_blocks, estimate_.tiles);
+    const double near = std::min(1 + costs_.merging_blocks, work_.tiles);
     const double tall = std::min({static_cast<double>(candidate_.group_m), rows, near});
     const double wide = std::min(near / tall, columns);
     const double l2 = a_.bytes * a_.l2_weight * (1 + costs_.unmerged_penalty / wide) +
                       b_.bytes * b_.l2_weight * (1 + costs_.unmerged_penalty / tall) +
                       skew * costs_.skew_penalty * (a_.bytes + b_.bytes) +
-                      costs_.part_l2_weight * estimate_.part_bytes / steps;
+                      costs_.part_l2_weight * work_.part_bytes / steps;
 
     const auto capacity = static_cast<double>(device_.l2_bytes);
     const double a_once = a_.bytes / columns;
     const double b_once = b_.bytes / rows;
     const double weight = (a_once * a_.dram_weight + b_once * b_.dram_weight) / (a_once + b_once);
-    const double results = common_.written_bytes + costs_.part_dram_weight * estimate_.part_bytes;
+    const double results = common_.written_bytes + costs_.part_dram_weight * work_.part_bytes;
     const double written = results * results / (results + costs_.dram_absorbed_share * capacity);
     const double dram =
         (weight * common_.dram_read_bytes + costs_.dram_write_weight * written) / steps;
@@ -191,7 +183,7 @@ class Programs {
   }
 
   double store() const {
-    const double bytes = common_.written_bytes / estimate_.tiles *
+    const double bytes = common_.written_bytes / work_.tiles *
                          (problem_.n % 64 != 0 ? 1 + costs_.store_straddle_penalty : 1);
     return cycle_ * (costs_.store_cycles + bytes / costs_.store_bytes_per_cycle);
   }
@@ -206,14 +198,14 @@ class Programs {
   /// The last program of a tile reads all the parts, 64 sums a thread at a time.
   double gather() const {
     const double sums = resources_.accumulators;
-    const double rounds = std::ceil(estimate_.peers / std::clamp(64 / sums, 1.0, 8.0)) *
+    const double rounds = std::ceil(work_.peers / std::clamp(64 / sums, 1.0, 8.0)) *
                           std::ceil(sums / 64 * real_rows() / candidate_.tile_m);
-    const double bytes = 4 * estimate_.peers * real_rows() * candidate_.tile_n;
+    const double bytes = 4 * work_.peers * real_rows() * candidate_.tile_n;
     return cycle_ * (costs_.gather_cycles * rounds + bytes / costs_.gather_bytes_per_cycle);
   }
 
   double reduction() const {
-    if (estimate_.peers == 1) return 0;
+    if (work_.peers == 1) return 0;
     const double crowd =
         std::min<double>(common_.blocks_per_sm, ceil_div(launch_.streams, device_.sms));
     // A stream that runs on into another tile hands in its part, and starts again.
@@ -264,10 +256,10 @@ class Programs {
 
   const Problem& problem_;
   const Candidate& candidate_;
-  const Estimate& estimate_;
-  const Launch& launch_ = estimate_.launch;
-  const gemm::Estimate& common_ = estimate_.common;
-  const Resources& resources_ = estimate_.resources;
+  const Work& work_;
+  const Launch& launch_ = work_.launch;
+  const Estimate& common_ = work_.common;
+  const Resources& resources_ = work_.resources;
   const DeviceDescription& device_;
   const Costs& costs_;
   const double cycle_ = 1e-3 / device_.rates.clock_ghz;
@@ -286,9 +278,9 @@ class Programs {
 
 }  // namespace
 
-Prediction predict(const Problem& problem, const Candidate& candidate, const Estimate& estimate,
+Prediction predict(const Problem& problem, const Candidate& candidate, const Work& work,
                    const DeviceDescription& device, const Costs& costs) {
-  return Programs(problem, candidate, estimate, device, costs).predict();
+  return Programs(problem, candidate, work, device, costs).predict();
 }
 
 }  // namespace tilewise::gemm::triton

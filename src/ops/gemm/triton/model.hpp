@@ -9,12 +9,12 @@
 
 namespace tilewise::gemm::triton {
 
-struct Estimate {
+struct Work {
   KernelTraits kernel;
   Resources resources;
   Launch launch;
   /// Its clusters are the launch's programs, and its steps the longest program's.
-  gemm::Estimate common;
+  Estimate common;
 
   double tiles = 0;
   /// The programs that share a shared tile, on average.
@@ -24,11 +24,10 @@ struct Estimate {
 };
 
 /// Of a legal candidate.
-Estimate estimate(const Workload& workload, const Candidate& candidate,
-                  const DeviceDescription& device);
+Work work_of(const Workload& workload, const Candidate& candidate, const DeviceDescription& device);
 
 /// For one of a series of launches in a graph, with its operands not yet in L2.
-Prediction predict(const Problem& problem, const Candidate& candidate, const Estimate& estimate,
+Prediction predict(const Problem& problem, const Candidate& candidate, const Work& work,
                    const DeviceDescription& device, const Costs& costs);
 
 Kernel kernel_of(const Candidate& candidate);

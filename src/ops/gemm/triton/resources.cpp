@@ -1,9 +1,6 @@
 // Triton 3.6's choices of instructions and layouts, and what ptxas makes of them. The tests hold
 // these rules against models/data/triton/resources.csv.
 
-#include <algorithm>
-
-#include "base/math.hpp"
 #include "ops/gemm/triton/rules.hpp"
 
 namespace tilewise::gemm::triton {

@@ -1,9 +1,6 @@
 #include "ops/gemm/triton/rules.hpp"
 
-#include <algorithm>
 #include <bit>
-
-#include "base/math.hpp"
 
 namespace tilewise::gemm::triton {
 namespace {
@@ -75,7 +72,7 @@ Launch launch_of(const Problem& problem, const Candidate& candidate,
   return launch;
 }
 
-const char* objection(const Workload& workload, const DeviceDescription& device) {
+const char* refusal(const Workload& workload, const DeviceDescription& device) {
   const Problem& problem = workload.problem;
   if (device.compute_capability < 80) return "it needs a GPU of compute capability 8.0 or later";
   if (is_empty(problem) || problem.k == 0) return "the problem is empty";
@@ -104,34 +101,17 @@ const char* build_objection(const Candidate& candidate) {
 
 const char* objection(const Workload& workload, const Candidate& candidate,
                       const DeviceDescription& device) {
-  if (const char* reason = objection(workload, device)) return reason;
+  if (const char* reason = refusal(workload, device)) return reason;
   if (const char* reason = build_objection(candidate)) return reason;
   if (candidate.tile_k * multiplied_bytes(workload.problem) < 32) {
     return "tile_k must span at least 32 bytes";
   }
-  if (candidate.tile_m % workload.constraints.block_multiple_m != 0 ||
-      candidate.tile_n % workload.constraints.block_multiple_n != 0) {
+  if (!keeps_block_multiples(candidate.config(), workload.constraints))
     return "the tile breaks the block multiples";
-  }
   if (resources_of(workload, candidate, device).blocks_per_sm == 0) {
     return "a block doesn't fit in an SM's shared memory and registers";
   }
   return launch_fault(workload.problem, candidate, device);
-}
-
-KernelTraits traits_of(const Candidate& candidate, const Resources& resources) {
-  KernelTraits traits{.config = candidate.config(),
-                      .threads = 32 * candidate.warps,
-                      .consumers = std::max(1, candidate.warps / 4),
-                      .shared_bytes = resources.shared_bytes,
-                      .register_occupancy = resources.blocks_per_sm};
-  traits.config.split_k = 1;
-  if (!resources.uses_wgmma) {
-    traits.config.schedule = Schedule::portable;
-  } else if (traits.consumers > 1) {
-    traits.config.schedule = Schedule::cooperative;
-  }
-  return traits;
 }
 
 }  // namespace tilewise::gemm::triton

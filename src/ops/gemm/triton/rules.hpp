@@ -3,7 +3,6 @@
 // Triton GEMMs that load through pointers: which configurations are legal, and what each one is.
 // They launch only from Python.
 
-#include "device/description.hpp"
 #include "ops/gemm/kernel_traits.hpp"
 #include "ops/gemm/workload.hpp"
 
@@ -77,7 +76,7 @@ Launch launch_of(const Problem& problem, const Candidate& candidate,
                  const DeviceDescription& device);
 
 /// Why no kernel of the family can run the workload, or null if one can.
-const char* objection(const Workload& workload, const DeviceDescription& device);
+const char* refusal(const Workload& workload, const DeviceDescription& device);
 
 /// Why Triton can't compile the candidate for any problem, or null.
 const char* build_objection(const Candidate& candidate);
@@ -85,8 +84,5 @@ const char* build_objection(const Candidate& candidate);
 /// Why the candidate can't run the workload, or null if it can. One that spills is legal.
 const char* objection(const Workload& workload, const Candidate& candidate,
                       const DeviceDescription& device);
-
-/// As if each block summed all of k.
-KernelTraits traits_of(const Candidate& candidate, const Resources& resources);
 
 }  // namespace tilewise::gemm::triton
