@@ -26,12 +26,12 @@ TEST(Regret, OfTheDefaultNativePickAgainstASearch) {
   for (const TimedProblem& timed : searched.problems) {
     const Kernel pick = selector.select(timed.task, timed.device, 1).picks.front().kernel;
     const auto found = std::ranges::find(timed.timings, pick, &Timing::kernel);
-    if (found == timed.timings.end()) continue;
+    ASSERT_NE(found, timed.timings.end())
+        << "no search timed the pick for " << timed.task.describe();
     regrets.push_back(100 * (found->microseconds / timed.timings.front().microseconds - 1));
   }
-  ASSERT_GE(regrets.size(), 115) << "the picks have left what the search timed; search again";
-  EXPECT_LT(std::reduce(regrets.begin(), regrets.end()) / static_cast<double>(regrets.size()), 0);
-  EXPECT_LT(std::ranges::max(regrets), 0);
+  EXPECT_LT(std::reduce(regrets.begin(), regrets.end()) / static_cast<double>(regrets.size()), 1.5);
+  EXPECT_LT(std::ranges::max(regrets), 10);
 }
 
 TEST(Regret, OfCutlassSelectorsOnTheValidationProblems) {

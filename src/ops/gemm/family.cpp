@@ -18,6 +18,12 @@ std::string Family::describe(const Kernel& kernel) const {
   return gemm::describe(config_of(kernel));
 }
 
+std::string Family::explain(const Task& task, const Kernel& kernel,
+                            const DeviceDescription& device) const {
+  const Footprint counts = footprint(workload_of(task), kernel, device);
+  return explain_counts(counts.kernel, counts.estimate);
+}
+
 ranking::Rows Family::rows(const Task& task, std::span<const Kernel> kernels,
                            const DeviceDescription& device,
                            std::span<const std::size_t> columns) const {

@@ -70,6 +70,8 @@ class Family : public ops::Family {
   std::vector<Kernel> kernels_in(const Table& table) const override;
   std::string cells(const Kernel& kernel) const override;
   std::string describe(const Kernel& kernel) const override;
+  std::string explain(const Task& task, const Kernel& kernel,
+                      const DeviceDescription& device) const override;
 
   virtual Footprint footprint(const Workload& workload, const Kernel& kernel,
                               const DeviceDescription& device) const = 0;

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "ops/gemm/cutlass/formats.hpp"
+#include "ops/gemm/cutlass/model.hpp"
 #include "ops/gemm/names.hpp"
 
 namespace tilewise::gemm::cutlass {

@@ -67,9 +67,8 @@ class NativeFamily final : public Family {
 
   std::string explain(const Task& task, const Kernel& kernel,
                       const DeviceDescription& device) const override {
-    const Footprint counts = footprint(workload_of(task), kernel, device);
     const char* reason = hopper_objection(workload_of(task), device);
-    return explain_counts(counts.kernel, counts.estimate) +
+    return Family::explain(task, kernel, device) +
            (reason != nullptr
                 ? labelled("portable", fmt::format("the Hopper kernel can't run it: {}", reason))
                 : "");
