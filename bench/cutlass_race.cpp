@@ -1,7 +1,7 @@
 // Races selectors' CUTLASS picks on a GPU. bench/cutlass_heuristics.py runs these steps.
 //
 //     cutlass_race_bench plan HEURISTICS.csv TIMES.csv   prints a plan; needs no GPU
-//     cutlass_race_bench compile PLAN.csv [THREADS [KERNELS_PER_FILE]]   needs no GPU
+//     cutlass_race_bench compile PLAN.csv [THREADS]      needs no GPU
 //     cutlass_race_bench missing PLAN.csv                prints a row for each uncompiled binary
 //     cutlass_race_bench time PLAN.csv                   prints the plan with times
 //
@@ -20,7 +20,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "bench/benchmark.hpp"
-#include "jit/cutlass_kernels.hpp"
+#include "jit/gpu.hpp"
 #include "learn/timings.hpp"
 #include "ops/gemm/cutlass/model.hpp"
 #include "ops/gemm/names.hpp"
@@ -40,8 +40,16 @@ std::string csv_cells(const Candidate& candidate) {
   return family::family().cells(kernel_of(candidate));
 }
 
+struct Pairing {
+  Problem problem;
+  Candidate candidate;
+
+  ops::Job job() const { return {gemm::task_of(Workload::packed(problem)), kernel_of(candidate)}; }
+  std::string binary_name() const { return family::family().binary(job().task, job().kernel); }
+};
+
 struct Entrant {
-  jit::CutlassKernel kernel;
+  Pairing kernel;
   std::string role;
   /// Lower is compiled sooner.
   int tier = 0;
@@ -145,7 +153,7 @@ class Planner {
       const Problem& problem = gemm::problem_of(timed.task);
       add_picks(problem, pool, rivals, "rival", 20);
       for (std::size_t i = 1; i < std::min(rivals, timed.timings.size()); ++i) {
-        const jit::CutlassKernel kernel{problem, candidate_of(timed.timings[i].kernel)};
+        const Pairing kernel{problem, candidate_of(timed.timings[i].kernel)};
         if (binaries.contains(kernel.binary_name())) plan_.push_back({kernel, "rival", 20});
       }
     }
@@ -210,45 +218,40 @@ void print_plan(const std::string& heuristics, const std::string& times) {
 
 std::atomic<bool> stopped = false;
 
-void compile_plan(const std::vector<Entrant>& plan, jit::CutlassCompileOptions options) {
+void compile_plan(const std::vector<Entrant>& plan, ops::CompileOptions options) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP})
     std::signal(number, [](int) { stopped = true; });
   options.cancel = &stopped;
-  const jit::CutlassCompiler compiler;
-  std::vector<jit::CutlassKernel> kernels;
-  for (const Entrant& entrant : plan) kernels.push_back(entrant.kernel);
-  const std::vector<std::string> faults = compiler.compile(kernels, options);
-  std::map<std::string, std::set<std::string>> binaries;
-  for (std::size_t i = 0; i < plan.size(); ++i)
-    binaries[faults[i]].insert(kernels[i].binary_name());
-  for (const auto& [fault, names] : binaries) {
-    note("{} binaries: {}", names.size(), fault.empty() ? "compiled" : fault);
-  }
+  std::vector<ops::Job> jobs;
+  for (const Entrant& entrant : plan) jobs.push_back(entrant.kernel.job());
+  std::map<std::string, int> counts;
+  for (const auto& [name, fault] : compile_all(*family::family().backend(), jobs, 90, options))
+    ++counts[fault];
+  for (const auto& [fault, count] : counts) note("{} binaries: {}", count, fault);
 }
 
 void print_missing(const std::vector<Entrant>& plan) {
-  const jit::CutlassCompiler compiler;
+  const auto backend = family::family().backend();
   std::set<std::string> binaries;
   fmt::print("{}\n", plan_columns());
   for (const Entrant& entrant : plan) {
-    if (binaries.insert(entrant.kernel.binary_name()).second && !compiler.has(entrant.kernel)) {
+    if (binaries.insert(entrant.kernel.binary_name()).second &&
+        !backend->has(entrant.kernel.job())) {
       fmt::print("{}\n", entrant.cells());
     }
   }
 }
 
 struct Racetrack {
-  jit::CutlassCompiler compiler;
-  bench::Testbed testbed;
+  std::unique_ptr<ops::Backend> backend = family::family().backend();
+  std::unique_ptr<ops::Fixture> fixture = gemm::operation().fixture();
   measure::GpuTimer timer;
 
   /// Of one problem. Each distinct candidate is checked, then all are timed in turns.
   void race(const std::vector<Entrant>& entrants) {
     constexpr int rounds = 15;
-    const Problem& problem = entrants.front().kernel.problem;
-    const std::vector<Operands> sets = testbed.lay_out(problem, bench::operand_sets(problem));
-    std::vector<jit::Call> calls;
-    for (const Operands& set : sets) calls.push_back(jit::make_call(problem, set));
+    const ops::Task task = entrants.front().kernel.job().task;
+    fixture->lay_out(task, {.sets = bench::operand_sets(task)});
     const cuda::StreamHandle stream = timer.stream().get();
 
     std::map<std::string, std::string> outcomes;
@@ -257,19 +260,16 @@ struct Racetrack {
     double alone = HUGE_VAL;
     for (const auto& [kernel, role, tier] : entrants) {
       const auto [outcome, is_new] = outcomes.emplace(csv_cells(kernel.candidate), ",not compiled");
-      if (!is_new || !compiler.has(kernel)) continue;
+      if (!is_new || !backend->has(kernel.job())) continue;
       try {
-        const measure::Launcher launch =
-            [&calls, launcher = compiler.prepare(calls[0].workload, kernel.candidate)](
-                cuda::StreamHandle on, int i) { launcher(calls[i % calls.size()], on); };
-        const jit::Verdict verdict =
-            testbed.check(problem, sets[0], stream, [&] { launch(stream, 0); }, 0x1p25);
-        if (!verdict.fault.empty()) fail("{}", verdict.fault);
+        const ops::Launch launch = backend->load(kernel_of(kernel.candidate), *fixture);
+        const std::string fault = fixture->check(launch, stream, 0x1p25);
+        if (!fault.empty()) fail("{}", fault);
         alone = std::min(alone, timer.capture(launch).median(3));
         launchers.push_back(launch);
         runners.push_back(outcome->first);
       } catch (const std::exception& error) {
-        warn("{} by {}: {}", gemm::describe(problem), describe(kernel.candidate), error.what());
+        warn("{} by {}: {}", task.describe(), describe(kernel.candidate), error.what());
         outcome->second = ",failed";
       }
     }
@@ -296,7 +296,7 @@ void time_plan(const std::vector<Entrant>& plan) {
   }
   cuda::use_device(0);
   Racetrack track;
-  note("on {}, with {}", jit::Gpu::current().device().product, track.compiler.toolchain().versions);
+  note("on {}, with {}", jit::Gpu::current().device().product, track.backend->versions());
   fmt::print("{},us,fault\n", plan_columns());
   for (const auto& [name, entrants] : by_problem) track.race(entrants);
 }
@@ -310,11 +310,8 @@ int main(int argc, char** argv) try {
   if (words.size() == 3 && words[0] == "plan") {
     print_plan(words[1], words[2]);
   } else if (words.size() >= 2 && words[0] == "compile") {
-    jit::CutlassCompileOptions options{.show_progress = true};
+    ops::CompileOptions options{.show_progress = true};
     if (words.size() > 2) options.threads = static_cast<int>(parse_integer(words[2], "THREADS"));
-    if (words.size() > 3) {
-      options.most_per_file = static_cast<int>(parse_integer(words[3], "KERNELS_PER_FILE"));
-    }
     compile_plan(read_plan(words[1]), options);
   } else if (words.size() == 2 && words[0] == "missing") {
     print_missing(read_plan(words[1]));

@@ -10,10 +10,11 @@
 
 #include <algorithm>
 
-#include "bench/benchmark.hpp"
+#include "jit/gpu.hpp"
 #include "learn/timings.hpp"
-#include "ops/gemm/family.hpp"
+#include "measure/gpu_timer.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/testbed.hpp"
 #include "ops/selector.hpp"
 
 namespace tilewise {
@@ -23,14 +24,14 @@ constexpr std::size_t retimed_leaders = 6;
 constexpr int retiming_rounds = 7;
 
 std::vector<double> time_in_turn(const gemm::Workload& workload, std::span<const Config> configs,
-                                 int launches, bench::Testbed& testbed,
+                                 int launches, gemm::Testbed& testbed,
                                  const measure::GpuTimer& timer) {
-  std::vector<jit::Call> calls;
+  std::vector<gemm::Call> calls;
   for (const Operands& operands : testbed.lay_out(workload.problem, launches + 1))
-    calls.push_back(jit::make_call(workload.problem, operands));
+    calls.push_back(gemm::make_call(workload.problem, operands));
   std::vector<measure::Burst> bursts;
   for (const Config& config : configs) {
-    const jit::Launcher launcher = jit::Gpu::current().prepare(workload, config);
+    const gemm::native::Launcher launcher = jit::Gpu::current().prepare(workload, config);
     const auto launch = [&](cuda::StreamHandle stream, int i) { launcher(calls[i], stream); };
     bursts.push_back(timer.capture(launch, {.launches = launches}));
   }
@@ -39,7 +40,7 @@ std::vector<double> time_in_turn(const gemm::Workload& workload, std::span<const
 
 void report_regrets(const std::string& file) {
   const DeviceDescription& device = jit::Gpu::current().device();
-  bench::Testbed testbed;
+  gemm::Testbed testbed;
   const measure::GpuTimer timer;
   const ops::Family* native = &gemm::sm90::family();
   const learn::Timings searched = learn::read_timings({{file}}, {device, native});

@@ -17,7 +17,7 @@ foreach(layer measure jit api bench tune learn doe)
   set(readers ${sources})
   list(FILTER sources EXCLUDE REGEX "/src/(jit|api|bench|tune|learn|doe/analysis)/|_backend|run_maker")
   list(FILTER readers INCLUDE REGEX
-       "/(bench_kernel_files|spec_options|strategy|strategies/.*|timings|timing_tables|profiler_table|dataset|xgboost_dump|columns|distributions|formula|inquiry).cpp")
+       "/(spec_options|strategy|strategies/.*|timings|timing_tables|dataset|columns|distributions|formula|inquiry).cpp")
   set_property(TARGET tilewise_${layer} PROPERTY SOURCES ${sources} ${readers})
 endforeach()
 

@@ -7,13 +7,13 @@
 #include "base/parallel.hpp"
 #include "cuda/compile_cache.hpp"
 #include "jit/embedded.hpp"
+#include "ops/gemm/native/source.hpp"
 #include "ops/gemm/sm90/kit.hpp"
-#include "ops/gemm/sm90/source.hpp"
 
 namespace tilewise {
 namespace {
 
-std::string packed(const gemm::sm90::Binary& binary, const cuda::CompileCache& cache) {
+std::string packed(const gemm::native::Binary& binary, const cuda::CompileCache& cache) {
   std::string cubin = cache.get(gemm::native::compile_request(binary, 90)).cubin;
   cubin.resize(round_up(cubin.size(), alignof(jit::PackedKernel)));
   jit::PackedKernel header{.bytes = cubin.size()};
@@ -26,10 +26,10 @@ std::string pack(const cuda::CompileCache& cache) {
     warn("there is no NVRTC, so no kernels are built in; each will be compiled on first use");
     return "";
   }
-  std::vector<gemm::sm90::Binary> binaries;
+  std::vector<gemm::native::Binary> binaries;
   for (const gemm::sm90::Kit& kit : gemm::sm90::built_in_kits()) {
     for (const Config& config : kit.binaries) {
-      binaries.push_back(gemm::sm90::binary_of(kit.form, config));
+      binaries.push_back(gemm::native::binary_of(kit.form, config));
     }
   }
   std::vector<std::string> parts(binaries.size());

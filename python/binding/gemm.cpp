@@ -7,7 +7,6 @@
 #include "cuda/context.hpp"
 #include "jit/routes.hpp"
 #include "keywords.hpp"
-#include "ops/gemm/sm90/space.hpp"
 
 namespace tilewise::python {
 namespace {
@@ -34,14 +33,14 @@ std::pair<Compile, Fallback> read_compile(Keywords& keywords) {
   reject("compile is {}; expected auto, wait, background or never", in_quotes(name));
 }
 
-void run_fallback(Fallback fallback, const jit::Call& call, Stream stream) {
+void run_fallback(Fallback fallback, const gemm::Call& call, Stream stream) {
   if (gemm::is_empty(call.workload.problem)) return;
   jit::Gpu& gpu = jit::Gpu::current();
   if (fallback == Fallback::vendor) {
-    if (jit::HandOver::is_possible(call.workload) && gpu.hand_over().run(call, stream)) return;
+    if (gemm::HandOver::is_possible(call.workload) && gpu.hand_over().run(call, stream)) return;
     fail("cuBLASLt can't run {}", gemm::describe(call.workload.problem));
   }
-  const std::vector<Config> configs = gemm::sm90::portable_configs(call.workload, gpu.device());
+  const std::vector<Config> configs = gemm::mma::configs(call.workload, gpu.device());
   if (configs.empty())
     fail("the portable kernel can't run {}", gemm::describe(call.workload.problem));
   gpu.prepare(call.workload, configs[call.params.n % configs.size()])(call, stream);
@@ -102,7 +101,7 @@ class Gemm {
     const WithoutGil released;
     const auto on = pointer_to<CUstream_st>(stream);
     if (fallback_ == Fallback::none) return matmul(problem_, operands, on, options_);
-    run_fallback(fallback_, jit::make_call(problem_, operands, options_.constraints), on);
+    run_fallback(fallback_, gemm::make_call(problem_, operands, options_.constraints), on);
   }
 
   /// Readies the kernels for aligned addresses, with "m" or "k" at any size up to `most`.
@@ -114,7 +113,7 @@ class Gemm {
     operands.bias = pointer_to(address_if(problem_.epilogue.bias));
     operands.a_scales.data = operands.b_scales.data =
         pointer_to<float>(address_if(problem_.scaling != Scaling::none));
-    const jit::Call call = jit::make_call(problem_, operands, options_.constraints);
+    const gemm::Call call = gemm::make_call(problem_, operands, options_.constraints);
 
     const cuda::ScopedContext scope(context());
     const WithoutGil released;

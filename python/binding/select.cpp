@@ -68,10 +68,10 @@ std::size_t precompile_picks(const nb::list& problems,
       if (m_range) {
         batch.add_range(asked.problem, asked.constraints, m_range->first, m_range->second);
       } else {
-        batch.add(asked.problem, asked.constraints);
+        batch.add(gemm::task_of(gemm::Workload::packed(asked.problem, asked.constraints)));
       }
     }
-    batch.compile(0, false, &cancel);
+    batch.compile({.cancel = &cancel});
     return batch.size();
   });
 }

@@ -6,7 +6,7 @@ namespace tilewise {
 
 void matmul(const Problem& problem, const Operands& operands, Stream stream,
             const Options& options) {
-  const jit::Call call = jit::make_call(problem, operands, options.constraints);
+  const gemm::Call call = gemm::make_call(problem, operands, options.constraints);
   if (gemm::is_empty(problem)) return;
   const jit::Request request{&jit::Gpu::of(cuda::context_of(stream)), call.workload,
                              options.compile};
@@ -32,7 +32,7 @@ Plan::Plan(const Problem& problem, const Options& options) {
 
 void Plan::run(const Operands& operands, Stream stream) const {
   const auto& [problem, planned, route] = *state_;
-  const jit::Call call = jit::make_call(problem, operands, planned.workload.constraints);
+  const gemm::Call call = gemm::make_call(problem, operands, planned.workload.constraints);
   if (planned.gpu == nullptr) return;
   const jit::Request request{&jit::Gpu::of(cuda::context_of(stream)), call.workload,
                              planned.compile};
@@ -41,7 +41,7 @@ void Plan::run(const Operands& operands, Stream stream) const {
 }
 
 std::optional<Config> Plan::config() const {
-  const std::optional<jit::Launcher>& launcher = state_->route.launcher;
+  const std::optional<gemm::native::Launcher>& launcher = state_->route.launcher;
   return launcher ? std::optional(launcher->config()) : std::nullopt;
 }
 

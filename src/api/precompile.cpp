@@ -5,7 +5,7 @@ namespace tilewise {
 std::size_t precompile(std::span<const Problem> problems, const Device& device,
                        const Constraints& constraints) {
   jit::CompileBatch batch(device);
-  for (const Problem& problem : problems) batch.add(problem, constraints);
+  for (const ops::Task& task : gemm::tasks_of(problems, constraints)) batch.add(task);
   batch.compile();
   return batch.size();
 }

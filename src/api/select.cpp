@@ -87,22 +87,7 @@ std::vector<Pick> rank(const Problem& problem, std::size_t count, const Device& 
 }
 
 std::string explain(const Problem& problem, const Device& device, const Constraints& constraints) {
-  const gemm::Workload workload = gemm::Workload::packed(problem, constraints);
-  if (gemm::is_empty(problem))
-    return gemm::describe(problem) + " is empty, so nothing is launched\n";
-  const Device::State& state = device.state();
-  const ops::Selection free = state.select(workload, state.selector.family->facts.explained_picks);
-  std::string text = state.selector.explain(free, state.description);
-  if (const Config held = first_config(state.within_kit(free)); held != first_config(free)) {
-    text +=
-        ops::labelled("by default", "matmul keeps to its kit, and runs " + gemm::describe(held));
-  }
-  if (state.description.compute_capability != 90) {
-    text +=
-        "  This GPU is not Hopper, so matmul uses cuBLASLt where it can, and this kernel "
-        "otherwise.\n";
-  }
-  return text;
+  return device.state().explain(gemm::task_of(gemm::Workload::packed(problem, constraints)));
 }
 
 }  // namespace tilewise

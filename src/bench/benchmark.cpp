@@ -4,24 +4,15 @@
 
 #include "base/log.hpp"
 #include "base/stopwatch.hpp"
-#include "ops/gemm/names.hpp"
 
 namespace tilewise::bench {
 namespace {
 
 constexpr int screening_rounds = 3;
 constexpr int final_rounds = 9;
-
-std::optional<cuda::lt::Matmul> cublaslt_picks(const jit::Call& call) {
-  const std::optional<cuda::lt::Problem> problem = jit::cublaslt_problem(call);
-  if (!problem) return std::nullopt;
-  try {
-    return cuda::lt::Matmul(*problem);
-  } catch (const Error& error) {
-    debug("{}", error.what());
-    return std::nullopt;
-  }
-}
+constexpr double check_budget = 0x1p27;
+/// A launch and a first load.
+constexpr double start_us = 1.5;
 
 std::vector<double> race(const measure::GpuTimer& timer,
                          const std::vector<measure::Launcher>& launchers,
@@ -48,81 +39,32 @@ double sustained_time(const measure::GpuTimer& timer, const measure::Launcher& l
   return total / replays;
 }
 
-/// The longer of moving each matrix once and of multiplying, after a launch and a first load.
-double floor_time(const Problem& problem, const Rates& rates) {
-  constexpr double start_us = 1.5;
-  const auto bytes = [](std::int64_t elements, DType type) {
-    return static_cast<double>(elements) * kernel::size_of(type);
-  };
-  const std::int64_t rows =
-      (problem.expected_m != 0 ? problem.expected_m : problem.m) * gemm::row_batches(problem);
-  const double moved = bytes(problem.k * (rows + problem.n * problem.batch), problem.dtype) +
-                       bytes(rows * gemm::output_n(problem), gemm::output_type(problem)) *
-                           (problem.epilogue.residual ? 2 : 1);
-  const double tflops = rates.tensor_tflops * 2 / kernel::size_of(problem.dtype);
-  return start_us +
-         std::max(1e-3 * moved / rates.dram_gb_per_s, 1e-6 * gemm::operations(problem) / tflops);
-}
-
 }  // namespace
 
-int operand_sets(const Problem& problem) {
-  // Beyond any Hopper GPU.
-  constexpr double operations_per_microsecond = 2e9;
-  constexpr double elements_per_microsecond = 5e6;
-  const auto elements = static_cast<double>(
-      problem.k * (problem.m * gemm::row_batches(problem) + problem.n * problem.batch));
-  const int launches = measure::burst_launches(std::max(
-      gemm::operations(problem) / operations_per_microsecond, elements / elements_per_microsecond));
+int operand_sets(const ops::Task& task) {
+  constexpr Rates beyond_any_gpu{.tensor_tflops = 2000, .dram_gb_per_s = 10'000};
+  const int launches =
+      measure::burst_launches(task.operation().least_microseconds(task, beyond_any_gpu));
   return launches == 1 ? 1 : launches + 1;
 }
 
-Comparison Benchmark::compare(const Problem& problem, const Constraints& constraints,
-                              const Config& config) {
-  const auto prepare = [&](const gemm::Workload& workload) -> Launch {
-    return gpu_.prepare(workload, config);
-  };
-  return compare(problem, constraints, prepare);
-}
-
-Comparison Benchmark::compare(const Problem& problem, const Constraints& constraints,
-                              const std::function<Launch(const gemm::Workload&)>& prepare) {
-  const std::vector<Operands> sets = testbed_.lay_out(
-      problem, operand_sets(problem), {.group_alignment = constraints.group_alignment});
-  std::vector<jit::Call> calls;
-  for (Operands operands : sets) {
-    // cuBLASLt binds these to its plan, so neither side gets fresh ones.
-    operands.bias = sets[0].bias;
-    operands.a_scales = sets[0].a_scales;
-    operands.b_scales = sets[0].b_scales;
-    operands.constant_b = options_.constant_b;
-    operands.workspace = workspace_.data();
-    operands.workspace_bytes = workspace_.size();
-    calls.push_back(jit::make_call(problem, operands, constraints));
-  }
-  const cuda::StreamHandle stream = timer_.stream().get();
+Comparison Benchmark::compare(const ops::Job& job) {
+  const auto& [task, kernel] = job;
+  fixture_->lay_out(task, {operand_sets(task), /*has_peers=*/true, options_.constant_b});
   const auto fault_of = [&](const measure::Launcher& launch) {
-    return testbed_.check(problem, sets[0], stream, [&] { launch(stream, 0); }).fault;
+    return fixture_->check(launch, timer_.stream().get(), check_budget);
   };
-  const Launch launcher = prepare(calls[0].workload);
-  std::vector<measure::Launcher> finalists{
-      [&](cuda::StreamHandle on, int i) { launcher(calls[i % calls.size()], on); }};
+  std::vector<measure::Launcher> finalists{backend_.load(kernel, *fixture_)};
   Comparison comparison{fault_of(finalists[0])};
   if (!comparison.fault.empty()) return comparison;
 
   // A lone launch's time includes about 3 µs of the events' own.
   const double alone = timer_.capture(finalists[0]).median(screening_rounds);
   measure::BurstOptions options{.launches = measure::burst_launches(alone - 3)};
-  const std::optional<cuda::lt::Matmul> peer = cublaslt_picks(calls[0]);
-  if (peer) {
-    std::vector<measure::Launcher> picks;
-    for (std::size_t pick = 0; pick < peer->picks(); ++pick) {
-      picks.emplace_back([&, pick](cuda::StreamHandle on, int i) {
-        peer->run(pick, jit::cublaslt_operands(calls[i % calls.size()]), on);
-      });
-    }
+  const std::vector<measure::Launcher> picks = fixture_->peers();
+  if (!picks.empty()) {
     if (const std::string fault = fault_of(picks[0]); !fault.empty()) {
-      note("on {}, cuBLASLt's result is outside our tolerance: {}", gemm::describe(problem), fault);
+      note("on {}, cuBLASLt's result is outside our tolerance: {}", task.describe(), fault);
     }
     const std::vector<double> times = race(timer_, picks, options, screening_rounds);
     finalists.push_back(picks[0]);
@@ -132,8 +74,8 @@ Comparison Benchmark::compare(const Problem& problem, const Constraints& constra
   options.spaced = true;
   const std::vector<double> spaced = race(timer_, finalists, options, final_rounds);
   comparison.ours = {close[0], spaced[0]};
-  comparison.floor_us = floor_time(problem, gpu_.device().rates);
-  if (!peer) return comparison;
+  comparison.floor_us = start_us + task.operation().least_microseconds(task, rates_);
+  if (picks.empty()) return comparison;
   comparison.cublaslt_first = {close[1], spaced[1]};
   comparison.cublaslt_best = {std::min(close[1], close[2]), std::min(spaced[1], spaced[2])};
   if (options_.sustained && close[1] > long_problem_us) {

@@ -2,9 +2,8 @@
 
 #include <optional>
 
-#include "bench/testbed.hpp"
-#include "jit/gpu.hpp"
 #include "measure/gpu_timer.hpp"
+#include "ops/backend.hpp"
 
 namespace tilewise::bench {
 
@@ -37,30 +36,25 @@ struct BenchmarkOptions {
   bool sustained = false;
 };
 
-/// Times our kernels beside cuBLASLt on the current GPU, as docs/benchmarks.md describes.
+/// Times a backend's kernels beside cuBLASLt on the current GPU, as docs/benchmarks.md describes.
 class Benchmark {
  public:
-  explicit Benchmark(const BenchmarkOptions& options = {}) : options_(options) {}
+  Benchmark(const ops::Backend& backend, const Rates& rates, const BenchmarkOptions& options)
+      : backend_(backend), rates_(rates), options_(options) {}
 
-  /// Always runs our own kernel, whatever `matmul` would do on this GPU.
-  Comparison compare(const Problem& problem, const Constraints& constraints, const Config& config);
-
-  /// As above, for any kernel: `prepare` gives what launches it on such a workload.
-  using Launch = std::function<void(const jit::Call&, cuda::StreamHandle)>;
-  Comparison compare(const Problem& problem, const Constraints& constraints,
-                     const std::function<Launch(const gemm::Workload&)>& prepare);
+  Comparison compare(const ops::Job& job);
 
  private:
+  const ops::Backend& backend_;
+  Rates rates_;
   BenchmarkOptions options_;
   /// Who goes first under sustained load alternates, since the second meets a warmer chip.
   bool ours_first_ = true;
-  jit::Gpu& gpu_ = jit::Gpu::current();
-  Testbed testbed_;
+  std::unique_ptr<ops::Fixture> fixture_ = backend_.family.facts.operation.fixture();
   measure::GpuTimer timer_;
-  cuda::DeviceBuffer workspace_{std::size_t{32} << 20};
 };
 
 /// Enough sets of operands for each launch of the problem's longest possible burst to have its own.
-int operand_sets(const Problem& problem);
+int operand_sets(const ops::Task& task);
 
 }  // namespace tilewise::bench

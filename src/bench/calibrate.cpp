@@ -1,10 +1,10 @@
 #include "bench/calibrate.hpp"
 
 #include "base/math.hpp"
-#include "bench/support_kernels.hpp"
-#include "bench/testbed.hpp"
 #include "jit/gpu.hpp"
 #include "measure/gpu_timer.hpp"
+#include "ops/gemm/native/source.hpp"
+#include "ops/gemm/testbed.hpp"
 #include "tilewise/matmul.hpp"
 
 namespace tilewise::bench {
@@ -64,7 +64,7 @@ class MemoryProbe {
 double tensor_tflops(const measure::GpuTimer& timer, jit::Gpu& gpu) {
   // Whole waves of one large tile, so that only the tensor cores and the power limit count.
   const Problem problem{.m = 4096, .n = 64 * round_up(gpu.device().sms, 4), .k = 4096};
-  Testbed testbed;
+  gemm::Testbed testbed;
   const Operands operands = testbed.lay_out(problem).front();
   // On Hopper that is our own kernel, and elsewhere cuBLASLt's.
   const Plan plan(problem, {.constraints = {.use_tuned = false}});
@@ -79,7 +79,7 @@ DeviceDescription calibrate() {
   DeviceDescription device = gpu.device();
   Rates& rates = device.rates;
   const measure::GpuTimer timer;
-  const std::string cubin = support_cubin("calibrate");
+  const std::string cubin = gemm::native::support_cubin("calibrate");
   device.measured = true;
   rates.clock_ghz =
       1e-6 * cuda::device_attribute(cuda::current_device(), cuda::DeviceAttribute::clock_rate_khz);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 
 #include "base/error.hpp"
@@ -8,9 +9,9 @@
 #include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/selector_options.hpp"
-#include "jit/cutlass_kernels.hpp"
+#include "jit/embedded.hpp"
+#include "jit/gpu.hpp"
 #include "jit/precompile.hpp"
-#include "ops/gemm/cutlass/model.hpp"
 #include "report/kernel_tables.hpp"
 
 namespace tilewise::cli {
@@ -28,9 +29,9 @@ struct BenchArguments {
 
 using BenchResults = std::vector<report::BenchResult>;
 
-/// The problems that `pick` finds a kernel for, not yet timed.
-BenchResults pick_each(const std::vector<ops::Task>& problems, const ops::Selector& selector,
-                       const DeviceDescription& device) {
+/// The problems that the device finds a kernel for, not yet timed.
+BenchResults pick_each(const std::vector<ops::Task>& problems, const Device::State& device,
+                       bool keeps_to_kit) {
   BenchResults results;
   for (const ops::Task& task : problems) {
     if (task.operation().operations(task) == 0) {
@@ -38,7 +39,8 @@ BenchResults pick_each(const std::vector<ops::Task>& problems, const ops::Select
       continue;
     }
     try {
-      results.push_back({task, select_or_warn(selector, task, device, 1).picks.front()});
+      const ops::Selection free = select_or_warn(device, task, 1);
+      results.push_back({task, (keeps_to_kit ? device.within_kit(free) : free).picks.front()});
     } catch (const InputError& error) {
       // A list of shapes is often run with a type that a few of them don't suit.
       if (problems.size() == 1) throw;
@@ -49,83 +51,40 @@ BenchResults pick_each(const std::vector<ops::Task>& problems, const ops::Select
   return results;
 }
 
-void compare_each(BenchResults& results,
-                  const std::function<bench::Comparison(std::size_t)>& compare) {
+void compare_each(const ops::Backend& backend, const DeviceDescription& device,
+                  const bench::BenchmarkOptions& options, BenchResults& results) {
+  const ops::Family& family = backend.family;
+  std::vector<ops::Job> jobs;
+  for (const auto& [task, pick, comparison] : results) {
+    if (!jit::embedded_kernels().contains(family.binary(task, pick.kernel)))
+      jobs.push_back({task, pick.kernel});
+  }
+  auto faults = compile_all(backend, jobs, device.compute_capability,
+                            {.show_progress = true, .cancel = catch_interrupts()});
+
+  bench::Benchmark benchmark(backend, device.rates, options);
   Progress progress("timing", std::ssize(results));
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    results[i].comparison = compare(i);
-    if (!results[i].comparison.fault.empty())
-      warn("{}: {}", results[i].task.describe(), results[i].comparison.fault);
+  for (auto& [task, pick, comparison] : results) {
+    end_if_interrupted();
+    comparison.fault = faults[family.binary(task, pick.kernel)];
+    if (comparison.fault.empty()) comparison = benchmark.compare({task, pick.kernel});
+    if (!comparison.fault.empty()) warn("{}: {}", task.describe(), comparison.fault);
     progress.advance();
   }
 }
 
-const jit::Gpu& open_bench_gpu(int index) {
-  cuda::use_device(index);
-  const jit::Gpu& gpu = jit::Gpu::current();
-  note("on {}, beside cuBLASLt {}", gpu.device().product, cuda::lt::version());
-  return gpu;
-}
-
-BenchResults bench_native(const BenchArguments& arguments, const ops::Selector& selector) {
-  if (arguments.cutlass) reject("--cutlass is about CUTLASS kernels; use it with --family cutlass");
-  const std::vector<ops::Task> tasks = arguments.problems.tasks(gemm::operation(), false);
-  const jit::Gpu& gpu = open_bench_gpu(arguments.gpu);
-  if (gpu.device().compute_capability != 90)
-    note("this is not a Hopper GPU, so ours is the portable kernel");
-  BenchResults results = pick_each(tasks, selector, gpu.device());
-  const Device::State device(gpu.device(), selector);
-  jit::CompileBatch batch(gpu.handle());
-  for (auto& [task, pick, comparison] : results) {
-    if (arguments.compile == "auto") pick = device.within_kit({task, {pick}}).picks.front();
-    batch.add_unless_embedded(gemm::workload_of(task), gemm::config_of(pick.kernel));
-  }
-  batch.compile(0, true);
-
-  bench::Benchmark benchmark(arguments.options);
-  compare_each(results, [&](std::size_t i) {
-    const gemm::Workload& workload = gemm::workload_of(results[i].task);
-    return benchmark.compare(workload.problem, workload.constraints,
-                             gemm::config_of(results[i].pick.kernel));
-  });
-  return results;
-}
-
-BenchResults bench_cutlass(const BenchArguments& arguments, const ops::Selector& selector) {
-  if (arguments.options.constant_b)
-    reject("CUTLASS's kernels make no use of --constant-b; drop it");
-  const std::vector<ops::Task> tasks = arguments.problems.tasks(gemm::operation());
-  const jit::CutlassCompiler compiler(jit::CutlassToolchain::find(arguments.cutlass));
-  const jit::Gpu& gpu = open_bench_gpu(arguments.gpu);
-  note("compiling with {}", compiler.toolchain().versions);
-
-  BenchResults results = pick_each(tasks, selector, gpu.device());
-  std::vector<jit::CutlassKernel> kernels;
-  for (const report::BenchResult& result : results) {
-    kernels.push_back(
-        {gemm::problem_of(result.task), gemm::cutlass::candidate_of(result.pick.kernel)});
-  }
-  const std::vector<std::string> faults =
-      compiler.compile(kernels, {.show_progress = true, .cancel = catch_interrupts()});
-  end_if_interrupted();
-
-  bench::Benchmark benchmark(arguments.options);
-  compare_each(results, [&](std::size_t i) {
-    end_if_interrupted();
-    if (!faults[i].empty()) return bench::Comparison{faults[i]};
-    const auto prepare = [&](const gemm::Workload& workload) -> bench::Benchmark::Launch {
-      return compiler.prepare(workload, kernels[i].candidate);
-    };
-    return benchmark.compare(kernels[i].problem, arguments.problems.constraints(), prepare);
-  });
-  return results;
-}
-
 void bench(const BenchArguments& arguments) {
+  if (arguments.cutlass) ::setenv("TILEWISE_CUTLASS", arguments.cutlass->c_str(), 1);
   const ops::Selector selector = arguments.selector.selector();
-  if (selector.family->facts.name == "triton") reject("Triton's kernels launch only from Python");
-  const bool cutlass = selector.family->facts.name == "cutlass";
-  const BenchResults results = (cutlass ? bench_cutlass : bench_native)(arguments, selector);
+  const std::vector<ops::Task> tasks =
+      arguments.problems.tasks(selector.family->facts.operation, /*use_tuned=*/false);
+  const std::unique_ptr<ops::Backend> backend = jit::backend_for(*selector.family);
+  cuda::use_device(arguments.gpu);
+  const Device::State device(jit::Gpu::current().device(), selector);
+  note("on {}, beside cuBLASLt {}", device.description.product, cuda::lt::version());
+
+  BenchResults results = pick_each(tasks, device, arguments.compile == "auto");
+  compare_each(*backend, device.description, arguments.options, results);
   const report::Format format = report::parse_format(arguments.format);
   report::bench_table(*selector.family, results, format).print(format);
   fmt::print(format == report::Format::table ? stdout : stderr, "\n{}",
@@ -138,7 +97,7 @@ void bench(const BenchArguments& arguments) {
 void declare_bench(Command& command) {
   const auto arguments = std::make_shared<BenchArguments>();
   arguments->problems.declare(command);
-  arguments->selector.declare(command, {"native", "cutlass"});
+  arguments->selector.declare(command);
   command.option("--cutlass FOLDER", &arguments->cutlass, "Where CUTLASS's headers are")
       .choice("--compile", &arguments->compile, {"auto", "wait"},
               "auto keeps to the kernels of matmul's default; wait selects freely")

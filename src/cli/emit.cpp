@@ -7,7 +7,6 @@
 #include "base/log.hpp"
 #include "cli/gemm_options.hpp"
 #include "cli/selector_options.hpp"
-#include "jit/device_state.hpp"
 #include "ops/gemm/cutlass/model.hpp"
 
 namespace tilewise::cli {
@@ -50,10 +49,10 @@ void emit_picks(const EmitArguments& arguments) {
         problems.size());
   }
   const ops::Selector selector = arguments.selector.selector();
-  const Device device = arguments.device.device();
+  const Device::State device(arguments.device.device().state().description, selector);
   std::string text;
   for (const ops::Task& task : problems) {
-    const auto selection = select_or_warn(selector, task, device.state().description, rank);
+    const auto selection = select_or_warn(device, task, rank);
     if (selection.picks.size() < rank) {
       reject("--rank is {}, but only {} kernels are legal", rank, selection.picks.size());
     }

@@ -9,8 +9,8 @@
 #include "base/text.hpp"
 #include "cli/common_options.hpp"
 #include "cli/gemm_options.hpp"
+#include "cli/selector_options.hpp"
 #include "cuda/compile_cache.hpp"
-#include "jit/device_state.hpp"
 #include "ops/gemm/names.hpp"
 #include "report/table.hpp"
 
@@ -20,13 +20,16 @@ namespace {
 struct PrecompileArguments {
   ProblemOptions problems;
   DeviceOptions device;
+  SelectorOptions selector;
   std::optional<std::string> m_range;
   int jobs = 0;
   std::string format = "table";
 };
 
-report::ResultTable add_ranges(jit::CompileBatch& batch, const std::vector<Problem>& problems,
-                               const Constraints& constraints, const std::string& range) {
+report::ResultTable add_ranges(jit::CompileBatch& batch, const PrecompileArguments& arguments) {
+  const std::string& range = *arguments.m_range;
+  Constraints constraints = arguments.problems.constraints();
+  constraints.use_tuned = arguments.device.use_tuned();
   const std::vector<std::string_view> ends = split(range, ':');
   if (ends.size() != 2)
     reject("--m-range is {}; expected LOW:HIGH, such as 1:16384", in_quotes(range));
@@ -39,7 +42,7 @@ report::ResultTable add_ranges(jit::CompileBatch& batch, const std::vector<Probl
                              {"mean_loss_percent", 1, "predicted loss %"},
                              {"worst_loss_percent", 1, "at worst"}});
   std::vector<Problem> layers;
-  for (Problem layer : problems) {
+  for (Problem layer : arguments.problems.problems(/*any_m=*/true)) {
     layer.m = 0;
     if (std::ranges::find(layers, layer) != layers.end()) continue;
     layers.push_back(layer);
@@ -51,21 +54,23 @@ report::ResultTable add_ranges(jit::CompileBatch& batch, const std::vector<Probl
 }
 
 void precompile_kernels(const PrecompileArguments& arguments) {
-  const std::vector<Problem> problems = arguments.problems.problems(arguments.m_range.has_value());
-  Constraints constraints = arguments.problems.constraints();
-  constraints.use_tuned = arguments.device.use_tuned();
-  const Device device = arguments.device.device();
+  const ops::Selector selector = arguments.selector.selector();
+  const Device device(
+      std::make_shared<Device::State>(arguments.device.device().state().description, selector));
   const Stopwatch stopwatch;
 
   jit::CompileBatch batch(device);
   report::ResultTable table({{"problems"}, {"kernels"}});
   if (arguments.m_range) {
-    table = add_ranges(batch, problems, constraints, *arguments.m_range);
+    if (!device.state().is_native()) reject("--m-range is for the native family; list each size");
+    table = add_ranges(batch, arguments);
   } else {
-    for (const Problem& problem : problems) batch.add(problem, constraints);
-    table.add_row({problems.size(), batch.size()});
+    const std::vector<ops::Task> tasks =
+        arguments.problems.tasks(selector.family->facts.operation, arguments.device.use_tuned());
+    for (const ops::Task& task : tasks) batch.add(task);
+    table.add_row({tasks.size(), batch.size()});
   }
-  batch.compile(arguments.jobs, true);
+  batch.compile({.threads = arguments.jobs, .show_progress = true});
   table.print(report::parse_format(arguments.format));
   note("{} kernels for {} are in {}, after {:.1f} s", batch.size(), device.name(),
        cuda::compile_cache().folder().string(), stopwatch.seconds());
@@ -74,7 +79,8 @@ void precompile_kernels(const PrecompileArguments& arguments) {
 void declare_precompile(Command& command) {
   const auto arguments = std::make_shared<PrecompileArguments>();
   arguments->problems.declare(command);
-  arguments->device.declare(command.section("Kernels"));
+  arguments->selector.declare(command);
+  arguments->device.declare(command);
   arguments->device.declare_no_tuned(command);
   command
       .option("--m-range LOW:HIGH", &arguments->m_range,

@@ -6,8 +6,6 @@
 #include "cli/gemm_options.hpp"
 #include "cli/selector_options.hpp"
 #include "jit/catalog.hpp"
-#include "jit/device_state.hpp"
-#include "ops/gemm/names.hpp"
 #include "ops/gemm/sm90/cover.hpp"
 #include "report/kernel_tables.hpp"
 
@@ -24,15 +22,16 @@ struct SelectArguments {
   std::string format = "table";
 };
 
-/// What `matmul` would run, which may be a tuned winner.
-ops::Selection select_native(const SelectArguments& arguments, const gemm::Workload& workload,
-                             const Device::State& device) {
-  if (!arguments.precompiled || gemm::is_empty(workload.problem)) {
-    return device.select(workload, arguments.top);
+ops::Selection select_precompiled(const Device::State& device, const ops::Task& task,
+                                  std::size_t count) {
+  if (!device.is_native()) {
+    reject("the cache holds only native kernels; list your own with --candidates FILE");
   }
-  ops::Selection selection = gemm::sm90::select_compiled(
-      device.selector, workload, device.description,
-      jit::compiled_configs(workload, device.description), arguments.top);
+  const gemm::Workload& workload = gemm::workload_of(task);
+  if (gemm::is_empty(workload.problem)) return device.select(task);
+  ops::Selection selection =
+      gemm::sm90::select_compiled(device.selector, workload, device.description,
+                                  jit::compiled_configs(workload, device.description), count);
   if (selection.picks.empty()) {
     fail("no cached kernel can run {}; run 'tilewise precompile' for it",
          selection.task.describe());
@@ -43,36 +42,25 @@ ops::Selection select_native(const SelectArguments& arguments, const gemm::Workl
 void select_kernels(const SelectArguments& arguments) {
   const ops::Selector selector = arguments.selector.selector();
   const ops::Family& family = *selector.family;
-  const bool is_native = &family == &gemm::sm90::family();
   const auto top = static_cast<std::size_t>(arguments.top);
   if (top > family.facts.most_picks)
     reject("--top is {}; expected at most {}", top, family.facts.most_picks);
-  if (arguments.precompiled && !is_native) {
-    reject("the cache holds only native kernels; list your own with --candidates FILE");
-  }
   if (arguments.explain && arguments.precompiled) {
     reject("--explain is about the free choice; drop it or --precompiled");
   }
   const std::vector<ops::Task> tasks =
       arguments.problems.tasks(family.facts.operation, arguments.device.use_tuned());
-  const DeviceDescription description = arguments.device.device().state().description;
-  const Device device(std::make_shared<Device::State>(description, selector));
-  if (is_native && description.compute_capability != 90) {
-    note("{} is not a Hopper GPU, so matmul prefers cuBLASLt to these kernels", device.name());
+  const Device::State device(arguments.device.device().state().description, selector);
+  if (device.is_native() && !gemm::sm90::runs_on(device.description)) {
+    note("{} is not a Hopper GPU, so matmul prefers cuBLASLt to these kernels",
+         device.description.name);
   }
   std::vector<ops::Selection> selections;
   std::string explanations;
   for (const ops::Task& task : tasks) {
-    selections.push_back(is_native
-                             ? select_native(arguments, gemm::workload_of(task), device.state())
-                             : select_or_warn(selector, task, description, top));
-    if (!arguments.explain) continue;
-    explanations +=
-        "\n" +
-        (is_native
-             ? explain(gemm::problem_of(task), device, gemm::workload_of(task).constraints)
-             : selector.explain(selector.select(task, description, family.facts.explained_picks),
-                                description));
+    selections.push_back(
+        (arguments.precompiled ? select_precompiled : select_or_warn)(device, task, top));
+    if (arguments.explain) explanations += "\n" + device.explain(task);
   }
   const report::Format format = report::parse_format(arguments.format);
   report::picks_table(family, selections, format).print(format);

@@ -2,7 +2,6 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "ops/gemm/family.hpp"
 
 namespace tilewise::cli {
 
@@ -49,11 +48,11 @@ ops::Selector SelectorOptions::selector() const {
           .listed = std::move(listing)};
 }
 
-ops::Selection select_or_warn(const ops::Selector& selector, const ops::Task& task,
-                              const DeviceDescription& device, std::size_t count) {
-  ops::Selection selection = selector.select(task, device, count);
+ops::Selection select_or_warn(const Device::State& device, const ops::Task& task,
+                              std::size_t count) {
+  ops::Selection selection = device.select(task, count);
   if (selection.ranker != nullptr && !selection.doubt.empty())
-    warn("{}: {}", task.describe(), selector.account(selection));
+    warn("{}: {}", task.describe(), device.selector.account(selection));
   return selection;
 }
 

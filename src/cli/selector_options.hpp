@@ -3,7 +3,7 @@
 // The options of `select`, `emit` and `bench` that say what ranks which kernels.
 
 #include "cli/command.hpp"
-#include "ops/selector.hpp"
+#include "jit/device_state.hpp"
 
 namespace tilewise::cli {
 
@@ -25,8 +25,8 @@ class SelectorOptions {
   bool stock_ = false;
 };
 
-/// As `Selector::select`, with a warning if a ranker was used outside what it was trained on.
-ops::Selection select_or_warn(const ops::Selector& selector, const ops::Task& task,
-                              const DeviceDescription& device, std::size_t count);
+/// As `Device::State::select`, with a warning if a ranker was used outside what it was trained on.
+ops::Selection select_or_warn(const Device::State& device, const ops::Task& task,
+                              std::size_t count);
 
 }  // namespace tilewise::cli

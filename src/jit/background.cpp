@@ -8,7 +8,7 @@
 
 #include "base/log.hpp"
 #include "jit/catalog.hpp"
-#include "ops/gemm/sm90/source.hpp"
+#include "ops/gemm/native/source.hpp"
 
 namespace tilewise::jit {
 namespace {

@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "jit/embedded.hpp"
+#include "ops/gemm/native/source.hpp"
 #include "ops/gemm/sm90/kit.hpp"
-#include "ops/gemm/sm90/source.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise::jit {
@@ -20,7 +20,8 @@ std::atomic<std::uint64_t> compiles = 0;
 
 /// Named by the cache key of a tile-less kernel, so that a change to the source starts a new list.
 fs::path catalog_folder(const DeviceDescription& device) {
-  static const std::string source = cuda::cache_key(native::compile_request({}, 90));
+  static const std::string source =
+      cuda::cache_key(native::compile_request(native::binary_of({}, {}), 90));
   return cuda::compile_cache().folder() / "gemm" /
          fmt::format("sm{}-{}", device.compute_capability, source);
 }
@@ -50,7 +51,7 @@ void add_to_catalog(const gemm::Workload& workload, const Config& config,
     const fs::path folder = form_folder(workload, device);
     std::error_code ignored;
     fs::create_directories(folder, ignored);
-    std::ofstream(folder / gemm::csv_cells(native::compiled_part(config)))
+    std::ofstream(folder / gemm::csv_cells(gemm::sm90::compiled_part(config)))
         << native::kernel_name(native::binary_of(workload, config)) << '\n'
         << cuda::cache_key(request_for(workload, config, device)) << '\n';
   }
@@ -81,8 +82,8 @@ bool is_embedded(const gemm::Workload& workload, const Config& config) {
 std::vector<Config> compiled_configs(const gemm::Workload& workload,
                                      const DeviceDescription& device) {
   std::vector<Config> configs;
-  for (const native::Kit& kit : native::built_in_kits()) {
-    if (!embedded_kernels().empty() && native::has_same_form(kit.form, workload)) {
+  for (const gemm::sm90::Kit& kit : gemm::sm90::built_in_kits()) {
+    if (!embedded_kernels().empty() && gemm::sm90::has_same_form(kit.form, workload)) {
       configs = kit.binaries;
     }
   }

@@ -15,8 +15,15 @@ struct Device::State {
         selector(std::move(selector)),
         winners(description.product) {}
 
+  /// Whether it selects what `matmul` runs. Only those kernels have winners and kits.
+  bool is_native() const { return selector.family == &gemm::sm90::family(); }
+
   /// Up to `count` free picks, after a saved winner if there is one.
-  ops::Selection select(const gemm::Workload& workload, std::size_t count = 1) const;
+  ops::Selection select(const ops::Task& task, std::size_t count = 1) const;
+  ops::Selection select(const gemm::Workload& workload, std::size_t count = 1) const {
+    return select(gemm::task_of(workload), count);
+  }
+  std::string explain(const ops::Task& task) const;
 
   /// What `Compile::automatic` runs in place of the `free` selection's first pick.
   ops::Selection within_kit(ops::Selection free) const;

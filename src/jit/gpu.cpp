@@ -8,7 +8,7 @@
 #include "jit/embedded.hpp"
 #include "jit/probe.hpp"
 #include "ops/gemm/names.hpp"
-#include "ops/gemm/sm90/source.hpp"
+#include "ops/gemm/native/source.hpp"
 
 namespace tilewise::jit {
 namespace {
@@ -55,7 +55,7 @@ void Gpu::start_up() {
     };
     // A driver that refuses one is too old for them all, and they are then compiled as others are.
     for (const auto& [name, cubin] : embedded_kernels()) {
-      if (device().compute_capability != 90 || !preload(std::string(name), cubin)) break;
+      if (!gemm::sm90::runs_on(device()) || !preload(std::string(name), cubin)) break;
     }
     for (const auto& [name, cubin] : latest_kernels(device(), most_preloaded)) {
       preload(name, cubin.data());

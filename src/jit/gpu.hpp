@@ -5,10 +5,15 @@
 #include <string>
 
 #include "jit/device_state.hpp"
-#include "jit/hand_over.hpp"
-#include "jit/launch.hpp"
+#include "ops/gemm/hand_over.hpp"
+#include "ops/gemm/native/launch.hpp"
 
 namespace tilewise::jit {
+
+using gemm::Call;
+using gemm::HandOver;
+using gemm::native::Kernels;
+using gemm::native::Launcher;
 
 /// How far to go for a kernel. Loading one waits for the GPU, and compiling takes longer still.
 enum class Reach : std::uint8_t { loaded, cached, compiler };

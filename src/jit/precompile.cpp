@@ -1,30 +1,62 @@
 #include "jit/precompile.hpp"
 
-#include <optional>
-
-#include "base/parallel.hpp"
-#include "base/progress.hpp"
+#include "base/error.hpp"
 #include "jit/catalog.hpp"
-#include "ops/gemm/sm90/source.hpp"
+#include "jit/embedded.hpp"
+#include "jit/gpu.hpp"
+#include "ops/gemm/fixture.hpp"
+#include "ops/gemm/native/source.hpp"
 
 namespace tilewise::jit {
+namespace {
 
-void CompileBatch::add(const gemm::Workload& workload, const Config& config) {
-  if (gemm::is_empty(workload.problem)) return;
-  if (names_.insert(gemm::native::kernel_name(gemm::native::binary_of(workload, config))).second) {
-    jobs_.emplace_back(workload, config);
+class RuntimeBackend final : public ops::Backend {
+ public:
+  using Backend::Backend;
+
+  std::string versions() const override { return "NVRTC " + cuda::nvrtc_version().text(); }
+  std::string source() const override {
+    return cuda::cache_key(gemm::native::compile_request(gemm::native::binary_of({}, {}), 90));
   }
+
+  std::string compile(std::span<const ops::Job> jobs, int compute_capability,
+                      const std::atomic<bool>* /*cancel*/) const override try {
+    keep_config(gemm::workload_of(jobs.front().task), gemm::config_of(jobs.front().kernel),
+                {.compute_capability = compute_capability});
+    return "";
+  } catch (const cuda::CompileError& error) {
+    return error.what();
+  }
+
+  ops::Launch load(const ops::Kernel& kernel, const ops::Fixture& any) const override {
+    const gemm::Fixture& fixture = gemm::Fixture::from(any);
+    return fixture.launch_with(Gpu::current().prepare(fixture.workload(), gemm::config_of(kernel)));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<ops::Backend> backend_for(const ops::Family& family) {
+  if (dynamic_cast<const gemm::native::Family*>(&family) != nullptr)
+    return std::make_unique<RuntimeBackend>(family);
+  if (auto backend = family.backend()) return backend;
+  reject("the {} family's kernels launch only from Python", family.facts.name);
 }
 
-void CompileBatch::add_unless_embedded(const gemm::Workload& workload, const Config& config) {
-  if (!is_embedded(workload, config)) add(workload, config);
+void CompileBatch::add(const ops::Job& job) {
+  if (names_.insert(family_.binary(job.task, job.kernel)).second) jobs_.push_back(job);
 }
 
-void CompileBatch::add(const Problem& problem, const Constraints& constraints) {
-  const gemm::Workload workload = gemm::Workload::packed(problem, constraints);
-  const ops::Selection free = device_.state().select(workload);
-  add(workload, first_config(free));
-  add_unless_embedded(workload, first_config(device_.state().within_kit(free)));
+void CompileBatch::add_unless_embedded(const ops::Job& job) {
+  if (!embedded_kernels().contains(family_.binary(job.task, job.kernel))) add(job);
+}
+
+void CompileBatch::add(const ops::Task& task) {
+  const ops::Selection free = device_.state().select(task);
+  // An empty problem launches nothing.
+  if (free.picks.front().microseconds == 0) return;
+  add({task, free.picks.front().kernel});
+  add_unless_embedded({task, device_.state().within_kit(free).picks.front().kernel});
 }
 
 gemm::sm90::Cover CompileBatch::add_range(const Problem& problem, const Constraints& constraints,
@@ -32,21 +64,19 @@ gemm::sm90::Cover CompileBatch::add_range(const Problem& problem, const Constrai
   gemm::sm90::Cover cover =
       gemm::sm90::cover_range(problem, constraints, device_.state().description, low, high);
   for (const auto& [workload, config] : cover.kernels) {
-    add(workload, config);
-    for (const Config& other : device_.state().kit(workload)) add_unless_embedded(workload, other);
+    const ops::Task task = gemm::task_of(workload);
+    add({task, gemm::kernel_of(config)});
+    for (const Config& other : device_.state().kit(workload))
+      add_unless_embedded({task, gemm::kernel_of(other)});
   }
   return cover;
 }
 
-void CompileBatch::compile(int threads, bool show_progress, const std::atomic<bool>* cancel) const {
-  std::optional<Progress> progress;
-  if (show_progress) progress.emplace("compiling", std::ssize(jobs_));
-  const auto compile_one = [&](std::size_t i) {
-    if (cancel != nullptr && *cancel) return;
-    keep_config(jobs_[i].first, jobs_[i].second, device_.state().description);
-    if (progress) progress->advance();
-  };
-  parallel_for(jobs_.size(), compile_one, threads);
+void CompileBatch::compile(const ops::CompileOptions& options) const {
+  const auto faults = compile_all(*backend_for(family_), jobs_,
+                                  device_.state().description.compute_capability, options);
+  const bool is_cancelled = options.cancel != nullptr && *options.cancel;
+  if (!faults.empty() && !is_cancelled) fail("{}", faults.begin()->second);
 }
 
 }  // namespace tilewise::jit

@@ -23,7 +23,7 @@ void warn_once(const Message& message) {
 
 void warn_if_slow(const Request& request) {
   const DeviceDescription& device = request.gpu->device();
-  const char* reason = gemm::native::hopper_objection(request.workload, device);
+  const char* reason = gemm::sm90::refusal(request.workload, device);
   if (reason == nullptr || request.workload.problem.k == 0) return;
   warn_once([&] {
     return fmt::format("{} and others like it take a slower, portable kernel: {}",
@@ -46,7 +46,7 @@ std::optional<Launcher> best_compiled(Gpu& gpu, const gemm::Workload& workload) 
   std::vector<Config> binaries = compiled_configs(workload, gpu.device());
   while (true) {
     const ops::Selection best =
-        gemm::native::select_compiled(device.selector, workload, gpu.device(), binaries, 1);
+        gemm::sm90::select_compiled(device.selector, workload, gpu.device(), binaries, 1);
     if (best.picks.empty()) return std::nullopt;
     const Config config = first_config(best);
     if (auto launcher = gpu.try_prepare(workload, config, Reach::cached)) return launcher;
@@ -81,7 +81,7 @@ Route without_waiting(const Request& request, const Config& config, bool may_han
 }
 
 bool prefers_hand_over(const Request& request) {
-  return request.gpu->device().compute_capability != 90 && HandOver::is_possible(request.workload);
+  return !gemm::sm90::runs_on(request.gpu->device()) && HandOver::is_possible(request.workload);
 }
 
 Route find_route(const Request& request, bool may_hand_over) {
@@ -167,7 +167,7 @@ void warm_up(Request request, std::int64_t Problem::* size, std::int64_t most) {
   for (std::int64_t value = 1; picks_freely && value <= most;
        value += 1 + value / every_size_up_to) {
     workload.problem.*size = value;
-    const Config binary = gemm::native::compiled_part(first_config(device.select(workload)));
+    const Config binary = gemm::sm90::compiled_part(first_config(device.select(workload)));
     if (std::ranges::find(binaries, binary) == binaries.end()) binaries.push_back(binary);
   }
   parallel_for(binaries.size(),

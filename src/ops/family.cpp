@@ -51,7 +51,8 @@ std::string Family::doubt(const ranking::Model& model, const Task& task,
 
 std::vector<Rated> Family::prospects(const Task& task, const DeviceDescription& device,
                                      Random& /*random*/) const {
-  std::vector<Rated> legal;
+  if (refusal(task, device) != nullptr) return {};
+  std::vector<Rated> legal = shortlist(task, device, nullptr);
   for (const Listed& row : built_in(task)) {
     if (objection(task, row.kernel, device) == nullptr)
       legal.push_back(rate(task, row.kernel, device));

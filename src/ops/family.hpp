@@ -11,6 +11,8 @@
 
 namespace tilewise::ops {
 
+class Backend;
+
 /// A kernel's settings, in an order that only its family knows. Stored digests depend on it.
 using Kernel = std::array<std::int32_t, 14>;
 
@@ -60,7 +62,7 @@ class Family {
     /// As --family, the built-in models' files, and the store have it.
     std::string_view name;
     std::string_view stored_name;
-    /// A kernel as the header of a CSV table has it, and a column that no earlier family has.
+    /// A kernel as the header of a CSV table has it, and any column that no earlier family has.
     std::string_view columns;
     std::string_view telltale_column;
     bool takes_candidates = true;
@@ -74,6 +76,10 @@ class Family {
     std::size_t explained_picks = 400;
     /// Above 1, a compile is so slow that several share it, and `collect` reuses their kernels.
     int most_per_compile = 1;
+    /// The memory that such a compile takes, if that may be scarcer than cores.
+    double compile_bytes = 0;
+    /// For a family without a backend: the Python module that is `collect`'s worker.
+    const char* python_worker = nullptr;
     /// Those of its analytical model, as they were fitted.
     std::vector<Cost> costs;
   };
@@ -113,8 +119,8 @@ class Family {
     return {kernel, predict(task, kernel, device, {})};
   }
   virtual std::span<const Listed> built_in(const Task& /*task*/) const { return {}; }
-  /// The few kernels that are worth ranking. It may keep to those that are `familiar`, and only
-  /// then be empty: if nothing is legal it throws InputError, saying why.
+  /// The few kernels that are worth ranking. It may keep to those that are `familiar`. If nothing
+  /// is legal, it is empty or throws InputError, saying why.
   virtual std::vector<Rated> shortlist(const Task& /*task*/, const DeviceDescription& /*device*/,
                                        Familiar /*familiar*/) const {
     return {};
@@ -145,9 +151,11 @@ class Family {
   /// Whether the two cut the work up alike, so that only one is worth explaining.
   virtual bool is_variant(const Kernel& a, const Kernel& b) const { return a == b; }
 
-  // Collecting timings.
+  // Running kernels, and collecting their timings.
 
-  /// Legal kernels to draw from. By default, those of the built-in list.
+  /// Null if its kernels launch only from Python. Throws Error if its compiler is missing.
+  virtual std::unique_ptr<Backend> backend() const;
+  /// Legal kernels to draw from. By default, those of the built-in list or the shortlist.
   virtual std::vector<Rated> prospects(const Task& task, const DeviceDescription& device,
                                        Random& random) const;
   /// May change what selection sets by rule and no compile depends on, so that a ranker sees those

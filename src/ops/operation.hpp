@@ -12,6 +12,7 @@
 
 namespace tilewise::ops {
 
+class Fixture;
 class Operation;
 
 /// One problem of any operation, with all that selection depends on. Copies share it.
@@ -78,6 +79,17 @@ class Operation {
   /// A task like `kind`, with these first sizes and the rest at random. None, if it turns out not
   /// to be worth timing.
   virtual std::optional<Task> draw(const Task& kind, const Sizes& first, Random& random) const = 0;
+
+  // Running it.
+
+  /// Null if only another program runs its kernels.
+  virtual std::unique_ptr<Fixture> fixture() const;
+  /// Fills the cache with the fixture's own kernels, without a GPU.
+  virtual void compile_fixture(const std::string& /*architecture*/) const {}
+  /// What no kernel can beat at these rates: the longer of its arithmetic and its traffic.
+  virtual double least_microseconds(const Task& task, const Rates& rates) const {
+    return 1e-6 * operations(task) / rates.tensor_tflops;
+  }
 };
 
 /// Log-uniform, and then rounded to one of the `multiples`.

@@ -12,6 +12,7 @@ std::vector<const Family*>& families() {
       &gemm::sm90::family(),
       &gemm::cutlass::family(),
       &gemm::triton::family(),
+      &gemm::mma::family(),
   };
   return all;
 }
@@ -32,7 +33,8 @@ const Family& find_family(std::string_view name) {
 const Family& family_of(const Table& table) {
   const Family* found = families().front();
   for (const Family* family : families()) {
-    if (table.find(family->facts.telltale_column)) found = family;
+    const std::string_view column = family->facts.telltale_column;
+    if (!column.empty() && table.find(column)) found = family;
   }
   return *found;
 }

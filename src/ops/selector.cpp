@@ -68,6 +68,8 @@ struct Contest {
       guarded = false;
       all = family.shortlist(task, device, familiar());
     }
+    if (all.empty())
+      reject("no {} kernel for {} meets the constraints", family.facts.name, task.describe());
     const std::size_t leaders = all.size();
     if (count > leaders) append_others(familiar(), all);
     order(all, leaders, guarded ? family.facts.learned_share : 1);

@@ -4,12 +4,12 @@
 #include "base/text.hpp"
 #include "bench/benchmark.hpp"
 #include "jit/catalog.hpp"
+#include "jit/gpu.hpp"
+#include "jit/precompile.hpp"
 #include "jit/probe.hpp"
 #include "measure/sampling.hpp"
 #include "measure/worker.hpp"
 #include "ops/gemm/names.hpp"
-#include "ops/gemm/sm90/funnel.hpp"
-#include "ops/gemm/sm90/source.hpp"
 #include "ops/gemm/sm90/winners.hpp"
 #include "ops/gemm/tables.hpp"
 #include "ops/selector.hpp"
@@ -51,15 +51,13 @@ class GemmRunner : public Runner {
       : workload_(workload), ordinal_(ordinal) {}
 
   RunnerTraits describe() override {
-    const cuda::CompileRequest request =
-        gemm::native::compile_request(gemm::native::binary_of(workload_, {}), 90);
     Experiment experiment{
-        .kernel = "tilewise native GEMM",
+        .kernel = std::string(backend_->family.facts.stored_name),
         .device = cuda::device_name(ordinal_),
-        .versions = fmt::format("driver {}, NVRTC {}", cuda::driver_version().value_or(0),
-                                cuda::nvrtc_version().text()),
+        .versions =
+            fmt::format("driver {}, {}", cuda::driver_version().value_or(0), backend_->versions()),
         .method = "bursts on fresh operands, cold L2, " + repetition_.text(),
-        .source = cuda::cache_key(request)};
+        .source = backend_->source()};
     const Configuration values = values_in(gemm::csv_cells(workload_.problem));
     std::size_t column = 0;
     for (const std::string& name : column_names(gemm::problem_columns))
@@ -77,34 +75,25 @@ class GemmRunner : public Runner {
 
   void start() override {
     cuda::use_device(ordinal_);
-    rig_ = std::make_unique<Rig>();
-    const Problem& problem = workload_.problem;
-    rig_->sets = rig_->testbed.lay_out(problem, bench::operand_sets(problem),
-                                       {.group_alignment = workload_.constraints.group_alignment});
+    timer_.emplace();
+    fixture_ = gemm::operation().fixture();
+    fixture_->lay_out(gemm::task_of(workload_), {.sets = sets_});
   }
 
   Measurement run(const Trial& trial, const Build& /*build*/) override try {
-    const std::vector<Operands>& sets = rig_->sets;
     const Config config = config_from(trial.configuration);
-    jit::Gpu& gpu = jit::Gpu::current();
     // The space may have been made for another card, which holds other clusters.
-    if (const char* reason = gemm::native::objection(workload_, config, gpu.device())) {
+    if (const char* reason =
+            gemm::native::objection(workload_, config, jit::Gpu::current().device())) {
       return Measurement::failure(Status::invalid, reason);
     }
-    const jit::Launcher launcher = gpu.prepare(workload_, config);
-    const auto launch = [&](cuda::StreamHandle stream, int index) {
-      launcher(jit::make_call(workload_.problem, sets[index % sets.size()], workload_.constraints),
-               stream);
-    };
+    const ops::Launch launch = backend_->load(gemm::kernel_of(config), *fixture_);
     trial.start_launch();
-    const cuda::StreamHandle stream = rig_->timer.stream().get();
-    const bench::Verdict verdict =
-        rig_->testbed.check(workload_.problem, sets[0], stream, [&] { launch(stream, 0); }, 0x1p24);
-    if (!verdict.fault.empty()) return Measurement::failure(Status::wrong_answer, verdict.fault);
+    const std::string fault = fixture_->check(launch, timer_->stream().get(), 0x1p24);
+    if (!fault.empty()) return Measurement::failure(Status::wrong_answer, fault);
 
     // The events' own time is shared among the launches, so all configurations get as many.
-    const measure::Burst burst =
-        rig_->timer.capture(launch, {.launches = std::max(static_cast<int>(sets.size()) - 1, 1)});
+    const measure::Burst burst = timer_->capture(launch, {.launches = std::max(sets_ - 1, 1)});
     const std::vector<double> samples = sample_until_stable(repetition_, trial.cutoff_ms, [&] {
       trial.start_launch();
       return 1e-3 * burst.replay();
@@ -117,16 +106,13 @@ class GemmRunner : public Runner {
   }
 
  private:
-  struct Rig {
-    bench::Testbed testbed;
-    measure::GpuTimer timer;
-    std::vector<Operands> sets;
-  };
-
   gemm::Workload workload_;
   int ordinal_;
   Repetition repetition_{.max_repeats = 25};
-  std::unique_ptr<Rig> rig_;
+  int sets_ = bench::operand_sets(gemm::task_of(workload_));
+  std::unique_ptr<ops::Backend> backend_ = jit::backend_for(gemm::sm90::family());
+  std::optional<measure::GpuTimer> timer_;
+  std::unique_ptr<ops::Fixture> fixture_;
 };
 
 }  // namespace
@@ -151,8 +137,9 @@ Space gemm_space(const gemm::Workload& workload, const DeviceDescription& device
   const ops::Selector selector{&gemm::sm90::family()};
   const ops::Kernel pick = selector.select(gemm::task_of(workload), device, 1).picks.front().kernel;
   std::vector<Configuration> ranking{values_in(selector.family->cells(pick))};
-  for (const selection::Scored& scored : selection::rank(workload, device, gemm_candidates)) {
-    ranking.push_back(values_in(gemm::csv_cells(scored.config())));
+  for (const ops::Rated& one :
+       selector.family->scan(gemm::task_of(workload), device, nullptr, gemm_candidates)) {
+    ranking.push_back(values_in(selector.family->cells(one.kernel)));
   }
   return Space::from_list(column_names(gemm::config_columns), ranking);
 }
@@ -193,8 +180,8 @@ SearchOutcome search_gemm(const gemm::Workload& workload, std::optional<int> ord
   }
   const Finalist& winner = outcome.finalists.front();
   const std::filesystem::path file =
-      selection::save_winner(device.product, workload.problem,
-                             {config_from(winner.configuration), 1e3 * winner.estimate.median});
+      gemm::sm90::save_winner(device.product, workload.problem,
+                              {config_from(winner.configuration), 1e3 * winner.estimate.median});
   if (options.show_progress)
     note("select and matmul will use the winner, which is saved in {}", file.string());
   return outcome;

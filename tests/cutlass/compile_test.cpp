@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
 #include "cuda/stream.hpp"
-#include "jit/cutlass_kernels.hpp"
-#include "bench/testbed.hpp"
+#include "ops/gemm/cutlass/emit.hpp"
 #include "ops/gemm/cutlass/model.hpp"
-#include "ops/gemm/names.hpp"
+#include "ops/gemm/cutlass/toolchain.hpp"
+#include "ops/gemm/fixture.hpp"
 #include "ops/gemm/tables.hpp"
 #include "store/read_results.hpp"
 #include "support/gpu.hpp"
@@ -13,23 +13,24 @@
 namespace tilewise::test {
 namespace {
 
-using jit::CutlassKernel;
-using jit::CutlassToolchain;
+using gemm::cutlass::Toolchain;
+
+const ops::Family& cutlass_family() { return gemm::cutlass::family(); }
 
 /// Between them, they take every branch of the emitter.
-std::vector<CutlassKernel> branch_kernels() {
+std::vector<ops::Job> branch_kernels() {
   const Table table = Table::read("tests/cutlass/branches.csv");
-  const std::vector<Problem> problems = gemm::problems_in(table);
-  std::vector<CutlassKernel> kernels;
-  for (const auto& listed : gemm::cutlass::family().candidates_in(table)) {
-    kernels.push_back({problems[kernels.size()], gemm::cutlass::candidate_of(listed.kernel)});
+  const std::vector<ops::Task> tasks = gemm::operation().tasks_in(table);
+  std::vector<ops::Job> jobs;
+  for (const auto& listed : cutlass_family().candidates_in(table)) {
+    jobs.push_back({tasks[jobs.size()], listed.kernel});
   }
-  return kernels;
+  return jobs;
 }
 
 #define SKIP_WITHOUT_CUTLASS()    \
   try {                           \
-    CutlassToolchain::find();     \
+    Toolchain::find();            \
   } catch (const Error& error) {  \
     GTEST_SKIP() << error.what(); \
   }
@@ -37,16 +38,18 @@ std::vector<CutlassKernel> branch_kernels() {
 /// With an nvcc that copies its source, counts its runs, and refuses TF32.
 class CutlassCache : public testing::Test {
  protected:
-  jit::CutlassCompiler compiler(int patch = 5) const {
+  std::unique_ptr<ops::Backend> backend(int patch = 5) const {
     folder.write("cutlass/include/cutlass/version.h",
                  fmt::format("#define CUTLASS_MAJOR 4\n#define CUTLASS_MINOR 3\n"
                              "#define CUTLASS_PATCH {}\n",
                              patch));
-    return jit::CutlassCompiler(CutlassToolchain::find(folder / "cutlass"), folder / "cache");
+    return cutlass_family().backend();
   }
   std::size_t runs() const { return read_bytes(folder / "nvcc.runs").size(); }
 
   TempDir folder;
+  ScopedVariable headers{"TILEWISE_CUTLASS", folder / "cutlass"};
+  ScopedVariable cache{"TILEWISE_CACHE_DIR", folder / "cache"};
   ScopedVariable nvcc{"TILEWISE_NVCC", folder.write("nvcc", R"(#!/bin/sh
 [ "$1" = --version ] && echo 'Cuda compilation tools, release 13.0, V13.0.88' && exit
 printf x >>"$0.runs"
@@ -54,43 +57,50 @@ grep -q tfloat32 "$1" && echo 'kernels.cu(9): error: no TF32' >&2 && exit 1
 cp "$1" "$3"
 )",
                                                     {.executable = true, .durable = false})};
-  std::vector<CutlassKernel> kernels = branch_kernels();
+  std::vector<ops::Job> kernels = branch_kernels();
 };
 
 TEST_F(CutlassCache, CompilesEachBinaryOnceAndABadOneCostsOnlyItself) {
-  EXPECT_EQ(kernels[0].binary_name(), kernels[1].binary_name());
-  EXPECT_THAT(compiler().compile(kernels, {.threads = 1, .most_per_file = 3}),
-              testing::ElementsAre("", "", testing::HasSubstr("no TF32"), "", "", ""));
-  EXPECT_EQ(runs(), 1 + 3 + 1);
+  const auto name = [&](std::size_t i) {
+    return cutlass_family().binary(kernels[i].task, kernels[i].kernel);
+  };
+  EXPECT_EQ(name(0), name(1));
+  EXPECT_THAT(compile_all(*backend(), kernels, 90, {.threads = 1}),
+              testing::ElementsAre(testing::Pair(name(2), testing::HasSubstr("no TF32"))));
+  EXPECT_EQ(runs(), 1 + 4 + 1);
   kernels.erase(kernels.begin() + 2);
-  kernels.back().problem.m *= 2;
-  compiler().compile(kernels);
-  EXPECT_EQ(runs(), 5);
+  Problem taller = gemm::problem_of(kernels.back().task);
+  taller.m *= 2;
+  kernels.back().task = gemm::task_of({taller});
+  compile_all(*backend(), kernels, 90);
+  EXPECT_EQ(runs(), 6);
 }
 
 TEST_F(CutlassCache, ForgetsDamagedLibrariesAndThoseOfOtherVersions) {
-  compiler().compile({kernels.data(), 1});
-  EXPECT_EQ(compiler().toolchain().versions, "CUTLASS 4.3.5, nvcc 13.0");
-  EXPECT_TRUE(compiler().has(kernels[0]));
-  EXPECT_FALSE(compiler(6).has(kernels[0]));
+  compile_all(*backend(), {kernels.data(), 1}, 90);
+  EXPECT_EQ(backend()->versions(), "CUTLASS 4.3.5, nvcc 13.0");
+  EXPECT_TRUE(backend()->has(kernels[0]));
+  EXPECT_FALSE(backend(6)->has(kernels[0]));
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder / "cache")) {
     if (entry.path().extension() == ".so") std::filesystem::resize_file(entry.path(), 100);
   }
-  EXPECT_FALSE(compiler().has(kernels[0]));
-  compiler().compile({kernels.data(), 1});
-  EXPECT_TRUE(compiler().has(kernels[0]));
+  EXPECT_FALSE(backend()->has(kernels[0]));
+  compile_all(*backend(), {kernels.data(), 1}, 90);
+  EXPECT_TRUE(backend()->has(kernels[0]));
 }
 
 TEST_F(CutlassCache, RefusesOldHeaders) {
-  folder.write("old/cutlass/version.h", "#define CUTLASS_MAJOR 3\n");
-  EXPECT_REJECTED(CutlassToolchain::find(folder / "old"), "CUTLASS 4 or later");
+  folder.write("cutlass/cutlass/version.h", "#define CUTLASS_MAJOR 3\n");
+  EXPECT_REJECTED(Toolchain::find(), "CUTLASS 4 or later");
 }
 
 // The only test without a GPU that runs the real nvcc, for about half a minute.
 TEST(CutlassSource, CompilesAndHasTheEstimatedSharedMemory) {
   SKIP_WITHOUT_CUTLASS();
-  const CutlassToolchain toolchain = CutlassToolchain::find();
-  const auto [problem, candidate] = branch_kernels().at(4);
+  const Toolchain toolchain = Toolchain::find();
+  const ops::Job job = branch_kernels().at(4);
+  const Problem& problem = gemm::problem_of(job.task);
+  const gemm::cutlass::Candidate candidate = gemm::cutlass::candidate_of(job.kernel);
   const TempDir folder;
   folder.write(
       "up.cu",
@@ -109,22 +119,16 @@ TEST(CutlassSource, CompilesAndHasTheEstimatedSharedMemory) {
 TEST(GpuCutlass, EveryBranchOfTheEmitterIsRight) {
   SKIP_WITHOUT_HOPPER();
   SKIP_WITHOUT_CUTLASS();
-  const std::vector<CutlassKernel> kernels = branch_kernels();
-  const jit::CutlassCompiler compiler;
-  ASSERT_THAT(compiler.compile(kernels), testing::Each(""));
-  bench::Testbed testbed;
+  const std::vector<ops::Job> kernels = branch_kernels();
+  const std::unique_ptr<ops::Backend> backend = cutlass_family().backend();
+  ASSERT_THAT(compile_all(*backend, kernels, 90), testing::IsEmpty());
+  gemm::Fixture fixture;
+  fixture.alpha = 0.5;
   const cuda::Stream stream;
-  for (const CutlassKernel& kernel : kernels) {
-    const Problem& problem = kernel.problem;
-    Operands operands = testbed.lay_out(problem).front();
-    operands.alpha = 0.5;
-    const jit::Call call = jit::make_call(problem, operands);
-    const jit::CutlassLauncher launcher = compiler.prepare(call.workload, kernel.candidate);
-    const auto run = [&] { launcher(call, stream.get()); };
-    EXPECT_EQ(testbed.check(problem, operands, stream.get(), run).fault, "")
-        << gemm::describe(problem);
-    operands.ldd += 8;
-    EXPECT_REJECTED(launcher(jit::make_call(problem, operands), stream.get()), "without padding");
+  for (const auto& [task, kernel] : kernels) {
+    fixture.lay_out(task, {});
+    EXPECT_EQ(fixture.check(backend->load(kernel, fixture), stream.get(), 0x1p27), "")
+        << task.describe();
   }
 }
 
@@ -146,7 +150,7 @@ TEST(GpuCutlass, CollectSurvivesAHangAndAPoisonedContextAndResumes) {
   SKIP_WITHOUT_HOPPER();
   SKIP_WITHOUT_CUTLASS();
   const TempDir folder;
-  const CutlassToolchain real = CutlassToolchain::find();
+  const Toolchain real = Toolchain::find();
   const std::map<std::string, std::string> environment{
       {"REAL_NVCC", real.nvcc},
       {"TILEWISE_NVCC", folder.write("nvcc", saboteur, {.executable = true, .durable = false})},

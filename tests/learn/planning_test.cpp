@@ -72,7 +72,7 @@ TEST(Planner, GivesDistinctLegalKernelsAndTheSameAgain) {
         EXPECT_GE(kernel.microseconds, planned.timings.front().microseconds);
         kernels.insert(family->cells(kernel.kernel));
       }
-      EXPECT_EQ(kernels.size(), 40);
+      EXPECT_EQ(kernels.size(), family == &gemm::mma::family() ? 2 : 40);
     }
   }
 }

@@ -30,10 +30,9 @@ class TimingFiles : public testing::Test {
     std::string text =
         fmt::format("{},{},us,spaced_us\n", gemm::problem_columns, gemm::config_columns);
     int microseconds = 30;
-    for (const auto& scored :
-         gemm::sm90::rank(gemm::Workload::packed(problem), options.device, 3)) {
-      text += fmt::format("{},{},{},\n", gemm::csv_cells(problem), gemm::csv_cells(scored.config()),
-                          microseconds--);
+    for (const auto& pick : gemm::sm90::rank(gemm::Workload::packed(problem), options.device, 3)) {
+      text += fmt::format("{},{},{},\n", gemm::csv_cells(problem),
+                          gemm::csv_cells(gemm::config_of(pick.kernel)), microseconds--);
     }
     return text;
   }

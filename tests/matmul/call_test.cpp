@@ -1,10 +1,9 @@
-#include "jit/call.hpp"
+#include "ops/gemm/call.hpp"
 
 #include <array>
 
 #include "base/parallel.hpp"
-#include "bench/support_kernels.hpp"
-#include "ops/gemm/sm90/source.hpp"
+#include "ops/gemm/native/source.hpp"
 #include "support/gpu.hpp"
 #include "support/support.hpp"
 #include "tilewise/blas.h"
@@ -153,13 +152,13 @@ TEST(Kernels, PicksOfEachKindCompileWithoutSpillsOrWarnings) {
   parallel_for(problems.size(), [&](std::size_t i) {
     const auto binary = gemm::native::binary_of(gemm::Workload::packed(problems[i]),
                                                 select(problems[i], Device::named("h100")).config);
-    const cuda::CompiledKernel compiled =
-        cuda::compile(gemm::native::compile_request(binary, binary.portable ? 80 : 90));
+    const cuda::CompiledKernel compiled = cuda::compile(
+        gemm::native::compile_request(binary, binary.family == &gemm::mma::family() ? 80 : 90));
     EXPECT_EQ(compiled.resources.spill_bytes, 0) << compiled.lowered_name;
     EXPECT_THAT(compiled.log, testing::Not(testing::ContainsRegex("warning|Performance Loss")));
   });
   for (const char* name : {"check", "calibrate"})
-    EXPECT_NE(cuda::compile(bench::support_request(name, "sm_80")).cubin, "");
+    EXPECT_NE(cuda::compile(gemm::native::support_request(name, "sm_80")).cubin, "");
 }
 
 }  // namespace

@@ -10,10 +10,10 @@
 
 #include "base/log.hpp"
 #include "base/parallel.hpp"
-#include "bench/testbed.hpp"
 #include "jit/catalog.hpp"
 #include "jit/gpu.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/testbed.hpp"
 #include "support/gpu.hpp"
 
 namespace tilewise::test {
@@ -21,7 +21,7 @@ namespace tilewise::test {
 struct Case {
   Problem problem;
   Config config;
-  bench::Placement placement;
+  gemm::Placement placement;
   Constraints constraints;
   float alpha = 1;
   bool constant_b = false;
@@ -90,7 +90,7 @@ inline void expect_right(const std::vector<Case>& cases) {
     const auto compiled = jit::compile_config(cases[i].workload(), cases[i].config, gpu.device());
     EXPECT_EQ(compiled.resources.spill_bytes, 0) << compiled.lowered_name;
   });
-  bench::Testbed testbed;
+  gemm::Testbed testbed;
   for (const Case& each : cases) {
     SCOPED_TRACE(gemm::describe(each.problem) + " by " + gemm::describe(each.config));
     debug("checking {} by {}", gemm::describe(each.problem), gemm::describe(each.config));
@@ -98,10 +98,10 @@ inline void expect_right(const std::vector<Case>& cases) {
     operands.alpha = each.alpha;
     operands.beta *= 0.5F;
     operands.constant_b = each.constant_b;
-    const jit::Call call = jit::make_call(each.problem, operands, each.constraints);
-    const jit::Launcher launcher = gpu.prepare(call.workload, each.config);
+    const gemm::Call call = gemm::make_call(each.problem, operands, each.constraints);
+    const gemm::native::Launcher launcher = gpu.prepare(call.workload, each.config);
     const auto run = [&] { launcher(call, nullptr); };
-    bench::Verdict first;
+    gemm::Verdict first;
     EXPECT_NO_THROW(first = testbed.check(each.problem, operands, nullptr, run, 0x1p28));
     EXPECT_EQ(first.fault, "");
     EXPECT_EQ(testbed.check(each.problem, operands, nullptr, run, 0).checksum, first.checksum);

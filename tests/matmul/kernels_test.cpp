@@ -169,7 +169,7 @@ std::vector<Case> realigned_cases(const DeviceDescription& device) {
     }
     if (dice.one_in(3)) add_features(dice, each);
     each.placement.input_offset = dice.one_in(8) ? dice.between(1, 3) : 0;
-    if (each.workload().aligned_inputs() || !gemm::native::suits_hopper(each.workload(), device) ||
+    if (each.workload().aligned_inputs() || !gemm::sm90::suits_hopper(each.workload(), device) ||
         !dice.complete(each, device, each_depth_first)) {
       continue;
     }
@@ -221,8 +221,7 @@ TEST(GpuKernels, PortableKernelTakesAnyAlignment) {
     each.placement.input_offset = dice.between(0, 3);
     each.placement.output_offset = dice.between(0, 1);
     each.constraints.sms = dice.among({0, 0, 3});
-    const auto configs =
-        gemm::native::portable_configs(each.workload(), jit::Gpu::current().device());
+    const auto configs = gemm::mma::configs(each.workload(), jit::Gpu::current().device());
     each.config = dice.one_in(2) ? configs.front() : configs.back();
     cases.push_back(each);
   }

@@ -29,10 +29,10 @@ class GpuMatmul : public testing::Test {
  protected:
   void SetUp() override {
     SKIP_WITHOUT_HOPPER();
-    testbed = std::make_unique<bench::Testbed>();
+    testbed = std::make_unique<gemm::Testbed>();
   }
 
-  std::string fault_of(const Problem& problem, const bench::Placement& placement = {},
+  std::string fault_of(const Problem& problem, const gemm::Placement& placement = {},
                        const Options& options = {}) {
     const Operands operands = testbed->lay_out(problem, 1, placement).front();
     return testbed
@@ -49,7 +49,7 @@ class GpuMatmul : public testing::Test {
     }
   }
 
-  std::unique_ptr<bench::Testbed> testbed;
+  std::unique_ptr<gemm::Testbed> testbed;
 };
 
 TEST_F(GpuMatmul, TakesTheSmallestAndTheOddestSizes) {
@@ -182,8 +182,8 @@ TEST_F(GpuMatmul, TakesEmptyAndRaggedGroups) {
                     .batch = 6,
                     .grouping = Grouping::contiguous};
     for (const int alignment : {32, 128}) {
-      bench::Placement placement{.group_rows = pad_groups(rows, alignment).group_rows,
-                                 .group_alignment = alignment};
+      gemm::Placement placement{.group_rows = pad_groups(rows, alignment).group_rows,
+                                .group_alignment = alignment};
       problem.m = std::ssize(placement.group_rows);
       const Options options{.constraints = {.group_alignment = alignment}};
       EXPECT_EQ(fault_of(problem, placement, options), "");
@@ -210,8 +210,8 @@ TEST_F(GpuMatmul, SplitsCountATailOfKOnce) {
   const Problem problem{.m = 5, .n = 72, .k = 8 * 64 + 8, .out_dtype = DType::f32};
   const auto ones = filled(problem.n * problem.k, bf16_one);
   const cuda::DeviceBuffer d(problem.m * problem.n * sizeof(float));
-  const jit::Call call =
-      jit::make_call(problem, {.a = ones.data(), .b = ones.data(), .d = d.data()});
+  const gemm::Call call =
+      gemm::make_call(problem, {.a = ones.data(), .b = ones.data(), .d = d.data()});
   for (int split_k = 2; split_k <= 8; ++split_k) {
     d.fill(0xff);
     jit::Gpu::current().prepare(call.workload, {.swap_ab = true,
@@ -277,7 +277,7 @@ TEST_F(GpuMatmul, ReadsScalesThatThePreviousKernelWrote) {
         .m = size, .n = size, .k = size, .dtype = DType::e4m3, .scaling = scaling};
     const Plan reader(problem);
     const auto scales_of = [&](bool of_b) {
-      const auto [rows, columns] = jit::scale_shape(problem, of_b);
+      const auto [rows, columns] = gemm::scale_shape(problem, of_b);
       return Scales{scales.data<float>(), rows, columns};
     };
     scales.fill(0xff);
@@ -318,7 +318,7 @@ TEST_F(GpuMatmul, ThreadsAndStreamsRunAtOnce) {
   const auto run = [&](std::size_t i) {
     const Problem& problem = problems[i % problems.size()];
     const cuda::ScopedContext scope(context);
-    bench::Testbed own;
+    gemm::Testbed own;
     const cuda::Stream stream;
     const Operands operands = own.lay_out(problem).front();
     const auto launch = [&] {

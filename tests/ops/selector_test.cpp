@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "ops/gemm/sm90/cover.hpp"
-#include "ops/gemm/sm90/merging.hpp"
 #include "ops/gemm/sm90/space.hpp"
 #include "ops/selector.hpp"
 #include "support/support.hpp"
@@ -14,12 +13,13 @@
 namespace tilewise::gemm::sm90 {
 namespace {
 
-using gemm::sm90::Cover;
-using gemm::sm90::cover_range;
-
 const DeviceDescription& hopper() {
   static const DeviceDescription device = find_device("h100");
   return device;
+}
+
+Estimate estimate_of(const Workload& workload, const Kernel& kernel) {
+  return family().footprint(workload, kernel, hopper()).estimate;
 }
 
 int drawn_below(int limit) { return *rc::gen::resize(100, rc::gen::inRange(0, limit)); }
@@ -55,18 +55,18 @@ RC_GTEST_PROP(Selector, AlwaysPicksALegalKernelWithinTheConstraints, ()) {
                                 .sms = drawn_below(2) * drawn_below(140),
                                 .batch_invariant = drawn_below(2) == 0};
   const Workload workload = Workload::packed(drawn_problem(), constraints);
-  const std::vector<Scored> ranked = rank(workload, hopper(), 3);
-  RC_ASSERT(std::ranges::is_sorted(ranked, {}, &Scored::microseconds));
-  RC_ASSERT(ranked.front().config() == rank(workload, hopper(), 1).front().config() ||
+  const std::vector<Rated> ranked = rank(workload, hopper(), 3);
+  RC_ASSERT(std::ranges::is_sorted(ranked, {}, &Rated::microseconds));
+  RC_ASSERT(ranked.front().kernel == rank(workload, hopper(), 1).front().kernel ||
             ranked.size() < 3);
-  for (const Scored& scored : ranked) {
-    const Config& config = scored.config();
-    RC_ASSERT(gemm::sm90::objection(workload, config, hopper()) == nullptr);
-    RC_ASSERT(std::isfinite(scored.microseconds()) && scored.microseconds() > 0);
+  for (const Rated& rated : ranked) {
+    const Config config = config_of(rated.kernel);
+    RC_ASSERT(native::objection(workload, config, hopper()) == nullptr);
+    RC_ASSERT(std::isfinite(rated.microseconds) && rated.microseconds > 0);
     RC_ASSERT((config.swap_ab ? config.tile_n : config.tile_m) % constraints.block_multiple_m == 0);
     RC_ASSERT((config.swap_ab ? config.tile_m : config.tile_n) % constraints.block_multiple_n == 0);
     RC_ASSERT(config.split_k == 1 || !constraints.batch_invariant);
-    const Estimate& estimate = scored.estimate;
+    const Estimate estimate = estimate_of(workload, rated.kernel);
     const double at_once =
         std::min<double>(estimate.clusters, estimate.resident_clusters) * estimate.cluster_size;
     RC_ASSERT(constraints.sms == 0 || at_once <= constraints.sms);
@@ -75,8 +75,8 @@ RC_GTEST_PROP(Selector, AlwaysPicksALegalKernelWithinTheConstraints, ()) {
 
 RC_GTEST_PROP(Estimate, ConservesWorkAndBytes, ()) {
   const Problem problem{drawn_size(13, 1), drawn_size(10, 8), drawn_size(10, 8)};
-  const Scored pick = rank(Workload::packed(problem), hopper(), 1).front();
-  const Estimate& estimate = pick.estimate;
+  const Rated pick = rank(Workload::packed(problem), hopper(), 1).front();
+  const Estimate estimate = estimate_of(Workload::packed(problem), pick.kernel);
   const auto operand_bytes = static_cast<double>(2 * problem.k * (problem.m + problem.n));
   RC_ASSERT(estimate.dram_read_bytes >= operand_bytes * (1 - 1e-9));
   RC_ASSERT(estimate.l2_read_bytes >= estimate.dram_read_bytes);
@@ -85,7 +85,7 @@ RC_GTEST_PROP(Estimate, ConservesWorkAndBytes, ()) {
   RC_ASSERT(estimate.tile_efficiency > 0 && estimate.tile_efficiency <= 1);
   RC_ASSERT((estimate.waves - 1) * estimate.resident_clusters + estimate.last_wave_clusters ==
             estimate.clusters);
-  RC_ASSERT(pick.microseconds() > 0.9e-3 * operand_bytes / hopper().rates.dram_gb_per_s);
+  RC_ASSERT(pick.microseconds > 0.9e-3 * operand_bytes / hopper().rates.dram_gb_per_s);
 }
 
 TEST(Estimate, CountsOneKernelAsWorkedOutByHand) {
@@ -96,7 +96,7 @@ TEST(Estimate, CountsOneKernelAsWorkedOutByHand) {
                       .schedule = Schedule::cooperative,
                       .cluster_m = 2,
                       .persistent = true};
-  const Estimate estimate = score(Workload::packed({4000, 4096, 1024}), config, hopper()).estimate;
+  const Estimate estimate = estimate_of(Workload::packed({4000, 4096, 1024}), kernel_of(config));
   EXPECT_EQ(estimate.blocks(), 32 * 16);
   EXPECT_EQ(estimate.waves, 4);
   EXPECT_EQ(estimate.last_wave_clusters, 256 - 3 * 66);
@@ -107,8 +107,8 @@ TEST(Estimate, CountsOneKernelAsWorkedOutByHand) {
 
 double funnel_loss(const Problem& problem) {
   const Workload workload = Workload::packed(problem);
-  return rank(workload, hopper(), 1).front().microseconds() /
-             rank(workload, hopper(), funnel_ranks + 1).front().microseconds() -
+  return rank(workload, hopper(), 1).front().microseconds /
+             rank(workload, hopper(), funnel_ranks + 1).front().microseconds -
          1;
 }
 
@@ -140,23 +140,24 @@ TEST(Selector, FollowsTheShapeOfTheProblem) {
   const auto pick = [](const Problem& problem) {
     return rank(Workload::packed(problem), hopper(), 1).front();
   };
-  EXPECT_GT(pick({4, 512, 16384}).config().split_k, 1);
-  EXPECT_GE(pick({6144, 6144, 6144}).config().tile_m * pick({6144, 6144, 6144}).config().tile_n,
-            128 * 192);
-  EXPECT_GT(pick({6144, 6144, 6144}).estimate.l2_hit_rate(), 0.75);
-  EXPECT_GT(pick({2048, 2048, 2047}).microseconds(), pick({2048, 2048, 2048}).microseconds());
-  EXPECT_EQ(pick({512, 512, 0}).config().schedule, Schedule::portable);
+  EXPECT_GT(config_of(pick({4, 512, 16384}).kernel).split_k, 1);
+  const Kernel large = pick({6144, 6144, 6144}).kernel;
+  EXPECT_GE(config_of(large).tile_m * config_of(large).tile_n, 128 * 192);
+  EXPECT_GT(estimate_of(Workload::packed({6144, 6144, 6144}), large).l2_hit_rate(), 0.75);
+  EXPECT_GT(pick({2048, 2048, 2047}).microseconds, pick({2048, 2048, 2048}).microseconds);
+  EXPECT_EQ(&native::family_of(config_of(pick({512, 512, 0}).kernel)), &mma::family());
   EXPECT_EQ(
-      rank(Workload::packed({512, 512, 512}), find_device("a100"), 1).front().config().schedule,
+      config_of(rank(Workload::packed({512, 512, 512}), find_device("a100"), 1).front().kernel)
+          .schedule,
       Schedule::portable);
 }
 
 TEST(Selector, BlockMultipleCombinesWithTheHardwaresStep) {
-  const Config config =
+  const Config config = config_of(
       rank(Workload::packed({1000, 1000, 1024}, {.block_multiple_m = 24, .block_multiple_n = 3}),
            hopper(), 1)
           .front()
-          .config();
+          .kernel);
   EXPECT_EQ(config.tile_m, 192);
   EXPECT_EQ(config.tile_n % 24, 0);
 }
@@ -164,7 +165,8 @@ TEST(Selector, BlockMultipleCombinesWithTheHardwaresStep) {
 TEST(Selector, BlamesTheConstraintThatLeavesNothing) {
   const auto pick = [](const Problem& problem, const Constraints& constraints,
                        const char* device = "h100") {
-    return rank(Workload::packed(problem, constraints), find_device(device), 1);
+    return ops::Selector{&family()}.select(task_of(Workload::packed(problem, constraints)),
+                                           find_device(device), 1);
   };
   EXPECT_REJECTED(pick({512, 512, 512}, {.block_multiple_m = 512}),
                   "along m is a multiple of the block multiple 512");
@@ -189,8 +191,8 @@ TEST(Merging, NeighboursThatShareAnOperandSpareL2) {
                         .schedule = Schedule::cooperative,
                         .cluster_m = cluster_m,
                         .raster = raster};
-    const Scored scored = score(Workload::packed(problem), config, hopper());
-    return unmerged_shares(scored.estimate, problem, config, hopper().costs);
+    return unmerged_shares(estimate_of(Workload::packed(problem), kernel_of(config)), problem,
+                           config, hopper().costs);
   };
   // Along n, neighbours have the same rows of A and all different columns of B.
   EXPECT_LT(shares(Raster::n, 1).rows, 0.5);
@@ -230,7 +232,7 @@ TEST(Selector, WithoutARankerIsTheAnalyticalModel) {
   const Workload workload = Workload::packed({333, 5120, 2560});
   const Rated pick =
       ops::Selector{&family(), nullptr}.select(task_of(workload), hopper(), 1).picks[0];
-  EXPECT_EQ(config_of(pick.kernel), rank(workload, hopper(), 1).front().config());
+  EXPECT_EQ(pick.kernel, rank(workload, hopper(), 1).front().kernel);
   EXPECT_EQ(pick.microseconds, pick.prediction.total());
 }
 
@@ -260,13 +262,11 @@ TEST(Cover, AFewKernelsServeEveryM) {
       const Workload workload = Workload::packed(layer);
       std::vector<Config> compiled;
       for (const auto& [served, config] : cover.kernels) {
-        if (gemm::sm90::binary_of(served, config) == gemm::sm90::binary_of(workload, config))
-          compiled.push_back(config);
+        if (binary_of(served, config) == binary_of(workload, config)) compiled.push_back(config);
       }
-      const std::vector<Scored> held = rank_compiled(workload, hopper(), compiled, 1);
+      const std::vector<Rated> held = rank_compiled(workload, hopper(), compiled, 1);
       ASSERT_FALSE(held.empty()) << layer.m;
-      EXPECT_LT(held.front().microseconds(),
-                1.25 * rank(workload, hopper(), 1).front().microseconds())
+      EXPECT_LT(held.front().microseconds, 1.25 * rank(workload, hopper(), 1).front().microseconds)
           << layer.m;
     }
   }

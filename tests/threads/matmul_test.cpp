@@ -12,7 +12,7 @@
 #include "cuda/compile_cache.hpp"
 #include "cuda/context.hpp"
 #include "jit/embedded.hpp"
-#include "ops/gemm/sm90/source.hpp"
+#include "ops/gemm/native/source.hpp"
 #include "support/support.hpp"
 #include "threads/together.hpp"
 #include "tilewise/blas.h"

@@ -8,9 +8,9 @@
 #include "base/parallel.hpp"
 #include "base/progress.hpp"
 #include "learn/collect/compile_farm.hpp"
-#include "learn/collect/families.hpp"
 #include "learn/collect/timing_worker.hpp"
 #include "learn/stored_timings.hpp"
+#include "ops/backend.hpp"
 #include "store/encoding.hpp"
 #include "store/pending_results.hpp"
 #include "store/timestamp.hpp"
@@ -29,12 +29,9 @@ bool is_over(const CollectOptions& options, const Stopwatch& stopwatch) {
 }
 
 CompileFarm::Options farm_options(const CollectOptions& options, int spare_cores) {
-  const CollectedFamily& family = collected(*options.plan.family);
-  const int per_compile = options.plan.family->facts.most_per_compile;
-  if (family.most_compilers != nullptr) {
-    spare_cores = std::min(spare_cores, family.most_compilers(per_compile));
-  }
-  return {options.jobs.value_or(std::max(spare_cores, 1)), per_compile};
+  const Family& family = *options.plan.family;
+  return {options.jobs.value_or(affordable_compiles(family, std::max(spare_cores, 1))),
+          family.facts.most_per_compile};
 }
 
 /// What a worker is told of a kernel.
@@ -350,7 +347,7 @@ CollectSummary compile_plan(const CollectOptions& options) {
           farm.request(binary, with_problem(kernel_variables(family, kernel), problem)));
     }
   }
-  if (collected(family).loader != nullptr) compile_timing_support(options.plan.device);
+  compile_timing_support(family, options.plan.device);
   try {
     Progress progress("compiling", std::ssize(binaries));
     for (const auto& needed : builds) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The process that compiles, checks and times GEMM kernels for `collect`.
+// The process that compiles, checks and times kernels for `collect`.
 
 #include "learn/timings.hpp"
 #include "measure/worker.hpp"
@@ -19,6 +19,6 @@ std::map<std::string, RunnerFactory> timing_worker_kinds();
 inline constexpr const char* compiled_beside = "compiled_beside";
 
 /// Fills the cache with the kernels that check and time the others.
-void compile_timing_support(const DeviceDescription& device);
+void compile_timing_support(const Family& family, const DeviceDescription& device);
 
 }  // namespace tilewise::learn

@@ -85,7 +85,9 @@ class Family : public ops::Family {
 std::string explain_counts(const KernelTraits& kernel, const Estimate& estimate);
 
 // clang-format off
+/// The native family: our Hopper kernel, or where that can't run, the portable one.
 namespace sm90 { const Family& family(); }
+namespace mma { const Family& family(); }
 namespace cutlass { const Family& family(); }
 /// Only the kinds of kernel that CUTLASS's library can have.
 namespace cutlass { const Family& stock_family(); }

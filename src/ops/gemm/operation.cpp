@@ -1,6 +1,8 @@
 #include "base/error.hpp"
-#include "ops/gemm/family.hpp"
+#include "cuda/compile_cache.hpp"
+#include "ops/gemm/fixture.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/native/source.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise::gemm {
@@ -98,6 +100,21 @@ class Gemm final : public ops::Operation {
     problem.k = has_layer ? first[2] : ops::draw_size(random, 96, 16384, {8, 8, 16, 64, 128, 256});
     if (!is_worth_timing(problem)) return std::nullopt;
     return task_of(Workload::packed(problem));
+  }
+
+  std::unique_ptr<ops::Fixture> fixture() const override { return std::make_unique<Fixture>(); }
+  void compile_fixture(const std::string& architecture) const override {
+    cuda::compile_cache().keep(native::support_request("check", architecture));
+  }
+
+  double least_microseconds(const Task& task, const Rates& rates) const override {
+    Problem problem = problem_of(task);
+    if (problem.expected_m != 0) problem.m = problem.expected_m;
+    const double results =
+        output_format(problem).bytes(problem.m * row_batches(problem) * output_n(problem));
+    const double moved = input_bytes(problem) + (problem.epilogue.residual ? 2 : 1) * results;
+    const double tflops = rates.tensor_tflops * 2 / multiplied_bytes(problem);
+    return std::max(1e-3 * moved / rates.dram_gb_per_s, 1e-6 * operations(task) / tflops);
   }
 };
 

@@ -3,6 +3,7 @@
 #include "ops/gemm/cutlass/emit.hpp"
 #include "ops/gemm/cutlass/formats.hpp"
 #include "ops/gemm/cutlass/space.hpp"
+#include "ops/gemm/cutlass/toolchain.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/tables.hpp"
 
@@ -44,6 +45,8 @@ class CutlassFamily final : public Family {
                 .most_picks = 10'000,
                 .explained_picks = 48,
                 .most_per_compile = 4,
+                // nvcc takes about 1.5 GiB, and as much again for each kernel of a file.
+                .compile_bytes = 5 * 0x1.8p30,
                 .costs = {TILEWISE_CUTLASS_COSTS(TILEWISE_COST_ENTRY)}}),
         stock_only_(stock_only) {}
 
@@ -174,6 +177,8 @@ class CutlassFamily final : public Family {
     if (random.below(3) == 0) candidate.config.swizzle = random.pick(swizzles);
     return kernel_of(candidate);
   }
+
+  std::unique_ptr<ops::Backend> backend() const override { return make_backend(*this); }
 
   std::string binary(const Task& task, const Kernel& kernel) const override {
     return "gemm_" +

@@ -49,8 +49,8 @@ void add_losses(const ops::Selector& selector, const Workload& workload, const R
   for (Offer& offer : offers) {
     offer.losses.push_back(unserved);
     if (!offer.suits(workload)) continue;
-    for (const Scored& best : rank_compiled(workload, device, {&offer.config, 1}, 1)) {
-      launches.push_back({kernel_of(best.config()), best.prediction});
+    for (const Rated& best : rank_compiled(workload, device, {&offer.config, 1}, 1)) {
+      launches.push_back(best);
       owners.push_back(&offer);
     }
   }
@@ -93,11 +93,8 @@ ops::Selection select_compiled(const ops::Selector& selector, const Workload& wo
                                const DeviceDescription& device, std::span<const Config> binaries,
                                std::size_t count) {
   constexpr std::size_t for_the_ranker = 12;
-  std::vector<Rated> best;
-  for (const Scored& one :
-       rank_compiled(workload, device, binaries, std::max(count, for_the_ranker))) {
-    best.push_back({kernel_of(one.config()), one.prediction});
-  }
+  std::vector<Rated> best =
+      rank_compiled(workload, device, binaries, std::max(count, for_the_ranker));
   if (best.empty()) return {task_of(workload)};
   ops::Selection selection = selector.select_among(task_of(workload), device, std::move(best));
   selection.picks.resize(std::min(count, selection.picks.size()));

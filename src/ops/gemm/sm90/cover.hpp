@@ -2,7 +2,7 @@
 
 // No size is compiled into a binary, so a few can serve many workloads.
 
-#include "ops/gemm/sm90/scoring.hpp"
+#include "ops/gemm/sm90/model.hpp"
 #include "ops/selector.hpp"
 
 namespace tilewise::gemm::sm90 {

@@ -1,42 +1,45 @@
 #include <fmt/core.h>
 
 #include "ops/gemm/sm90/funnel.hpp"
-#include "ops/gemm/sm90/source.hpp"
 #include "ops/gemm/sm90/space.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise::gemm::sm90 {
 namespace {
 
-std::vector<Rated> as_rated(const std::vector<Scored>& all) {
-  std::vector<Rated> rated;
-  rated.reserve(all.size());
-  for (const Scored& one : all) rated.push_back({kernel_of(one.config()), one.prediction});
-  return rated;
-}
+/// The kernels that this family leaves to another.
+bool is_portable(const Kernel& kernel) { return config_of(kernel).schedule == Schedule::portable; }
 
-class NativeFamily final : public Family {
+class NativeFamily final : public native::Family {
  public:
   NativeFamily()
-      : Family({.operation = operation(),
-                .name = "native",
-                .stored_name = "tilewise native GEMM",
-                .columns = config_columns,
-                .telltale_column = "swap_ab",
-                .takes_candidates = false,
-                // The rest keeps the ranker in check far from its data.
-                .learned_share = 0.8,
-                .corrects_times = true,
-                .costs = {TILEWISE_COSTS(TILEWISE_COST_ENTRY)}}) {}
+      : native::Family({.operation = operation(),
+                        .name = "native",
+                        .stored_name = "tilewise native GEMM",
+                        .columns = config_columns,
+                        .telltale_column = "swap_ab",
+                        .takes_candidates = false,
+                        // The rest keeps the ranker in check far from its data.
+                        .learned_share = 0.8,
+                        .corrects_times = true,
+                        .costs = {TILEWISE_COSTS(TILEWISE_COST_ENTRY)}}) {}
+
+  const char* refusal(const Task& task, const DeviceDescription& device) const override {
+    const char* reason = sm90::refusal(workload_of(task), device);
+    const char* fallback = reason != nullptr ? mma::family().refusal(task, device) : nullptr;
+    return fallback != nullptr && runs_on(device) ? reason : fallback;
+  }
 
   const char* objection(const Task& task, const Kernel& kernel,
                         const DeviceDescription& device) const override {
+    if (is_portable(kernel)) return mma::family().objection(task, kernel, device);
     return sm90::objection(workload_of(task), config_of(kernel), device);
   }
 
   /// The estimate's two costs stay as they are, since the other families were fitted with them.
   Prediction predict(const Task& task, const Kernel& kernel, const DeviceDescription& device,
                      CostValues costs) const override {
+    if (is_portable(kernel)) return mma::family().predict(task, kernel, device, {});
     const Footprint counts = footprint(workload_of(task), kernel, device);
     return sm90::predict(workload_of(task), counts.kernel, counts.estimate, device,
                          ops::costs_from(costs, device.costs));
@@ -44,16 +47,17 @@ class NativeFamily final : public Family {
 
   std::vector<Rated> shortlist(const Task& task, const DeviceDescription& device,
                                Familiar /*familiar*/) const override {
-    return as_rated(finalists(workload_of(task), device));
+    return finalists(workload_of(task), device);
   }
 
   std::vector<Rated> scan(const Task& task, const DeviceDescription& device, Familiar /*familiar*/,
                           std::size_t count) const override {
-    return as_rated(rank(workload_of(task), device, count));
+    return rank(workload_of(task), device, count);
   }
 
   Footprint footprint(const Workload& workload, const Kernel& kernel,
                       const DeviceDescription& device) const override {
+    if (is_portable(kernel)) return mma::family().footprint(workload, kernel, device);
     const KernelTraits traits = traits_of(workload, config_of(kernel), device);
     return {traits, estimate(workload, traits, device)};
   }
@@ -67,8 +71,8 @@ class NativeFamily final : public Family {
 
   std::string explain(const Task& task, const Kernel& kernel,
                       const DeviceDescription& device) const override {
-    const char* reason = hopper_objection(workload_of(task), device);
-    return Family::explain(task, kernel, device) +
+    const char* reason = sm90::refusal(workload_of(task), device);
+    return gemm::Family::explain(task, kernel, device) +
            (reason != nullptr
                 ? labelled("portable", fmt::format("the Hopper kernel can't run it: {}", reason))
                 : "");
@@ -78,11 +82,11 @@ class NativeFamily final : public Family {
                                Random& random) const override {
     // Now and then even what the selector rules out, to check that it is right to.
     const Breadth breadth = random.chance(0.25) ? Breadth::everything : Breadth::plausible;
-    std::vector<Scored> all;
+    std::vector<Rated> all;
     for (const Config& config : all_configs(workload_of(task), device, breadth)) {
-      all.push_back(score_in_best_order(workload_of(task), config, device));
+      all.push_back(sm90::rate(workload_of(task), config, device, /*reorders=*/true));
     }
-    return as_rated(all);
+    return all.empty() ? mma::rank(workload_of(task), device) : all;
   }
 
   Kernel varied(const Kernel& kernel, Random& random) const override {
@@ -95,8 +99,34 @@ class NativeFamily final : public Family {
     return kernel_of(config);
   }
 
-  std::string binary(const Task& task, const Kernel& kernel) const override {
-    return native::kernel_name(binary_of(workload_of(task), config_of(kernel)));
+  kernel::Spec spec_of(const Workload& workload, const Config& config) const override {
+    return native::spec_of(workload, config);
+  }
+
+  Code code_of(const kernel::Spec& spec) const override {
+    return {.header = "hopper/kernel",
+            .params = "HopperParams",
+            .launch_bounds = "spec.threads(), spec.register_occupancy()",
+            .variant = spec.pingpong ? "pingpong" : fmt::format("c{}", spec.consumers),
+            .has_dynamic_shared_memory = true,
+            .architecture = "sm_90a"};
+  }
+
+  void complete(native::LaunchPlan& plan, const Workload& workload,
+                const DeviceDescription& device) const override {
+    auto& [config, binary, order, launch, layout] = plan;
+    layout = shared_layout(binary.spec, config, device);
+    launch.block = {static_cast<unsigned>(binary.spec.threads())};
+    launch.shared_bytes = layout.bytes;
+    if (config.persistent) return;
+    launch.grid = {(order.along_rows ? order.rows : order.columns) * launch.cluster.x,
+                   order.along_rows ? order.columns : order.rows,
+                   static_cast<unsigned>(row_batches(workload.problem)) * launch.cluster.z};
+  }
+
+  void launch(const cuda::Kernel& kernel, const cuda::Launch& launch,
+              const native::LaunchPlan& plan, const Call& call) const override {
+    kernel.launch(launch, hopper_params(plan, call));
   }
 };
 

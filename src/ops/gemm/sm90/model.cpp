@@ -1,12 +1,8 @@
 #include "ops/gemm/sm90/model.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "base/avx2.hpp"
-#include "gemm/spec.cuh"
-#include "ops/gemm/sm90/merging.hpp"
-#include "ops/gemm/sm90/realigning.hpp"
 
 namespace tilewise::gemm::sm90 {
 namespace {
@@ -310,37 +306,21 @@ class Model {
   const double feed_step_ = feed_step_cycles() * cycle_;
 };
 
-/// The portable kernel is bound by issuing its loads, an element a thread, or else by their
-/// latency. Its constants are counted from its code, not fitted: there are only two tiles to choose
-/// between.
-Prediction predict_portable(const KernelTraits& kernel, const Estimate& estimate,
-                            const DeviceDescription& device) {
-  constexpr double cycles_per_warp_element = 4;
-  const Config& config = kernel.config;
-  const double cycle = 1e-3 / device.rates.clock_ghz;
-  const double tiles_per_sm = std::ceil(estimate.clusters / estimate.spread_clusters);
-  const double step =
-      (config.tile_m + config.tile_n) * config.tile_k / 32.0 * cycles_per_warp_element * cycle;
-  Prediction prediction{.start = device.rates.launch_us + 2e-3 * device.rates.dram_latency_ns};
-  Bounds& bounds = prediction.bounds;
-  bounds.feed = tiles_per_sm * estimate.steps * step;
-  bounds.latency = std::ceil(tiles_per_sm / kernel.register_occupancy) * estimate.steps *
-                   (step + 1e-3 * device.rates.dram_latency_ns);
-  bounds.dram =
-      (estimate.dram_read_bytes + estimate.written_bytes) * 1e-3 / device.rates.dram_gb_per_s;
-  prediction.main_loop = std::max({bounds.feed, bounds.latency, bounds.dram});
-  return prediction;
-}
-
 }  // namespace
 
 [[gnu::flatten]] Prediction predict(const Workload& workload, const KernelTraits& kernel,
                                     const Estimate& estimate, const DeviceDescription& device,
                                     const Costs& costs) {
-  if (kernel.config.schedule == Schedule::portable)
-    return predict_portable(kernel, estimate, device);
   return with_avx2_if_present(
       [&] { return Model(workload, kernel, estimate, device, costs).predict(); });
+}
+
+Rated rate(const Workload& workload, const Config& config, const DeviceDescription& device,
+           bool reorders) {
+  KernelTraits kernel = traits_of(workload, config, device);
+  Estimate counts = estimate(workload, kernel, device);
+  if (reorders) choose_order(workload, device, kernel.config, counts);
+  return {kernel_of(kernel.config), predict(workload, kernel, counts, device, device.costs)};
 }
 
 }  // namespace tilewise::gemm::sm90

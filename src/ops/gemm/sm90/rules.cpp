@@ -1,41 +1,12 @@
 #include "ops/gemm/sm90/rules.hpp"
 
-#include <algorithm>
-#include <bit>
-
-#include "base/math.hpp"
-
 namespace tilewise::gemm::sm90 {
 namespace {
 
 using kernel::Spec;
 
-int consumers_of(const Config& config) {
-  switch (config.schedule) {
-    case Schedule::warp_specialized: return 1;
-    case Schedule::pingpong: return 2;
-    case Schedule::cooperative: return config.tile_m == 192 ? 3 : 2;
-    case Schedule::portable: return config.tile_m / 64;
-  }
-  return 1;
-}
-
 int staging_bytes(const Spec& spec, int buffers) {
   return spec.staged_store && spec.persistent ? spec.consumers * buffers * kernel::chunk_bytes : 0;
-}
-
-const char* portable_objection(const Workload& workload, const Config& config) {
-  const Problem& problem = workload.problem;
-  if (is_fp8(problem.dtype) && problem.k != 0) return "the portable kernel has no FP8";
-  const bool square =
-      config.tile_m == config.tile_n && (config.tile_m == 64 || config.tile_m == 128);
-  const int tile_k = problem.dtype == DType::tf32 ? 16 : 32;
-  if (!square || config.tile_k != tile_k || config.stages != 2 || config.swap_ab ||
-      config.cluster_m != 1 || config.cluster_n != 1 || config.split_k != 1 ||
-      config.store != StoreMethod::direct) {
-    return "the portable kernel has tiles of 64x64 and 128x128, and no other choices";
-  }
-  return nullptr;
 }
 
 const char* shape_objection(const Workload& workload, const Config& config) {
@@ -94,29 +65,11 @@ const char* store_objection(const Spec& spec) {
   return nullptr;
 }
 
-const char* constraint_objection(const Workload& workload, const Config& config,
-                                 const DeviceDescription& device) {
-  const Constraints& constraints = workload.constraints;
-  const Problem& problem = workload.problem;
-  if (!keeps_block_multiples(config, constraints)) return "the tile breaks the block multiples";
-  if (problem.grouping == Grouping::contiguous &&
-      constraints.group_alignment % (config.swap_ab ? config.tile_n : config.tile_m) != 0) {
-    return "a tile would straddle two groups";
-  }
-  if (sm_limit(constraints, device) == 0) return nullptr;
-  const std::int64_t clusters =
-      config.persistent ? 1 : TileGrid(problem, config).clusters() * row_batches(problem);
-  if (clusters * config.cluster_m * config.cluster_n * config.split_k > constraints.sms) {
-    return "it would occupy too many SMs";
-  }
-  return nullptr;
-}
-
 }  // namespace
 
-const char* hopper_objection(const Workload& workload, const DeviceDescription& device) {
+const char* refusal(const Workload& workload, const DeviceDescription& device) {
   const Problem& problem = workload.problem;
-  if (device.compute_capability != 90) return "the GPU is not Hopper";
+  if (!runs_on(device)) return "the GPU is not Hopper";
   if (problem.k == 0) return "k is 0";
   // TMA interleaves the gate and up halves by whole lines.
   if (problem.epilogue.activation == Activation::swiglu &&
@@ -128,39 +81,6 @@ const char* hopper_objection(const Workload& workload, const DeviceDescription& 
     return "block scales need the lines of A and B to start on multiples of 16 bytes";
   }
   return nullptr;
-}
-
-Binary binary_of(const Workload& workload, const Config& config) {
-  const Problem& problem = workload.problem;
-  const bool portable = config.schedule == Schedule::portable;
-  // With k = 0 nothing is read, so the portable kernel serves FP8 too.
-  const bool fp8 = is_fp8(problem.dtype) && !portable;
-  const bool a_k_major = problem.a_layout == Layout::row;
-  const bool b_k_major = problem.b_layout == Layout::col;
-  return {
-      {.input = is_fp8(problem.dtype) && portable ? DType::bf16 : problem.dtype,
-       .output = output_type(problem),
-       .left_k_major = config.swap_ab ? b_k_major : a_k_major,
-       .right_k_major = config.swap_ab ? a_k_major : b_k_major,
-       .left_realigned = !portable && !(config.swap_ab ? workload.aligned_b : workload.aligned_a),
-       .right_realigned = !portable && !(config.swap_ab ? workload.aligned_a : workload.aligned_b),
-       .swap_ab = config.swap_ab,
-       .tile_rows = config.tile_m,
-       .tile_columns = config.tile_n,
-       .tile_k = config.tile_k,
-       .consumers = consumers_of(config),
-       .pingpong = config.schedule == Schedule::pingpong,
-       .persistent = config.persistent || portable,
-       .split_k = config.split_k,
-       .staged_store = config.store == StoreMethod::tma,
-       .aligned_output = workload.aligned_output,
-       .promote = fp8 && !problem.fast_accumulation,
-       .scaling = fp8 ? problem.scaling : Scaling::none,
-       .bias = problem.epilogue.bias,
-       .activation = problem.epilogue.activation,
-       .adds_c = problem.epilogue.residual,
-       .grouping = problem.grouping},
-      portable};
 }
 
 Config compiled_part(const Config& config) {
@@ -223,43 +143,23 @@ const char* grid_objection(const Workload& workload, const Config& config) {
 [[gnu::flatten]] const char* objection(const Workload& workload, const Config& config,
                                        const DeviceDescription& device) {
   if (config.swizzle < 1) return "swizzle must be 1 or more";
-  if (config.schedule == Schedule::portable) {
-    if (device.compute_capability < 80) return "the portable kernel needs sm_80 or later";
-    if (const char* reason = portable_objection(workload, config)) return reason;
-    return constraint_objection(workload, config, device);
-  }
-  if (const char* reason = hopper_objection(workload, device)) return reason;
+  if (const char* reason = refusal(workload, device)) return reason;
   if (const char* reason = shape_objection(workload, config)) return reason;
   if (const char* reason = cluster_objection(workload, config, device)) return reason;
   if (const char* reason = grid_objection(workload, config)) return reason;
-  const Spec spec = binary_of(workload, config).spec;
+  const Spec spec = native::spec_of(workload, config);
   if (config.stages > spec.most_stages()) return "the stages don't fit in shared memory";
   if (const char* reason = store_objection(spec)) return reason;
   if (!spec.fits_registers()) return "the sums don't fit in the registers";
   if (shared_layout(spec, config, device).bytes > device.shared_bytes_for(1)) {
     return "the stages don't fit in shared memory";
   }
-  return constraint_objection(workload, config, device);
-}
-
-bool starts_on_idle_gpu(const Problem& problem, const Config& config) {
-  // About 65 µs of 16-bit multiplications.
-  constexpr double long_work = 8e10;
-  return config.cluster_m * config.cluster_n * config.split_k == 1 &&
-         operations(problem) * multiplied_bytes(problem) > long_work;
+  return native::constraint_objection(workload, config, device);
 }
 
 [[gnu::flatten]] KernelTraits traits_of(const Workload& workload, const Config& config,
                                         const DeviceDescription& device) {
-  const Spec spec = binary_of(workload, config).spec;
-  if (config.schedule == Schedule::portable) {
-    constexpr int padded_line_bytes = 80;
-    return {.config = config,
-            .threads = spec.consumers * kernel::warpgroup_size,
-            .consumers = spec.consumers,
-            .shared_bytes = 2 * (config.tile_m + config.tile_n) * padded_line_bytes,
-            .register_occupancy = spec.portable_occupancy()};
-  }
+  const Spec spec = native::spec_of(workload, config);
   const SharedLayout layout = shared_layout(spec, config, device);
   return {.config = config,
           .threads = spec.threads(),

@@ -1,5 +1,3 @@
-#include "ops/gemm/sm90/shortlist.hpp"
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -9,7 +7,7 @@
 #include "base/avx2.hpp"
 #include "base/math.hpp"
 #include "ops/gemm/sm90/model.hpp"
-#include "ops/gemm/sm90/realigning.hpp"
+#include "ops/gemm/sm90/space.hpp"
 
 namespace tilewise::gemm::sm90 {
 namespace {

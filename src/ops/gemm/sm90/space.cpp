@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "base/math.hpp"
-
 namespace tilewise::gemm::sm90 {
 namespace {
 
@@ -41,7 +39,7 @@ Config plainest_config(const Partition& partition) {
 /// next launch start beside this one.
 void append_rings(const Workload& workload, const DeviceDescription& device, Config config,
                   int fewest_stages, std::vector<Config>& configs) {
-  const kernel::Spec spec = binary_of(workload, config).spec;
+  const kernel::Spec spec = native::spec_of(workload, config);
   if (!spec.fits_registers()) return;
   const std::int64_t steps = ceil_div(workload.problem.k, config.tile_k * config.split_k);
   const int useful = config.persistent
@@ -113,7 +111,7 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
   for (const bool swap_ab : {false, true}) {
     const std::vector<int> widths = swap_ab ? along_m(8) : along_n(16);
     for (const int tile_m : swap_ab ? along_n(64) : along_m(64)) {
-      kernel::Spec plain = binary_of(workload, plainest_config({swap_ab, tile_m})).spec;
+      kernel::Spec plain = native::spec_of(workload, plainest_config({swap_ab, tile_m}));
       kernel::Spec persistent = plain;
       persistent.persistent = true;
       persistent.staged_store = workload.aligned_output;
@@ -170,11 +168,6 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
 
 void append_launches(const Workload& workload, const DeviceDescription& device, Config compiled,
                      std::vector<Config>& configs) {
-  if (compiled.schedule == Schedule::portable) {
-    compiled.persistent = sm_limit(workload.constraints, device) != 0;
-    if (objection(workload, compiled, device) == nullptr) configs.push_back(compiled);
-    return;
-  }
   if (compiled.tile_k <= 0 || compiled.split_k <= 0) return;
   for (const auto& [cluster_m, cluster_n] : team_shapes_for(workload)) {
     compiled.cluster_m = cluster_m;
@@ -184,27 +177,12 @@ void append_launches(const Workload& workload, const DeviceDescription& device, 
   }
 }
 
-std::vector<Config> portable_configs(const Workload& workload, const DeviceDescription& device) {
-  std::vector<Config> configs;
-  for (const int size : {64, 128}) {
-    const Config config{.tile_m = size,
-                        .tile_n = size,
-                        .tile_k = workload.problem.dtype == DType::tf32 ? 16 : 32,
-                        .stages = 2,
-                        .schedule = Schedule::portable,
-                        .persistent = sm_limit(workload.constraints, device) != 0,
-                        .store = StoreMethod::direct};
-    if (objection(workload, config, device) == nullptr) configs.push_back(config);
-  }
-  return configs;
-}
-
 std::vector<Config> all_configs(const Workload& workload, const DeviceDescription& device,
                                 Breadth breadth) {
   std::vector<Config> configs;
   const Problem& problem = workload.problem;
-  for (const Tiling& tiling :
-       suits_hopper(workload, device) ? tilings(workload) : std::vector<Tiling>()) {
+  if (!suits_hopper(workload, device)) return configs;
+  for (const Tiling& tiling : tilings(workload)) {
     Partition partition = tiling.partition;
     for (const auto& [cluster_m, cluster_n] : team_shapes_for(workload)) {
       // A block past the edge would only wait for its team.
@@ -219,7 +197,7 @@ std::vector<Config> all_configs(const Workload& workload, const DeviceDescriptio
       }
     }
   }
-  return configs.empty() ? portable_configs(workload, device) : configs;
+  return configs;
 }
 
 }  // namespace tilewise::gemm::sm90

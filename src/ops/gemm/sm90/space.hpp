@@ -2,10 +2,6 @@
 
 // The configurations that are worth considering for a workload, from coarse choices to fine.
 
-#include <array>
-#include <span>
-#include <vector>
-
 #include "ops/gemm/sm90/rules.hpp"
 
 namespace tilewise::gemm::sm90 {
@@ -42,6 +38,11 @@ inline std::span<const std::pair<int, int>> team_shapes_for(const Workload& work
 /// covers the matrix with no more tiles.
 std::vector<Tiling> tilings(const Workload& workload);
 
+/// The most promising partitions, best first, by the analytical model's leading terms alone. That
+/// takes nanoseconds each, where the whole model takes a few hundred.
+std::vector<Partition> shortlist(const Workload& workload, const DeviceDescription& device,
+                                 std::size_t count);
+
 enum class Breadth {
   /// One depth of step, and one way to store.
   usual,
@@ -60,9 +61,7 @@ void append_configs(const Workload& workload, const DeviceDescription& device,
 void append_launches(const Workload& workload, const DeviceDescription& device, Config compiled,
                      std::vector<Config>& configs);
 
-std::vector<Config> portable_configs(const Workload& workload, const DeviceDescription& device);
-
-/// Of every partition: thousands. Just the portable ones, where no others are legal.
+/// Of every partition: thousands. None, if the kernel refuses the workload.
 std::vector<Config> all_configs(const Workload& workload, const DeviceDescription& device,
                                 Breadth breadth);
 

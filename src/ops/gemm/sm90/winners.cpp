@@ -7,7 +7,7 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "ops/gemm/sm90/rules.hpp"
+#include "ops/gemm/native/family.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise::gemm::sm90 {
@@ -68,7 +68,8 @@ const Winner* Winners::find(const Workload& workload, const DeviceDescription& d
     return nullptr;
   const auto found = by_problem_.find(csv_cells(workload.problem));
   if (found == by_problem_.end()) return nullptr;
-  return objection(workload, found->second.config, device) == nullptr ? &found->second : nullptr;
+  return native::objection(workload, found->second.config, device) == nullptr ? &found->second
+                                                                              : nullptr;
 }
 
 }  // namespace tilewise::gemm::sm90

@@ -5,10 +5,8 @@
 
 #include <filesystem>
 #include <map>
-#include <optional>
 
 #include "device/description.hpp"
-#include "ops/gemm/sm90/scoring.hpp"
 #include "ops/gemm/workload.hpp"
 #include "tilewise/config.hpp"
 

@@ -19,6 +19,7 @@ class TritonFamily final : public Family {
                 .stored_name = "Triton GEMM",
                 .columns = "tile_m,tile_n,tile_k,warps,stages,group_m,split_k,stream_k",
                 .telltale_column = "warps",
+                .python_worker = "tilewise.triton._worker",
                 .costs = {TILEWISE_TRITON_COSTS(TILEWISE_COST_ENTRY)}}) {}
 
   std::vector<Kernel> kernels_in(const Table& table) const override {

@@ -1,4 +1,4 @@
-#include "jit/cutlass_toolchain.hpp"
+#include "ops/gemm/cutlass/toolchain.hpp"
 
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 #include "base/text.hpp"
 #include "cuda/toolkit.hpp"
 
-namespace tilewise::jit {
+namespace tilewise::gemm::cutlass {
 namespace {
 
 namespace fs = std::filesystem;
@@ -41,13 +41,13 @@ std::optional<CutlassHeaders> cutlass_headers_in(const fs::path& root) {
   return std::nullopt;
 }
 
-CutlassHeaders find_cutlass_headers(const std::optional<std::string>& option) {
-  if (const auto named = option ? option : environment_variable("TILEWISE_CUTLASS")) {
+CutlassHeaders find_cutlass_headers() {
+  if (const auto named = environment_variable("TILEWISE_CUTLASS")) {
     if (auto found = cutlass_headers_in(*named)) return *found;
     reject(
-        "{} is {}, which has no cutlass/version.h of CUTLASS 4 or later; name CUTLASS's folder or "
-        "its include folder",
-        option ? "--cutlass" : "TILEWISE_CUTLASS", *named);
+        "TILEWISE_CUTLASS or --cutlass is {}, which has no cutlass/version.h of CUTLASS 4 or "
+        "later; name CUTLASS's folder or its include folder",
+        *named);
   }
   std::vector<fs::path> roots;
   for (const char* variable : {"CUTLASS_PATH", "CONDA_PREFIX"}) {
@@ -87,8 +87,8 @@ fs::path find_nvcc() {
 
 }  // namespace
 
-CutlassToolchain CutlassToolchain::find(const std::optional<std::string>& cutlass) {
-  const CutlassHeaders headers = find_cutlass_headers(cutlass);
+Toolchain Toolchain::find() {
+  const CutlassHeaders headers = find_cutlass_headers();
   const fs::path nvcc = find_nvcc();
   const RunResult answer = run_process({{nvcc, "--version"}}, {.timeout_seconds = 60});
   const std::string_view release = word_after(answer.out, "release ");
@@ -101,4 +101,4 @@ CutlassToolchain CutlassToolchain::find(const std::optional<std::string>& cutlas
           static_cast<int>(major)};
 }
 
-}  // namespace tilewise::jit
+}  // namespace tilewise::gemm::cutlass

@@ -7,9 +7,9 @@
 
 #include "cuda/buffer.hpp"
 #include "cuda/kernel.hpp"
-#include "jit/call.hpp"
+#include "ops/gemm/call.hpp"
 
-namespace tilewise::bench {
+namespace tilewise::gemm {
 
 /// How a testbed lays a problem out, where that isn't packed and aligned.
 struct Placement {
@@ -71,4 +71,4 @@ class Testbed {
   cuda::DeviceBuffer group_rows_;
 };
 
-}  // namespace tilewise::bench
+}  // namespace tilewise::gemm

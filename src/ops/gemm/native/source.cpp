@@ -1,13 +1,16 @@
-#include "ops/gemm/sm90/source.hpp"
+#include "ops/gemm/native/source.hpp"
 
 #include <fmt/core.h>
 
 #include "base/embedded.hpp"
+#include "cuda/compile_cache.hpp"
+#include "cuda/context.hpp"
 #include "ops/gemm/names.hpp"
 
 namespace tilewise {
 std::span<const EmbeddedFile> gemm_kernel_files();
 std::span<const EmbeddedFile> gemm_public_files();
+std::span<const EmbeddedFile> bench_kernel_files();
 }  // namespace tilewise
 
 namespace tilewise::gemm::native {
@@ -37,36 +40,6 @@ std::string spec_definition(const kernel::Spec& spec) {
       spec.adds_c, name_of(spec.grouping));
 }
 
-}  // namespace
-
-std::string kernel_name(const Binary& binary) {
-  const kernel::Spec& spec = binary.spec;
-  std::string name =
-      fmt::format("tilewise_{}_{}_{}{}_{}x{}x{}_{}", name_of(spec.input), name_of(spec.output),
-                  spec.left_k_major ? 't' : 'n', spec.right_k_major ? 'n' : 't', spec.tile_rows,
-                  spec.tile_columns, spec.tile_k,
-                  binary.portable ? "portable"
-                  : spec.pingpong ? "pingpong"
-                                  : fmt::format("c{}", spec.consumers));
-  const auto add = [&](bool present, std::string_view word) {
-    if (present) name += fmt::format("_{}", word);
-  };
-  add(spec.swap_ab, "swapped");
-  add(spec.left_realigned, "realign_left");
-  add(spec.right_realigned, "realign_right");
-  add(spec.persistent && !binary.portable, "persistent");
-  add(spec.split_k > 1, fmt::format("split{}", spec.split_k));
-  add(spec.staged_store, "tma");
-  add(!spec.aligned_output, "unaligned");
-  add(spec.promote, "promoted");
-  add(spec.scaling != Scaling::none, name_of(spec.scaling));
-  add(spec.bias, "bias");
-  add(spec.activation != Activation::none, name_of(spec.activation));
-  add(spec.adds_c, "residual");
-  add(spec.grouping != Grouping::none, name_of(spec.grouping));
-  return name;
-}
-
 const std::vector<cuda::Header>& kernel_headers() {
   // Never destroyed, since a background compile may outlast main().
   static const auto& headers = *new auto([] {
@@ -81,9 +54,39 @@ const std::vector<cuda::Header>& kernel_headers() {
   return headers;
 }
 
+}  // namespace
+
+std::string kernel_name(const Binary& binary) {
+  const kernel::Spec& spec = binary.spec;
+  const Family::Code code = binary.family->code_of(spec);
+  std::string name =
+      fmt::format("tilewise_{}_{}_{}{}_{}x{}x{}_{}", name_of(spec.input), name_of(spec.output),
+                  spec.left_k_major ? 't' : 'n', spec.right_k_major ? 'n' : 't', spec.tile_rows,
+                  spec.tile_columns, spec.tile_k, code.variant);
+  const auto add = [&](bool present, std::string_view word) {
+    if (present) name += fmt::format("_{}", word);
+  };
+  add(spec.swap_ab, "swapped");
+  add(spec.left_realigned, "realign_left");
+  add(spec.right_realigned, "realign_right");
+  add(spec.persistent && !code.is_always_persistent, "persistent");
+  add(spec.split_k > 1, fmt::format("split{}", spec.split_k));
+  add(spec.staged_store, "tma");
+  add(!spec.aligned_output, "unaligned");
+  add(spec.promote, "promoted");
+  add(spec.scaling != Scaling::none, name_of(spec.scaling));
+  add(spec.bias, "bias");
+  add(spec.activation != Activation::none, name_of(spec.activation));
+  add(spec.adds_c, "residual");
+  add(spec.grouping != Grouping::none, name_of(spec.grouping));
+  return name;
+}
+
 cuda::CompileRequest compile_request(const Binary& binary, int compute_capability) {
   const std::string name = kernel_name(binary);
-  const bool portable = binary.portable;
+  const Family::Code code = binary.family->code_of(binary.spec);
+  const std::string own =
+      fmt::format("sm_{}{}", compute_capability, compute_capability == 90 ? "a" : "");
   return {.name = name + ".cu",
           .source = fmt::format(
               R"(#include "gemm/spec.cuh"
@@ -99,17 +102,29 @@ extern "C" __global__ __launch_bounds__({}) void {}(const __grid_constant__ {} p
 }}
 {})",
               spec_definition(binary.spec), binary.spec.tile_columns, name_of(binary.spec.input),
-              portable ? "portable" : "hopper/kernel",
-              portable ? "threads, spec.portable_occupancy()"
-                       : "spec.threads(), spec.register_occupancy()",
-              name, portable ? "PortableParams" : "HopperParams",
+              code.header, code.launch_bounds, name, code.params,
               binary.spec.grouping == Grouping::contiguous ? padding_kernel : ""),
           .headers = kernel_headers(),
           // Branches that a Spec rules out leave code unreachable and variables unused.
           .flags = {"-std=c++20", "-default-device", "-diag-suppress=128,177,550"},
-          .architecture = !portable || compute_capability == 90
-                              ? "sm_90a"
-                              : fmt::format("sm_{}", compute_capability)};
+          .architecture = code.architecture.empty() ? own : std::string(code.architecture)};
+}
+
+cuda::CompileRequest support_request(const std::string& name, const std::string& architecture) {
+  cuda::CompileRequest request{.name = name + ".cu",
+                               .source = "#include \"bench/" + name + ".cuh\"\n",
+                               .headers = kernel_headers(),
+                               .flags = {"-std=c++20", "-default-device"},
+                               .architecture = architecture};
+  for (const EmbeddedFile& file : bench_kernel_files()) {
+    request.headers.push_back({std::string(file.name), std::string(file.content)});
+  }
+  return request;
+}
+
+std::string support_cubin(const std::string& name) {
+  const std::string architecture = cuda::device_architecture(cuda::current_device());
+  return cuda::compile_cache().get(support_request(name, architecture)).cubin;
 }
 
 }  // namespace tilewise::gemm::native

@@ -6,9 +6,9 @@
 #include <mutex>
 
 #include "cuda/cublaslt.hpp"
-#include "jit/call.hpp"
+#include "ops/gemm/call.hpp"
 
-namespace tilewise::jit {
+namespace tilewise::gemm {
 
 /// The call in cuBLASLt's terms, unless it has no equivalent there.
 std::optional<cuda::lt::Problem> cublaslt_problem(const Call& call);
@@ -18,7 +18,7 @@ cuda::lt::Operands cublaslt_operands(const Call& call);
 class HandOver {
  public:
   /// Whether cuBLASLt is installed, and may be able to keep the workload's promises.
-  static bool is_possible(const gemm::Workload& workload);
+  static bool is_possible(const Workload& workload);
 
   /// False, with nothing done, unless cuBLASLt has a kernel that is known to get the call right.
   bool run(const Call& call, cuda::StreamHandle stream);
@@ -31,4 +31,4 @@ class HandOver {
   std::map<cuda::lt::Problem, std::shared_ptr<const cuda::lt::Matmul>> matmuls_;
 };
 
-}  // namespace tilewise::jit
+}  // namespace tilewise::gemm

@@ -1,4 +1,4 @@
-#include "jit/hand_over.hpp"
+#include "ops/gemm/hand_over.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -8,7 +8,7 @@
 #include "gemm/spec.cuh"
 #include "tilewise/error.hpp"
 
-namespace tilewise::jit {
+namespace tilewise::gemm {
 namespace {
 
 namespace lt = cuda::lt;
@@ -41,17 +41,17 @@ bool has_equivalent(const Problem& problem) {
       problem.batch > 1 && (epilogue.bias || problem.scaling != Scaling::none);
   // It would read the bias as BF16.
   const bool has_wide_bias =
-      gemm::is_fp8(problem.dtype) && epilogue.bias && gemm::output_type(problem) == DType::f32;
+      is_fp8(problem.dtype) && epilogue.bias && output_type(problem) == DType::f32;
   return fusable && !varies_in_batch && !has_wide_bias && problem.grouping == Grouping::none &&
          problem.k > 0;
 }
 
 /// cuBLASLt accepts the other calls too, but then gets some of them wrong or faults.
 bool is_trusted(const Call& call) {
-  const gemm::Workload& workload = call.workload;
+  const Workload& workload = call.workload;
   const kernel::PortableParams& params = call.params;
   if (params.alpha == 0) return false;
-  if (!gemm::is_fp8(workload.problem.dtype)) return true;
+  if (!is_fp8(workload.problem.dtype)) return true;
   const auto is_aligned = [](const void* data) { return lt::alignment_of(data) >= 16; };
   return workload.aligned_inputs() && workload.aligned_output && is_aligned(params.a_scales.data) &&
          is_aligned(params.b_scales.data);
@@ -81,7 +81,7 @@ std::optional<lt::Problem> cublaslt_problem(const Call& call) {
   const Problem& problem = call.workload.problem;
   const kernel::PortableParams& params = call.params;
   if (!has_equivalent(problem)) return std::nullopt;
-  const DType output = gemm::output_type(problem);
+  const DType output = output_type(problem);
   lt::Problem peer{
       .m = problem.m,
       .n = problem.n,
@@ -110,7 +110,7 @@ lt::Operands cublaslt_operands(const Call& call) {
           params.alpha,  params.beta,   call.workspace};
 }
 
-bool HandOver::is_possible(const gemm::Workload& workload) {
+bool HandOver::is_possible(const Workload& workload) {
   const Constraints& constraints = workload.constraints;
   return !constraints.batch_invariant && constraints.sms == 0 && has_equivalent(workload.problem) &&
          lt::available();
@@ -137,4 +137,4 @@ bool HandOver::run(const Call& call, cuda::StreamHandle stream) {
   return matmul && matmul->try_run(0, cublaslt_operands(call), stream);
 }
 
-}  // namespace tilewise::jit
+}  // namespace tilewise::gemm

@@ -3,10 +3,8 @@
 // From a Binary to what NVRTC compiles: the embedded kernel headers, and a few lines that fix a
 // Spec.
 
-#include <string>
-
 #include "cuda/nvrtc.hpp"
-#include "ops/gemm/sm90/rules.hpp"
+#include "ops/gemm/native/family.hpp"
 
 namespace tilewise::gemm::native {
 
@@ -14,10 +12,11 @@ namespace tilewise::gemm::native {
 /// binaries apart.
 std::string kernel_name(const Binary& binary);
 
-/// The Hopper kernels are for sm_90a whatever `compute_capability` is.
 cuda::CompileRequest compile_request(const Binary& binary, int compute_capability);
 
-/// The embedded headers, for other kernels that use their vocabulary.
-const std::vector<cuda::Header>& kernel_headers();
+/// What to compile for kernels/bench/<name>.cuh, and its code for the current GPU, through the
+/// cache.
+cuda::CompileRequest support_request(const std::string& name, const std::string& architecture);
+std::string support_cubin(const std::string& name);
 
 }  // namespace tilewise::gemm::native

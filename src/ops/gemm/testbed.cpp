@@ -1,14 +1,14 @@
-#include "bench/testbed.hpp"
+#include "ops/gemm/testbed.hpp"
 
 #include <algorithm>
 
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "bench/check_params.cuh"
-#include "bench/support_kernels.hpp"
 #include "gemm/spec.cuh"
+#include "ops/gemm/native/source.hpp"
 
-namespace tilewise::bench {
+namespace tilewise::gemm {
 namespace {
 
 /// Elements before and after each D that must stay untouched.
@@ -58,7 +58,7 @@ void* Testbed::Pool::take(std::int64_t elements, int element_bytes, int offset) 
   return used <= buffer.size() ? buffer.data<char>() + start : nullptr;
 }
 
-Testbed::Testbed() : Testbed(support_cubin("check")) {}
+Testbed::Testbed() : Testbed(native::support_cubin("check")) {}
 
 Testbed::Testbed(const std::string& cubin)
     : fill_(cubin, "fill_random"),
@@ -67,17 +67,17 @@ Testbed::Testbed(const std::string& cubin)
       counts_(sizeof(kernel::CheckCounts)) {}
 
 Operands Testbed::carve(const Problem& problem, const Placement& placement) {
-  const DType output = gemm::output_type(problem);
+  const DType output = output_type(problem);
   const int input_bytes = kernel::size_of(problem.dtype);
   const int output_bytes = kernel::size_of(output);
-  const std::int64_t batches = gemm::row_batches(problem);
+  const std::int64_t batches = row_batches(problem);
   const bool a_rows = problem.a_layout == Layout::row;
   const bool b_rows = problem.b_layout == Layout::row;
 
   Operands operands;
   operands.lda = (a_rows ? problem.k : problem.m) + placement.input_padding;
   operands.ldb = (b_rows ? problem.n : problem.k) + placement.input_padding;
-  operands.ldd = operands.ldc = gemm::output_n(problem) + placement.output_padding;
+  operands.ldd = operands.ldc = output_n(problem) + placement.output_padding;
   Pool& inputs = random_pool(problem.dtype);
   operands.a = inputs.take(batches * operands.lda * (a_rows ? problem.m : problem.k), input_bytes,
                            placement.input_offset);
@@ -96,7 +96,7 @@ Operands Testbed::carve(const Problem& problem, const Placement& placement) {
   }
   for (const bool of_b : {false, true}) {
     if (problem.scaling == Scaling::none) break;
-    const auto [rows, columns] = jit::scale_shape(problem, of_b);
+    const auto [rows, columns] = scale_shape(problem, of_b);
     // As cuBLASLt needs block scales: A's column by column, and B's in rows padded to 16 bytes.
     const bool by_column = !of_b && problem.scaling == Scaling::block;
     (of_b ? operands.b_scales : operands.a_scales) = {
@@ -126,7 +126,7 @@ void Testbed::grow(Pool& pool, DType type, float mean, float deviation) const {
 
 std::vector<Operands> Testbed::lay_out(const Problem& problem, int sets,
                                        const Placement& placement) {
-  gemm::validate(problem, {.group_alignment = placement.group_alignment});
+  validate(problem, {.group_alignment = placement.group_alignment});
   if (problem.grouping != Grouping::none) {
     group_rows_ = cuda::DeviceBuffer::copy_of(placement.group_rows.empty()
                                                   ? even_groups(problem, placement.group_alignment)
@@ -147,16 +147,16 @@ std::vector<Operands> Testbed::lay_out(const Problem& problem, int sets,
 
 Verdict Testbed::check(const Problem& problem, const Operands& operands, cuda::StreamHandle stream,
                        const std::function<void()>& run, double budget) const {
-  const jit::Call call = jit::make_call(problem, operands, {.group_alignment = 8});
+  const Call call = make_call(problem, operands, {.group_alignment = 8});
   kernel::CheckParams params{call.params,
                              problem.dtype,
-                             gemm::output_type(problem),
+                             output_type(problem),
                              call.workload.problem.a_layout,
                              call.workload.problem.b_layout,
                              problem.scaling,
                              problem.epilogue.activation,
                              problem.grouping,
-                             static_cast<kernel::u32>(gemm::row_batches(problem))};
+                             static_cast<kernel::u32>(row_batches(problem))};
   const std::uint64_t elements = std::uint64_t{params.batches} * params.m * params.n;
   const auto affordable = static_cast<std::uint64_t>(budget / std::max(params.k, 256U));
   params.samples = std::min(elements, std::max<std::uint64_t>(affordable, 256));
@@ -180,4 +180,4 @@ Verdict Testbed::check(const Problem& problem, const Operands& operands, cuda::S
   return {fault_in(counts, params.samples), counts.checksum};
 }
 
-}  // namespace tilewise::bench
+}  // namespace tilewise::gemm

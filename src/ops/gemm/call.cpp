@@ -1,11 +1,11 @@
-#include "jit/call.hpp"
+#include "ops/gemm/call.hpp"
 
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "gemm/spec.cuh"
 #include "ops/gemm/names.hpp"
 
-namespace tilewise::jit {
+namespace tilewise::gemm {
 namespace {
 
 /// TMA's limit on strides is 2^40 bytes.
@@ -57,7 +57,7 @@ kernel::Matrix make_matrix(char name, const void* data, std::int64_t ld,
 
 bool starts_aligned(const kernel::Matrix& matrix, Extents extents) {
   const std::int64_t strides = (extents.lines > 1 ? matrix.stride : 0) | matrix.batch_stride;
-  return (address_of(matrix.data) | strides * extents.element_bytes) % gemm::row_alignment == 0;
+  return (address_of(matrix.data) | strides * extents.element_bytes) % row_alignment == 0;
 }
 
 kernel::Scales make_scales(const Problem& problem, const Scales& scales, bool of_b) {
@@ -69,7 +69,7 @@ kernel::Scales make_scales(const Problem& problem, const Scales& scales, bool of
   const auto [rows, columns] = scale_shape(problem, of_b);
   if (scales.rows != rows || scales.columns != columns) {
     reject("{} is {} x {}; expected {} x {} for {} scaling of {}", name, scales.rows,
-           scales.columns, rows, columns, gemm::name_of(problem.scaling), gemm::size_text(problem));
+           scales.columns, rows, columns, name_of(problem.scaling), size_text(problem));
   }
   if (problem.k != 0) check_pointer(name, scales.data, sizeof(float));
   const kernel::Scales strided{scales.data, scales.row_stride.value_or(columns),
@@ -82,7 +82,7 @@ kernel::Scales make_scales(const Problem& problem, const Scales& scales, bool of
 
 void add_inputs(const Problem& problem, const Operands& operands, Call& call) {
   const int bytes = kernel::size_of(problem.dtype);
-  const std::int64_t batches = gemm::row_batches(problem);
+  const std::int64_t batches = row_batches(problem);
   const Extents a = problem.a_layout == Layout::row ? Extents{problem.k, problem.m, batches, bytes}
                                                     : Extents{problem.m, problem.k, batches, bytes};
   const Extents b = problem.b_layout == Layout::col
@@ -98,8 +98,8 @@ void add_inputs(const Problem& problem, const Operands& operands, Call& call) {
 }
 
 void add_outputs(const Problem& problem, const Operands& operands, Call& call) {
-  const int bytes = kernel::size_of(gemm::output_type(problem));
-  const Extents d{gemm::output_n(problem), problem.m, gemm::row_batches(problem), bytes};
+  const int bytes = kernel::size_of(output_type(problem));
+  const Extents d{output_n(problem), problem.m, row_batches(problem), bytes};
   kernel::PortableParams& params = call.params;
   params.d = make_matrix('D', operands.d, operands.ldd, operands.d_batch_stride, d);
   if (d.count > 1 && params.d.batch_stride < d.length) {
@@ -115,7 +115,7 @@ void add_outputs(const Problem& problem, const Operands& operands, Call& call) {
   } else if (operands.bias != nullptr) {
     reject("a bias is given, but the problem's epilogue has none; set epilogue.bias");
   }
-  call.workload.aligned_output = d.length * bytes % gemm::row_alignment == 0 &&
+  call.workload.aligned_output = d.length * bytes % row_alignment == 0 &&
                                  starts_aligned(params.d, d) && starts_aligned(params.c, d) &&
                                  starts_aligned(params.bias, d);
 }
@@ -123,17 +123,19 @@ void add_outputs(const Problem& problem, const Operands& operands, Call& call) {
 }  // namespace
 
 std::pair<std::int64_t, std::int64_t> scale_shape(const Problem& problem, bool of_b) {
-  if (problem.scaling == Scaling::row) return {of_b ? problem.n : problem.m, 1};
-  if (problem.scaling != Scaling::block) return {1, 1};
-  return {of_b ? ceil_div(problem.n, kernel::scale_block) : problem.m,
-          ceil_div(problem.k, kernel::scale_block)};
+  const Format format = input_format(problem, of_b);
+  const auto scales = [](std::int64_t extent, std::int64_t covered) {
+    return covered == 0 || covered == Format::whole ? 1 : ceil_div(extent, covered);
+  };
+  return {scales(of_b ? problem.n : problem.m, format.scale_rows),
+          scales(problem.k, format.scale_depth)};
 }
 
 Call make_call(const Problem& given, const Operands& given_operands,
                const Constraints& constraints) {
-  gemm::validate(given, constraints);
+  validate(given, constraints);
   Operands operands = given_operands;
-  const Problem problem = gemm::with_vectors_along_k(given, operands.lda, operands.ldb);
+  const Problem problem = with_vectors_along_k(given, operands.lda, operands.ldb);
   if (problem.a_layout != given.a_layout) operands.lda = 0;
   if (problem.b_layout != given.b_layout) operands.ldb = 0;
   Call call{.workload = {problem, constraints},
@@ -142,11 +144,11 @@ Call make_call(const Problem& given, const Operands& given_operands,
             .workspace = operands.workspace,
             .workspace_bytes = operands.workspace != nullptr ? operands.workspace_bytes : 0};
   call.workload.problem.epilogue.residual = operands.beta != 0;
-  if (gemm::is_empty(problem)) return call;
+  if (is_empty(problem)) return call;
 
   kernel::PortableParams& params = call.params;
   params.m = static_cast<kernel::u32>(problem.m);
-  params.n = static_cast<kernel::u32>(gemm::output_n(problem));
+  params.n = static_cast<kernel::u32>(output_n(problem));
   params.k = static_cast<kernel::u32>(problem.k);
   params.alpha = operands.alpha;
   params.beta = operands.beta;
@@ -162,4 +164,4 @@ Call make_call(const Problem& given, const Operands& given_operands,
   return call;
 }
 
-}  // namespace tilewise::jit
+}  // namespace tilewise::gemm

@@ -4,12 +4,12 @@
 #include "ops/gemm/workload.hpp"
 #include "tilewise/operands.hpp"
 
-namespace tilewise::jit {
+namespace tilewise::gemm {
 
 /// A problem with its operands checked, and every stride spelled out.
 struct Call {
   /// Its `residual` follows beta, and its alignments follow the operands.
-  gemm::Workload workload;
+  Workload workload;
   /// Lacks only the tile order.
   kernel::PortableParams params;
   bool constant_b = false;
@@ -24,4 +24,4 @@ Call make_call(const Problem& problem, const Operands& operands,
 /// The rows and columns that a problem's scales of A or of B have.
 std::pair<std::int64_t, std::int64_t> scale_shape(const Problem& problem, bool of_b);
 
-}  // namespace tilewise::jit
+}  // namespace tilewise::gemm

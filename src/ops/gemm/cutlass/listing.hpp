@@ -1,3 +1,0 @@
-#pragma once
-
-#include "ops/gemm/cutlass/rules.hpp"

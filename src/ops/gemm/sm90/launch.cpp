@@ -1,0 +1,150 @@
+#include <bit>
+#include <cstring>
+
+#include "ops/gemm/sm90/rules.hpp"
+
+namespace tilewise::gemm::sm90 {
+namespace {
+
+using kernel::u32;
+
+struct Axis {
+  std::int64_t extent;
+  /// In elements. The first axis is contiguous.
+  std::int64_t stride;
+  int box;
+};
+
+cuda::TensorMapType map_type(DType type) {
+  // TMA rounds FP32 to TF32 on the way; the tensor cores alone would truncate it.
+  if (type == DType::tf32) return cuda::TensorMapType::tfloat32;
+  return is_fp8(type) ? cuda::TensorMapType::uint8 : cuda::TensorMapType::uint16;
+}
+
+/// Boxes whose lines are 128 bytes long are swizzled.
+kernel::TensorMap tensor_map(const void* data, DType type, std::initializer_list<Axis> axes) {
+  constexpr std::size_t most_axes = 5;
+  std::uint64_t extents[most_axes];
+  std::uint64_t strides[most_axes];
+  std::uint32_t box[most_axes];
+  constexpr std::uint32_t every_element[most_axes] = {1, 1, 1, 1, 1};
+  u32 rank = 0;
+  for (const Axis& axis : axes) {
+    extents[rank] = axis.extent;
+    // An axis of one element may have an unaligned stride, which TMA would refuse.
+    strides[rank] = round_up(axis.stride * kernel::size_of(type), row_alignment);
+    box[rank++] = axis.box;
+  }
+  const bool swizzled = box[0] * kernel::size_of(type) == kernel::line_bytes;
+  cuda::TensorMap map;
+  cuda::check(cuda::driver().tensor_map_encode_tiled(
+                  &map, map_type(type), rank, data, extents, strides + 1, box, every_element,
+                  cuda::TensorMapInterleave::none,
+                  swizzled ? cuda::TensorMapSwizzle::bytes_128 : cuda::TensorMapSwizzle::none,
+                  cuda::TensorMapL2Promotion::bytes_128, cuda::TensorMapFill::zeros),
+              "describing a matrix to TMA");
+  kernel::TensorMap copy;
+  std::memcpy(&copy, &map, sizeof(copy));
+  return copy;
+}
+
+Axis batch_axis(const kernel::Matrix& matrix, std::int64_t count) {
+  return {matrix.batch_stride == 0 ? 1 : count, matrix.batch_stride, 1};
+}
+
+/// Fills in how the left or right operand is loaded.
+void describe_source(const Call& call, const kernel::Spec& spec, bool left, kernel::Source& source,
+                     kernel::TensorMap (&maps)[2]) {
+  const Problem& problem = call.workload.problem;
+  const bool is_b = left == spec.swap_ab;
+  const kernel::Matrix& matrix = is_b ? call.params.b : call.params.a;
+  const std::int64_t extent = is_b ? problem.n : problem.m;
+  const int tile = left ? spec.tile_rows : spec.tile_columns;
+  const Axis k{problem.k, 1, spec.slab_k()};
+  const Axis batch = batch_axis(matrix, is_b ? problem.batch : row_batches(problem));
+  const auto map_of = [&](int lines) {
+    if (!is_b || !spec.gated()) {
+      return tensor_map(matrix.data, spec.input, {k, {extent, matrix.stride, lines}, batch});
+    }
+    return tensor_map(matrix.data, spec.input,
+                      {k,
+                       {8, matrix.stride, 8},
+                       {2, matrix.stride * extent / 2, 2},
+                       {extent / 16, matrix.stride * 8, lines / 16},
+                       batch});
+  };
+
+  source = {.extent = static_cast<u32>(extent),
+            .edge_origin = ~u32{0},
+            .batch_step = matrix.batch_stride == 0 ? 0U : 1U,
+            .constant = is_b && call.constant_b};
+  if (left ? spec.left_realigned : spec.right_realigned) return;
+  if (left ? spec.left_k_major : spec.right_k_major) {
+    const int cut = static_cast<int>(extent % tile);
+    source.edge_origin = static_cast<u32>(extent - cut);
+    maps[0] = map_of(cut == extent ? cut : tile);
+    maps[1] = cut == 0 || cut == extent ? maps[0] : map_of(cut);
+    if (!is_b && spec.skips_padding()) maps[1] = map_of(kernel::padding_rows);
+  } else {
+    maps[0] = maps[1] =
+        tensor_map(matrix.data, spec.input,
+                   {{extent, 1, 64}, {problem.k, matrix.stride, spec.slab_k()}, batch});
+  }
+}
+
+/// Lines that no other cluster wants may leave L2 first.
+kernel::CachePolicy cache_policy(const Problem& problem, const kernel::Spec& spec,
+                                 const kernel::TileOrder& order, bool left) {
+  // Where a group usually fits one tile, its weights only pass through.
+  const bool read_once =
+      spec.grouping != Grouping::none
+          ? left == spec.swap_ab && rows_per_group(problem) < 1.25 * spec.m_extent()
+          : problem.batch == 1 && (left ? order.columns : order.rows) == 1;
+  return read_once ? kernel::CachePolicy::evict_first : kernel::CachePolicy::none;
+}
+
+kernel::TensorMap chunk_map(const Call& call, const kernel::Spec& spec, int columns) {
+  const kernel::Params& params = call.params;
+  return tensor_map(params.d.data, spec.output,
+                    {{params.n, 1, spec.swap_ab ? kernel::block_rows : columns},
+                     {params.m, params.d.stride, spec.swap_ab ? columns : kernel::block_rows},
+                     batch_axis(params.d, row_batches(call.workload.problem))});
+}
+
+}  // namespace
+
+kernel::HopperParams hopper_params(const native::LaunchPlan& plan, const Call& call) {
+  const auto& [config, binary, order, launch, layout] = plan;
+  const kernel::Spec& spec = binary.spec;
+  kernel::HopperParams params{};
+  static_cast<kernel::Params&>(params) = call.params;
+  params.a = call.params.a;
+  params.b = call.params.b;
+  params.order = order;
+  const u32 steps = ceil_div(params.k, static_cast<u32>(config.tile_k));
+  params.team_size = launch.cluster.x;
+  params.team_size_log2 = std::countr_zero(params.team_size);
+  params.team_rows_log2 = std::countr_zero(static_cast<u32>(config.cluster_m));
+  params.stages = config.stages;
+  params.steps_per_split = steps / config.split_k;
+  params.longer_splits = steps % config.split_k;
+  params.side_offset = layout.side_offset;
+  params.scratch_offset = layout.scratch_offset;
+  params.staging_buffers = layout.staging_buffers;
+
+  describe_source(call, spec, true, params.left, params.left_maps);
+  describe_source(call, spec, false, params.right, params.right_maps);
+  for (int i = 0; i < config.cluster_n; ++i) params.left.sharer_mask |= 1 << i * config.cluster_m;
+  params.right.sharer_mask = (1 << config.cluster_m) - 1;
+  params.left.policy = cache_policy(call.workload.problem, spec, order, true);
+  params.right.policy = cache_policy(call.workload.problem, spec, order, false);
+  if (spec.staged_store) {
+    const int rest = spec.output_columns() % kernel::chunk_columns;
+    if (rest != spec.output_columns())
+      params.chunk_map = chunk_map(call, spec, kernel::chunk_columns);
+    if (rest != 0) params.last_chunk_map = chunk_map(call, spec, rest);
+  }
+  return params;
+}
+
+}  // namespace tilewise::gemm::sm90
