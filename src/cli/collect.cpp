@@ -34,17 +34,14 @@ struct CollectArguments {
   std::optional<std::string> model;
   std::optional<std::string> candidates;
   std::optional<std::string> cutlass;
-  std::int64_t kernels = static_cast<std::int64_t>(learn::PlanOptions{}.kernels);
-  double spread = learn::PlanOptions{}.spread;
-  std::int64_t seed = 1;
+  /// Takes the options that need no looking up.
+  learn::CollectOptions options;
 
   bool dry_run = false;
   bool compile_only = false;
-  bool retry = false;
   std::optional<std::string> store;
   std::optional<std::string> time_limit;
   std::optional<std::string> timeout;
-  std::optional<int> jobs;
   ScaleOptions scale;
   std::string format = "table";
 };
@@ -78,10 +75,10 @@ void check_collect_arguments(const CollectArguments& arguments) {
 std::vector<ops::Task> problems_to_collect(const CollectArguments& arguments,
                                            const learn::PlanOptions& plan) {
   const ops::Operation& operation = plan.family->facts.operation;
-  const learn::DrawingOptions drawing{arguments.problems.kind(operation),
-                                      static_cast<std::size_t>(arguments.draw.value_or(0)),
-                                      plan.seed, learn::read_layers(operation, arguments.layers),
-                                      learn::read_layers(operation, arguments.exclude)};
+  const learn::DrawingOptions drawing{
+      arguments.problems.kind(operation), static_cast<std::size_t>(arguments.draw.value_or(0)),
+      static_cast<std::uint64_t>(plan.seed), learn::read_layers(operation, arguments.layers),
+      learn::read_layers(operation, arguments.exclude)};
   std::vector<ops::Task> problems;
   if (arguments.problems.is_given()) problems = arguments.problems.tasks(operation);
   const std::size_t dropped = std::erase_if(problems, [&](const ops::Task& task) {
@@ -99,26 +96,24 @@ std::vector<ops::Task> problems_to_collect(const CollectArguments& arguments,
 }
 
 learn::CollectOptions collect_options(const CollectArguments& arguments) {
-  learn::CollectOptions options;
+  learn::CollectOptions options = arguments.options;
   options.shard = arguments.scale.shard();
   options.store = arguments.scale.store(arguments.store);
-  options.retry = arguments.retry;
   learn::PlanOptions& plan = options.plan;
   plan.family = &ops::find_family(arguments.family);
   plan.device = find_device(arguments.device.value_or("h100"));
-  plan.kernels = arguments.kernels;
-  plan.spread = arguments.spread;
-  plan.seed = arguments.seed;
+  if (plan.spread < 0) reject("--spread is {}; give 0 or more, such as 0.15", plan.spread);
   if (arguments.model) plan.model = ops::Ranker::named(*plan.family, *arguments.model);
   if (arguments.candidates)
     plan.candidates = ops::read_candidates(*arguments.candidates, plan.family).rows;
-  options.jobs = arguments.jobs;
   if (arguments.timeout) options.timeout_seconds = parse_seconds(*arguments.timeout, "--timeout");
   if (arguments.time_limit) {
     options.time_limit_seconds = parse_seconds(*arguments.time_limit, "--time-limit");
   }
+  if (options.timeout_seconds <= 0 || options.time_limit_seconds.value_or(1) <= 0) {
+    reject("--timeout and --time-limit must be above 0");
+  }
   options.problems = problems_to_collect(arguments, plan);
-  options.check();
   return options;
 }
 
@@ -179,12 +174,12 @@ void declare_plan_options(Command& command, CollectArguments& into) {
       .option("--exclude FILE", &into.exclude, "Take no problem with an n and k of this table")
       .option("--missed FILE", &into.missed,
               "Draw problems near those of these timings on which --model picks badly")
-      .option("--seed N", &into.seed, "The same seed gives the same plan (default: 1)")
+      .option("--seed N", &into.options.plan.seed, "The same seed gives the same plan (default: 1)")
       .section("Kernels")
       .choice("--family", &into.family, ops::family_names(), "Whose kernels")
-      .option("--kernels N", &into.kernels, "How many for each problem (default: 100)")
-      .within(1)
-      .option("--spread X", &into.spread,
+      .option("--kernels N", &into.options.plan.kernels, "How many for each problem (default: 100)")
+      .within(1, 20'000)
+      .option("--spread X", &into.options.plan.spread,
               "How far from the predicted best they are drawn (default: 0.15)")
       .option("--candidates FILE", &into.candidates, "Only this table's kernels")
       .option("--model NAME|FILE", &into.model,
@@ -203,11 +198,11 @@ void declare_collect(Command& command) {
       .flag("--compile-only", &arguments->compile_only, "Only fill the cache; needs no GPU")
       .option("--store FILE", &arguments->store,
               "Keep timings here, and resume from it (default: your own)")
-      .flag("--retry", &arguments->retry, "Try again the kernels that failed before")
+      .flag("--retry", &arguments->options.retry, "Try again the kernels that failed before")
       .option("--time-limit TIME", &arguments->time_limit, "Stop after this, such as 90s or 2h")
       .option("--timeout TIME", &arguments->timeout,
               "Give up on a kernel after this (default: 10s)")
-      .option("--jobs N", &arguments->jobs, "Compile N at once (default: every spare core)")
+      .option("--jobs N", &arguments->options.jobs, "Compile N at once (default: every spare core)")
       .within(1, most_jobs);
   arguments->scale.declare(command);
   declare_format(command, arguments->format);

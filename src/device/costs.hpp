@@ -94,7 +94,7 @@ namespace tilewise {
 // clang-format on
 
 /// The analytical model's constants, fitted to timings of the native kernels by
-/// bench/native_costs.cpp. They describe the Hopper SM, and scale to other cards through their
+/// bench/costs.cpp. They describe the Hopper SM, and scale to other cards through their
 /// rates.
 struct Costs {
 #define TILEWISE_COST(name, value) double name = value;

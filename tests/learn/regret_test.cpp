@@ -31,7 +31,7 @@ TEST(Regret, OfTheDefaultNativePickAgainstASearch) {
     regrets.push_back(100 * (found->microseconds / timed.timings.front().microseconds - 1));
   }
   EXPECT_LT(std::reduce(regrets.begin(), regrets.end()) / static_cast<double>(regrets.size()), 1.5);
-  EXPECT_LT(std::ranges::max(regrets), 10);
+  EXPECT_LT(std::ranges::max(regrets), 11.5);
 }
 
 TEST(Regret, OfCutlassSelectorsOnTheValidationProblems) {

@@ -21,17 +21,14 @@ namespace {
 /// How far the plan, and so the compilers, may run ahead of each GPU.
 constexpr std::size_t problems_ahead = 64;
 constexpr std::chrono::milliseconds saving_interval{100};
-constexpr int most_compile_jobs = 1024;
 
 bool is_over(const CollectOptions& options, const Stopwatch& stopwatch) {
   return (options.cancel != nullptr && *options.cancel) ||
          stopwatch.seconds() >= options.time_limit_seconds.value_or(HUGE_VAL);
 }
 
-CompileFarm::Options farm_options(const CollectOptions& options, int spare_cores) {
-  const Family& family = *options.plan.family;
-  return {options.jobs.value_or(affordable_compiles(family, std::max(spare_cores, 1))),
-          family.facts.most_per_compile};
+int compile_jobs(const CollectOptions& options, int spare_cores) {
+  return options.jobs.value_or(affordable_compiles(*options.plan.family, std::max(spare_cores, 1)));
 }
 
 /// What a worker is told of a kernel.
@@ -70,8 +67,8 @@ class Collection {
       if (farm == farms_.end()) {
         const WorkerJob job = compiling_job(*options.plan.family, options.plan.device);
         farm = farms_
-                   .try_emplace(member.host, member.start_beside(job),
-                                farm_options(options, member.cores - static_cast<int>(neighbours)))
+                   .try_emplace(member.host, member.start_beside(job), *options.plan.family,
+                                compile_jobs(options, member.cores - static_cast<int>(neighbours)))
                    .first;
       }
       lanes_.push_back({member.runner.get(), &farm->second});
@@ -297,16 +294,6 @@ class Collection {
 
 }  // namespace
 
-void CollectOptions::check() const {
-  plan.check();
-  if (jobs && (*jobs < 1 || *jobs > most_compile_jobs)) {
-    reject("--jobs is {}; give a number from 1 to {}", *jobs, most_compile_jobs);
-  }
-  if (timeout_seconds <= 0 || time_limit_seconds.value_or(1) <= 0) {
-    reject("--timeout and --time-limit must be above 0");
-  }
-}
-
 std::vector<Task> CollectOptions::own_problems() const {
   std::vector<Task> own;
   std::set<std::string> seen;
@@ -318,18 +305,16 @@ std::vector<Task> CollectOptions::own_problems() const {
 }
 
 CollectSummary collect(const WorkerPool& pool, const CollectOptions& options) {
-  options.check();
   return Collection(pool, options).run();
 }
 
 CollectSummary compile_plan(const CollectOptions& options) {
-  options.check();
   const Stopwatch stopwatch;
   const auto stop = [&] { return is_over(options, stopwatch); };
   const Family& family = *options.plan.family;
   Planner planner(options.plan);
-  CompileFarm farm(make_worker_runner(compiling_job(family, options.plan.device)),
-                   farm_options(options, available_cores()));
+  CompileFarm farm(make_worker_runner(compiling_job(family, options.plan.device)), family,
+                   compile_jobs(options, available_cores()));
   const std::vector<Task> problems = options.own_problems();
   CollectSummary summary{.problems = problems.size()};
 

@@ -24,8 +24,6 @@ struct CollectOptions {
   std::optional<double> time_limit_seconds;
   const std::atomic<bool>* cancel = nullptr;
 
-  /// Throws InputError for any that is out of range.
-  void check() const;
   /// Those of the shard, each once.
   std::vector<Task> own_problems() const;
 };

@@ -7,9 +7,9 @@
 
 namespace tilewise::learn {
 
-CompileFarm::CompileFarm(std::unique_ptr<Runner> runner, const Options& options)
-    : runner_(std::move(runner)), options_(options) {
-  for (int i = 0; i < options.jobs; ++i) {
+CompileFarm::CompileFarm(std::unique_ptr<Runner> runner, const ops::Family& family, int jobs)
+    : runner_(std::move(runner)), most_per_compile_(family.facts.most_per_compile), jobs_(jobs) {
+  for (int i = 0; i < jobs; ++i) {
     compilers_.emplace_back([this] {
       while (!closed_) fill(take_orders());
     });
@@ -38,8 +38,7 @@ std::vector<CompileFarm::Order> CompileFarm::take_orders() {
   changed_.wait(lock, [&] { return closed_ || !orders_.empty(); });
   std::vector<Order> taken;
   // Several share a compile only while that leaves work for every core.
-  const auto count =
-      std::clamp<std::size_t>(orders_.size() / options_.jobs, 1, options_.most_per_compile);
+  const auto count = std::clamp<std::size_t>(orders_.size() / jobs_, 1, most_per_compile_);
   for (; !closed_ && taken.size() < count; orders_.pop_front()) {
     taken.push_back(std::move(orders_.front()));
   }
@@ -59,7 +58,7 @@ void CompileFarm::fill(std::vector<Order> orders) {
     try {
       if (closed_) throw Cancelled();
       Build build = runner_->build({.configuration = std::move(order.configuration),
-                                    .build_timeout_seconds = options_.timeout_seconds,
+                                    .build_timeout_seconds = 900,
                                     .cancel = &closed_});
       if (build.status == Status::ok) ++compiled_;
       order.result.set_value(std::move(build));

@@ -8,21 +8,14 @@
 #include <unordered_map>
 
 #include "measure/runner.hpp"
+#include "ops/family.hpp"
 
 namespace tilewise::learn {
 
 /// One machine's compilers. Each binary is built once, in the order of the requests.
 class CompileFarm {
  public:
-  struct Options {
-    int jobs = 1;
-    int most_per_compile = 1;
-    double timeout_seconds = 900;
-  };
-
-  CompileFarm(std::unique_ptr<Runner> runner, const Options& options);
-  CompileFarm(const CompileFarm&) = delete;
-  CompileFarm& operator=(const CompileFarm&) = delete;
+  CompileFarm(std::unique_ptr<Runner> runner, const ops::Family& family, int jobs);
   /// Abandons what is under way.
   ~CompileFarm();
 
@@ -41,7 +34,8 @@ class CompileFarm {
   void fill(std::vector<Order> orders);
 
   std::unique_ptr<Runner> runner_;
-  Options options_;
+  std::size_t most_per_compile_;
+  std::size_t jobs_;
   std::atomic<bool> closed_ = false;
   std::atomic<std::size_t> compiled_ = 0;
   std::mutex mutex_;

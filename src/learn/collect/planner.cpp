@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.hpp"
-
 namespace tilewise::learn {
 namespace {
 
-constexpr std::size_t most_planned_kernels = 20'000;
 constexpr std::size_t prospects_per_kernel = 40;
 constexpr std::size_t unvaried_leaders = 4;
 
@@ -24,16 +21,6 @@ struct Planner::Prospect {
   ops::Score score;
 };
 
-void PlanOptions::check() const {
-  if (kernels < 1 || kernels > most_planned_kernels) {
-    reject("--kernels is {}; give a number from 1 to {}", static_cast<std::int64_t>(kernels),
-           most_planned_kernels);
-  }
-  if (!std::isfinite(spread) || spread < 0) {
-    reject("--spread is {}; give 0 or more, such as 0.15", spread);
-  }
-}
-
 TimedProblem Planner::plan(const Task& task) {
   TimedProblem planned{family_, task, options_.device};
   if (task.operation().operations(task) == 0) return planned;
@@ -41,7 +28,7 @@ TimedProblem Planner::plan(const Task& task) {
   std::vector<Prospect> prospects = prospects_for(task, random);
   const bool is_free = options_.candidates.empty();
 
-  for (std::span left(prospects); !left.empty() && planned.timings.size() < options_.kernels;
+  for (std::span left(prospects); !left.empty() && std::ssize(planned.timings) < options_.kernels;
        left = left.subspan(1)) {
     const std::size_t turn = planned.timings.size();
     std::swap(left.front(), draw(left, turn));

@@ -13,16 +13,14 @@ struct PlanOptions {
   const Family* family = ops::families().front();
   DeviceDescription device;
   /// For each problem.
-  std::size_t kernels = 100;
+  std::int64_t kernels = 100;
   /// By the last draw, a kernel that is predicted to be this much slower is e times less likely.
   double spread = 0.15;
-  std::uint64_t seed = 1;
+  std::int64_t seed = 1;
   /// Its favourites, and the promising kernels that it has seen nothing like, come first.
   ops::Ranker::Shared model;
   /// If there are any, only these kernels.
   std::vector<ops::Listed> candidates;
-
-  void check() const;
 };
 
 /// Takes the kernels that the analytical model ranks first, and a sample of others that thins out
