@@ -71,10 +71,10 @@ TEST_F(GpuMatmul, EveryBuiltInKernelIsRight) {
     problem.k = kit.form.aligned_b ? 4224 : 4227;
     if (kit.form.aligned_a != kit.form.aligned_b) problem.m = 1;
     const Operands operands = testbed->lay_out(problem).front();
-    const jit::Call call = jit::make_call(problem, operands);
+    const gemm::Call call = gemm::make_call(problem, operands);
     ASSERT_TRUE(gemm::sm90::has_same_form(call.workload, kit.form)) << gemm::describe(problem);
     for (const Config& config : kit.binaries) {
-      const jit::Launcher launch = jit::Gpu::current().prepare(call.workload, config);
+      const gemm::native::Launcher launch = jit::Gpu::current().prepare(call.workload, config);
       EXPECT_EQ(testbed->check(problem, operands, nullptr, [&] { launch(call, nullptr); }).fault,
                 "")
           << gemm::describe(problem) << ", " << gemm::describe(config);

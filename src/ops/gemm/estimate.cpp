@@ -93,8 +93,8 @@ void count_traffic(const Problem& problem, const Config& config, Estimate& estim
   const double results = estimate.matrices * real(rows.extent) * real(columns.extent);
   estimate.tile_efficiency = results * real(problem.k) * multiplied_bytes(problem) /
                              (tiles * config.tile_m * config.tile_n * tile_slabs * line_bytes);
-  estimate.written_bytes = results * kernel::size_of(output_type(problem)) *
-                           (problem.epilogue.activation == Activation::swiglu ? 0.5 : 1);
+  estimate.written_bytes =
+      results * kernel::size_of(output_type(problem)) * (activation_of(problem).gated ? 0.5 : 1);
   estimate.reduction_bytes =
       4.0 * config.tile_m * config.tile_n * (config.split_k - 1) / config.split_k;
 }

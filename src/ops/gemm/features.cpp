@@ -42,7 +42,7 @@ void emit_structure(const Problem& problem, const Footprint& input, Emit& emit) 
   emit("a_is_col", problem.a_layout == Layout::col);
   emit("b_is_row", problem.b_layout == Layout::row);
   emit("bias", problem.epilogue.bias);
-  emit("activation", problem.epilogue.activation > Activation::relu);
+  emit("activation", activation_of(problem).is_costly());
   emit("residual", problem.epilogue.residual);
   emit("block_scales", has_block_scales(problem));
   emit("fast_accumulation", problem.fast_accumulation);

@@ -17,8 +17,12 @@ template <>
 constexpr std::string_view spellings<DType>[] = {"bf16", "f16", "e4m3", "e5m2", "tf32", "f32"};
 template <>
 constexpr std::string_view spellings<Layout>[] = {"row", "col"};
+#define TILEWISE_NAME(name, ...) #name,
 template <>
-constexpr std::string_view spellings<Activation>[] = {"none", "relu", "gelu", "silu", "swiglu"};
+constexpr std::string_view spellings<Activation>[] = {TILEWISE_ACTIVATIONS(TILEWISE_NAME)};
+#define TILEWISE_IN_ORDER(name, ...) \
+  static_assert(spellings<Activation>[static_cast<int>(Activation::name)] == #name);
+TILEWISE_ACTIVATIONS(TILEWISE_IN_ORDER)
 template <>
 constexpr std::string_view spellings<Scaling>[] = {"none", "tensor", "row", "block"};
 template <>
@@ -93,9 +97,9 @@ Epilogue parse_epilogue(std::string_view text, std::string_view what) {
     if (epilogue_text(epilogue) == name) return epilogue;
   }
   reject(
-      "{} is {}; expected none, or any of bias, an activation (relu, gelu, silu, swiglu) and "
+      "{} is {}; expected none, or any of bias, an activation ({}) and "
       "residual, in that order, such as bias_gelu",
-      what, in_quotes(text));
+      what, in_quotes(text), join(std::span(spellings<Activation>).subspan(1), ", "));
 }
 
 std::string size_text(const Problem& problem) {

@@ -55,7 +55,7 @@ class Gemm final : public ops::Operation {
     };
     const Epilogue& epilogue = problem.epilogue;
     add_if(epilogue.bias || epilogue.activation != Activation::none, "a fused epilogue");
-    add_if(epilogue.activation == Activation::swiglu, "SwiGLU");
+    add_if(activation_of(problem).gated, "SwiGLU");
     add_if(epilogue.residual, "a residual");
     add_if(has_block_scales(problem), "block scales");
     add_if(problem.fast_accumulation, "fast accumulation");

@@ -48,7 +48,7 @@ void validate_types(const Problem& problem) {
   if (problem.scaling == Scaling::block && problem.fast_accumulation) {
     reject("block scales are applied in FP32 along k, so they exclude fast accumulation");
   }
-  if (problem.epilogue.activation == Activation::swiglu && problem.n % 16 != 0) {
+  if (activation_of(problem).gated && problem.n % 16 != 0) {
     reject("swiglu takes B as [gate | up], each a multiple of 8 columns, but n is {}", problem.n);
   }
 }

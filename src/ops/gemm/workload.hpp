@@ -34,9 +34,13 @@ inline bool is_k_major(const Problem& problem, bool is_b) {
   return is_b ? problem.b_layout == Layout::col : problem.a_layout == Layout::row;
 }
 
+inline kernel::ActivationFacts activation_of(const Problem& problem) {
+  return kernel::facts_of(problem.epilogue.activation);
+}
+
 /// The columns of D.
 inline std::int64_t output_n(const Problem& problem) {
-  return problem.epilogue.activation == Activation::swiglu ? problem.n / 2 : problem.n;
+  return activation_of(problem).gated ? problem.n / 2 : problem.n;
 }
 
 /// How many matrices A, C and D have.

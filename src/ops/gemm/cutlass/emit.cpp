@@ -216,14 +216,11 @@ std::string_view store_type(const Config& config) {
 /// The epilogue builder's last argument, if it needs one.
 std::string fusion_argument(const Epilogue& epilogue, bool swap_ab) {
   if (epilogue == Epilogue{}) return "";
-  std::string_view activation = "Identity";
-  if (epilogue.activation == Activation::relu) activation = "ReLu";
-  if (epilogue.activation == Activation::gelu) activation = "GELU_taylor";
   const std::string_view bias = swap_ab ? "PerRowBias" : "PerColBias";
   return fmt::format(
       ",\n    cutlass::epilogue::fusion::LinComb{}EltAct<\n"
       "        cutlass::epilogue::thread::{}, Output, float>",
-      epilogue.bias ? bias : "", activation);
+      epilogue.bias ? bias : "", kernel::facts_of(epilogue.activation).cutlass);
 }
 
 std::string formula(const Epilogue& epilogue) {

@@ -170,7 +170,7 @@ class Timeline {
               (config_.swap_ab ? costs_.transposed_store_cycles_per_sum
                                : costs_.direct_store_cycles_per_sum);
     }
-    if (problem_.epilogue.activation == Activation::gelu) {
+    if (activation_of(problem_).is_costly()) {
       issue += costs_.gelu_cycles_per_sum * results / 128;
     }
     if (problem_.epilogue.bias) {

@@ -154,8 +154,7 @@ const char* refusal(const Workload& workload, const DeviceDescription& device) {
   if (is_empty(problem) || problem.k == 0) return "the problem is empty";
   if (problem.grouping != Grouping::none) return "it has no grouped GEMMs";
   if (problem.scaling != Scaling::none) return "it takes no scales but alpha";
-  if (problem.epilogue.residual || problem.epilogue.activation == Activation::silu ||
-      problem.epilogue.activation == Activation::swiglu) {
+  if (problem.epilogue.residual || activation_of(problem).cutlass == nullptr) {
     return "its epilogues are a bias, ReLU and GELU";
   }
   if (workload.constraints.batch_invariant) return "it has no batch-invariant mode";

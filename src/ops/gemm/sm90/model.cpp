@@ -249,14 +249,13 @@ class Model {
                          (epilogue.residual ? (config_.swap_ab ? 6 : 3) : 0) +
                          (problem.scaling == Scaling::row ? 2 : 0);
     const double per_sum =
-        (epilogue.activation > Activation::relu ? costs_.activation_cycles_per_sum : 0) +
+        (activation_of(problem).is_costly() ? costs_.activation_cycles_per_sum : 0) +
         operands * costs_.operand_cycles_per_sum;
     return cycle_ * per_sum * sums_ * kernel_.consumers / config_.split_k;
   }
 
   double direct_store_cycles_per_sum() const {
-    if (workload_.problem.epilogue.activation == Activation::swiglu)
-      return costs_.scalar_store_cycles_per_sum;
+    if (activation_of(workload_.problem).gated) return costs_.scalar_store_cycles_per_sum;
     // Unaligned rows are bound by the requests that an SM can make, which its consumers share.
     return workload_.aligned_output ? costs_.direct_store_cycles_per_sum
                                     : costs_.realign_store_cycles_per_sum * kernel_.consumers;

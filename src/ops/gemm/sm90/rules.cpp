@@ -72,8 +72,7 @@ const char* refusal(const Workload& workload, const DeviceDescription& device) {
   if (!runs_on(device)) return "the GPU is not Hopper";
   if (problem.k == 0) return "k is 0";
   // TMA interleaves the gate and up halves by whole lines.
-  if (problem.epilogue.activation == Activation::swiglu &&
-      (problem.b_layout != Layout::col || !workload.aligned_b)) {
+  if (activation_of(problem).gated && (problem.b_layout != Layout::col || !workload.aligned_b)) {
     return "swiglu needs a column-major B whose columns start on multiples of 16 bytes";
   }
   // The scales and the realigned lines would need the same warp and the same side buffer.

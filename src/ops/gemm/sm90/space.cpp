@@ -68,7 +68,7 @@ int usual_slabs(const Workload& workload, const Config& config) {
 bool usually_stores_directly(const Workload& workload, const Config& config) {
   const int sums = config.tile_m * config.tile_n;
   // Gated sums leave one at a time.
-  if (workload.problem.epilogue.activation == Activation::swiglu) return sums <= 64 * 32;
+  if (activation_of(workload.problem).gated) return sums <= 64 * 32;
   return sums <= 64 * 128 || (config.tile_m == 64 && !config.persistent);
 }
 
