@@ -58,6 +58,10 @@ void add_to_catalog(const gemm::Workload& workload, const Config& config,
   ++compiles;
 }
 
+bool is_embedded(const gemm::Workload& workload, const Config& config) {
+  return embedded_kernels().contains(native::kernel_name(native::binary_of(workload, config)));
+}
+
 }  // namespace
 
 std::uint64_t compile_count() { return compiles; }
@@ -73,10 +77,6 @@ void keep_config(const gemm::Workload& workload, const Config& config,
                  const DeviceDescription& device) {
   cuda::compile_cache().keep(request_for(workload, config, device));
   add_to_catalog(workload, config, device);
-}
-
-bool is_embedded(const gemm::Workload& workload, const Config& config) {
-  return embedded_kernels().contains(native::kernel_name(native::binary_of(workload, config)));
 }
 
 std::vector<Config> compiled_configs(const gemm::Workload& workload,

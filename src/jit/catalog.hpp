@@ -18,8 +18,6 @@ cuda::CompiledKernel compile_config(const gemm::Workload& workload, const Config
 void keep_config(const gemm::Workload& workload, const Config& config,
                  const DeviceDescription& device);
 
-bool is_embedded(const gemm::Workload& workload, const Config& config);
-
 /// One configuration for each embedded or cached binary of the workload's form. Only what is
 /// compiled in counts, so they need not be legal as they stand.
 std::vector<Config> compiled_configs(const gemm::Workload& workload,

@@ -3,6 +3,7 @@
 
 #include "extending/toy_family/family.hpp"
 #include "extending/toy_operation/family.hpp"
+#include "jit/precompile.hpp"
 #include "learn/collect/planner.hpp"
 #include "learn/collect/problems.hpp"
 #include "learn/stored_timings.hpp"
@@ -59,6 +60,14 @@ TEST(ToyFamily, IsToldFromItsTablesAndLearnsFromAnotherFamilysRanker) {
       family, learn::train(timings, learn::fine_tuning_options(*start, family), start.get()).model,
       "it"});
   EXPECT_EQ(regrets_of(timings, learn::ranker_ordering(ranker)).at(0).first, 0);
+}
+
+TEST(ToyOperation, IsPrecompiledOnceForEachBinary) {
+  jit::CompileBatch batch(
+      Device(std::make_shared<Device::State>(h100, ops::Selector{&registered<BlockPerRow>()})));
+  for (const std::int64_t rows : {8, 800}) batch.add(ops::Task(row_sum, Matrix{rows, 4096}));
+  batch.compile();
+  EXPECT_THAT(NotingBackend::compiled, testing::ElementsAre("sum_1024"));
 }
 
 /// Plans a collection, invents its times, and passes them through a store.

@@ -5,9 +5,28 @@
 #include <cmath>
 
 #include "extending/toy_operation/operation.hpp"
-#include "ops/family.hpp"
+#include "ops/backend.hpp"
 
 namespace tilewise::toy {
+
+/// Only notes what it is asked to compile.
+class NotingBackend final : public ops::Backend {
+ public:
+  using Backend::Backend;
+
+  static inline std::vector<std::string> compiled;
+
+  std::string versions() const override { return "1"; }
+  std::string source() const override { return "toy"; }
+  std::string compile(std::span<const ops::Job> jobs, int /*compute_capability*/,
+                      const std::atomic<bool>* /*cancel*/) const override {
+    compiled.push_back(family.binary(jobs.front().task, jobs.front().kernel));
+    return "";
+  }
+  ops::Launch load(const ops::Kernel& /*kernel*/, const ops::Fixture& /*fixture*/) const override {
+    return {};
+  }
+};
 
 class BlockPerRow final : public ops::Family {
  public:
@@ -63,6 +82,10 @@ class BlockPerRow final : public ops::Family {
   std::string explain(const ops::Task& task, const ops::Kernel& /*kernel*/,
                       const DeviceDescription& /*device*/) const override {
     return ops::labelled("blocks", std::to_string(task.as<Matrix>().rows));
+  }
+
+  std::unique_ptr<ops::Backend> backend() const override {
+    return std::make_unique<NotingBackend>(*this);
   }
 
  private:
