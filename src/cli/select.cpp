@@ -36,6 +36,7 @@ ops::Selection select_precompiled(const Device::State& device, const ops::Task& 
     fail("no cached kernel can run {}; run 'tilewise precompile' for it",
          selection.task.describe());
   }
+  selection.task = task;
   return selection;
 }
 

@@ -18,6 +18,9 @@ class Operation;
 /// One problem of any operation, with all that selection depends on. Copies share it.
 class Task {
  public:
+  /// If the user wrote it otherwise, such as a vector in its other layout: that, to print back.
+  std::shared_ptr<const Task> as_written;
+
   Task(const Operation& operation, std::any workload)
       : operation_(&operation), workload_(std::make_shared<std::any>(std::move(workload))) {}
 

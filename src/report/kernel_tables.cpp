@@ -62,8 +62,9 @@ KernelTable::KernelTable(Format format, const ops::Family& family,
 void KernelTable::add(const ops::Task& task, const std::vector<Cell>& before,
                       const ops::Rated* rated, const std::vector<Cell>& after) {
   std::vector<Cell> row;
-  if (for_people_) row.emplace_back(task.describe());
-  if (!for_people_) add_cells(row, task.cells());
+  const ops::Task& problem = task.as_written ? *task.as_written : task;
+  if (for_people_) row.emplace_back(problem.describe());
+  if (!for_people_) add_cells(row, problem.cells());
   row.insert(row.end(), before.begin(), before.end());
   if (rated != nullptr && for_people_) {
     row.emplace_back(rated->microseconds == 0 ? "nothing to launch"

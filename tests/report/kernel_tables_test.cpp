@@ -67,6 +67,14 @@ TEST(PicksTable, ReadsBackAsTheSameProblemsAndKernelsInEveryFamily) {
   }
 }
 
+TEST(PicksTable, GivesAVectorsLayoutAsItWasWritten) {
+  const Problem row{.m = 1, .n = 512, .k = 512, .a_layout = Layout::col};
+  const ops::Selection selection =
+      ops::Selector{&native()}.select(gemm::tasks_of({&row, 1}).at(0), find_device("h100"), 1);
+  EXPECT_THAT(picks_table(native(), {&selection, 1}, Format::csv).render(Format::csv),
+              HasSubstr("1,512,512,bf16,col,col,"));
+}
+
 TEST(RegretReport, SplitsByGroupAndKeepsNamesText) {
   RegretStudy study{{{"<b>.csv"}}, {{"<i>.model", {{0.1, 0, 0}, {0.3, 0.2, 0}}}}};
   for (const std::int64_t m : {16, 1024})

@@ -132,6 +132,8 @@ std::vector<Task> tasks_of(std::span<const Problem> problems, const Constraints&
     // A table of timings has hundreds of rows for each problem.
     const bool repeats = i > 0 && problems[i] == problems[i - 1];
     tasks.push_back(repeats ? tasks.back() : task_of(Workload::packed(problems[i], constraints)));
+    if (problem_of(tasks.back()) != problems[i])
+      tasks.back().as_written = std::make_shared<Task>(task_of({problems[i]}));
   }
   return tasks;
 }
