@@ -9,7 +9,7 @@
 #include "tilewise/blas.h"
 #include "tilewise/matmul.hpp"
 
-namespace tilewise::jit {
+namespace tilewise::gemm {
 namespace {
 
 // Calls are only checked here, so host memory stands in for the device's.
@@ -162,4 +162,4 @@ TEST(Kernels, PicksOfEachKindCompileWithoutSpillsOrWarnings) {
 }
 
 }  // namespace
-}  // namespace tilewise::jit
+}  // namespace tilewise::gemm
