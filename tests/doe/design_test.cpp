@@ -286,6 +286,25 @@ TEST(Designs, DefinitiveScreeningKeepsMainEffectsClearOfSecondOrderTerms) {
   EXPECT_EQ(assess(mixed, standard(mixed)).partial_aliasing, 0);
 }
 
+TEST(Designs, DefinitiveScreeningKeepsItsSizeWhereNoConferenceMatrixIsAtHand) {
+  for (const int factors : {21, 22, 33, 34, 35, 36, 45, 46, 52, 58}) {
+    SCOPED_TRACE(factors);
+    const Design design =
+        standard(study_of(coded_factors(factors), operation("definitive_screening")));
+    const int order = factors + factors % 2;
+    EXPECT_EQ(design.runs.size(), 2 * order + 1);
+    EXPECT_EQ(count_words(design, 1) + count_words(design, 3), 0);
+    double overlap = 0;
+    for (int i = 0; i < factors; ++i) {
+      EXPECT_EQ(moment(design, {i, i}), 2 * (order - 1));
+      for (int j = 0; j < i; ++j) overlap = std::max(overlap, std::abs(moment(design, {i, j})));
+    }
+    const bool exists = order != 22 && order != 34 && order != 58;
+    EXPECT_EQ(overlap, exists ? 0 : 4);
+    EXPECT_EQ(design.notes.empty(), exists);
+  }
+}
+
 TEST(Designs, ALatinHypercubeFillsEachStratumOnceEvenUnderAConstraint) {
   EXPECT_TRUE(rc::check([](std::int64_t seed) {
     const int size = 3 * *rc::gen::inRange(2, 6);

@@ -59,15 +59,6 @@ class GaloisField {
   std::vector<int> powers_;
 };
 
-template <typename Entry>
-IntegerMatrix tabulate(int rows, int columns, const Entry& entry) {
-  IntegerMatrix matrix(rows, std::vector<int>(columns));
-  for (int i = 0; i < rows; ++i) {
-    for (int j = 0; j < columns; ++j) matrix[i][j] = entry(i, j);
-  }
-  return matrix;
-}
-
 /// Sylvester's [1 1; 1 −1], for the four quarters of a matrix of twice the order `half`.
 int quarter_sign(int i, int j, int half) { return i >= half && j >= half ? -1 : 1; }
 

@@ -9,6 +9,15 @@ namespace tilewise::doe {
 /// Row by row.
 using IntegerMatrix = std::vector<std::vector<int>>;
 
+template <typename Entry>
+IntegerMatrix tabulate(int rows, int columns, const Entry& entry) {
+  IntegerMatrix matrix(rows, std::vector<int>(columns));
+  for (int i = 0; i < rows; ++i) {
+    for (int j = 0; j < columns; ++j) matrix[i][j] = entry(i, j);
+  }
+  return matrix;
+}
+
 /// Entries of ±1 with orthogonal columns, the first all ones. Empty where no construction here
 /// gives that order; of the multiples of 4 below 116 that is only 92.
 std::optional<IntegerMatrix> hadamard_matrix(int order);

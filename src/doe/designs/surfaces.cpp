@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "doe/designs/conference.hpp"
 #include "doe/designs/fraction.hpp"
 #include "doe/designs/layout.hpp"
 
@@ -109,12 +110,17 @@ Layout definitive_screening(const Study& study) {
                  factor.name, factor.levels.size());
     }
   }
-  int order = std::max(6, static_cast<int>(study.factors.size()));
-  while (!conference_matrix(order)) ++order;
-  IntegerMatrix rows = *conference_matrix(order);
+  const auto count = static_cast<int>(study.factors.size());
+  const int order = std::max(6, count + count % 2);
+  IntegerMatrix rows = nearest_conference_matrix(order);
+  Layout layout{"Definitive screening"};
+  if (const double correlation = greatest_correlation(rows); correlation > 0) {
+    layout.notes.push_back(fmt::format(
+        "Main effects correlate with each other by up to {:.2f}, to keep to this many runs.",
+        correlation));
+  }
   rows.emplace_back(order);
 
-  Layout layout{"Definitive screening"};
   for (const std::vector<int>& row : rows) {
     for (const int mirror : {1, -1}) {
       Settings& point = layout.points.emplace_back();
