@@ -2,6 +2,8 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "report/design_summary.hpp"
 
 namespace tilewise::cli {
@@ -25,34 +27,32 @@ doe::Study DesignArguments::read_study() const {
     study.results_directory = *results_directory;
   }
   if (csv) protect_inputs(study, *csv);
+  if (const auto& withheld = study.execution.withheld; !withheld.empty()) {
+    note("the script doesn't get {}; to pass a value, put it under fixed_factors",
+         join(withheld, ", "));
+  }
   return study;
+}
+
+std::string DesignArguments::checked_csv(const doe::Study& study, const doe::Design& design,
+                                         bool with_results) const {
+  if (!csv) return {};
+  const doe::ResultsFolder results(study);
+  std::string text = report::worksheet(study, design, with_results ? &results : nullptr)
+                         .render(report::Format::csv);
+  protect_worksheet(study, *csv, text);
+  return text;
 }
 
 void DesignArguments::write_csv(const doe::Study& study, const doe::Design& design,
                                 bool with_results) const {
-  if (!csv) return;
-  const doe::ResultsFolder results(study);
-  write_file(*csv, report::worksheet(study, design, with_results ? &results : nullptr)
-                       .render(report::Format::csv));
-}
-
-void protect_inputs(const doe::Study& study, const std::string& output) {
-  const std::vector<std::string>& command = study.execution.command;
-  for (const std::filesystem::path& input :
-       {study.file, study.execution.specification, doe::ResultsFolder(study).order_file(),
-        std::filesystem::path(command.empty() ? "" : command.front())}) {
-    if (std::error_code absent; std::filesystem::equivalent(output, input, absent)) {
-      reject("{} belongs to the study, and would be overwritten; name another file to write",
-             output);
-    }
-  }
+  if (csv) write_file(*csv, checked_csv(study, design, with_results));
 }
 
 Prospect prospect_of(const doe::Study& study, std::optional<std::int64_t> seed) {
   const doe::ResultsFolder folder(study);
-  if (folder.last_result() == 0) return {doe::fresh_design(study, seed)};
   try {
-    return {folder.plan(seed), true};
+    return {folder.plan(seed), folder.last_result() > 0};
   } catch (const InputError& obstacle) {
     return {doe::fresh_design(study, seed), false, obstacle.what()};
   }

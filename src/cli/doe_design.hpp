@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/command.hpp"
+#include "cli/doe_overwrite.hpp"
 #include "doe/results_folder.hpp"
 
 namespace tilewise::cli {
@@ -17,12 +18,12 @@ struct DesignArguments {
 
   void declare(Command& command);
   doe::Study read_study() const;
+  /// What --csv would write. Throws InputError if its file has something that would be lost.
+  std::string checked_csv(const doe::Study& study, const doe::Design& design,
+                          bool with_results) const;
   /// Writes the runs, and any results so far, if --csv asks for them.
   void write_csv(const doe::Study& study, const doe::Design& design, bool with_results) const;
 };
-
-/// Throws InputError if writing `output` would destroy the study's configuration or its script.
-void protect_inputs(const doe::Study& study, const std::string& output);
 
 /// What `doe run` would run, for the commands that only show or prepare it.
 struct Prospect {

@@ -27,6 +27,8 @@ void generate_script(const GenerateArguments& arguments) {
            arguments.config);
   }
   protect_inputs(study, arguments.output);
+  protect_script(arguments.output);
+  arguments.checked_csv(study, design, under_way);
   write_file(arguments.output, doe::runner_script(study, design, under_way), {.executable = true});
   arguments.write_csv(study, design, under_way);
   for (const std::string& remark : design.notes) note("{}", remark);

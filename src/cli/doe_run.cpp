@@ -30,6 +30,7 @@ void run_study(const RunArguments& arguments) {
     for (const std::string& line : lines) fmt::print("{}\n", line);
     return note("{} of {} runs are left to make", lines.size(), design.runs.size());
   }
+  arguments.checked_csv(study, design, true);
   const doe::ExecuteSummary summary =
       doe::execute(study, design, {arguments.runner, arguments.store, catch_interrupts(), shard});
   arguments.write_csv(study, design, true);

@@ -9,6 +9,7 @@
 #include <set>
 #include <utility>
 
+#include "doe/designs/orthonormal.hpp"
 #include "doe/designs/polynomial.hpp"
 
 namespace tilewise::doe {
@@ -32,26 +33,8 @@ std::optional<Eigen::MatrixXd> model_matrix(const Polynomial& model,
   return matrix;
 }
 
-/// Whether each column adds something to those before it, by Gram and Schmidt's method.
-std::vector<bool> independent_columns(Eigen::MatrixXd matrix) {
-  std::vector<bool> independent;
-  std::vector<Eigen::Index> basis;
-  for (Eigen::Index j = 0; j < matrix.cols(); ++j) {
-    const double length = matrix.col(j).norm();
-    for (const Eigen::Index k : basis)
-      matrix.col(j) -= matrix.col(k).dot(matrix.col(j)) * matrix.col(k);
-    independent.push_back(std::ssize(basis) < matrix.rows() &&
-                          matrix.col(j).norm() > assessment_tolerance * std::max(length, 1.0));
-    if (!independent.back()) continue;
-    matrix.col(j).normalize();
-    basis.push_back(j);
-  }
-  return independent;
-}
-
-ModelCoverage coverage_of(const Polynomial& model, const Eigen::MatrixXd& matrix,
-                          const Design& design) {
-  const std::vector<bool> independent = independent_columns(matrix);
+ModelCoverage coverage_of(const Polynomial& model, Eigen::MatrixXd matrix, const Design& design) {
+  const std::vector<bool> independent = orthonormalize(matrix, matrix.rows());
   ModelCoverage coverage{
       .coefficients = model.width(),
       .rank = static_cast<std::size_t>(std::count(independent.begin(), independent.end(), true))};

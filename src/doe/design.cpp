@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "base/text.hpp"
 #include "doe/designs/layout.hpp"
@@ -118,6 +119,22 @@ std::vector<Plot> block_of(const Study& study, Layout& layout) {
   return plots;
 }
 
+void append_block(const Study& study, std::vector<Plot> plots, PythonRandom& random,
+                  Design& design) {
+  const bool shuffled = design.seed || design.unseeded;
+  const Run last = design.runs.empty() ? Run{.block = 0} : design.runs.back();
+  int whole_plot = last.whole_plot;
+  if (shuffled) random.shuffle(plots);
+  for (Plot& plot : plots) {
+    if (shuffled) random.shuffle(plot);
+    if (study.design.operation == Operation::split_plot) ++whole_plot;
+    for (Settings& point : plot) {
+      const int number = static_cast<int>(design.runs.size()) + 1;
+      design.runs.push_back({number, std::move(point), last.block + 1, whole_plot});
+    }
+  }
+}
+
 void note_fractional_settings(const Study& study, Design& design) {
   const auto is_whole = [](double number) { return number == std::trunc(number); };
   std::vector<std::string> names;
@@ -139,7 +156,8 @@ void note_fractional_settings(const Study& study, Design& design) {
 }  // namespace
 
 std::string order_origin(const Design& design) {
-  return design.seed ? fmt::format("seed {}", *design.seed) : "the standard order";
+  if (design.seed) return fmt::format("seed {}", *design.seed);
+  return design.unseeded ? "no seed" : "the standard order";
 }
 
 void mark_center_points(const Study& study, std::span<Run> runs) {
@@ -164,21 +182,26 @@ Design make_design(const Study& study, std::optional<std::int64_t> seed) {
 
   Design design{.seed = seed, .title = std::move(layout.title), .notes = std::move(layout.notes)};
   PythonRandom random(chance);
-  int whole_plot = 0;
-  for (int block = 1; block <= study.design.blocks; ++block) {
-    std::vector<Plot> plots = standard;
-    if (seed) random.shuffle(plots);
-    for (Plot& plot : plots) {
-      if (seed) random.shuffle(plot);
-      if (study.design.operation == Operation::split_plot) ++whole_plot;
-      for (Settings& point : plot) {
-        const int number = static_cast<int>(design.runs.size()) + 1;
-        design.runs.push_back({number, std::move(point), block, whole_plot});
-      }
-    }
-  }
+  for (int block = 0; block < study.design.blocks; ++block)
+    append_block(study, standard, random, design);
   mark_center_points(study, design.runs);
   note_fractional_settings(study, design);
+  return design;
+}
+
+Design with_more_blocks(const Study& study, Design design, int count) {
+  std::vector<Plot> plots;
+  double block_size = 0;
+  for (int whole_plot = -1; const Run& run : design.runs) {
+    if (run.block != design.runs.front().block) continue;
+    if (std::exchange(whole_plot, run.whole_plot) != run.whole_plot) plots.emplace_back();
+    plots.back().push_back(run.settings);
+    ++block_size;
+  }
+  check_size(study, static_cast<double>(design.runs.size()) + count * block_size);
+  PythonRandom random(std::ssize(design.runs));
+  for (int block = 0; block < count; ++block) append_block(study, plots, random, design);
+  mark_center_points(study, design.runs);
   return design;
 }
 

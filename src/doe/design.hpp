@@ -32,6 +32,8 @@ struct Design {
   std::vector<Run> runs;
   /// What shuffled them. Empty if they are in standard order.
   std::optional<std::int64_t> seed;
+  /// Whether, having no seed, they were shuffled all the same: doehelper does that.
+  bool unseeded = false;
   /// What was built, such as "2^(5-1) fractional factorial".
   std::string title;
   /// What a reader should know: runs that constraints removed, levels left unused.
@@ -42,7 +44,10 @@ struct Design {
 /// the same runs. Throws InputError if the factors don't suit the operation.
 Design make_design(const Study& study, std::optional<std::int64_t> seed);
 
-/// "seed 42" or "the standard order".
+/// `design`, and then so many more copies of its first block, each shuffled afresh.
+Design with_more_blocks(const Study& study, Design design, int count);
+
+/// "seed 42", "no seed" or "the standard order".
 std::string order_origin(const Design& design);
 
 /// Sets each run's `center` from its settings.

@@ -86,8 +86,15 @@ void collect_result(const Study& study, const ResultsFolder& folder, const Run& 
                : fmt::format("{} has no '{}', only {:.200}", file, name, join(keys, ", ")));
 }
 
-Observations from_folder(const Study& study, const ResultSource& source) {
+/// doehelper can keep each session's results in a folder of their own, with a link to the last.
+ResultsFolder folder_with_results(const Study& study, const ResultSource& source) {
   const ResultsFolder folder(study, source.directory.value_or(study.results_directory));
+  const ResultsFolder session(study, folder.path() / "latest");
+  return folder.last_result() == 0 && session.last_result() > 0 ? session : folder;
+}
+
+Observations from_folder(const Study& study, const ResultSource& source) {
+  const ResultsFolder folder = folder_with_results(study, source);
   const std::string path = folder.path().string();
   if (folder.last_result() == 0) {
     reject(
@@ -99,7 +106,7 @@ Observations from_folder(const Study& study, const ResultSource& source) {
   const Design design = saved ? saved->design : folder.order_from_seed(source.seed);
   if (saved && source.seed && source.seed != design.seed) {
     reject("--seed is {}, but {} says that the runs were made with {}; drop --seed", *source.seed,
-           folder.order_file().string(), order_origin(design));
+           saved->file.string(), order_origin(design));
   }
   if (saved && !saved->same_fixed_factors) {
     warn("the results in {} were made with other fixed factors than {} has now", path,

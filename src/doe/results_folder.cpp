@@ -3,77 +3,17 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/hash.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
-#include "store/encoding.hpp"
 
 namespace tilewise::doe {
 namespace {
 
-constexpr std::string_view order_format = "tilewise run order";
-constexpr int order_version = 1;
-
-/// Stored, so a later option may add to it only where the option is used.
-std::string plan_digest(const Study& study) {
-  const DesignOptions& options = study.design;
-  Hasher hasher;
-  hasher.add(fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}", name_of(options.operation),
-                         options.blocks, options.replicates, options.center_points,
-                         options.samples.value_or(0), options.sweep_points.value_or(0),
-                         options.min_resolution.value_or(0), options.whole_plot_replicates,
-                         options.lattice_degree, options.mixture_total.value_or(0),
-                         options.inscribed, options.model ? static_cast<int>(*options.model) : -1));
-  for (const Factor& factor : study.factors) {
-    hasher.add(factor.name).add_list(factor.levels);
-    hasher.add(
-        fmt::format("{} {} {}", static_cast<int>(factor.kind), factor.integer, factor.whole_plot));
-  }
-  for (const Expression& constraint : study.constraints) hasher.add(constraint.text());
-  return hasher.hex();
-}
-
-/// Where each of the study's factors is among the saved ones.
-std::vector<std::size_t> saved_positions(const Study& study, const JsonView& saved) {
-  std::vector<std::string> names;
-  for (const JsonView& name : saved.items()) names.push_back(name.text());
-  std::vector<std::size_t> positions;
-  for (const Factor& factor : study.factors) {
-    positions.push_back(std::ranges::find(names, factor.name) - names.begin());
-  }
-  if (names.size() != positions.size() || std::ranges::count(positions, names.size()) > 0) {
-    reject("{}: these results are of the factors {}, and {} has others; name another --results-dir",
-           saved.place(), join(names, ", "), study.file.string());
-  }
-  return positions;
-}
-
-Run read_saved_run(const Study& study, const JsonView& json, int number,
-                   const std::vector<std::size_t>& positions) {
-  if (json.at("run").integer() != number) json.at("run").expected(std::to_string(number));
-  const auto count_at = [&](std::string_view key, int least) {
-    const std::int64_t count = json.integer_or(key, least);
-    if (count < least || count > run_limit) json.at(key).expected("a count");
-    return static_cast<int>(count);
-  };
-  Run run{.number = number, .block = count_at("block", 1), .whole_plot = count_at("whole_plot", 0)};
-  const std::vector<JsonView> levels = json.at("levels").items();
-  if (levels.size() != positions.size()) json.at("levels").expected("a level for each factor");
-  for (const Factor& factor : study.factors) {
-    const JsonView& level = levels[positions[run.settings.size()]];
-    const std::optional<double> setting = factor.parse(level.text());
-    if (!setting) {
-      level.expected(fmt::format("a level that '{}' has in {}", factor.name, study.file.string()));
-    }
-    run.settings.push_back(*setting);
-  }
-  return run;
-}
-
-bool has_fixed_factors(const Study& study, const JsonView& saved) {
-  std::vector<std::pair<std::string, std::string>> then;
-  for (const auto& [name, value] : saved.members()) then.emplace_back(name, value.text());
-  return std::ranges::is_permutation(then, study.fixed_factors);
+/// The number of a result file, or 0.
+std::int64_t run_of(const std::filesystem::path& file) {
+  const std::string stem = file.stem().string();
+  if (file.extension() != ".json" || !stem.starts_with("run_")) return 0;
+  return to_integer(stem.substr(4)).value_or(0);
 }
 
 /// What the study has that another tool may have laid out differently, if anything.
@@ -108,6 +48,11 @@ std::filesystem::path ResultsFolder::failed_file(int run) const {
   return path_ / fmt::format("failed_{}.txt", run);
 }
 
+bool ResultsFolder::is_own_file(const std::filesystem::path& file) const {
+  return file == order_file() || file == matrix_file() || file == script_file() ||
+         file == experiment_file() || run_of(file) > 0;
+}
+
 bool ResultsFolder::has_result(int run) const {
   std::error_code absent;
   return std::filesystem::file_size(result_file(run), absent) > 0 && !absent &&
@@ -118,9 +63,7 @@ int ResultsFolder::last_result() const {
   std::int64_t last = 0;
   std::error_code absent;
   for (const auto& entry : std::filesystem::directory_iterator(path_, absent)) {
-    const std::string stem = entry.path().stem().string();
-    if (entry.path().extension() != ".json" || !stem.starts_with("run_")) continue;
-    last = std::max(last, to_integer(stem.substr(4)).value_or(0));
+    last = std::max(last, run_of(entry.path()));
   }
   return static_cast<int>(std::min<std::int64_t>(last, INT32_MAX));
 }
@@ -137,59 +80,23 @@ std::vector<std::optional<double>> ResultsFolder::read_result(int run) const {
 
 std::optional<SavedOrder> ResultsFolder::read_order() const {
   std::error_code absent;
-  if (!std::filesystem::exists(order_file(), absent)) return std::nullopt;
-  const JsonDocument document(order_file());
-  const JsonView root = document.root();
-  if (root.at("format").text() != order_format) root.at("format").expected(in_quotes(order_format));
-  if (root.at("version").integer() > order_version) {
-    reject("{} is of version {}, and this release reads up to {}; upgrade Tilewise",
-           order_file().string(), root.at("version").integer(), order_version);
+  std::optional<SavedOrder> ours;
+  if (std::filesystem::exists(order_file(), absent)) ours = read_order_file(*study_, order_file());
+  if (!std::filesystem::exists(matrix_file(), absent)) return ours;
+  SavedOrder theirs = read_design_matrix(*study_, matrix_file());
+  if (!ours) return theirs;
+  const std::vector<Run>& runs = ours->design.runs;
+  const auto [our_rest, their_rest] = std::ranges::mismatch(runs, theirs.design.runs);
+  if (their_rest == theirs.design.runs.end()) {
+    ours->design.unseeded = true;
+    return ours;
   }
-  SavedOrder saved{.design = {.title = root.text_or("design", "")},
-                   .plan = root.text_or("plan", ""),
-                   .same_fixed_factors = has_fixed_factors(*study_, root.at("fixed_factors"))};
-  if (const auto seed = root.find("seed")) saved.design.seed = seed->integer();
-  for (const JsonView& note : root.at("notes").items()) saved.design.notes.push_back(note.text());
-  const std::vector<std::size_t> positions = saved_positions(*study_, root.at("factors"));
-  std::vector<Run>& runs = saved.design.runs;
-  for (const JsonView& run : root.at("runs").items()) {
-    runs.push_back(read_saved_run(*study_, run, static_cast<int>(runs.size()) + 1, positions));
+  if (our_rest == runs.end()) {  // doehelper has added runs
+    theirs.same_fixed_factors = ours->same_fixed_factors;
+    return theirs;
   }
-  if (runs.empty()) root.at("runs").expected("at least one run");
-  mark_center_points(*study_, runs);
-  return saved;
-}
-
-std::string ResultsFolder::order_text(const Design& design) const {
-  const auto name_of_factor = [](const Factor& factor) { return json_string(factor.name); };
-  const auto fixed_member = [](const auto& fixed) {
-    return json_string(fixed.first) + ": " + json_string(fixed.second);
-  };
-  const auto run_line = [&](const Run& run) {
-    std::vector<std::string> levels;
-    for (const Factor& factor : study_->factors)
-      levels.push_back(factor.text(run.settings[levels.size()]));
-    return fmt::format("\n    {{\"run\": {}, \"block\": {}, \"whole_plot\": {}, \"levels\": {}}}",
-                       run.number, run.block, run.whole_plot, encode_strings(levels));
-  };
-  return fmt::format(R"({{
-  "format": "{}",
-  "version": {},
-  "design": {},
-  "notes": {},
-  "plan": "{}",
-  "seed": {},
-  "factors": {},
-  "fixed_factors": {},
-  "runs": {}
-}}
-)",
-                     order_format, order_version, json_string(design.title),
-                     encode_strings(design.notes), plan_digest(*study_),
-                     design.seed ? std::to_string(*design.seed) : "null",
-                     encode_each("[]", study_->factors, name_of_factor),
-                     encode_each("{}", study_->fixed_factors, fixed_member),
-                     encode_each("[]", design.runs, run_line));
+  reject("{} and {} disagree on run {}; remove the one that the results were not made by",
+         order_file().string(), matrix_file().string(), our_rest->number);
 }
 
 Design ResultsFolder::order_from_seed(std::optional<std::int64_t> seed) const {
@@ -206,7 +113,9 @@ Design ResultsFolder::order_from_seed(std::optional<std::int64_t> seed) const {
         "the --seed that they were run with, if you know it. {}",
         path_.string(), otherwise);
   }
-  Design design = make_design(*study_, seed);
+  Study exact = *study_;
+  exact.rounding = 0;  // as in Python
+  Design design = make_design(exact, seed);
   if (last_result() > std::ssize(design.runs)) {
     reject(
         "there is {}, and the design has only {} runs, so these results are of another design. {}",
@@ -216,22 +125,32 @@ Design ResultsFolder::order_from_seed(std::optional<std::int64_t> seed) const {
 }
 
 Design ResultsFolder::plan(std::optional<std::int64_t> seed) const {
-  if (last_result() == 0) return fresh_design(*study_, seed);
-  const std::optional<SavedOrder> saved = read_order();
+  const bool has_results = last_result() > 0;
+  // doehelper's order holds even before any result, since it would pair ours by it.
+  std::error_code absent;
+  if (!has_results && !std::filesystem::exists(matrix_file(), absent))
+    return fresh_design(*study_, seed);
+  const std::optional<SavedOrder> saved =
+      has_results ? read_order() : read_design_matrix(*study_, matrix_file());
   if (!saved) return order_from_seed(seed);
   const auto refuse = [&](std::string_view how) {
-    reject("the results in {} were made with {}; name another --results-dir, or remove them",
-           path_.string(), how);
+    reject("the runs in {} were made with {}; name another --results-dir, or remove {}",
+           saved->file.string(), how, has_results ? "the results" : "that file");
   };
   if (seed && seed != saved->design.seed) refuse(order_origin(saved->design));
-  if (!saved->same_fixed_factors) refuse("other fixed factors");
-  if (saved->plan == plan_digest(*study_)) return saved->design;
-  // More blocks only add runs at the end.
-  Design design = make_design(*study_, saved->design.seed);
-  if (std::ranges::mismatch(saved->design.runs, design.runs).in1 != saved->design.runs.end()) {
-    refuse("another design");
+  if (!saved->same_fixed_factors) {
+    refuse(study_->execution.withheld.empty()
+               ? "other fixed factors"
+               : "other fixed factors (the script gets only those under fixed_factors)");
   }
-  return design;
+  if (saved->blocks_planned == study_->design.blocks) return saved->design;
+  // An edit may leave the design as it was, or only add runs at its end.
+  Design design = make_design(*study_, saved->design.seed);
+  if (std::ranges::mismatch(saved->design.runs, design.runs).in1 == saved->design.runs.end())
+    return design;
+  if (!saved->blocks_planned || saved->blocks_planned > study_->design.blocks)
+    refuse("another design");
+  return with_more_blocks(*study_, saved->design, study_->design.blocks - *saved->blocks_planned);
 }
 
 Design fresh_design(const Study& study, std::optional<std::int64_t> seed) {

@@ -5,19 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "doe/design.hpp"
+#include "doe/saved_order.hpp"
 
 namespace tilewise::doe {
-
-/// A design as it was when its runs began.
-struct SavedOrder {
-  Design design;
-  /// A digest of what the design was made from. Its runs stand for as long as that is the same,
-  /// even if a later release would choose others.
-  std::string plan;
-  /// Whether the study still has the fixed factors that it had then.
-  bool same_fixed_factors = true;
-};
 
 /// The files that a study's runs leave. A result holds no settings, so the order is kept with them.
 class ResultsFolder {
@@ -29,12 +19,19 @@ class ResultsFolder {
 
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path order_file() const { return path_ / "order.json"; }
+  /// Where doehelper saves the order.
+  std::filesystem::path matrix_file() const { return path_ / "design_matrix.json"; }
+  /// What made the runs: a script's checksums, or a kernel's device and source.
+  std::filesystem::path script_file() const { return path_ / "script.cksum"; }
+  std::filesystem::path experiment_file() const { return path_ / "experiment.json"; }
   std::filesystem::path result_file(int run) const;
   /// There while a script runs, so that what a killed one leaves is not taken for a result.
   std::filesystem::path unfinished_mark(int run) const;
   /// Where the output of a script that failed is put aside.
   std::filesystem::path failed_file(int run) const;
 
+  /// Whether a file in the folder is a result, or says how the results were made.
+  bool is_own_file(const std::filesystem::path& file) const;
   bool has_result(int run) const;
   /// The highest number of any result file, or 0.
   int last_result() const;
@@ -42,10 +39,11 @@ class ResultsFolder {
   /// InputError for a file that is damaged, or a value that is no number.
   std::vector<std::optional<double>> read_result(int run) const;
 
-  /// Throws InputError if it is damaged, from a newer release, or of other factors.
+  /// Ours or doehelper's. Throws InputError if it is damaged, from a newer release or of other
+  /// factors, or if there are both and they disagree.
   std::optional<SavedOrder> read_order() const;
   /// What `order_file` holds for this design.
-  std::string order_text(const Design& design) const;
+  std::string order_text(const Design& design) const { return order_file_text(*study_, design); }
 
   /// The order of results that came without one. Only a full factorial's follows from a seed alone,
   /// so this throws InputError for any other design, or without a seed.

@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "doe/run_maker.hpp"
+#include "doe/script_record.hpp"
 #include "doe/test_script.hpp"
 
 namespace tilewise::doe {
@@ -13,7 +14,7 @@ namespace {
 class ScriptRunMaker final : public RunMaker {
  public:
   ScriptRunMaker(const Study& study, const ExecuteOptions& options)
-      : study_(study), folder_(study), cancel_(options.cancel) {
+      : study_(study), folder_(study), record_(study), cancel_(options.cancel) {
     const RunnerSettings& runner = options.runner;
     if (runner.device || runner.platform || runner.repeats || !options.store.empty()) {
       reject(
@@ -21,6 +22,7 @@ class ScriptRunMaker final : public RunMaker {
           "none",
           study.file.string());
     }
+    record_.resume();
   }
 
   std::string describe(const Run& run) const override {
@@ -29,12 +31,13 @@ class ScriptRunMaker final : public RunMaker {
 
   void start() override {
     const std::string& program = study_.execution.command.front();
-    if (::access(program.c_str(), X_OK) == 0) return;
+    if (::access(program.c_str(), X_OK) == 0) return record_.save();
     reject("cannot run the test script {}: {}", program,
            errno == EACCES ? "it is not executable; use chmod +x" : system_message(errno));
   }
 
   std::optional<std::string> make(const Run& run) override {
+    record_.check();
     const std::filesystem::path result = folder_.result_file(run.number);
     write_file(folder_.unfinished_mark(run.number), "");
     std::filesystem::remove(result);
@@ -81,6 +84,7 @@ class ScriptRunMaker final : public RunMaker {
 
   const Study& study_;
   ResultsFolder folder_;
+  ScriptRecord record_;
   const std::atomic<bool>* cancel_;
 };
 

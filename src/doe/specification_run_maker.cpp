@@ -133,7 +133,7 @@ class SpecificationRunMaker final : public RunMaker {
 
   /// Were a study resumed on another GPU or with other code, the change would pass for effects.
   void record_experiment(const Experiment& experiment) const {
-    const std::filesystem::path file = folder_.path() / "experiment.json";
+    const std::filesystem::path file = folder_.experiment_file();
     const Variables now{{"version", 1},
                         {"kernel", experiment.kernel},
                         {"device", experiment.device},

@@ -7,7 +7,6 @@
 #include "base/encoding.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "space/language/evaluator.hpp"
 
 namespace tilewise::doe {
 namespace {
@@ -24,26 +23,6 @@ template <typename Predicate>
 std::optional<double> only_level(const Factor& factor, Predicate matches) {
   if (std::ranges::count_if(factor.levels, matches) != 1) return std::nullopt;
   return static_cast<double>(std::ranges::find_if(factor.levels, matches) - factor.levels.begin());
-}
-
-/// A design tries its constraints up to a million times, so they get less than other expressions.
-constexpr std::uint64_t most_constraint_steps = 10'000;
-
-/// Adds the cost to `steps`.
-bool holds(const Expression& constraint, const Variables& variables, std::uint64_t& steps) {
-  std::vector<Value> arguments;
-  for (const std::string& name : constraint.names()) arguments.push_back(variables.at(name));
-  language::Evaluator evaluator(constraint.tree(), arguments);
-  bool result = false;
-  try {
-    result = evaluator.run().truthy();
-  } catch (const language::Fault& fault) {
-    if (!fault.division_by_zero) constraint.tree().report(fault);
-  }
-  steps += evaluator.steps();
-  if (steps <= most_constraint_steps) return result;
-  constraint.tree().report(
-      {fmt::format("a run's constraints take over {} steps", most_constraint_steps)});
 }
 
 }  // namespace
@@ -96,7 +75,15 @@ std::string_view name_of(Operation operation) {
 
 bool Study::is_mixture() const {
   return design.operation == Operation::mixture_simplex_lattice ||
-         design.operation == Operation::mixture_simplex_centroid;
+         design.operation == Operation::mixture_simplex_centroid || constrained_total.has_value();
+}
+
+std::vector<std::pair<std::string, std::string>> Study::passed_fixed_factors() const {
+  auto passed = fixed_factors;
+  std::erase_if(passed, [&](const auto& fixed) {
+    return std::ranges::count(execution.withheld, fixed.first) > 0;
+  });
+  return passed;
 }
 
 Variables Study::variables(std::span<const double> settings) const {
@@ -112,8 +99,11 @@ bool Study::allows(std::span<const double> settings) const {
   if (constraints.empty()) return true;
   const Variables named = variables(settings);
   std::uint64_t steps = 0;
-  return std::ranges::all_of(
-      constraints, [&](const Expression& constraint) { return holds(constraint, named, steps); });
+  return std::ranges::all_of(constraints, [&](const Constraint& constraint) {
+    std::vector<Value> arguments;
+    for (const std::string& name : constraint.names()) arguments.push_back(named.at(name));
+    return constraint.holds(arguments, rounding, steps);
+  });
 }
 
 std::string Study::text(std::span<const double> settings) const {

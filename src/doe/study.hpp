@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "space/expression.hpp"
+#include "doe/constraint.hpp"
 
 namespace tilewise {
 class JsonView;
@@ -136,6 +136,8 @@ struct Execution {
   ArgumentStyle argument_style = ArgumentStyle::double_dash;
   std::filesystem::path specification;
   std::optional<double> timeout_seconds;
+  /// The fixed factors that a script doesn't get, since doehelper doesn't give it them.
+  std::vector<std::string> withheld;
 };
 
 /// A designed experiment, as its configuration file describes it.
@@ -148,7 +150,11 @@ struct Study {
   std::vector<std::pair<std::string, std::string>> fixed_factors;
   /// At least one.
   std::vector<Response> responses;
-  std::vector<Expression> constraints;
+  std::vector<Constraint> constraints;
+  /// The share by which reals may miss a constraint, so that 0.1 + 0.2 + 0.7 == 1.
+  double rounding = 1e-9;
+  /// What a constraint says that all the factors add up to, if the design can keep to that.
+  std::optional<double> constrained_total;
   DesignOptions design;
   Execution execution;
   std::filesystem::path results_directory = "results";
@@ -157,6 +163,8 @@ struct Study {
 
   /// Whether the factors are the parts of a blend, so that their sum is constant.
   bool is_mixture() const;
+  /// Those that a run is given.
+  std::vector<std::pair<std::string, std::string>> passed_fixed_factors() const;
   /// The factors and the fixed factors by name, as expressions want them.
   Variables variables(std::span<const double> settings) const;
   /// Whether every constraint holds. One that divides by zero does not.

@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "doe/design.hpp"
+#include "doe/designs/domain.hpp"
 #include "doe/study.hpp"
 #include "measure/spec_fields.hpp"
 
@@ -130,11 +131,15 @@ Factor read_factor(const JsonView& json, const DesignOptions& design) {
   return factor;
 }
 
+/// doehelper gives a script `fixed_factors`, or failing that `static_settings`, and never `fixed`.
 void read_fixed_factors(const JsonView& root, Study& study) {
-  either(root.find("fixed_factors"), root.find("fixed"));
-  for (const auto& [name, value] :
-       members_of(root, root.find("fixed_factors") ? "fixed_factors" : "fixed")) {
-    study.fixed_factors.emplace_back(name, spelling_of(value));
+  const auto add = [&](const std::string& name, const std::string& value, bool passed) {
+    if (std::ranges::count(study.fixed_factors, std::pair(name, value)) > 0) return;
+    study.fixed_factors.emplace_back(name, value);
+    if (!passed) study.execution.withheld.push_back(name);
+  };
+  for (const auto& [name, value] : members_of(root, "fixed_factors")) {
+    add(name, spelling_of(value), true);
   }
   for (const JsonView& setting : items_of(root, "static_settings")) {
     const std::string text = spelling_of(setting);
@@ -142,8 +147,9 @@ void read_fixed_factors(const JsonView& root, Study& study) {
     if (!text.starts_with("--") || sign == std::string::npos || sign == 2) {
       setting.expected("--key=value");
     }
-    study.fixed_factors.emplace_back(text.substr(2, sign - 2), text.substr(sign + 1));
+    add(text.substr(2, sign - 2), text.substr(sign + 1), !root.find("fixed_factors"));
   }
+  for (const auto& [name, value] : members_of(root, "fixed")) add(name, spelling_of(value), false);
 }
 
 void read_desirability(const JsonView& json, Response& response) {
@@ -279,6 +285,7 @@ void read_execution(const JsonView& runner, const JsonView& settings, Study& stu
       reject("{}: give a specification or a test script, not both", specification->place());
     }
     execution.specification = base / specification->text();
+    execution.withheld.clear();
   } else if (!script.empty()) {
     if (command) warn("{} has no effect, since there is a test_script", command->place());
     // With a folder in its name, it is not sought on the PATH.
@@ -344,7 +351,11 @@ Study parse_study(const JsonView& root, const fs::path& file) {
   if (study.responses.empty()) study.responses.push_back({.name = "response"});
   const std::vector<std::string> names = check_names(study);
   for (const JsonView& constraint : items_of(root, "constraints")) {
-    study.constraints.push_back(read_expression(constraint, names));
+    study.constraints.emplace_back(read_expression(constraint, names));
+  }
+  if (const Operation operation = study.design.operation;
+      operation == Operation::d_optimal || operation == Operation::latin_hypercube) {
+    study.constrained_total = Domain(study, 0).constant_total();
   }
   read_execution(root.find("runner").value_or(nothing.root()), settings, study);
   return study;

@@ -5,14 +5,14 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "doe/results_folder.hpp"
+#include "doe/script_record.hpp"
 #include "measure/spec_fields.hpp"
 
 namespace tilewise::doe {
 namespace {
 
-// What the script does with `results`, `program`, `total`, `seconds` and `continues`. The files'
-// names are those of ResultsFolder.
+// What the script does with `results`, `program`, `total`, `seconds`, `continues`, `heading` and
+// `base`. The files are those of ResultsFolder and ScriptRecord.
 constexpr std::string_view script_functions = R"sh(failed=0
 timed=
 
@@ -42,6 +42,33 @@ save_order() {
     mv "$results/.order.$$" "$results/order.json" || exit 1
 }
 
+record=$results/script.cksum
+
+changed() {
+  stop "$1 has changed since the results in $results were made; move them away, or if the change cannot affect them, remove $record"
+}
+
+# check_script RECORD
+check_script() {
+  printf '%s\n' "$1" | {
+    read -r first
+    [ "$first" = "$heading" ] || changed "the test script's name, command or arg_style"
+    while read -r sum size file; do
+      [ "$(cd "$base" && cksum 2>/dev/null <"$file")" = "$sum $size" ] || changed "$file"
+    done
+  } || exit 2
+}
+
+# save_script FILE...: were the test script changed part-way, the change would pass for effects.
+save_script() {
+  script=$(printf '%s\n' "$heading" && cd "$base" && for file; do cksum -- "$file"; done)
+  if has_results && [ -e "$record" ]; then
+    check_script "$(cat "$record")"
+  else
+    printf '%s\n' "$script" >"$record" || exit 1
+  fi
+}
+
 # run NUMBER COMMAND...
 run() {
   number=$1
@@ -49,6 +76,7 @@ run() {
   result=$results/run_$number.json
   mark=$results/.unfinished_$number
   if [ -s "$result" ] && [ ! -e "$mark" ]; then return; fi
+  check_script "$script"
   echo "run $number of $total" >&2
   touch "$mark" && rm -f "$result" || exit 1
   if [ -n "$seconds" ]; then
@@ -102,13 +130,16 @@ std::filesystem::path as_operand(const std::filesystem::path& path) {
 
 }  // namespace
 
+void require_script(const Study& study) {
+  if (!study.execution.command.empty()) return;
+  reject(
+      "{} does not say how to make a run; give settings.test_script, or for a kernel "
+      "runner.specification",
+      study.file.string());
+}
+
 Invocation script_invocation(const Study& study, const Run& run) {
-  if (study.execution.command.empty()) {
-    reject(
-        "{} does not say how to make a run; give settings.test_script, or for a kernel "
-        "runner.specification",
-        study.file.string());
-  }
+  require_script(study);
   Invocation invocation{.arguments = study.execution.command};
   const auto pass = [&](const std::string& name, const std::string& value) {
     const ArgumentStyle style = study.execution.argument_style;
@@ -122,7 +153,7 @@ Invocation script_invocation(const Study& study, const Run& run) {
   for (std::size_t i = 0; i < study.factors.size(); ++i) {
     pass(study.factors[i].name, study.factors[i].text(run.settings[i]));
   }
-  for (const auto& [name, value] : study.fixed_factors) pass(name, value);
+  for (const auto& [name, value] : study.passed_fixed_factors()) pass(name, value);
   invocation.arguments.emplace_back("--out");
   invocation.arguments.push_back(as_operand(ResultsFolder(study).result_file(run.number)));
   return invocation;
@@ -157,16 +188,20 @@ std::string runner_script(const Study& study, const Design& design, bool continu
     if (continues == order) continues.clear();
     while (continues.ends_with('\n')) continues.pop_back();
   }
+  const ScriptRecord record(study);
+  std::string save_script = "save_script";
+  for (const std::string& file : record.named_files()) save_script += " " + shell_word(file);
   const std::optional<double> seconds = study.execution.timeout_seconds;
   // No line of JSON can end the here-document, since its strings have no line breaks.
   return fmt::format(
       "#!/bin/sh\n"
       "# Made by 'tilewise doe generate'. Run it again to make the runs that are left.\n"
-      "results={}\nprogram={}\ntotal={}\nseconds={}\ncontinues={}\n{}\n"
-      "save_order <<'END_OF_ORDER'\n{}END_OF_ORDER\n\n{}{}",
+      "results={}\nprogram={}\ntotal={}\nseconds={}\ncontinues={}\nheading={}\nbase={}\n{}\n"
+      "save_order <<'END_OF_ORDER'\n{}END_OF_ORDER\n{}\n\n{}{}",
       shell_word(as_operand(folder.path()).string()), shell_word(study.execution.command.front()),
       design.runs.size(), seconds ? fmt::format("{}", *seconds) : "",
-      continues.empty() ? "nothing" : shell_word(continues), script_functions, order, runs,
+      continues.empty() ? "nothing" : shell_word(continues), shell_word(record.heading()),
+      shell_word(("." / record.base()).string()), script_functions, order, save_script, runs,
       script_ending);
 }
 

@@ -37,7 +37,7 @@ struct RunColumns {
 ResultTable tabulate_runs(const doe::Study& study, const doe::Design& design,
                           const RunColumns& wanted) {
   const bool split = study.design.operation == doe::Operation::split_plot;
-  const bool blocked = !wanted.for_people || study.design.blocks > 1;
+  const bool blocked = !wanted.for_people || design.runs.back().block > 1;
   std::vector<Column> columns{{doe::bookkeeping_column(study, "run")}};
   if (blocked) columns.push_back({doe::bookkeeping_column(study, "block")});
   if (split) columns.push_back({doe::bookkeeping_column(study, "whole_plot")});
@@ -155,7 +155,7 @@ std::string design_summary(const doe::Study& study, const doe::Design& design,
       fmt::format("{}{}, {} of them distinct and {} at the centre", design.runs.size(),
                   blocks > 1 ? fmt::format(" in {} blocks", blocks) : "", assessment.distinct_runs,
                   std::ranges::count_if(design.runs, &doe::Run::center)));
-  add("Order", design.seed ? "shuffled by " + order_origin(design) : "standard");
+  add("Order", design.seed || design.unseeded ? "shuffled by " + order_origin(design) : "standard");
   if (assessment.resolution) add("Resolution", resolution_text(*assessment.resolution));
   for (const Expression& constraint : study.constraints) add("Constraint", constraint.text());
   for (const std::string& note : design.notes) add("Note", note);

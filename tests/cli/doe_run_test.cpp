@@ -14,6 +14,7 @@
 namespace tilewise {
 namespace {
 
+using namespace std::string_literals;
 using testing::Each;
 using testing::ElementsAre;
 using testing::Gt;
@@ -77,10 +78,9 @@ TEST_P(DoeRunning, ValuesReachTheScriptUntouched) {
 }
 
 TEST_P(DoeRunning, AFailureStopsNothingAndIsRetried) {
-  write_study(R"(if [ "$1$2" = 2q ]; then echo '{"y": 99}' >"$4"; exit 3; fi)");
+  write_study(R"(if [ "$1$2" = 2q ] && mkdir once; then echo '{"y": 99}' >"$4"; exit 3; fi)");
   EXPECT_EQ(make_runs({"--seed", "3"}).status.code, 1);
   expect_right_pairing({.partial = true}, 3);
-  write_study("");
   EXPECT_TRUE(make_runs().succeeded());
   EXPECT_EQ(calls(), 5);
   expect_right_pairing();
@@ -89,13 +89,77 @@ TEST_P(DoeRunning, AFailureStopsNothingAndIsRetried) {
 }
 
 TEST_P(DoeRunning, AKillLosesOnlyTheRunUnderWay) {
-  write_study(R"(case $4 in *_3.json) echo '{"y": 99}' >"$4"; kill -9 $PPID; exit;; esac)");
+  write_study(
+      R"(case $4 in *_3.json) mkdir once && echo '{"y": 99}' >"$4" && kill -9 $PPID && exit;; esac)");
   EXPECT_EQ(make_runs({"--seed", "3"}).status.signal, SIGKILL);
   expect_right_pairing({.partial = true}, 2);
-  write_study("");
   EXPECT_TRUE(make_runs().succeeded());
   EXPECT_EQ(calls(), 5);
   expect_right_pairing();
+}
+
+TEST_P(DoeRunning, ResultsOfAnotherScriptAreNotAddedTo) {
+  write_study("");
+  ASSERT_TRUE(doe_command("run").succeeded());
+  std::filesystem::remove(folder / "it's $here/run_2.json");
+  write_study(": edited");
+  const RunResult refused = make_runs();
+  EXPECT_EQ(refused.status.code, 2);
+  EXPECT_THAT(refused.err, HasSubstr("my test.sh has changed"));
+  write_study("", R"("p", "q")", R"("arg_style": "env")");
+  EXPECT_THAT(make_runs().err, HasSubstr("arg_style has changed"));
+  EXPECT_EQ(calls(), 4);
+
+  write_study(": edited");
+  std::filesystem::remove(folder / "it's $here/script.cksum");
+  EXPECT_TRUE(make_runs().succeeded());
+  write_study(": edited");  // only its time is new
+  EXPECT_TRUE(doe_command("run").succeeded());
+  EXPECT_EQ(calls(), 5);
+  write_study("");
+  EXPECT_EQ(doe_command("run").status.code, 2);
+}
+
+TEST_P(DoeRunning, AnEditDuringTheRunsStopsThem) {
+  write_study(R"(case $4 in *_2.json) sleep 0.02; echo ': edited' >>"$0";; esac)");
+  EXPECT_THAT(make_runs().err, HasSubstr("my test.sh has changed"));
+  EXPECT_EQ(calls(), 2);
+}
+
+TEST_P(DoeRunning, TheScriptOfACommandIsWatchedToo) {
+  folder.write("study.json",
+               R"({"factors": [["n", 1, 2]], "runner": {"command": "sh 'a b.sh' >>log"}})");
+  folder.write("a b.sh", R"(echo ran; echo '{"response": 1}' >"$4")");
+  ASSERT_TRUE(make_runs().succeeded());
+  EXPECT_TRUE(make_runs().succeeded());
+  folder.write("a b.sh", R"(echo ran; echo '{"response": 2}' >"$4")");
+  EXPECT_THAT(make_runs().err, HasSubstr("a b.sh has changed"));
+}
+
+TEST_P(DoeRunning, NothingThatWasTypedIsOverwritten) {
+  write_study("");
+  const std::string verb = GetParam() ? "generate" : "run";
+  ASSERT_TRUE(doe_command("info", {"--csv", "sheet.csv", "--seed", "1"}).succeeded());
+  ASSERT_TRUE(doe_command("info", {"--csv", "sheet.csv", "--seed", "2"}).succeeded());
+  const std::string blank = read_text(folder / "sheet.csv");
+  for (const std::string& typed :
+       {blank.substr(0, blank.size() - 1) + "4.5\n", blank.substr(0, blank.size() - 1) + "4.5,\n", blank + "a note\n",
+        "run;n;word;y\r\n1;1;p;4,5 \xB5s\r\n"s, "run,block,n,word,y,z\n1,1,1,p,,\n"s}) {
+    folder.write("sheet.csv", typed);
+    for (const std::string& command : {"info"s, verb}) {
+      EXPECT_THAT(doe_command(command, {"--csv", "sheet.csv"}).err,
+                  HasSubstr("would be overwritten"));
+    }
+    EXPECT_EQ(doe_command("generate", {"--output", "sheet.csv"}).status.code, 2);
+    EXPECT_EQ(read_bytes(folder / "sheet.csv"), typed);
+  }
+  EXPECT_FALSE(std::filesystem::exists(folder / "calls"));
+
+  folder.write("sheet.csv", blank);
+  for (int again = 0; again < 2; ++again)
+    EXPECT_TRUE(make_runs({"--csv", "sheet.csv"}).succeeded());
+  expect_right_pairing({.data = folder / "sheet.csv"});
+  EXPECT_THAT(doe_command(verb, {"--csv", "it's $here/run_1.json"}).err, HasSubstr("is an input"));
 }
 
 TEST_P(DoeRunning, AScriptThatHangsIsStopped) {

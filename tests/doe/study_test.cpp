@@ -64,12 +64,28 @@ TEST(Study, PassesFactorsInEachStyle) {
   const auto call = [](std::string_view style) {
     const Study study = study_of(
         R"(["tile-size", "1.0", 2])", R"("test_script": "/bin/t", "out_directory": "/r")",
-        fmt::format(R"("fixed": {{"mode": "a b"}}, "runner": {{"arg_style": "{}"}})", style));
+        fmt::format(
+            R"("fixed_factors": {{"mode": "a b"}}, "fixed": {{"site": "x"}}, "runner": {{"arg_style": "{}"}})",
+            style));
     return command_line(script_invocation(study, {.number = 3, .settings = {0}}));
   };
   EXPECT_EQ(call("double-dash"), "/bin/t --tile-size 1.0 --mode 'a b' --out /r/run_3.json");
   EXPECT_EQ(call("positional"), "/bin/t 1.0 'a b' --out /r/run_3.json");
   EXPECT_EQ(call("env"), "env MODE='a b' TILE_SIZE=1.0 /bin/t --out /r/run_3.json");
+}
+
+TEST(Study, AScriptGetsOnlyTheFixedValuesThatDoehelperPasses) {
+  const auto call = [](std::string_view others) {
+    const Study study =
+        study_of(R"(["n", 1, 2])", R"("test_script": "/t", "out_directory": "/r")", others);
+    return command_line(script_invocation(study, fresh_design(study, 1).runs.at(0)));
+  };
+  const std::string only_one = R"("constraints": ["n < most"], )";
+  EXPECT_EQ(call(only_one + R"("fixed": {"most": 2})"), "/t --n 1 --out /r/run_1.json");
+  EXPECT_EQ(call(only_one + R"("static_settings": ["--most=2"])"),
+            "/t --n 1 --most 2 --out /r/run_1.json");
+  EXPECT_EQ(call(only_one + R"("static_settings": ["--most=2"], "fixed_factors": {"k": 3})"),
+            "/t --n 1 --k 3 --out /r/run_1.json");
 }
 
 TEST(Study, EveryPublicConfigurationGivesADesignThatEstimatesItsMainEffects) {
@@ -183,6 +199,67 @@ TEST_F(Pairing, ResumesOnlyTheSameStudyOrALongerOne) {
   EXPECT_REJECTED(plan(study, 6), "made with seed 5");
   EXPECT_REJECTED(plan(study_with(R"("replicates": 2)")), "another design");
   EXPECT_REJECTED(plan(study_with("", R"("fixed_factors": {"size": 1})")), "other fixed factors");
+}
+
+/// The folder has four results, and an order that only doehelper could have made.
+class DoehelperPairing : public Pairing {
+ protected:
+  void SetUp() override {
+    Pairing::SetUp();
+    std::filesystem::remove(folder / "order.json");
+    write_matrix("3");
+  }
+
+  void write_matrix(std::string_view seed) const {
+    std::string runs;
+    for (const doe::Run& run : theirs) {
+      runs += fmt::format(R"({{"run_id": {}, "block_id": 1, "whole_plot_id": 0,
+          "factor_values": {{"block": "{}", "n": "{:.1f}"}}}},)",
+                          run.number, study.factors[1].text(run.settings[1]), run.settings[0]);
+    }
+    folder.write("design_matrix.json", fmt::format(R"({{"factor_names": ["n", "block"],
+        "operation": "full_factorial", "metadata": {{"n_blocks": 1, "seed": {}}}, "runs": [{}]}})",
+                                                   seed, runs));
+  }
+
+  std::vector<doe::Run> theirs{{1, {3, 0}}, {2, {1, 1}}, {3, {3, 1}}, {4, {1, 0}}};
+};
+
+TEST_F(DoehelperPairing, FollowsItsMatrixAndRefusesAnotherSeed) {
+  EXPECT_EQ(load_observations(study, {}).runs, theirs);
+  EXPECT_EQ(load_observations(study_with(R"("seed": 7)"), {.seed = 3}).runs, theirs);
+  EXPECT_REJECTED(load_observations(study, {.seed = 4}), "design_matrix.json says");
+  EXPECT_REJECTED(ResultsFolder(study).plan(4), "made with seed 3");
+  write_matrix("null");
+  EXPECT_EQ(load_observations(study, {}).runs, theirs);
+  EXPECT_REJECTED(load_observations(study, {.seed = 4}), "made with no seed");
+}
+
+TEST_F(DoehelperPairing, ItsRunsAreContinuedAndExtendedButNotMixedWithOthers) {
+  const ResultsFolder results(study);
+  EXPECT_EQ(results.plan({}).runs, theirs);
+  const Study longer = study_with(R"("block_count": 2)");
+  const Design extended = ResultsFolder(longer).plan({});
+  ASSERT_EQ(extended.runs.size(), 8);
+  EXPECT_TRUE(std::equal(theirs.begin(), theirs.end(), extended.runs.begin()));
+  folder.write("order.json", ResultsFolder(longer).order_text(extended));
+  EXPECT_EQ(ResultsFolder(longer).plan({}).runs, extended.runs);
+
+  folder.write("order.json", results.order_text(make_design(study, std::nullopt)));
+  EXPECT_REJECTED(load_observations(study, {}), "disagree on run 1");
+  std::filesystem::remove(folder / "order.json");
+  study.factors[0].numbers[1] = 5;
+  EXPECT_REJECTED(results.plan({}), "another design");
+}
+
+TEST_F(DoehelperPairing, ItsOrderHoldsBeforeAnyResultAndInItsLatestSession) {
+  Study parent = study;
+  const TempDir sessions;
+  parent.results_directory = sessions.path();
+  std::filesystem::create_directory_symlink(folder.path(), sessions / "latest");
+  EXPECT_EQ(load_observations(parent, {}).runs, theirs);
+  for (int run = 1; run <= 4; ++run) std::filesystem::remove(ResultsFolder(study).result_file(run));
+  EXPECT_EQ(ResultsFolder(study).plan({}).runs, theirs);
 }
 
 TEST_F(Pairing, ReadsATableAsPeopleSaveIt) {

@@ -2,21 +2,26 @@
 #include <cmath>
 #include <numeric>
 
+#include "doe/designs/domain.hpp"
 #include "doe/designs/layout.hpp"
-#include "space/random.hpp"
 
 namespace tilewise::doe {
 namespace {
 
-/// The setting at `share` of the way through the factor's range, where each whole number or level
-/// has an equal stretch.
-double stratified_setting(const Factor& factor, double share) {
-  if (!factor.continuous()) {
-    return factor.setting(
-        static_cast<std::size_t>(share * static_cast<double>(factor.levels.size())));
+/// Where each setting of a run lies in its factor's range, from 0 to 1.
+using Shares = std::vector<double>;
+
+/// Grows steeply as a run nears any of the others.
+double crowding(std::span<const Shares> runs, std::size_t row) {
+  double sum = 0;
+  for (const Shares& other : runs) {
+    double squared = 1e-30;
+    for (std::size_t i = 0; i < other.size(); ++i) {
+      squared += (other[i] - runs[row][i]) * (other[i] - runs[row][i]);
+    }
+    if (&other != &runs[row]) sum += 1 / (squared * squared);
   }
-  if (factor.integer) return factor.low() + std::floor(share * (factor.high() - factor.low() + 1));
-  return setting_at(factor, 2 * share - 1);
+  return sum;
 }
 
 /// Exchanging two runs' settings of one factor keeps a hypercube Latin. Such exchanges move runs
@@ -59,34 +64,110 @@ class Hypercube {
 
   std::pair<int, double> badness(std::size_t a, std::size_t b) const {
     return {(study_.allows(points_[a]) ? 0 : 1) + (study_.allows(points_[b]) ? 0 : 1),
-            crowding(a) + crowding(b)};
-  }
-
-  double crowding(std::size_t row) const {
-    double sum = 0;
-    for (const std::vector<double>& other : shares_) {
-      double squared = 0;
-      for (std::size_t i = 0; i < other.size(); ++i) {
-        squared += (other[i] - shares_[row][i]) * (other[i] - shares_[row][i]);
-      }
-      if (squared > 0) sum += 1 / (squared * squared);
-    }
-    return sum;
+            crowding(shares_, a) + crowding(shares_, b)};
   }
 
   const Study& study_;
   Random random_;
   std::vector<Settings> points_;
-  /// Where each setting lies in its factor's range, from 0 to 1.
-  std::vector<std::vector<double>> shares_;
+  std::vector<Shares> shares_;
+};
+
+/// Where no hypercube fits, as when parts must add up to 1 and so cannot each average a half. The
+/// strata are then equally *likely* stretches within the constraints. Factors that no constraint
+/// names keep the hypercube's settings, and the others are taken from a sample of allowed points.
+class ConstrainedCube {
+ public:
+  ConstrainedCube(const Study& study, std::vector<Settings> cube, std::vector<Settings> sample,
+                  std::uint64_t seed)
+      : study_(study),
+        random_(seed),
+        sample_(std::move(sample)),
+        strata_(sample_.size()),
+        points_(std::move(cube)),
+        shares_(points_.size(), Shares(study.factors.size())),
+        picks_(points_.size()) {
+    for (std::size_t i = 0; i < study.factors.size(); ++i) {
+      const auto names_it = [&](const Constraint& constraint) {
+        return std::ranges::count(constraint.names(), study.factors[i].name) > 0;
+      };
+      if (std::ranges::any_of(study.constraints, names_it)) add_constrained_factor(i);
+    }
+    for (std::size_t row = 0; row < points_.size(); ++row) place(row, row % sample_.size());
+  }
+
+  std::vector<Settings> improved() && {
+    const std::size_t cells = points_.size() * study_.factors.size();
+    for (std::size_t i = std::min(2000 * cells, 30'000'000 / cells); i > 0; --i) {
+      const std::size_t row = random_.below(points_.size());
+      const std::size_t former = picks_[row];
+      const auto before = badness(row);
+      replace(row, random_.below(sample_.size()));
+      if (!(badness(row) < before)) replace(row, former);
+    }
+    return std::move(points_);
+  }
+
+ private:
+  void add_constrained_factor(std::size_t factor) {
+    std::vector<std::size_t> order(sample_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](std::size_t pick) { return sample_[pick][factor]; });
+    for (std::size_t rank = 0; rank < order.size(); ++rank)
+      strata_[order[rank]].push_back(occupants_.size() + rank * points_.size() / order.size());
+    occupants_.resize(occupants_.size() + points_.size());
+    constrained_.push_back(factor);
+  }
+
+  void place(std::size_t row, std::size_t pick) {
+    picks_[row] = pick;
+    for (const std::size_t stratum : strata_[pick]) ++occupants_[stratum];
+    for (const std::size_t i : constrained_) points_[row][i] = sample_[pick][i];
+    for (std::size_t i = 0; const Factor& factor : study_.factors) {
+      shares_[row][i] = (points_[row][i] - factor.low()) / (factor.high() - factor.low());
+      ++i;
+    }
+  }
+
+  void replace(std::size_t row, std::size_t pick) {
+    for (const std::size_t stratum : strata_[picks_[row]]) --occupants_[stratum];
+    place(row, pick);
+  }
+
+  /// Each stratum that the run shares with another doubles it.
+  double badness(std::size_t row) const {
+    int shared = 0;
+    for (const std::size_t stratum : strata_[picks_[row]]) shared += occupants_[stratum] - 1;
+    return std::log2(crowding(shares_, row)) + shared;
+  }
+
+  const Study& study_;
+  Random random_;
+  std::vector<std::size_t> constrained_;
+  std::vector<Settings> sample_;
+  /// Those that each of the sample is in, as positions in `occupants_`.
+  std::vector<std::vector<std::size_t>> strata_;
+  std::vector<int> occupants_;
+  std::vector<Settings> points_;
+  std::vector<Shares> shares_;
+  /// Which of the sample each run is.
+  std::vector<std::size_t> picks_;
 };
 
 }  // namespace
 
 Layout latin_hypercube(const Study& study, std::uint64_t seed) {
-  const int size = sample_count(study);
-  return {fmt::format("Latin hypercube of {} points", size),
-          Hypercube(study, size, seed).improved()};
+  const std::size_t size = sample_count(study);
+  Layout layout{fmt::format("Latin hypercube of {} points", size),
+                Hypercube(study, size, seed).improved()};
+  if (std::ranges::all_of(layout.points, [&](const Settings& run) { return study.allows(run); }))
+    return layout;
+  std::vector<Settings> sample = Domain(study, seed).sample(3000 + 3 * size);
+  if (sample.empty()) unsuitable(study, "found no run that meets the constraints");
+  layout.points = ConstrainedCube(study, layout.points, std::move(sample), seed).improved();
+  layout.notes.emplace_back(
+      "No hypercube fits the constraints, so the runs are spread over the region that they allow.");
+  return layout;
 }
 
 }  // namespace tilewise::doe

@@ -29,6 +29,13 @@ double rounded(double number, int digits) {
   return to_real(fmt::format("{:.{}g}", number, digits)).value_or(number);
 }
 
+double tidied(const Factor& factor, double number, int digits) {
+  const auto magnitude = static_cast<int>(std::floor(std::log10(factor.high() - factor.low())));
+  const int decimals = factor.integer ? 0 : std::max(digits - magnitude, 0);
+  const double tidy = to_real(fmt::format("{:.{}f}", number, decimals)).value_or(number);
+  return std::clamp(tidy, factor.low(), factor.high()) + 0.0;  // adding zero turns −0 into 0
+}
+
 double setting_at(const Factor& factor, double coded) {
   if (!factor.continuous()) {
     const auto last = static_cast<double>(factor.levels.size() - 1);
@@ -38,12 +45,16 @@ double setting_at(const Factor& factor, double coded) {
   const double high = factor.high();
   if (factor.numbers.front() > factor.numbers.back()) coded = -coded;
   if (std::abs(coded) >= 1) return coded < 0 ? low : high;
-  const double exact = std::lerp(low, high, (coded + 1) / 2);
-  const int decimals =
-      factor.integer ? 0 : std::max(6 - static_cast<int>(std::floor(std::log10(high - low))), 0);
-  // Adding zero turns −0 into 0.
-  return std::clamp(to_real(fmt::format("{:.{}f}", exact, decimals)).value_or(exact), low, high) +
-         0.0;
+  return tidied(factor, std::lerp(low, high, (coded + 1) / 2), 6);
+}
+
+double stratified_setting(const Factor& factor, double share) {
+  if (!factor.continuous()) {
+    return factor.setting(
+        static_cast<std::size_t>(share * static_cast<double>(factor.levels.size())));
+  }
+  if (factor.integer) return factor.low() + std::floor(share * (factor.high() - factor.low() + 1));
+  return setting_at(factor, 2 * share - 1);
 }
 
 bool has_middle(const Factor& factor) {

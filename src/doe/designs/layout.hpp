@@ -52,9 +52,15 @@ int sample_count(const Study& study);
 /// Rounds to so many significant digits.
 double rounded(double number, int digits);
 
+/// The nearest number within a continuous factor's range that has about so many digits of it.
+double tidied(const Factor& factor, double number, int digits);
+
 /// The setting at `coded`, from −1 at the factor's first level to 1 at its last. A continuous
 /// factor spans its whole range, to about six digits. Any other takes its nearest level.
 double setting_at(const Factor& factor, double coded);
+/// The setting at `share` of the way through the factor's range, where each whole number or level
+/// has an equal stretch.
+double stratified_setting(const Factor& factor, double share);
 /// Whether the factor has a setting halfway between its ends.
 bool has_middle(const Factor& factor);
 std::vector<double> declared_settings(const Factor& factor);

@@ -19,6 +19,7 @@ double spare_amount(const Study& study) {
       unsuitable(study, "'{}' must be continuous, as a part of a mixture", factor.name);
     least += factor.low();
   }
+  if (study.constrained_total) return *study.constrained_total - least;
   if (const auto total = study.design.mixture_total) {
     if (*total > least) return *total - least;
     unsuitable(study, "the parts' least amounts add up to {:g}, so mixture_total must be more",
