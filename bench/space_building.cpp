@@ -12,7 +12,7 @@ int main(int argc, char** argv) try {
   for (const char* path : std::span(argv, argc).subspan(1)) {
     const std::clock_t start = std::clock();
     const tilewise::JsonDocument document(path);
-    const tilewise::Space space = tilewise::read_t1_space(document.root().value(), path);
+    const tilewise::Space space = tilewise::read_t1_space(document.root());
     const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);

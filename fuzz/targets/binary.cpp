@@ -6,7 +6,6 @@
 #include "base/encoding.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
-#include "base/gzip.hpp"
 #include "base/hash.hpp"
 #include "cuda/compile_cache.hpp"
 #include "ops/gemm/family.hpp"
@@ -18,14 +17,15 @@ namespace tilewise::fuzz {
 namespace {
 
 void read_packed_bytes(std::string_view input) {
-  if (!is_gzip(input)) reject("it isn't packed");
+  if (!input.starts_with("\x1F\x8B")) reject("it isn't packed");
   const ReadOptions options{.limit = 100'000, .allow_cut_short = input.size() % 2 == 0};
-  require(gunzip(input, "it", options).size() <= options.limit, "the limit holds");
+  require(read_file(scratch_file("packed", input), options).size() <= options.limit,
+          "the limit holds");
 }
 
 void read_encoded_bytes(std::string_view input) {
   const std::string text = read_text(scratch_file("text", input), {.limit = 100'000});
-  require(is_utf8(text) && is_utf8(compose_accents(text)), "any text becomes UTF-8");
+  require(is_utf8(text) && is_utf8(compose_accents(text)), "all text is UTF-8");
 }
 
 /// The input is a model's header and weights, without the table of kernels that lies between them.

@@ -24,7 +24,7 @@ void require_finite(const Metrics& metrics) {
 /// Takes the files of one tool, so that the tally shows each to be reached.
 void read_results_of(std::string_view input, std::string_view key) {
   if (input.find(key) == std::string_view::npos) reject("it is another tool's");
-  const Results results = parse_results(decode_text(std::string(input)), "results.json").front();
+  const Results results = parse_results(as_utf8(input), "results.json").front();
   for (const Record& record : results.records) require_finite(record.measurement.metrics);
   std::vector<Results> again;
   try {

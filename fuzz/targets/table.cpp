@@ -22,7 +22,7 @@ namespace {
 
 Table table_with(std::string_view input, const std::vector<std::string>& required) {
   static const std::string origin = scratch_folder() / "table.csv";
-  return Table::parse(decode_text(std::string(input)), origin, required);
+  return Table::parse(as_utf8(input), origin, required);
 }
 
 /// Spares a reader the tables that are for others.

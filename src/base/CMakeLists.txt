@@ -1,2 +1,3 @@
-tilewise_layer(base USES tilewise_fmt nlohmann_json::nlohmann_json static::xxhash static::z
-               Threads::Threads ${CMAKE_DL_LIBS})
+tilewise_layer(base USES tilewise_fmt static::utf8proc static::xxhash static::z Threads::Threads
+               ${CMAKE_DL_LIBS})
+target_include_directories(tilewise_base SYSTEM PRIVATE ${RAPIDJSON_COPY})

@@ -5,14 +5,13 @@
 
 namespace tilewise {
 
-bool is_utf8(std::string_view bytes);
+/// All that comes before the first byte that isn't UTF-8.
+std::string_view utf8_start(std::string_view bytes);
+inline bool is_utf8(std::string_view bytes) { return utf8_start(bytes).size() == bytes.size(); }
+/// With U+FFFD for each byte that isn't UTF-8.
+std::string as_utf8(std::string_view bytes);
 
-/// Turns text as editors and spreadsheets save it into UTF-8 without a byte-order mark. It takes
-/// UTF-8, UTF-16 of either byte order, and failing those Windows-1252. Line ends stay as they are.
-std::string decode_text(std::string bytes);
-
-/// Joins Western European letters to the accents that macOS stores after them, so that a name is
-/// spelt one way throughout a file.
+/// Joins letters to the accents that macOS stores after them, so that a name has one spelling.
 std::string compose_accents(std::string_view text);
 /// If not, `compose_accents` would only make a copy.
 bool may_have_loose_accents(std::string_view text);

@@ -2,17 +2,18 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 
 #include "base/descriptor.hpp"
 #include "base/encoding.hpp"
 #include "base/error.hpp"
-#include "base/gzip.hpp"
 #include "base/leftovers.hpp"
 #include "base/text.hpp"
 
@@ -20,8 +21,6 @@ namespace tilewise {
 namespace {
 
 namespace fs = std::filesystem;
-
-using FileChunk = std::array<char, 65536>;
 
 /// A pipe shows its size only by filling memory, so it gets less than the largest files.
 constexpr std::size_t most_piped_bytes = 256 * mebibyte;
@@ -34,6 +33,29 @@ void check_file_size(const fs::path& path, std::size_t size, std::size_t limit) 
   if (size <= limit) return;
   reject("{} holds more than the limit of {:g} MiB; is it the right file?", path.string(),
          static_cast<double>(limit) / mebibyte);
+}
+
+/// Joins what `read(buffer, size)` gives until it gives nothing. A packed file has no known size.
+template <typename Read>
+std::string read_within(const fs::path& path, std::size_t limit, bool is_packed, const Read& read) {
+  std::error_code is_pipe;
+  const std::size_t size = fs::file_size(path, is_pipe);
+  if (is_pipe && !is_packed) limit = std::min(limit, most_piped_bytes);
+  std::string content;
+  if (!is_pipe) {
+    check_file_size(path, size, limit);
+    content.reserve(size);
+  }
+  std::array<char, 65536> chunk;
+  while (const ssize_t count = read(chunk.data(), chunk.size())) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) reject_unreadable(path);
+    check_file_size(path, content.size() + count, limit);
+    // Doubling a long text would touch twice the memory.
+    if ((is_pipe || is_packed) && content.size() > 16 * mebibyte) content.reserve(limit);
+    content.append(chunk.data(), count);
+  }
+  return content;
 }
 
 [[noreturn]] void fail_unwritable(const fs::path& path, int error) {
@@ -61,43 +83,42 @@ void flush_folder(const fs::path& folder) {
 
 std::string read_bytes(const fs::path& path, const ReadOptions& options) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status{};
-  if (!file || ::fstat(file.get(), &status) != 0) reject_unreadable(path);
-  check_file_size(path, status.st_size, options.limit);
-  const std::size_t limit =
-      S_ISREG(status.st_mode) ? options.limit : std::min(options.limit, most_piped_bytes);
-  FileChunk chunk;
-  std::string content;
-  content.reserve(status.st_size);
-  while (const ssize_t count = ::read(file.get(), chunk.data(), chunk.size())) {
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) reject_unreadable(path);
-    check_file_size(path, content.size() + count, limit);
-    // Doubling a long pipe's text would touch twice the memory.
-    if (!S_ISREG(status.st_mode) && content.size() > 16 * mebibyte) content.reserve(limit);
-    content.append(chunk.data(), count);
-  }
-  return content;
+  if (!file) reject_unreadable(path);
+  return read_within(path, options.limit, false,
+                     [&](char* buffer, unsigned size) { return ::read(file.get(), buffer, size); });
 }
 
 std::string read_file(const fs::path& path, const ReadOptions& options) {
-  std::string bytes = read_bytes(path, options);
-  if (!is_gzip(bytes)) return bytes;
-  return gunzip(bytes, path.string(), options);
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!file) reject_unreadable(path);
+  const bool is_packed = gzdirect(file.get()) == 0;
+  return read_within(path, options.limit, is_packed, [&](char* buffer, unsigned size) {
+    const int count = gzread(file.get(), buffer, size);
+    int status = Z_OK;
+    gzerror(file.get(), &status);
+    if (status == Z_ERRNO) reject_unreadable(path);
+    if (status == Z_OK || (status == Z_BUF_ERROR && options.allow_cut_short)) return count;
+    reject("{} is a gzip file that is {}; copy it again", path.string(),
+           status == Z_BUF_ERROR ? "cut short" : "damaged");
+  });
 }
 
 std::string read_text(const fs::path& path, const ReadOptions& options) {
-  std::string bytes = read_file(path, options);
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
+  std::string text = read_file(path, options);
+  if (text.starts_with("PK\x03\x04") || text.starts_with("\xD0\xCF\x11\xE0")) {
     reject("{} is a workbook or a zip archive, not text; unpack it, or save the sheet as CSV",
            path.string());
   }
-  // Only the start is judged, since a crash can leave zeros at the end of a text file.
-  constexpr std::size_t judged = 64;
-  std::string text = decode_text(std::move(bytes));
-  if (std::string_view(text).substr(0, judged).find('\0') != std::string_view::npos) {
-    reject("{} is a binary file; expected text in UTF-8 or UTF-16", path.string());
+  if (constexpr std::string_view mark = "\uFEFF"; text.starts_with(mark))
+    text.erase(0, mark.size());
+  const std::string_view good = utf8_start(text);
+  // A cut can fall inside a character, and a crash can leave zeros at the end.
+  const std::size_t most_left_over = options.allow_cut_short ? 3 : 0;
+  if (text.size() - good.size() > most_left_over || good.substr(0, 64).find('\0') != good.npos) {
+    reject("{}: line {} is not UTF-8 text; save the file as UTF-8 (in Excel, as \"CSV UTF-8\")",
+           path.string(), 1 + std::ranges::count(good.substr(0, good.find('\0')), '\n'));
   }
+  text.resize(good.size());
   return text;
 }
 

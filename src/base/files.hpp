@@ -25,7 +25,7 @@ std::string read_bytes(const std::filesystem::path& path, const ReadOptions& opt
 /// The bytes, unpacked if they are gzip's, whatever the file's name.
 std::string read_file(const std::filesystem::path& path, const ReadOptions& options = {});
 
-/// `read_file`, then `decode_text`: UTF-8 without a byte-order mark. Refuses a binary file.
+/// `read_file`, less any byte-order mark. Refuses all but UTF-8.
 std::string read_text(const std::filesystem::path& path, const ReadOptions& options = {});
 
 struct WriteOptions {

@@ -1,200 +1,160 @@
 #include "base/json.hpp"
 
-#include <algorithm>
-#include <cmath>
-#include <nlohmann/json.hpp>
-#include <unordered_map>
-#include <utility>
+#include <rapidjson/document.h>
+#include <rapidjson/error/en.h>
+#include <rapidjson/stringbuffer.h>
+#include <rapidjson/writer.h>
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <memory_resource>
+#include <unordered_map>
+
+#include "base/encoding.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
 namespace tilewise {
 namespace {
 
-/// Rewrites what JSON forbids but people write, keeping each line's number. Refuses deep nesting
-/// before anything is built.
-class JsonTidier {
- public:
-  JsonTidier(std::string_view text, std::string_view origin) : rest_(text), origin_(origin) {}
+constexpr std::size_t json_nesting_limit = 100;
 
-  std::string tidy() && {
-    out_.reserve(rest_.size());
-    while (!rest_.empty()) step();
-    return std::move(out_);
+/// RapidJSON's document, with a limit on nesting and correctly rounded numbers.
+class JsonTree : public rapidjson::Document {
+ public:
+  JsonTree(std::string_view text, std::string origin)
+      : origin_(std::move(origin)), text_(text), stream_(text.data(), text.size()) {}
+
+  const std::string& origin() const { return origin_; }
+
+  /// If the text may end early and does, gives its whole part with the brackets that close it.
+  std::optional<std::string> parse(bool allow_cut_short) {
+    constexpr unsigned flags = rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag |
+                               rapidjson::kParseNanAndInfFlag |
+                               rapidjson::kParseNumbersAsStringsFlag;
+    rapidjson::Reader reader;
+    auto fill = [&](GenericDocument&) { return !reader.Parse<flags>(stream_, *this).IsError(); };
+    Populate(fill);
+    const rapidjson::ParseErrorCode error = reader.GetParseErrorCode();
+    // A crash can leave zeros at the end of a file.
+    const bool has_ended = text_.find_first_not_of('\0', stream_.Tell()) == std::string_view::npos;
+    if (!has_ended) fault(reader.HasParseError() ? GetParseError_En(error) : "a zero byte");
+    if (!reader.HasParseError()) return std::nullopt;
+    if (error == rapidjson::kParseErrorDocumentEmpty) reject("{} is empty; expected JSON", origin_);
+    if (!allow_cut_short || whole_size_ == 0) fault("it ends too soon");
+    return std::string(text_.substr(0, whole_size_)) + whole_closers_;
   }
+
+  // NOLINTBEGIN(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
+  bool RawNumber(const char* text, rapidjson::SizeType size, bool copy) {
+    const std::string_view spelling(text, size);
+    if (const auto whole = to_integer(spelling)) return Int64(*whole);
+    if (spelling.back() > '9') return Null();  // NaN or Infinity
+    if (spelling.find_first_of(".eE") == std::string_view::npos) return String(text, size, copy);
+    if (const auto real = to_real(spelling)) return Double(*real);
+    fault("a number is out of range");
+  }
+  bool Key(const char* text, rapidjson::SizeType size, bool copy) {
+    if (is_utf8({text, size})) return GenericDocument::String(text, size, copy);
+    const std::string mended = as_utf8({text, size});
+    return GenericDocument::String(mended.data(), mended.size(), true);
+  }
+  bool String(const char* text, rapidjson::SizeType size, bool copy) {
+    return Key(text, size, copy) && note_whole_value();
+  }
+  bool StartObject() { return open('}') && GenericDocument::StartObject(); }
+  bool StartArray() { return open(']') && GenericDocument::StartArray(); }
+  bool EndObject(rapidjson::SizeType count) { return close() && GenericDocument::EndObject(count); }
+  bool EndArray(rapidjson::SizeType count) { return close() && GenericDocument::EndArray(count); }
+  // NOLINTEND(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
 
  private:
-  static constexpr std::size_t none = std::string_view::npos;
-
-  void step() {
-    const char c = rest_.front();
-    if (c == ' ' || c == '\n' || c == '\t' || c == '\r') return copy(1);
-    if (rest_.starts_with("//")) return blank(rest_.find_first_of("\r\n"));
-    if (rest_.starts_with("/*")) return skip_block_comment();
-    if ((c == ']' || c == '}') && comma_ != none) out_[comma_] = ' ';
-    comma_ = c == ',' && last_ != '[' && last_ != '{' ? out_.size() : none;
-    last_ = c;
-    track_depth(c);
-    if (c == '"') return copy(string_length());
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (c != word.front() || !rest_.starts_with(word)) continue;
-      out_ += "null";
-      return rest_.remove_prefix(word.size());
-    }
-    copy(1);
+  bool open(char closer) {
+    closers_.insert(0, 1, closer);
+    if (closers_.size() <= json_nesting_limit) return true;
+    reject("{}: nested deeper than the limit of {} levels", origin_, json_nesting_limit);
   }
 
-  void track_depth(char c) {
-    if ((c == ']' || c == '}') && depth_ > 0) --depth_;
-    if ((c == '[' || c == '{') && ++depth_ > json_nesting_limit) {
-      reject("{}: nested deeper than the limit of {} levels", origin_, json_nesting_limit);
-    }
+  bool close() {
+    closers_.erase(0, 1);
+    return note_whole_value();
   }
 
-  void skip_block_comment() {
-    const std::size_t end = rest_.find("*/", 2);
-    if (end == none) return copy(none);  // The parser reports it.
-    blank(end + 2);
-  }
-
-  std::size_t string_length() const {
-    std::size_t end = 1;
-    while (end < rest_.size() && rest_[end] != '"') end += rest_[end] == '\\' ? 2 : 1;
-    return end + 1;
-  }
-
-  std::string_view take(std::size_t length) {
-    const std::string_view taken = rest_.substr(0, length);
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  void copy(std::size_t length) { out_ += take(length); }
-
-  void blank(std::size_t length) {
-    for (const char c : take(length)) out_ += c == '\n' ? c : ' ';
-  }
-
-  std::string_view rest_;
-  std::string_view origin_;
-  std::string out_;
-  std::size_t depth_ = 0;
-  std::size_t comma_ = none;
-  char last_ = '\0';
-};
-
-/// Builds the value from the parser's events. nlohmann's own builder takes quadratic time over
-/// an ordered object's keys, of which a tuning cache has 100,000.
-class JsonBuilder {
- public:
-  JsonBuilder(std::string_view text, std::string_view origin) : text_(text), origin_(origin) {}
-
-  Json take() { return std::move(root_); }
-
-  bool null() { return add(nullptr); }
-  bool boolean(bool value) { return add(value); }
-  bool number_integer(std::int64_t value) { return add(value); }
-  bool number_unsigned(std::uint64_t value) { return add(value); }
-  bool number_float(double value, const std::string& /*spelling*/) { return add(value); }
-  bool string(std::string& value) { return add(value); }
-  static bool binary(Json::binary_t& /*value*/) { return false; }
-
-  bool start_array(std::size_t /*size*/) { return open(); }
-  bool start_object(std::size_t /*size*/) { return open(); }
-
-  bool key(std::string& name) {
-    open_.back().keys.push_back(name);
+  bool note_whole_value() {
+    if (closers_.size() > 2) return true;
+    whole_size_ = stream_.Tell();
+    whole_closers_ = closers_;
     return true;
   }
 
-  bool end_array() { return add(std::move(close().values)); }
-
-  bool end_object() {
-    Container container = close();
-    Json::object_t object;
-    object.reserve(container.keys.size());
-    std::unordered_map<std::string_view, std::size_t> places;
-    for (std::size_t i = 0; i < container.keys.size(); ++i) {
-      const auto [place, is_new] = places.try_emplace(container.keys[i], object.size());
-      if (is_new) object.emplace_back(container.keys[i], nullptr);
-      object.data()[place->second].second = std::move(container.values[i]);
-    }
-    return add(std::move(object));
-  }
-
-  [[noreturn]] bool parse_error(std::size_t position, const std::string& /*token*/,
-                                const std::exception& error) const {
-    const std::string_view before = text_.substr(0, position > 0 ? position - 1 : 0);
-    const std::size_t column = before.size() - (before.rfind('\n') + 1) + 1;
-    std::string_view cause = error.what();
-    const std::size_t dash = cause.find(" - ");
-    cause.remove_prefix(dash != std::string_view::npos ? dash + 3 : cause.find("] ") + 2);
+  [[noreturn]] void fault(std::string_view cause) const {
+    const std::string_view before = text_.substr(0, stream_.Tell());
     reject("{}: line {}, column {}: not valid JSON: {}", origin_,
-           std::ranges::count(before, '\n') + 1, column, cause.substr(0, 200));
+           std::ranges::count(before, '\n') + 1, before.size() - before.rfind('\n'), cause);
   }
 
- private:
-  struct Container {
-    std::vector<std::string> keys;
-    Json::array_t values;
-  };
-
-  bool add(Json value) {
-    (open_.empty() ? root_ : open_.back().values.emplace_back()) = std::move(value);
-    return true;
-  }
-
-  bool open() {
-    open_.emplace_back();
-    return true;
-  }
-
-  Container close() {
-    Container container = std::move(open_.back());
-    open_.pop_back();
-    return container;
-  }
-
+  std::string origin_;
   std::string_view text_;
-  std::string_view origin_;
-  std::vector<Container> open_;
-  Json root_;
+  rapidjson::MemoryStream stream_;
+  std::string closers_;
+  std::size_t whole_size_ = 0;
+  std::string whole_closers_;
 };
 
-std::vector<std::string_view> keys_of(const Json& object) {
-  std::vector<std::string_view> keys;
-  for (const auto& member : object.get_ref<const Json::object_t&>()) keys.push_back(member.first);
-  return keys;
+std::string_view text_of(const rapidjson::Value& value) {
+  return {value.GetString(), value.GetStringLength()};
+}
+
+/// The last, if the key is repeated.
+const rapidjson::Value::Member* member_named(const rapidjson::Value& object, std::string_view key) {
+  const rapidjson::Value::Member* found = nullptr;
+  for (const auto& member : object.GetObject()) {
+    if (text_of(member.name) == key) found = &member;
+  }
+  return found;
 }
 
 }  // namespace
-
-Json parse_json(std::string_view text, std::string_view origin) {
-  const std::string tidied = JsonTidier(text, origin).tidy();
-  if (trim(tidied).empty()) reject("{} is empty; expected JSON", origin);
-  JsonBuilder builder(tidied, origin);
-  Json::sax_parse(tidied, &builder);
-  return builder.take();
-}
 
 std::string json_string(std::string_view text) {
   // Stores write millions of short names, and the general way takes ten times as long.
   const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
   if (std::ranges::all_of(text, is_plain)) return std::string(1, '"').append(text).append(1, '"');
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+  const std::string valid = as_utf8(text);
+  rapidjson::StringBuffer json;
+  rapidjson::Writer<rapidjson::StringBuffer>(json).String(valid.data(), valid.size());
+  return json.GetString();
+}
+
+std::string json_object(const JsonMembers& members, std::string_view indent) {
+  const char* line_break = indent.empty() ? "" : "\n";
+  std::string json = encode_each("{}", members, [&](const auto& member) {
+    return fmt::format("{}{}{}:{}{}", line_break, indent, json_string(member.first),
+                       indent.empty() ? "" : " ", trim(member.second));
+  });
+  return json.insert(json.size() - 1, line_break);
 }
 
 JsonDocument::JsonDocument(const std::filesystem::path& path, const ReadOptions& options)
-    : JsonDocument(read_text(path, options), path.string()) {}
+    : JsonDocument(read_text(path, options), path.string(), options.allow_cut_short) {}
 
-JsonDocument::JsonDocument(std::string_view text, std::string origin)
-    : value_(std::make_shared<const Json>(parse_json(text, origin))), origin_(std::move(origin)) {}
+JsonDocument::JsonDocument(std::string_view text, std::string origin, bool allow_cut_short) {
+  auto tree = std::make_shared<JsonTree>(text, std::move(origin));
+  if (const std::optional<std::string> whole_part = tree->parse(allow_cut_short)) {
+    is_cut_short_ = true;
+    tree = std::make_shared<JsonTree>(*whole_part, tree->origin());
+    tree->parse(false);
+  }
+  root_.name_ = tree->origin();
+  root_.value_ = std::move(tree);
+}
 
 JsonView JsonView::at(std::string_view key) const {
-  const auto found = object().find(std::string(key));
-  if (found != value_->end()) return member(*found, key);
-  for (const std::string_view name : keys_of(*value_)) {
+  if (const auto* found = member_named(object(), key)) {
+    return child(std::make_shared<JsonView>(*this), found->value, text_of(found->name));
+  }
+  for (const auto& [name, value] : members()) {
     const std::string hint = did_you_mean(name, std::span(&key, 1));
     if (hint.empty()) continue;
     reject("{}: the key '{}' is missing, but there is {}{}", place(), key, in_quotes(name), hint);
@@ -203,30 +163,40 @@ JsonView JsonView::at(std::string_view key) const {
 }
 
 std::optional<JsonView> JsonView::find(std::string_view key) const {
-  const auto found = object().find(std::string(key));
-  if (found == value_->end() || found->is_null()) return std::nullopt;
-  return member(*found, key);
+  const auto* found = member_named(object(), key);
+  if (found == nullptr || found->value.IsNull()) return std::nullopt;
+  return child(std::make_shared<JsonView>(*this), found->value, text_of(found->name));
 }
 
 std::vector<std::pair<std::string, JsonView>> JsonView::members() const {
+  const auto parent = std::make_shared<JsonView>(*this);
+  std::array<std::byte, 4096> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::unordered_map<std::string_view, std::size_t> places(&memory);
   std::vector<std::pair<std::string, JsonView>> members;
-  for (const auto& [key, value] : object().get_ref<const Json::object_t&>()) {
-    members.emplace_back(key, member(value, key));
+  members.reserve(object().MemberCount());
+  for (const auto& [name, value] : value_->GetObject()) {
+    JsonView member = child(parent, value, text_of(name));
+    if (const auto [place, is_new] = places.try_emplace(member.name_, members.size()); is_new) {
+      members.emplace_back(text_of(name), std::move(member));
+    } else {
+      members[place->second].second = std::move(member);
+    }
   }
   return members;
 }
 
 std::vector<JsonView> JsonView::items() const {
   if (!is_array()) expected("a list");
+  const auto parent = std::make_shared<JsonView>(*this);
   std::vector<JsonView> items;
-  for (const Json& item : *value_) {
-    items.push_back(child(item, fmt::format("{}[{}]", path_, items.size())));
-  }
+  items.reserve(value_->Size());
+  for (const rapidjson::Value& item : value_->GetArray()) items.push_back(child(parent, item));
   return items;
 }
 
 void JsonView::allow_keys(const std::vector<std::string_view>& known) const {
-  for (const std::string_view key : keys_of(object())) {
+  for (const auto& [key, value] : members()) {
     if (std::ranges::find(known, key) != known.end()) continue;
     const std::string hint = did_you_mean(key, known);
     reject("{}: unknown key {}{}", place(), in_quotes(key),
@@ -236,15 +206,13 @@ void JsonView::allow_keys(const std::vector<std::string_view>& known) const {
 
 std::string JsonView::text() const {
   if (!is_text()) expected("text in double quotes");
-  return value_->get<std::string>();
+  return std::string(text_of(*value_));
 }
 
 std::int64_t JsonView::integer() const {
   if (const auto spelt = is_text() ? to_integer(text()) : std::nullopt) return *spelt;
-  if (!is_number()) expected("a whole number");
-  const bool fits =
-      !value_->is_number_unsigned() || std::in_range<std::int64_t>(value_->get<std::uint64_t>());
-  if (value_->is_number_integer() && fits) return value_->get<std::int64_t>();
+  if (is_integer()) return value_->GetInt64();
+  if (!is_number() && !(is_text() && to_real(text()))) expected("a whole number");
   const double number = real();
   if (number != std::trunc(number)) expected("a whole number");
   if (std::abs(number) >= 0x1p63) expected("a whole number that fits 64 bits");
@@ -254,12 +222,12 @@ std::int64_t JsonView::integer() const {
 double JsonView::real() const {
   if (const auto spelt = is_text() ? to_real(text()) : std::nullopt) return *spelt;
   if (!is_number()) expected("a number");
-  return value_->get<double>();
+  return value_->GetDouble();
 }
 
 bool JsonView::boolean() const {
   if (!is_boolean()) expected("true or false");
-  return value_->get<bool>();
+  return value_->GetBool();
 }
 
 std::string JsonView::text_or(std::string_view key, std::string_view fallback) const {
@@ -282,39 +250,43 @@ bool JsonView::boolean_or(std::string_view key, bool fallback) const {
   return found ? found->boolean() : fallback;
 }
 
-bool JsonView::is_object() const { return value_->is_object(); }
-bool JsonView::is_array() const { return value_->is_array(); }
-bool JsonView::is_text() const { return value_->is_string(); }
-bool JsonView::is_number() const { return value_->is_number(); }
-bool JsonView::is_boolean() const { return value_->is_boolean(); }
+bool JsonView::is_object() const { return value_->IsObject(); }
+bool JsonView::is_array() const { return value_->IsArray(); }
+bool JsonView::is_text() const { return value_->IsString(); }
+bool JsonView::is_number() const { return value_->IsNumber(); }
+bool JsonView::is_integer() const { return value_->IsInt64(); }
+bool JsonView::is_boolean() const { return value_->IsBool(); }
+bool JsonView::is_null() const { return value_->IsNull(); }
 
-std::string JsonView::place() const { return path_.empty() ? origin_ : origin_ + ": " + path_; }
+std::string JsonView::place() const {
+  if (!parent_) return std::string(name_);
+  const std::string above = parent_->place() + (parent_->parent_ ? "" : ": ");
+  if (parent_->is_array()) {
+    return fmt::format("{}[{}]", above, value_.get() - parent_->value_->Begin());
+  }
+  return fmt::format("{}{}{:.100}", above, parent_->parent_ ? "." : "", name_);
+}
 
 void JsonView::expected(std::string_view what) const {
-  std::string got;
-  if (value_->is_structured()) {
-    got = is_array() ? "a list" : "an object";
-  } else {
-    got =
-        is_text() ? "the text " + in_quotes(value_->get_ref<const std::string&>()) : value_->dump();
-  }
+  std::string got = is_object() ? "an object" : is_array() ? "a list" : "null";
+  if (is_text()) got = "the text " + in_quotes(text());
+  if (is_number()) got = is_integer() ? std::to_string(integer()) : fmt::format("{}", real());
+  if (is_boolean()) got = boolean() ? "true" : "false";
   reject("{}: expected {}, got {}", place(), what, got);
 }
 
-JsonView JsonView::child(const Json& value, std::string path) const {
-  // Each item copies its parent's path, so a long key must not make that costly.
-  constexpr std::size_t longest_path = 200;
-  if (path.size() > longest_path) path.replace(0, path.size() - longest_path / 2, "...");
-  JsonView view(value, origin_);
-  view.path_ = std::move(path);
+void JsonView::refuse(std::string_view fault) const { reject("{}: {}", place(), fault); }
+
+JsonView JsonView::child(std::shared_ptr<const JsonView> parent, const rapidjson::Value& value,
+                         std::string_view key) {
+  JsonView view;
+  view.value_ = {parent->value_, &value};
+  view.parent_ = std::move(parent);
+  view.name_ = key;
   return view;
 }
 
-JsonView JsonView::member(const Json& value, std::string_view key) const {
-  return child(value, fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key));
-}
-
-const Json& JsonView::object() const {
+const rapidjson::Value& JsonView::object() const {
   if (!is_object()) expected("an object in braces");
   return *value_;
 }

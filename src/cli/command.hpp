@@ -1,16 +1,23 @@
 #pragma once
 
-// What commands and their options are declared with. Parsing, --help and shell completion all read
-// these declarations.
+// What commands and their options are declared with. It keeps CLI11's header, which is slow to
+// compile, out of each command's file.
 
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+class Option;
+}  // namespace CLI
 
 namespace tilewise::cli {
 
@@ -26,19 +33,14 @@ struct Option {
   /// What --help shows after the name. The shell completes a path if this has FILE or FOLDER in it.
   std::string placeholder;
   std::string help;
-  std::string section;
-  Target target;
-  bool is_required = false;
-  /// What the shell offers, and with `takes_only_words` all that is allowed.
+  bool is_flag = false;
+  /// What the shell offers.
   std::vector<std::string> words;
-  bool takes_only_words = false;
-  /// The bounds of a whole number.
-  std::int64_t least = std::numeric_limits<std::int64_t>::min();
-  std::int64_t most = std::numeric_limits<std::int64_t>::max();
+  CLI::Option* parser = nullptr;
 
   bool is_positional() const { return !name.starts_with('-'); }
-  bool is_flag() const { return std::holds_alternative<bool*>(target); }
-  bool is_repeatable() const { return std::holds_alternative<std::vector<std::string>*>(target); }
+  /// As they were typed.
+  const std::vector<std::string>& values() const;
 };
 
 /// The variables that options are bound to must live until the action has run.
@@ -64,20 +66,20 @@ class Command {
   Command& offering(std::vector<std::string> words);
 
   /// Adds a line to the examples at the end of --help.
-  Command& example(std::string command_line);
+  Command& example(const std::string& command_line);
   Command& hidden();
 
   /// The action reports trouble by throwing: InputError exits with 2, all else with 1.
   void action(std::function<void()> run) { action_ = std::move(run); }
 
-  /// "tilewise doe run"
-  const std::string& path() const { return path_; }
-  /// "run"
-  std::string name() const { return path_.substr(path_.rfind(' ') + 1); }
-  const std::string& summary() const { return summary_; }
+  /// Runs this command, or the one below it that the first words name. `check` sees it first, with
+  /// its options' variables set.
+  void run(std::span<const std::string> words, void (*check)(const Command&)) const;
+
+  /// The last word of "tilewise doe run".
+  const std::string& name() const;
+  std::string summary() const;
   const std::vector<Option>& options() const { return options_; }
-  const std::vector<std::string>& examples() const { return examples_; }
-  void act() const;
 
   /// Those that aren't hidden.
   std::vector<const Command*> subcommands() const;
@@ -88,15 +90,15 @@ class Command {
 
  private:
   Command(std::string path, std::string summary);
+  void check_option_words(std::span<const std::string> words) const;
+  [[noreturn]] void refuse(std::string_view fault, const std::string& guess = "") const;
 
   std::string path_;
-  std::string summary_;
+  std::shared_ptr<CLI::App> app_;
   std::string section_ = "Options";
   std::vector<Option> options_;
-  std::vector<std::string> examples_;
   std::vector<Command> subcommands_;
   std::function<void()> action_;
-  bool is_hidden_ = false;
 };
 
 /// A static one of these adds a command, so that a command is all in its own file. A name such as

@@ -45,7 +45,7 @@ void print_offers(const std::vector<std::string>& words) {
   for (const std::string& word : std::span(words).first(words.size() - 1)) {
     if (const Command* below = command->subcommand(word)) command = below;
     const Option* option = command->find_option(word);
-    awaiting = option != nullptr && !option->is_flag() ? option : nullptr;
+    awaiting = option != nullptr && !option->is_flag ? option : nullptr;
   }
   const std::string& typed = words.back();
   const auto offer = [&](std::string_view word, std::string_view meaning) {

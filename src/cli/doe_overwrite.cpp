@@ -62,8 +62,8 @@ void protect_worksheet(const doe::Study& study, const std::string& output,
   }
   const std::set kept(new_rows.begin(), new_rows.end());
   for (const SheetRow& row : std::span(rows).subspan(1)) {
-    const bool is_blank =
-        row.size() == header.size() && std::count(row.end() - responses, row.end(), "") == responses;
+    const bool is_blank = row.size() == header.size() &&
+                          std::count(row.end() - responses, row.end(), "") == responses;
     if (is_blank || kept.contains(row)) continue;
     refuse(fmt::format("the row {}, which the results folder lacks", in_quotes(join(row, ","))));
   }

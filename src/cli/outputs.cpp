@@ -28,7 +28,10 @@ std::string text_to_be_replaced(const Path& output) {
   std::error_code absent;
   if (!is_regular_file(output, absent) || output.native().starts_with("/dev/std")) return {};
   try {
-    return read_text(output, {.limit = 4096 * mebibyte, .allow_cut_short = true});
+    // Measurements that were saved in UTF-16 or a code page still show their digits.
+    std::string bytes = read_file(output, {.limit = 4096 * mebibyte, .allow_cut_short = true});
+    std::erase_if(bytes, [](char c) { return c == '\0' || (c & 0x80) != 0; });
+    return bytes;
   } catch (const InputError&) {
     return {};
   }
@@ -69,20 +72,6 @@ void refuse_if_measured(const Path& output, std::string_view text) {
          output.string());
 }
 
-std::vector<Path> paths_given_to(const Option& option) {
-  std::vector<Path> paths;
-  if (option.placeholder.find("FILE") == std::string::npos) return paths;
-  if (const auto* one = std::get_if<std::string*>(&option.target)) paths.emplace_back(**one);
-  if (const auto* maybe = std::get_if<std::optional<std::string>*>(&option.target)) {
-    paths.emplace_back((*maybe)->value_or(""));
-  }
-  if (const auto* many = std::get_if<std::vector<std::string>*>(&option.target)) {
-    paths.assign((*many)->begin(), (*many)->end());
-  }
-  std::erase(paths, Path());
-  return paths;
-}
-
 }  // namespace
 
 void refuse_to_overwrite(const Path& output, std::span<const Path> inputs) {
@@ -116,7 +105,9 @@ void check_outputs(const Command& command) {
   std::vector<Path> inputs{Store::default_path()};
   std::vector<std::pair<std::string, Path>> outputs;
   for (const Option& option : command.options()) {
-    for (const Path& path : paths_given_to(option)) {
+    if (option.placeholder.find("FILE") == std::string::npos) continue;
+    for (const std::string& path : option.values()) {
+      if (path.empty()) continue;
       if (option.name == "--output" || option.name == "--report" || option.name == "--winner") {
         outputs.emplace_back(option.name, path);
       } else {

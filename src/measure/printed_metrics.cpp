@@ -7,9 +7,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/error.hpp"
+#include "base/json.hpp"
 #include "base/text.hpp"
 #include "measure/printed_time.hpp"
-#include "store/json_cursor.hpp"
 #include "store/metric_names.hpp"
 
 namespace tilewise {
@@ -91,8 +92,10 @@ class MetricPattern {
 Metrics metrics_in_object(std::string_view line) {
   Metrics metrics;
   try {
-    for (const auto& [name, value] : JsonCursor(line, "").variables()) {
-      if (value.is_number() && std::isfinite(value.as_real())) metrics[name] = value.as_real();
+    const JsonDocument document(line.substr(0, line.rfind('}') + 1), "");
+    for (const auto& [name, value] : document.root().members()) {
+      if (value.is_number()) metrics[name] = value.real();
+      if (value.is_boolean()) metrics[name] = value.boolean() ? 1 : 0;
     }
   } catch (const InputError&) {
     return {};  // a line of the program's log that happens to begin with a brace

@@ -6,7 +6,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "space/limits.hpp"
-#include "store/encoding.hpp"
 
 namespace tilewise {
 namespace {
@@ -21,15 +20,6 @@ Entries few_enough(Entries entries, const JsonView& owner) {
 }
 
 }  // namespace
-
-Value read_scalar(const JsonView& json) {
-  if (json.is_object()) json.expected("a number, a string or a list");
-  try {
-    return value_from_json(json.value());
-  } catch (const InputError& error) {
-    reject("{}: {}", json.place(), error.what());
-  }
-}
 
 std::size_t read_choice(const JsonView& json, const std::vector<std::string_view>& names) {
   const auto found = std::ranges::find(names, lower(trim(json.text())), lower);

@@ -4,13 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "base/json.hpp"
 #include "space/expression.hpp"
+#include "space/json_values.hpp"
 
 /// The kinds of field that a specification's sections have in common.
 namespace tilewise {
-
-Value read_scalar(const JsonView& json);
 
 /// The position of a string among `names`, whatever its case.
 std::size_t read_choice(const JsonView& json, const std::vector<std::string_view>& names);

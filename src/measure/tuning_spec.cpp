@@ -8,7 +8,6 @@
 #include "measure/worker.hpp"
 #include "space/t1.hpp"
 #include "store/encoding.hpp"
-#include "store/json_cursor.hpp"
 
 namespace tilewise {
 namespace {
@@ -67,7 +66,7 @@ TuningSpec::TuningSpec(std::string text, std::filesystem::path path)
     : text_(std::move(text)),
       path_(std::move(path)),
       document_(text_, path_.string()),
-      space_(read_t1_space(root().value(), path_.string())) {
+      space_(read_t1_space(root())) {
   if (const auto timing = root().find("Timing")) {
     timing->allow_keys({"Warmup", "MinRepeats", "MaxRepeats", "Precision", "MaxSeconds", "Cache",
                         "Timeout", "BuildTimeout"});
@@ -113,7 +112,7 @@ WorkerJob TuningSpec::job(const RunnerSettings& settings) const {
 }
 
 std::unique_ptr<Runner> TuningSpec::make_runner_in_worker(const std::string& options) {
-  const Variables given = JsonCursor(options, "a worker's options").variables();
+  const Variables given = decode_variables(options, "a worker's options");
   const RunnerSettings settings{.platform = integer_or_none(given.at("platform")),
                                 .device = integer_or_none(given.at("device")),
                                 .cold_cache = integer_or_none<bool>(given.at("cold_cache")),

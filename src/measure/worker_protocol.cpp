@@ -11,8 +11,8 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "space/json_values.hpp"
 #include "store/encoding.hpp"
-#include "store/json_cursor.hpp"
 
 namespace tilewise::protocol {
 namespace {
@@ -101,19 +101,17 @@ std::string Message::json() const {
 
 Message Message::parse(std::string_view json) {
   Message message;
-  JsonCursor cursor(json, "a worker's message");
-  cursor.members([&](const std::string& key) {
+  for (const auto& [key, value] : JsonDocument(json, "a worker's message").root().members()) {
     if (key == "configuration") {
-      message.configuration = cursor.variables();
+      message.configuration = read_variables(value);
     } else if (key == "problem") {
-      message.problem = cursor.variables();
+      message.problem = read_variables(value);
     } else if (key == "metrics") {
-      message.metrics = cursor.metrics();
+      message.metrics = read_metrics(value);
     } else {
-      message.fields[key] = cursor.value();
+      message.fields[key] = read_scalar(value);
     }
-  });
-  cursor.finish();
+  }
   return message;
 }
 

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstring>
 
-#include <nlohmann/json.hpp>
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/json.hpp"
@@ -21,30 +20,32 @@ constexpr std::string_view model_magic = "tilewise-ranker";
 constexpr std::int64_t most_layer_width = 4096;
 constexpr std::int64_t most_forest_trees = 1'000'000;
 
+std::string run_json(const TrainingRun& run) {
+  return json_object({{"data", encode_each("[]", run.data, json_string)},
+                      {"digest", json_string(run.digest)},
+                      {"problems", std::to_string(run.problems)},
+                      {"timings", std::to_string(run.timings)},
+                      {"settings", json_string(run.settings)}});
+}
+
 std::string header_json(const Model& model) {
-  Json header{{"family", model.family}, {"kind", kind_name(model.kind())}};
+  JsonMembers header{{"family", json_string(model.family)},
+                     {"kind", json_string(kind_name(model.kind()))}};
   if (const auto* forest = std::get_if<Forest>(&model.scorer)) {
-    header["trees"] = forest->trees();
-    header["depth"] = forest->depth;
+    header.emplace_back("trees", std::to_string(forest->trees()));
+    header.emplace_back("depth", std::to_string(forest->depth));
   } else {
-    Json& widths = header["widths"] = Json::array();
-    for (const auto& layer : std::get<Network>(model.scorer).hidden)
-      widths.push_back(layer.width());
+    const auto width = [](const Network::Layer& layer) { return std::to_string(layer.width()); };
+    header.emplace_back("widths", encode_each("[]", std::get<Network>(model.scorer).hidden, width));
   }
-  header["loss"] = model.loss;
-  header["devices"] = model.problems.devices;
-  header["traits"] = model.problems.traits;
-  for (const auto& [size, low, high] : model.problems.ranges) header[size] = {low, high};
-  Json& history = header["history"] = Json::array();
-  for (const TrainingRun& run : model.history) {
-    history.push_back({{"data", run.data},
-                       {"digest", run.digest},
-                       {"problems", run.problems},
-                       {"timings", run.timings},
-                       {"settings", run.settings}});
-  }
-  header["features"] = model.features;
-  return header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  header.emplace_back("loss", json_string(model.loss));
+  header.emplace_back("devices", encode_each("[]", model.problems.devices, json_string));
+  header.emplace_back("traits", encode_each("[]", model.problems.traits, json_string));
+  for (const auto& [size, low, high] : model.problems.ranges)
+    header.emplace_back(size, fmt::format("[{},{}]", low, high));
+  header.emplace_back("history", encode_each("[]", model.history, run_json));
+  header.emplace_back("features", encode_each("[]", model.features, json_string));
+  return json_object(header);
 }
 
 template <typename T>

@@ -179,23 +179,18 @@ std::string design_json(const doe::Study& study, const doe::Design& design,
         model_name(model), model.coefficients, model.rank, model.error_degrees,
         encode_strings(model.lost_terms));
   };
-  const std::vector<std::pair<std::string_view, std::string>> members{
-      {"name", json_string(study.name)},
-      {"operation", json_string(name_of(study.design.operation))},
-      {"design", json_string(design.title)},
-      {"seed", or_null(design.seed)},
-      {"resolution", or_null(assessment.resolution)},
-      {"notes", encode_strings(design.notes)},
-      {"responses", goal_table(study).render(Format::json)},
-      {"models", encode_each("[]", assessment.models, encode_model)},
-      {"aliases", encode_each("[]", assessment.aliases, encode_strings)},
-      {"partial_aliasing", fmt::format("{}", assessment.partial_aliasing)},
-      {"runs", design_table(study, design).render(Format::json)}};
-  return encode_each("{}", members,
-                     [](const auto& member) {
-                       return fmt::format("\n\"{}\": {}", member.first, trim(member.second));
-                     }) +
-         "\n";
+  const JsonMembers members{{"name", json_string(study.name)},
+                            {"operation", json_string(name_of(study.design.operation))},
+                            {"design", json_string(design.title)},
+                            {"seed", or_null(design.seed)},
+                            {"resolution", or_null(assessment.resolution)},
+                            {"notes", encode_strings(design.notes)},
+                            {"responses", goal_table(study).render(Format::json)},
+                            {"models", encode_each("[]", assessment.models, encode_model)},
+                            {"aliases", encode_each("[]", assessment.aliases, encode_strings)},
+                            {"partial_aliasing", fmt::format("{}", assessment.partial_aliasing)},
+                            {"runs", design_table(study, design).render(Format::json)}};
+  return json_object(members, "  ") + '\n';
 }
 
 }  // namespace tilewise::report

@@ -87,7 +87,7 @@ std::string search_json(const SearchOutcome& outcome) {
   const auto failure = [](const FailureCount& kind) {
     return fmt::format(R"("{}":{})", status_name(kind.first->measurement.status), kind.count);
   };
-  const std::vector<std::pair<std::string_view, std::string>> members{
+  const JsonMembers members{
       {"version", std::to_string(search_json_version)},
       {"kernel", json_string(results.experiment.kernel)},
       {"problem", encode_variables(results.experiment.problem)},
@@ -102,10 +102,7 @@ std::string search_json(const SearchOutcome& outcome) {
       {"failures", encode_each("{}", count_failures(results), failure)},
       {"stopped", json_string(stop_words.at(static_cast<std::size_t>(outcome.stop)).key)},
       {"seconds", fmt::format("{:.3f}", outcome.seconds)}};
-  std::string json = encode_each("{}", members, [](const auto& member) {
-    return fmt::format("\n  \"{}\": {}", member.first, member.second);
-  });
-  return json.insert(json.size() - 1, "\n") + '\n';
+  return json_object(members, "  ") + '\n';
 }
 
 }  // namespace tilewise::report

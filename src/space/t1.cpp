@@ -1,53 +1,18 @@
-// Everything in this layer that reads or writes JSON, whose header is slow to compile.
 #include "space/t1.hpp"
 
 #include <algorithm>
-#include <limits>
-#include <nlohmann/json.hpp>
+#include <array>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "space/json_values.hpp"
 #include "space/limits.hpp"
 
 namespace tilewise {
 namespace {
 
-constexpr int max_json_value_depth = 32;
 constexpr std::size_t max_listed_values = 100'000;
-
-template <typename Json>
-Value convert_json(const Json& json, int depth = 0) {
-  if (json.is_null()) return {};
-  if (json.is_boolean()) return json.template get<bool>();
-  if (json.is_string()) return json.template get<std::string>();
-  if (json.is_number_float()) return json.template get<double>();
-  if (json.is_number_unsigned() &&
-      json.template get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max()) {
-    reject("{} is too large: integers must be below 2^63", json.template get<std::uint64_t>());
-  }
-  if (json.is_number()) return json.template get<std::int64_t>();
-  if (!json.is_array())
-    reject("expected a number, string or list, but got an {}", json.type_name());
-  if (depth == max_json_value_depth) reject("lists may nest at most {} deep", depth);
-  Value::List items;
-  for (const Json& item : json) items.push_back(convert_json(item, depth + 1));
-  return Value(std::move(items));
-}
-
-template <typename Json>
-void write_json_value(Json& json, const Value& value) {
-  switch (value.kind()) {
-    case Value::Kind::none: json = nullptr; break;
-    case Value::Kind::boolean: json = value.truthy(); break;
-    case Value::Kind::integer: json = value.as_integer(); break;
-    case Value::Kind::real: json = value.as_real(); break;
-    case Value::Kind::string: json = value.as_string(); break;
-    case Value::Kind::list:
-      json = Json::array();
-      for (const Value& item : value.as_list()) write_json_value(json.emplace_back(), item);
-  }
-}
 
 /// Runs `action`, and puts `place` before any complaint.
 template <typename Action>
@@ -93,31 +58,27 @@ struct T1Entry {
   }
 };
 
-template <typename Json>
-std::vector<T1Entry> t1_entries(const Json& section, const char* key, std::string_view source,
+std::vector<T1Entry> t1_entries(const JsonView& section, const char* key,
                                 void (*check_count)(std::size_t),
                                 std::initializer_list<std::string_view> known) {
-  const auto list = section.find(key);
-  if (list == section.end() || list->is_null()) return {};
-  if (!list->is_array()) reject("ConfigurationSpace.{} must be a list", key);
-  check_count(list->size());
+  const std::optional<JsonView> list = section.find(key);
+  if (!list) return {};
+  const std::vector<JsonView> items = list->items();
+  check_count(items.size());
   std::vector<T1Entry> entries;
-  for (const Json& item : *list) {
-    T1Entry entry{fmt::format("{}: ConfigurationSpace.{}[{}]", source, key, entries.size())};
-    if (item.is_string()) {
-      entry.keys["Expression"] = convert_json(item);
-    } else if (!item.is_object()) {
-      reject("{}: expected an object, but got {}", entry.place, item.type_name());
+  for (const JsonView& item : items) {
+    T1Entry& entry = entries.emplace_back(T1Entry{item.place()});
+    if (item.is_text()) {
+      entry.keys["Expression"] = item.text();
+      continue;
     }
-    for (auto field = item.begin(); item.is_object() && field != item.end(); ++field) {
-      const std::string place = entry.place + "." + field.key();
-      if (std::ranges::find(known, field.key()) == known.end()) {
-        warn("{} is not a key that Tilewise knows, and has no effect", place);
+    for (const auto& [name, value] : item.members()) {
+      if (std::ranges::find(known, name) == known.end()) {
+        warn("{} is not a key that Tilewise knows, and has no effect", value.place());
       } else {
-        entry.keys[field.key()] = at_place(place, [&] { return convert_json(*field); });
+        entry.keys[name] = read_scalar(value);
       }
     }
-    entries.push_back(std::move(entry));
   }
   return entries;
 }
@@ -201,21 +162,17 @@ Parameter t1_parameter(const T1Entry& entry, T1Usage& usage) {
   return parameter;
 }
 
-template <typename Json>
-Space t1_space(const Json& document, std::string_view source) {
-  const auto section = document.find("ConfigurationSpace");
-  if (section == document.end() || !section->is_object()) {
-    reject("expected a T1 document, which has a \"ConfigurationSpace\" object");
-  }
-  for (auto field = section->begin(); field != section->end(); ++field) {
-    if (field.key() == "TuningParameters" || field.key() == "Conditions") continue;
-    warn("{}: ConfigurationSpace.{} has no effect; the keys are TuningParameters and Conditions",
-         source, field.key());
+Space t1_space(const JsonView& document) {
+  const auto section = document.is_object() ? document.find("ConfigurationSpace") : std::nullopt;
+  if (!section) reject("expected a T1 document, which has a \"ConfigurationSpace\" object");
+  for (const auto& [key, value] : section->members()) {
+    if (key == "TuningParameters" || key == "Conditions") continue;
+    warn("{} has no effect; the keys are TuningParameters and Conditions", value.place());
   }
   std::vector<Parameter> parameters;
   T1Usage usage;
   for (const T1Entry& entry :
-       t1_entries(*section, "TuningParameters", source, check_parameter_count,
+       t1_entries(*section, "TuningParameters", check_parameter_count,
                   {"Name", "Type", "Values", "Range", "Scale", "Default", "Description"})) {
     parameters.push_back(at_place(entry.place, [&] { return t1_parameter(entry, usage); }));
   }
@@ -223,7 +180,7 @@ Space t1_space(const Json& document, std::string_view source) {
 
   // A condition's "Parameters" is often incomplete, so its expression alone says what it reads.
   std::vector<Expression> constraints;
-  for (const T1Entry& entry : t1_entries(*section, "Conditions", source, check_constraint_count,
+  for (const T1Entry& entry : t1_entries(*section, "Conditions", check_constraint_count,
                                          {"Expression", "Parameters", "Description"})) {
     constraints.emplace_back(at_place(entry.place, [&] { return entry.text("Expression"); }),
                              entry.place);
@@ -233,17 +190,8 @@ Space t1_space(const Json& document, std::string_view source) {
 
 }  // namespace
 
-Value value_from_json(const nlohmann::json& json) { return convert_json(json); }
-Value value_from_json(const nlohmann::ordered_json& json) { return convert_json(json); }
-void to_json(nlohmann::json& json, const Value& value) { write_json_value(json, value); }
-void to_json(nlohmann::ordered_json& json, const Value& value) { write_json_value(json, value); }
-
-Space read_t1_space(const nlohmann::json& document, std::string_view source) {
-  return at_place(source, [&] { return t1_space(document, source); });
-}
-
-Space read_t1_space(const nlohmann::ordered_json& document, std::string_view source) {
-  return at_place(source, [&] { return t1_space(document, source); });
+Space read_t1_space(const JsonView& document) {
+  return at_place(document.place(), [&] { return t1_space(document); });
 }
 
 }  // namespace tilewise

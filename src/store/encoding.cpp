@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/json.hpp"
+#include "space/json_values.hpp"
 
 namespace tilewise {
 
@@ -45,6 +45,30 @@ std::string encode_metrics(const Metrics& metrics) {
 std::string encode_objectives(const std::vector<Objective>& objectives) {
   return encode_each("[]", objectives,
                      [](const Objective& objective) { return json_string(objective.text()); });
+}
+
+Variables decode_variables(std::string_view json, std::string origin) {
+  return read_variables(JsonDocument(json, std::move(origin)).root());
+}
+
+std::vector<std::string> read_strings(const JsonView& json) {
+  std::vector<std::string> strings;
+  for (const JsonView& item : json.items()) strings.push_back(item.text());
+  return strings;
+}
+
+std::vector<Objective> read_objectives(const JsonView& json) {
+  std::vector<Objective> objectives;
+  for (const JsonView& item : json.items()) objectives.push_back(Objective::parse(item.text()));
+  return objectives;
+}
+
+Metrics read_metrics(const JsonView& json) {
+  Metrics metrics;
+  for (const auto& [name, value] : json.members()) {
+    if (!value.is_null()) metrics[name] = value.real();
+  }
+  return metrics;
 }
 
 }  // namespace tilewise

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/json.hpp"
 #include "store/results.hpp"
 
 /// The JSON spelling of the parts of results, shared by the store and the files that it writes.
@@ -17,15 +18,11 @@ std::string encode_variables(const Variables& variables,
 std::string encode_metrics(const Metrics& metrics);
 std::string encode_objectives(const std::vector<Objective>& objectives);
 
-/// Brackets and commas round what `encode` makes of each item. `brackets` is "[]" or "{}".
-template <typename Items, typename Encode>
-std::string encode_each(std::string_view brackets, const Items& items, const Encode& encode) {
-  std::string json(1, brackets[0]);
-  for (const auto& item : items) {
-    if (json.size() > 1) json += ',';
-    json += encode(item);
-  }
-  return json += brackets[1];
-}
+/// These throw InputError naming `origin`, or the view's place.
+Variables decode_variables(std::string_view json, std::string origin);
+std::vector<std::string> read_strings(const JsonView& json);
+std::vector<Objective> read_objectives(const JsonView& json);
+/// Leaves out those that were written as null.
+Metrics read_metrics(const JsonView& json);
 
 }  // namespace tilewise

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/files.hpp"
+#include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "space/json_values.hpp"
+#include "store/encoding.hpp"
 #include "store/metric_names.hpp"
 #include "store/result_formats.hpp"
 
@@ -15,90 +17,76 @@ namespace {
 constexpr std::size_t largest_result_file = 1024 * mebibyte;
 constexpr std::size_t most_file_kernels = 1'000;
 
+/// What our own T4 files say of their experiment.
+Results read_extension(const JsonView& json) {
+  if (const double version = json.real_or("version", 1); version > formats::t4_extension_version) {
+    reject("{}: the results are of version {}, and this release reads up to {}; upgrade Tilewise",
+           json.place(), version, formats::t4_extension_version);
+  }
+  Results ours{.experiment = {.kernel = json.text_or("kernel", ""),
+                              .device = json.text_or("device", ""),
+                              .versions = json.text_or("versions", ""),
+                              .method = json.text_or("method", ""),
+                              .source = json.text_or("source", "")}};
+  if (const auto problem = json.find("problem")) ours.experiment.problem = read_variables(*problem);
+  if (const auto aims = json.find("objectives")) ours.objectives = read_objectives(*aims);
+  if (ours.objectives.empty()) json.refuse("the list of objectives is empty");
+  return ours;
+}
+
 /// Reads a document of any of the formats, whose top-level keys tell them apart.
 class ResultFileReader {
  public:
-  ResultFileReader(std::string_view text, std::string_view source)
-      : json_(text, source), source_(source) {}
+  explicit ResultFileReader(std::string_view source) : source_(source) {}
 
-  std::vector<Results> read() {
-    try {
-      if (json_.peek() != '{') unrecognised();
-      json_.members([&](const std::string& key) { read_member(key); });
-      json_.finish();
-    } catch (const CutShort&) {
-      if (entries_.empty()) throw;
-      warn("{} was cut short; using its {} complete results", source_, entries_.size());
-    }
-    if (tool_.empty()) unrecognised();
+  std::vector<Results> read(std::string_view text) {
+    if (!trim(text).starts_with('{') && !trim(text).starts_with('/')) unrecognised();
+    read_document(text);
     return by_kernel();
   }
 
  private:
-  void read_member(const std::string& key) {
-    if (key == "cache") {
-      read_cache();
-    } else if (key == "Results") {
-      tool_ = "KTT";
-      json_.elements([&] { entries_.push_back(formats::read_ktt_entry(json_)); });
-    } else if (key == "results") {
-      tool_ = "T4";
-      json_.elements([&] { entries_.push_back(formats::read_t4_or_cltune_entry(json_)); });
-    } else if (key == "metadata" || key == "Metadata") {
-      json_.members([&](const std::string& name) { read_metadata(name); });
-    } else if (key == "tune_params_keys") {
-      json_.elements([&] { formats::add_parameter(parameters_, json_.string(), json_); });
-    } else {
-      header_[key] = json_.value();
+  void read_document(std::string_view text) {
+    const JsonDocument document(text, std::string(source_), true);
+    read_header(document.root());
+    read_entries(document.root());
+    if (document.is_cut_short()) {
+      if (entries_.empty()) reject("{}: it ends too soon, before any complete result", source_);
+      warn("{} was cut short; using its {} complete results", source_, entries_.size());
     }
+    if (tool_.empty()) unrecognised();
+    if (entries_.empty()) reject("{} holds no results", source_);
   }
 
-  void read_cache() {
-    tool_ = "Kernel Tuner";
-    if (parameters_.empty()) {  // its keys were sorted
-      late_cache_.emplace(json_);
-      return json_.skip();
-    }
-    read_cache_at(json_);
-  }
-
-  void read_cache_at(JsonCursor& json) {
-    json.members([&](const std::string&) {
-      entries_.push_back(formats::read_kernel_tuner_entry(json, parameters_));
-    });
-  }
-
-  void read_metadata(const std::string& key) {
-    if (key != "tilewise") {
-      header_[key] = json_.value();
-      return;
-    }
-    Results& ours = ours_.emplace();
-    json_.members([&](const std::string& name) { read_extension(name, ours); });
-  }
-
-  void read_extension(const std::string& key, Results& ours) {
-    Experiment& experiment = ours.experiment;
-    if (key == "version") {
-      if (const double version = json_.number(); version > formats::t4_extension_version) {
-        json_.fault(
-            fmt::format("the results are of version {}, and this release reads up to "
-                        "version {}; upgrade Tilewise",
-                        version, formats::t4_extension_version));
+  void read_header(const JsonView& json) {
+    for (const auto& [key, value] : json.members()) {
+      if (key == "metadata" || key == "Metadata") {
+        read_header(value);
+      } else if (key == "tilewise") {
+        ours_ = read_extension(value);
+      } else if (key == "tune_params_keys") {
+        for (const JsonView& name : value.items())
+          formats::add_parameter(parameters_, name.text(), value);
+      } else if (!value.is_object() &&
+                 (!value.is_array() || key == "problem_size" || key == "objective")) {
+        header_[key] = read_scalar(value);
       }
-    } else if (key == "problem") {
-      experiment.problem = json_.variables();
-    } else if (key == "objectives") {
-      ours.objectives.clear();
-      json_.elements([&] { ours.objectives.push_back(Objective::parse(json_.string())); });
-      if (ours.objectives.empty()) json_.fault("the list of objectives is empty");
-    } else {
-      const std::string text = json_.value().text();
-      if (key == "kernel") experiment.kernel = text;
-      if (key == "device") experiment.device = text;
-      if (key == "versions") experiment.versions = text;
-      if (key == "method") experiment.method = text;
-      if (key == "source") experiment.source = text;
+    }
+  }
+
+  void read_entries(const JsonView& root) {
+    if (const auto cache = root.find("cache")) {
+      tool_ = "Kernel Tuner";
+      if (parameters_.empty()) reject("{}: a Kernel Tuner cache needs 'tune_params_keys'", source_);
+      for (const auto& [key, entry] : cache->members())
+        entries_.push_back(formats::read_kernel_tuner_entry(entry, parameters_));
+    } else if (const auto ktt = root.find("Results")) {
+      tool_ = "KTT";
+      for (const JsonView& entry : ktt->items()) entries_.push_back(formats::read_ktt_entry(entry));
+    } else if (const auto t4 = root.find("results")) {
+      tool_ = "T4";
+      for (const JsonView& entry : t4->items())
+        entries_.push_back(formats::read_t4_or_cltune_entry(entry));
     }
   }
 
@@ -188,11 +176,6 @@ class ResultFileReader {
   }
 
   std::vector<Results> by_kernel() {
-    if (late_cache_) {
-      if (parameters_.empty()) reject("{}: a Kernel Tuner cache needs 'tune_params_keys'", source_);
-      read_cache_at(*late_cache_);
-    }
-    if (entries_.empty()) reject("{} holds no results", source_);
     const std::string unit = header_text({"timeunit", "TimeUnit"});
     std::vector<Results> all;
     std::map<std::string, std::size_t> places;
@@ -218,12 +201,10 @@ class ResultFileReader {
         source_);
   }
 
-  JsonCursor json_;
   std::string_view source_;
   std::string tool_;
   Variables header_;
   std::optional<Results> ours_;
-  std::optional<JsonCursor> late_cache_;
   std::vector<std::string> parameters_;
   std::vector<formats::Entry> entries_;
 };
@@ -231,7 +212,7 @@ class ResultFileReader {
 }  // namespace
 
 std::vector<Results> parse_results(std::string_view json, std::string_view source) {
-  return ResultFileReader(json, source).read();
+  return ResultFileReader(source).read(json);
 }
 
 std::vector<Results> read_all_results(const std::filesystem::path& path) {

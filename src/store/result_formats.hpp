@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "store/json_cursor.hpp"
+#include "base/json.hpp"
 #include "store/results.hpp"
 
 /// One record of each result format. Times are left in the file's unit.
@@ -25,12 +25,12 @@ struct Entry {
 };
 
 /// Refuses more than a space can have.
-void add_parameter(std::vector<std::string>& parameters, std::string name, const JsonCursor& json);
+void add_parameter(std::vector<std::string>& parameters, std::string name, const JsonView& json);
 
-Entry read_kernel_tuner_entry(JsonCursor& json, const std::vector<std::string>& parameters);
-Entry read_ktt_entry(JsonCursor& json);
+Entry read_kernel_tuner_entry(const JsonView& json, const std::vector<std::string>& parameters);
+Entry read_ktt_entry(const JsonView& json);
 /// T4 and CLTune both call their array "results", so only a record tells them apart.
-Entry read_t4_or_cltune_entry(JsonCursor& json);
+Entry read_t4_or_cltune_entry(const JsonView& json);
 
 /// The T4 `invalidity` nearest to a status.
 std::string_view t4_invalidity(Status status);

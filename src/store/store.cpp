@@ -1,14 +1,19 @@
 #include "store/store.hpp"
 
+#include <SQLiteCpp/Transaction.h>
+#include <SQLiteCpp/VariadicBind.h>
+
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <utility>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
+#include "space/json_values.hpp"
 #include "store/encoding.hpp"
-#include "store/json_cursor.hpp"
 
 namespace tilewise {
 namespace {
@@ -75,11 +80,24 @@ constexpr std::string_view experiment_key =
     "kernel = ?1 AND problem = ?2 AND device = ?3 AND versions = ?4 AND method = ?5 AND "
     "source = ?6";
 
+static_assert(std::endian::native == std::endian::little, "stored samples are little-endian");
+
+// Taking the lock later, as a reader that turns writer, could fail without waiting.
+constexpr auto locking_at_once = SQLite::TransactionBehavior::IMMEDIATE;
+
+/// Starts the statement again, with these parameters.
+template <typename... Values>
+SQLite::Statement& with(SQLite::Statement& statement, const Values&... values) {
+  statement.reset();
+  SQLite::bind(statement, values...);
+  return statement;
+}
+
 template <typename... More>
-sqlite::Statement& with_experiment(sqlite::Statement& statement, const Experiment& experiment,
+SQLite::Statement& with_experiment(SQLite::Statement& statement, const Experiment& experiment,
                                    const More&... more) {
-  return statement.with(experiment.kernel, encode_variables(experiment.problem), experiment.device,
-                        experiment.versions, experiment.method, experiment.source, more...);
+  return with(statement, experiment.kernel, encode_variables(experiment.problem), experiment.device,
+              experiment.versions, experiment.method, experiment.source, more...);
 }
 
 Experiment first_revision(Experiment experiment) {
@@ -99,15 +117,15 @@ bool inputs_agree(const Inputs& one, const Inputs& other) {
          });
 }
 
-bool is_blank_database(sqlite::Database& database) {
-  return database.integer("SELECT count(*) FROM sqlite_master") == 0;
+bool is_blank_database(StoreFile& database) {
+  return database.execAndGet("SELECT count(*) FROM sqlite_master").getInt() == 0;
 }
 
-void create_tables(sqlite::Database& database) {
-  sqlite::Transaction transaction(database);
+void create_tables(StoreFile& database) {
+  SQLite::Transaction transaction(database, locking_at_once);
   if (!is_blank_database(database)) return;  // another process was first
-  database.execute(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {};",
-                               store_schema, store_application_id, Store::format_version));
+  database.exec(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {};",
+                            store_schema, store_application_id, Store::format_version));
   transaction.commit();
 }
 
@@ -116,9 +134,8 @@ class RecordWriter {
  public:
   using Ids = std::unordered_map<std::string, std::int64_t>;
 
-  RecordWriter(sqlite::Database& database, Ids& ids)
-      : database_(&database),
-        ids_(&ids),
+  RecordWriter(StoreFile& database, Ids& ids)
+      : ids_(&ids),
         add_settings_(database, "INSERT OR IGNORE INTO configurations (settings) VALUES (?)"),
         find_settings_(database, "SELECT id FROM configurations WHERE settings = ?"),
         add_measurement_(database,
@@ -128,17 +145,16 @@ class RecordWriter {
   /// `settings` stands for the record's configuration.
   void write(std::int64_t experiment, const std::string& settings, const Record& record) {
     const Measurement& measured = record.measurement;
-    const std::string_view status = status_name(measured.status);
+    const std::string status(status_name(measured.status));
     const std::string metrics = encode_metrics(measured.metrics);
     const std::string hex =
         digest(fmt::format("{} {} {} {}", record.run, record.timestamp, status, metrics));
     const std::int64_t short_digest = std::stoll(hex.substr(0, 15), nullptr, 16);
-    add_measurement_
-        .with(experiment, configuration_id(settings), std::int64_t{record.run}, record.timestamp,
-              status, metrics, std::span(measured.samples), measured.message, measured.compile_ms,
-              short_digest)
-        .step();
-    added_ += database_->changes();
+    const std::span samples(measured.samples);
+    with(add_measurement_, experiment, configuration_id(settings), record.run, record.timestamp,
+         status, metrics, "", measured.message, measured.compile_ms, short_digest);
+    add_measurement_.bind(7, static_cast<const void*>(samples.data()), samples.size_bytes());
+    added_ += add_measurement_.exec();
   }
 
   /// Those that the store didn't have already.
@@ -148,33 +164,41 @@ class RecordWriter {
   std::int64_t configuration_id(const std::string& settings) {
     const auto [known, fresh] = ids_->try_emplace(settings);
     if (fresh) {
-      add_settings_.with(known->first).step();
-      find_settings_.with(known->first).step();
-      known->second = find_settings_.integer(0);
+      with(add_settings_, known->first).exec();
+      with(find_settings_, known->first).executeStep();
+      known->second = find_settings_.getColumn(0).getInt64();
       find_settings_.reset();
     }
     return known->second;
   }
 
-  sqlite::Database* database_;
   Ids* ids_;
   std::size_t added_ = 0;
-  sqlite::Statement add_settings_;
-  sqlite::Statement find_settings_;
-  sqlite::Statement add_measurement_;
+  SQLite::Statement add_settings_;
+  SQLite::Statement find_settings_;
+  SQLite::Statement add_measurement_;
 };
 
-Record record_in(const sqlite::Statement& row, const std::string& store) {
-  const std::optional<Status> status = status_named(row.text(3));
-  if (!status) reject("{}: unknown status '{}'; upgrade Tilewise", store, row.text(3));
-  return {.configuration = JsonCursor(row.text(0), store).variables(),
+JsonView json_in(const SQLite::Column& column, const std::string& store) {
+  return JsonDocument(column.getText(), store).root();
+}
+
+Record record_in(const SQLite::Statement& row, const std::string& store) {
+  const std::string_view name = row.getColumn(3).getText();
+  const std::optional<Status> status = status_named(name);
+  if (!status) reject("{}: unknown status '{}'; upgrade Tilewise", store, name);
+  const SQLite::Column blob = row.getColumn(5);
+  std::vector<double> samples(blob.getBytes() / sizeof(double));
+  if (!samples.empty())
+    std::memcpy(samples.data(), blob.getBlob(), std::span(samples).size_bytes());
+  return {.configuration = read_variables(json_in(row.getColumn(0), store)),
           .measurement = {.status = *status,
-                          .metrics = JsonCursor(row.text(4), store).metrics(),
-                          .samples = row.reals(5),
-                          .message = std::string(row.text(6)),
-                          .compile_ms = row.real(7)},
-          .run = static_cast<int>(row.integer(1)),
-          .timestamp = row.integer(2)};
+                          .metrics = read_metrics(json_in(row.getColumn(4), store)),
+                          .samples = std::move(samples),
+                          .message = row.getColumn(6).getString(),
+                          .compile_ms = row.getColumn(7).getDouble()},
+          .run = row.getColumn(1).getInt(),
+          .timestamp = row.getColumn(2).getInt64()};
 }
 
 }  // namespace
@@ -187,7 +211,7 @@ std::filesystem::path Store::default_path() {
 
 bool Store::is_store(const std::filesystem::path& path) {
   // A pipe can be read only once.
-  return std::filesystem::is_regular_file(path) && sqlite::is_database(path);
+  return std::filesystem::is_regular_file(path) && StoreFile::is_database(path);
 }
 
 Store Store::open(const std::filesystem::path& path) {
@@ -205,21 +229,24 @@ Store Store::open_existing(const std::filesystem::path& path) {
 }
 
 Store::Store(const std::filesystem::path& path, bool create) : database_(path, create) {
-  if (create) database_.require_writable();
-  if (is_blank_database(database_)) create_tables(database_);
-  if (database_.integer("PRAGMA application_id") != store_application_id) {
-    reject("{} is another program's database, not a Tilewise store; name another file",
-           path.string());
-  }
-  if (const auto version = database_.integer("PRAGMA user_version"); version > format_version) {
+  try {
+    if (is_blank_database(database_)) create_tables(database_);
+    if (database_.execAndGet("PRAGMA application_id").getInt() != store_application_id) {
+      reject("{} is another program's database, not a Tilewise store; name another file",
+             path.string());
+    }
+    const int version = database_.execAndGet("PRAGMA user_version").getInt();
+    if (version <= format_version) return;
     reject("{} is a version {} store, and this release reads up to version {}; upgrade Tilewise",
            path.string(), version, format_version);
+  } catch (const SQLite::Exception& error) {
+    database_.explain(error);
   }
 }
 
 template <typename Fill>
-std::size_t Store::write(const Fill& fill) {
-  sqlite::Transaction transaction(database_);
+std::size_t Store::write(const Fill& fill) try {
+  SQLite::Transaction transaction(database_, locking_at_once);
   // If this is rolled back, the ids go with it.
   RecordWriter::Ids ids = std::exchange(configuration_ids_, {});
   RecordWriter writer(database_, ids);
@@ -227,6 +254,8 @@ std::size_t Store::write(const Fill& fill) {
   transaction.commit();
   if (ids.size() <= most_remembered_ids) configuration_ids_ = std::move(ids);
   return writer.added();
+} catch (const SQLite::Exception& error) {
+  database_.explain(error);
 }
 
 std::size_t Store::add(std::span<const Results> batch,
@@ -281,36 +310,38 @@ std::size_t Store::merge(Store& other) {
   return added;
 }
 
-std::vector<Store::Entry> Store::list() {
-  sqlite::Statement row(database_, R"(
+std::vector<Store::Entry> Store::list() try {
+  SQLite::Statement row(database_, R"(
       SELECT id, kernel, problem, device, versions, method, source, parameters, objectives,
              (SELECT count(*) FROM measurements WHERE experiment = experiments.id)
       FROM experiments ORDER BY id)");
-  const auto text = [&](int column) { return std::string(row.text(column)); };
-  const auto json = [&](int column) { return JsonCursor(row.text(column), database_.name()); };
+  const auto text = [&](int column) { return row.getColumn(column).getString(); };
+  const auto json = [&](int column) { return json_in(row.getColumn(column), database_.name()); };
   std::vector<Entry> entries;
-  while (row.step()) {
-    Results results{{text(1), json(2).variables(), text(3), text(4), text(5), text(6)}, {}, {}};
-    JsonCursor names = json(7);
-    names.elements([&] { results.parameters.push_back(names.string()); });
-    JsonCursor aims = json(8);
-    aims.elements([&] { results.objectives.push_back(Objective::parse(aims.string())); });
+  while (row.executeStep()) {
+    Results results{{text(1), read_variables(json(2)), text(3), text(4), text(5), text(6)},
+                    read_strings(json(7)),
+                    read_objectives(json(8))};
     entries.push_back(
-        {row.integer(0), std::move(results), static_cast<std::size_t>(row.integer(9))});
+        {row.getColumn(0).getInt64(), std::move(results), row.getColumn(9).getUInt()});
   }
   return entries;
+} catch (const SQLite::Exception& error) {
+  database_.explain(error);
 }
 
-std::vector<Record> Store::records(const Experiment& experiment) {
-  sqlite::Statement row(database_, fmt::format(R"(
+std::vector<Record> Store::records(const Experiment& experiment) try {
+  SQLite::Statement row(database_, fmt::format(R"(
       SELECT settings, run, timestamp, status, metrics, samples, message, compile_ms
       FROM measurements JOIN configurations ON configurations.id = configuration
       WHERE experiment = (SELECT id FROM experiments WHERE {}) ORDER BY measurements.id)",
                                                experiment_key));
   with_experiment(row, experiment);
   std::vector<Record> found;
-  while (row.step()) found.push_back(record_in(row, database_.name()));
+  while (row.executeStep()) found.push_back(record_in(row, database_.name()));
   return found;
+} catch (const SQLite::Exception& error) {
+  database_.explain(error);
 }
 
 Results Store::load(const Entry& entry) {
@@ -319,19 +350,21 @@ Results Store::load(const Entry& entry) {
   return results;
 }
 
-std::vector<Store::Revision> Store::revisions(const Experiment& experiment) {
+std::vector<Store::Revision> Store::revisions(const Experiment& experiment) try {
   const Experiment first = first_revision(experiment);
-  sqlite::Statement row(database_, R"(
+  SQLite::Statement row(database_, R"(
       SELECT id, source FROM experiments
       WHERE kernel = ?1 AND problem = ?2 AND device = ?3 AND versions = ?4 AND method = ?5
         AND (source = ?6 OR instr(source, ?6 || '.r') = 1) ORDER BY id)");
   with_experiment(row, first);
   std::vector<Revision> found;
-  while (row.step()) {
-    found.push_back({first, inputs_of(row.integer(0))});
-    found.back().experiment.source = row.text(1);
+  while (row.executeStep()) {
+    found.push_back({first, inputs_of(row.getColumn(0).getInt64())});
+    found.back().experiment.source = row.getColumn(1).getString();
   }
   return found;
+} catch (const SQLite::Exception& error) {
+  database_.explain(error);
 }
 
 Experiment Store::next_revision(const Experiment& experiment) {
@@ -360,68 +393,71 @@ Experiment Store::revision_for(const Results& results, const Inputs& inputs) {
   return next_revision(results.experiment);
 }
 
-void Store::add_inputs(const Results& heading, const Inputs& inputs) {
-  sqlite::Transaction transaction(database_);
-  database_.execute(inputs_schema);
+void Store::add_inputs(const Results& heading, const Inputs& inputs) try {
+  SQLite::Transaction transaction(database_, locking_at_once);
+  database_.exec(inputs_schema);
   const std::int64_t experiment = enter(heading);
   // A file that is known to be written stays so.
-  sqlite::Statement add(database_, R"(
+  SQLite::Statement add(database_, R"(
       INSERT INTO inputs VALUES (?1, ?2, ?3)
       ON CONFLICT (experiment, name) DO UPDATE SET digest = ?3 WHERE digest != ?4)");
   for (const auto& [name, digest] : inputs) {
-    add.with(experiment, name, digest, std::string_view(written_file)).step();
+    with(add, experiment, name, digest, written_file).exec();
   }
   transaction.commit();
+} catch (const SQLite::Exception& error) {
+  database_.explain(error);
 }
 
-Inputs Store::inputs_of(std::int64_t experiment) {
+Inputs Store::inputs_of(std::int64_t experiment) try {
   Inputs inputs;
-  if (!has_table("inputs")) return inputs;
-  sqlite::Statement row(database_, "SELECT name, digest FROM inputs WHERE experiment = ?");
-  row.with(experiment);
-  while (row.step()) inputs.emplace(row.text(0), row.text(1));
+  if (!database_.tableExists("inputs")) return inputs;
+  SQLite::Statement row(database_, "SELECT name, digest FROM inputs WHERE experiment = ?");
+  with(row, experiment);
+  while (row.executeStep())
+    inputs.emplace(row.getColumn(0).getString(), row.getColumn(1).getString());
   return inputs;
+} catch (const SQLite::Exception& error) {
+  database_.explain(error);
 }
 
-bool Store::has_table(std::string_view name) {
-  sqlite::Statement row(database_, "SELECT 1 FROM sqlite_master WHERE name = ?");
-  return row.with(name).step();
-}
-
-std::vector<ShardProgress> Store::shards() {
+std::vector<ShardProgress> Store::shards() try {
   std::vector<ShardProgress> all;
-  if (!has_table("shards")) return all;
-  sqlite::Statement row(database_, "SELECT * FROM shards ORDER BY job, shards, shard");
-  const auto text = [&](int column) { return std::string(row.text(column)); };
-  while (row.step()) {
-    const Shard shard{static_cast<int>(row.integer(2)), static_cast<int>(row.integer(3))};
-    all.push_back({text(0), text(1), shard, text(4), row.integer(5), row.integer(6)});
+  if (!database_.tableExists("shards")) return all;
+  SQLite::Statement row(database_, "SELECT * FROM shards ORDER BY job, shards, shard");
+  const auto text = [&](int column) { return row.getColumn(column).getString(); };
+  while (row.executeStep()) {
+    const Shard shard{row.getColumn(2).getInt(), row.getColumn(3).getInt()};
+    all.push_back({text(0), text(1), shard, text(4), row.getColumn(5).getInt64(),
+                   row.getColumn(6).getInt64()});
   }
   return all;
+} catch (const SQLite::Exception& error) {
+  database_.explain(error);
 }
 
 void Store::enter(const ShardProgress& progress) {
-  database_.execute(shards_schema);
-  sqlite::Statement(database_, R"(
+  database_.exec(shards_schema);
+  SQLite::Statement add(database_, R"(
       INSERT INTO shards VALUES (?, ?, ?, ?, ?, ?, ?7)
-      ON CONFLICT (job, shards, shard, device) DO UPDATE SET done = max(done, ?7))")
-      .with(progress.job, progress.title, std::int64_t{progress.shard.index},
-            std::int64_t{progress.shard.count}, progress.device, progress.planned, progress.done)
-      .step();
+      ON CONFLICT (job, shards, shard, device) DO UPDATE SET done = max(done, ?7))");
+  with(add, progress.job, progress.title, progress.shard.index, progress.shard.count,
+       progress.device, progress.planned, progress.done)
+      .exec();
 }
 
 std::int64_t Store::enter(const Results& results) {
-  sqlite::Statement add(database_, R"(
+  SQLite::Statement add(database_, R"(
       INSERT INTO experiments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?7, ?8)
       ON CONFLICT (kernel, problem, device, versions, method, source)
       DO UPDATE SET parameters = ?7, objectives = ?8)");
   with_experiment(add, results.experiment, encode_strings(results.parameters),
                   encode_objectives(results.objectives))
-      .step();
-  sqlite::Statement find(database_,
+      .exec();
+  SQLite::Statement find(database_,
                          fmt::format("SELECT id FROM experiments WHERE {}", experiment_key));
-  with_experiment(find, results.experiment).step();
-  return find.integer(0);
+  with_experiment(find, results.experiment).executeStep();
+  return find.getColumn(0).getInt64();
 }
 
 }  // namespace tilewise

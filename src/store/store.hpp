@@ -81,14 +81,13 @@ class Store {
   /// Calls `fill` with a writer of records, in one transaction. Returns how many were new.
   template <typename Fill>
   std::size_t write(const Fill& fill);
-  bool has_table(std::string_view name);
   Inputs inputs_of(std::int64_t experiment);
   /// The revision in which another store's results belong.
   Experiment revision_for(const Results& results, const Inputs& inputs);
   std::int64_t enter(const Results& results);
   void enter(const ShardProgress& progress);
 
-  sqlite::Database database_;
+  StoreFile database_;
   /// Of the configurations that have been committed, by their settings.
   std::unordered_map<std::string, std::int64_t> configuration_ids_;
 };

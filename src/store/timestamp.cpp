@@ -1,52 +1,35 @@
 #include "store/timestamp.hpp"
 
-#include <fmt/core.h>
+#include <date/date.h>
 
-#include <array>
-#include <cctype>
-#include <chrono>
-#include <ctime>
+#include <algorithm>
+#include <sstream>
 
 namespace tilewise {
-namespace {
 
-constexpr std::int64_t microseconds_a_second = 1'000'000;
-
-}  // namespace
+using Moment = date::sys_time<std::chrono::microseconds>;
 
 std::int64_t timestamp_now() {
-  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  return std::chrono::system_clock::now().time_since_epoch() / Moment::duration(1);
 }
 
 std::string timestamp_text(std::int64_t timestamp) {
-  const std::time_t seconds = timestamp / microseconds_a_second;
-  std::tm utc{};
-  gmtime_r(&seconds, &utc);
-  std::array<char, 32> date{};
-  const std::size_t length = std::strftime(date.data(), date.size(), "%Y-%m-%d %H:%M:%S", &utc);
-  return fmt::format("{}.{:06}+00:00", std::string_view(date.data(), length),
-                     timestamp % microseconds_a_second);
+  return date::format(std::locale::classic(), "%F %T+00:00", Moment(Moment::duration(timestamp)));
 }
 
 std::int64_t parse_timestamp(const std::string& text) {
-  std::tm parts{};
-  const char* rest = strptime(text.c_str(), "%Y-%m-%d", &parts);
-  if (rest == nullptr || *rest == '\0') return 0;
-  rest = strptime(rest + 1, "%H:%M:%S", &parts);
-  if (rest == nullptr) return 0;
-
-  std::int64_t fraction = 0;
-  if (*rest == '.') {
-    std::int64_t place = microseconds_a_second;
-    for (++rest; std::isdigit(static_cast<unsigned char>(*rest)) != 0; ++rest) {
-      place /= 10;
-      fraction += place * (*rest - '0');
+  std::string spaced = text;
+  std::ranges::replace(spaced, 'T', ' ');
+  for (const std::string offset : {"%Ez", "%z", ""}) {
+    std::istringstream stream(spaced);
+    stream.imbue(std::locale::classic());
+    Moment moment;
+    if (stream >> date::parse("%F %H:%M:%12S" + offset, moment) &&
+        (offset.empty() || stream.peek() == EOF)) {
+      return std::max<std::int64_t>(moment.time_since_epoch().count(), 0);
     }
   }
-  std::tm zone{};
-  strptime(rest, "%z", &zone);
-  const std::int64_t seconds = timegm(&parts) - zone.tm_gmtoff;
-  return seconds < 0 ? 0 : (seconds * microseconds_a_second) + fraction;
+  return 0;
 }
 
 }  // namespace tilewise

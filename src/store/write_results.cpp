@@ -1,5 +1,7 @@
 #include "store/write_results.hpp"
 
+#include <fmt/core.h>
+
 #include <utility>
 
 #include "base/json.hpp"

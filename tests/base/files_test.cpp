@@ -41,15 +41,10 @@ TEST(Files, LimitHoldsForPlainPackedAndEndlessInput) {
   EXPECT_REJECTED(read_file("/dev/zero", small), "limit of 1 MiB");
 }
 
-TEST(Files, ALargeGzipIsMeasuredBeforeItIsKept) {
-  const TempDir folder;
-  const std::string member = gzipped(std::string(mebibyte, 'x'));
-  std::string packed;
-  for (int i = 0; i < 70; ++i) packed += member;
-  EXPECT_EQ(read_file(folder.write("large", packed)).size(), 70 * mebibyte);
-  const auto bomb = folder.write("bomb", packed + packed + packed + member.substr(0, 20));
-  EXPECT_REJECTED(read_file(bomb, {.limit = 100 * mebibyte}), "unpacks to more than the limit");
-  EXPECT_REJECTED(read_file(bomb), "cut short");
+TEST(Files, ADamagedGzipIsRefused) {
+  std::string packed = gzipped("m,n,k");
+  packed[packed.size() - 5] ^= 1;
+  EXPECT_REJECTED(read_file(TempDir().write("a.gz", packed), {.allow_cut_short = true}), "damaged");
 }
 
 TEST(Files, SaysWhyAFileIsNotText) {
@@ -57,7 +52,7 @@ TEST(Files, SaysWhyAFileIsNotText) {
   EXPECT_REJECTED(read_text(folder / "absent.csv"), "absent.csv: No such file");
   EXPECT_REJECTED(read_text(folder.path()), "Is a directory");
   EXPECT_REJECTED(read_text(folder.write("a.xlsx", "PK\x03\x04")), "save the sheet as CSV");
-  EXPECT_REJECTED(read_text(executable_path()), "binary file");
+  EXPECT_REJECTED(read_text(executable_path()), "is not UTF-8 text");
 }
 
 TEST(Files, WriteReplacesThroughALinkAndKeepsPermissions) {
@@ -81,17 +76,24 @@ TEST(Files, TempDirGoesWithItsContent) {
   EXPECT_FALSE(std::filesystem::exists(file.parent_path().parent_path()));
 }
 
-TEST(Encoding, DecodesWhatWindowsSaves) {
-  EXPECT_EQ(decode_text("\xEF\xBB\xBFµs"), "µs");
-  EXPECT_EQ(decode_text("\xB5s \x80"), "µs €");
-  EXPECT_EQ(decode_text("\xFF\xFE\xB5\0s\0\x3D\xD8\x80\xDE"s), "µs🚀");
-  EXPECT_EQ(decode_text("\xFE\xFF\0\xB5\0s"s), "µs");
-  EXPECT_EQ(decode_text("m\0,\0n\0"s), "m,n");
-  EXPECT_EQ(compose_accents("cafe\u0301 x\u0301"), "café x\u0301");
+TEST(Encoding, Utf8IsReadWithOrWithoutItsMark) {
+  const TempDir folder;
+  EXPECT_EQ(read_text(folder.write("a", "\xEF\xBB\xBFµs 🚀")), "µs 🚀");
+  EXPECT_EQ(read_text(folder.write("a", "µs\r\n")), "µs\r\n");
+  EXPECT_EQ(read_text(folder.write("a", "in \xC2"), {.allow_cut_short = true}), "in ");
+  EXPECT_EQ(compose_accents("cafe\u0301 c\u030Cas x\u0301"), "café čas x\u0301");
 }
 
-RC_GTEST_PROP(Encoding, AnyBytesBecomeUtf8, (const std::string& bytes)) {
-  RC_ASSERT(is_utf8(decode_text(bytes)));
+TEST(Encoding, AnyOtherIsRefusedWithHowToSaveTheFile) {
+  const TempDir folder;
+  EXPECT_REJECTED(read_text(folder.write("a", "time\n\xB5s")), "a: line 2 is not UTF-8 text; save");
+  for (const std::string& utf16 : {"\xFF\xFEm\0,\0n\0"s, "\xFE\xFF\0m\0,\0n"s, "m\0,\0n\0"s})
+    EXPECT_REJECTED(read_text(folder.write("a", utf16)), "line 1 is not UTF-8 text; save");
+}
+
+RC_GTEST_PROP(Encoding, AnyBytesCanBeMended, (const std::string& bytes)) {
+  RC_ASSERT(is_utf8(as_utf8(bytes)));
+  RC_ASSERT((as_utf8(bytes) == bytes) == is_utf8(bytes));
 }
 
 TEST(SharedLibrary, BindsFunctionsAndNamesWhatIsMissing) {

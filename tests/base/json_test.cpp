@@ -1,7 +1,11 @@
 #include "base/json.hpp"
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
+
+#include <bit>
+#include <cmath>
 
 #include "base/encoding.hpp"
 #include "support/support.hpp"
@@ -11,7 +15,6 @@ namespace {
 
 TEST(Json, ReadsWhatPeopleWrite) {
   const JsonDocument document(
-      "\xEF\xBB\xBF"
       R"({ // The card.
         "url": "a://b,]", /* "hidden": 1, */ "sizes": ["1.5", 4.0, ], "time": NaN, "low": -Infinity,
       })",
@@ -35,7 +38,10 @@ TEST(Json, KeepsTheOrderOfKeysAndTheLastOfARepeat) {
 TEST(Json, SyntaxErrorsNameTheLineAndColumn) {
   EXPECT_REJECTED(JsonDocument("{/* a\nb */\n \"m\" 1}", "p.json"), "p.json: line 3, column 6");
   EXPECT_REJECTED(JsonDocument("[,]", "p.json"), "line 1, column 2");
-  EXPECT_REJECTED(JsonDocument("[1e999]", "p.json"), "overflow");
+  EXPECT_REJECTED(JsonDocument("[1e999]", "p.json"), "too big");
+  EXPECT_REJECTED(JsonDocument("[2e308]", "p.json"), "out of range");
+  EXPECT_REJECTED(JsonDocument("[1, 2", "p.json"), "ends too soon");
+  EXPECT_REJECTED(JsonDocument(std::string("[1]\0[2]", 7), "p.json"), "a zero byte");
   EXPECT_REJECTED(JsonDocument(" \n", "p.json"), "p.json is empty");
   EXPECT_REJECTED(JsonDocument(std::string(100000, '['), "p.json"), "limit of 100 levels");
 }
@@ -60,8 +66,22 @@ TEST(Json, AnItemDoesNotCarryAllOfALongPath) {
   EXPECT_THAT(place, testing::EndsWith("kkk[0]"));
 }
 
+TEST(Json, AnIntegerPast64BitsKeepsItsDigits) {
+  const JsonView seed = JsonDocument("18446744073709551615", "x").root();
+  EXPECT_EQ(seed.text(), "18446744073709551615");
+  EXPECT_EQ(seed.real(), 0x1p64);
+  EXPECT_REJECTED(seed.integer(), "fits 64 bits");
+}
+
+RC_GTEST_PROP(Json, NumbersReadBackToTheLastBit, (std::uint64_t bits, std::int64_t whole)) {
+  const auto real = std::bit_cast<double>(bits * 0x9E3779B97F4A7C15);
+  RC_PRE(std::isfinite(real));
+  const auto items = JsonDocument(fmt::format("[{}, {}]", real, whole), "x").root().items();
+  RC_ASSERT(items[0].real() == real && items[1].integer() == whole);
+}
+
 RC_GTEST_PROP(Json, TextReadsBack, (const std::string& bytes)) {
-  const std::string text = decode_text(bytes);
+  const std::string text = as_utf8(bytes);
   const JsonDocument document(json_string(text), "x");
   RC_ASSERT(document.root().text() == text);
 }

@@ -169,8 +169,8 @@ TEST_F(Collect, ShardsAddUpAndMergeSaysWhatIsMissing) {
 TEST_F(Collect, SaysWhatIsWrong) {
   const std::pair<Arguments, const char*> cases[] = {
       {{}, "--draw N"},
-      {{"--draw", "0"}, "--draw is 0"},
-      {{"--draw", "1", "--kernels", "-1"}, "--kernels is -1"},
+      {{"--draw", "0"}, "--draw: Value 0 not in range"},
+      {{"--draw", "1", "--kernels", "-1"}, "--kernels: Value -1 not in range"},
       {{"--draw", "1", "--shard", "0/4"}, "I from 1 to N"},
       {{"--draw", "1", "--time-limit", "soon"}, "expected a duration"},
       {{"--draw", "1", "--missed", "x.csv"}, "add --model"},

@@ -143,8 +143,9 @@ TEST_P(DoeRunning, NothingThatWasTypedIsOverwritten) {
   ASSERT_TRUE(doe_command("info", {"--csv", "sheet.csv", "--seed", "2"}).succeeded());
   const std::string blank = read_text(folder / "sheet.csv");
   for (const std::string& typed :
-       {blank.substr(0, blank.size() - 1) + "4.5\n", blank.substr(0, blank.size() - 1) + "4.5,\n", blank + "a note\n",
-        "run;n;word;y\r\n1;1;p;4,5 \xB5s\r\n"s, "run,block,n,word,y,z\n1,1,1,p,,\n"s}) {
+       {blank.substr(0, blank.size() - 1) + "4.5\n", blank.substr(0, blank.size() - 1) + "4.5,\n",
+        blank + "a note\n", "run;n;word;y\r\n1;1;p;4,5 \xB5s\r\n"s,
+        "run,block,n,word,y,z\n1,1,1,p,,\n"s}) {
     folder.write("sheet.csv", typed);
     for (const std::string& command : {"info"s, verb}) {
       EXPECT_THAT(doe_command(command, {"--csv", "sheet.csv"}).err,

@@ -49,7 +49,7 @@ Space t1(const std::string& parameters, const std::string& conditions = "") {
       fmt::format(R"({{"ConfigurationSpace": {{"TuningParameters": [{}], "Conditions": [{}]}}}})",
                   parameters, conditions),
       "a.json");
-  return read_t1_space(document.root().value(), "a.json");
+  return read_t1_space(document.root());
 }
 
 RC_GTEST_PROP(Space, AgreesWithBruteForce, (std::uint64_t seed)) {
@@ -208,7 +208,7 @@ TEST(T1, CountsThePublicSpacesAsKernelTunerDoes) {
       {"convolution_milo", 4'362}, {"dedispersion_milo", 11'130}, {"KernelTuningCudaScript", 4}};
   for (const auto& [name, size] : sizes) {
     const JsonDocument document(test::shared_path("tuning/t1/" + name + ".json"));
-    EXPECT_EQ(read_t1_space(document.root().value(), name).size(), size) << name;
+    EXPECT_EQ(read_t1_space(document.root()).size(), size) << name;
   }
 }
 

@@ -118,7 +118,7 @@ TEST(ResultFiles, FaultsGiveTheirPlace) {
   EXPECT_REJECTED(parse_results("{\"a\": 1}", "f"), "f is not a result file");
   EXPECT_REJECTED(
       parse_results("{\"results\": [\n{\"time\": -1, \"parameters\": {\"a\": 1}}]}", "f"),
-      "f:2: the time -1 is negative");
+      "f: results[0]: the time -1 is negative");
   EXPECT_REJECTED(parse_results("{\"a\":" + std::string(9999, '['), "f"), "limit of 100 levels");
   EXPECT_REJECTED(parse_results(R"({"metadata": {"tilewise": {"version": 2}}})", "f"), "upgrade");
 }
@@ -155,6 +155,10 @@ TEST(ResultFiles, PublicFiles) {
 TEST(Timestamp, ReadsOffsetsAndFractions) {
   EXPECT_EQ(timestamp_text(parse_timestamp("2024-07-10T09:36:36.25+02:00")),
             "2024-07-10 07:36:36.250000+00:00");
+  for (const char* text : {"2024-07-10 07:36:36 UTC", "2024-07-10T07:36:36Z", "2024-07-10 07:36:36",
+                           "2024-07-10 02:06:36-0530", "2024-07-10T08:36:36.000000000+01"}) {
+    EXPECT_EQ(parse_timestamp(text), 1'720'596'996'000'000) << text;
+  }
   EXPECT_EQ(parse_timestamp("yesterday"), 0);
 }
 
@@ -214,10 +218,10 @@ TEST(Store, RefusesWhatItCannotRead) {
   const TempDir folder;
   EXPECT_REJECTED(Store::open(folder.write("text", std::string(500, 'x'))), "not a Tilewise store");
   EXPECT_REJECTED(Store::open_existing(folder / "none"), "there is no store");
-  sqlite::Database(folder / "other.db", true).execute("CREATE TABLE t (x)");
+  StoreFile(folder / "other.db", true).exec("CREATE TABLE t (x)");
   EXPECT_REJECTED(Store::open(folder / "other.db"), "another program's database");
   Store::open(folder / "a.db");
-  sqlite::Database(folder / "a.db", false).execute("PRAGMA user_version = 2");
+  StoreFile(folder / "a.db", false).exec("PRAGMA user_version = 2");
   EXPECT_REJECTED(Store::open(folder / "a.db"), "upgrade Tilewise");
 }
 

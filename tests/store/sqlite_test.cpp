@@ -1,3 +1,4 @@
+#include <SQLiteCpp/Transaction.h>
 #include <fcntl.h>
 #include <sqlite3.h>
 
@@ -31,9 +32,9 @@ TEST(Sqlite, AFileSystemWithoutLocksIsNotTakenForABusyOne) {
 
 TEST(Sqlite, RecognisingAStoreLeavesItsLocksAlone) {
   const TempDir folder;
-  sqlite::Database database(folder / "a.db", true);
-  database.execute("CREATE TABLE t (x)");
-  const sqlite::Transaction transaction(database);
+  StoreFile database(folder / "a.db", true);
+  database.exec("CREATE TABLE t (x)");
+  const SQLite::Transaction transaction(database, SQLite::TransactionBehavior::IMMEDIATE);
   EXPECT_TRUE(Store::is_store(folder / "a.db"));
   // A lock of this other kind conflicts even with those of its own process.
   const Descriptor file(::open((folder / "a.db").c_str(), O_RDWR | O_CLOEXEC));
@@ -44,16 +45,16 @@ TEST(Sqlite, RecognisingAStoreLeavesItsLocksAlone) {
 TEST(Sqlite, ACommitIsFlushedWithItsJournalsRemoval) {
   const TempDir folder;
   constexpr int extra = 3;
-  EXPECT_EQ(sqlite::Database(folder / "a.db", true).integer("PRAGMA synchronous"), extra);
+  EXPECT_EQ(StoreFile(folder / "a.db", true).execAndGet("PRAGMA synchronous").getInt(), extra);
 }
 
 TEST(Sqlite, AFilesOwnTriggersDoNotRun) {
   const TempDir folder;
-  sqlite::Database database(folder / "a.db", true);
-  database.execute(
+  StoreFile database(folder / "a.db", true);
+  database.exec(
       "CREATE TABLE t (x); CREATE TRIGGER wipe AFTER INSERT ON t BEGIN DELETE FROM t; END;"
       "INSERT INTO t VALUES (7)");
-  EXPECT_EQ(database.integer("SELECT x FROM t"), 7);
+  EXPECT_EQ(database.execAndGet("SELECT x FROM t").getInt(), 7);
 }
 
 }  // namespace

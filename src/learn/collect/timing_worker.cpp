@@ -9,7 +9,7 @@
 #include "jit/precompile.hpp"
 #include "learn/stored_timings.hpp"
 #include "measure/gpu_timer.hpp"
-#include "store/json_cursor.hpp"
+#include "store/encoding.hpp"
 
 namespace tilewise::learn {
 namespace {
@@ -63,7 +63,7 @@ class TimingRunner final : public Runner {
     if (const auto beside = trial.configuration.find(compiled_beside);
         beside != trial.configuration.end()) {
       for (const Value& json : beside->second.as_list()) {
-        kernels.push_back(kernel_in(JsonCursor(json.as_string(), compiled_beside).variables()));
+        kernels.push_back(kernel_in(decode_variables(json.as_string(), compiled_beside)));
       }
     }
     auto faults = compile_all(*backend_, kernels, compute_capability_,

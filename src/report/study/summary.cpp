@@ -12,8 +12,6 @@
 namespace tilewise::report {
 namespace {
 
-using JsonMembers = std::vector<std::pair<std::string, std::string>>;
-
 std::string titled(std::string_view title, const ResultTable& table) {
   if (table.rows().empty()) return {};
   return fmt::format("\n{}\n{}", title, table.render(Format::table));
@@ -54,13 +52,6 @@ std::string response_summary(const analysis::Analysis& analysis) {
   text += titled("By level", levels_table(one, Reader::person));
   if (!analysis.notes.empty()) text += "\n" + sentence_lines(analysis.notes, "Note: ");
   return text + titled("Runs to add", further_runs_table(one, Reader::person));
-}
-
-std::string json_object(const JsonMembers& members) {
-  std::vector<std::string> texts;
-  for (const auto& [key, value] : members)
-    texts.push_back(fmt::format("{}: {}", json_string(key), trim(value)));
-  return "{" + join(texts, ",\n") + "}";
 }
 
 std::string json_number(double value) {
