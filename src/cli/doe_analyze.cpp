@@ -5,6 +5,7 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "cli/common_options.hpp"
+#include "cli/doe_overwrite.hpp"
 #include "cli/doe_request.hpp"
 #include "report/study/findings.hpp"
 #include "report/study/summary.hpp"
@@ -27,12 +28,16 @@ const std::map<std::string, report::ResultTable (*)(report::Analyses, report::Re
 
 void write_tables(const AnalyzeArguments& arguments, const analysis::Inquiry& inquiry) {
   const std::filesystem::path folder = *arguments.csv;
-  for (const auto& [name, table] : analysis_tables)
-    protect_inputs(arguments.request, inquiry.data().study, folder / (name + ".csv"));
+  std::map<std::filesystem::path, std::string> files;
   for (const auto& [name, table] : analysis_tables) {
-    write_file(folder / (name + ".csv"),
-               table(inquiry.analyses(), report::Reader::program).render(report::Format::csv));
+    const std::filesystem::path file = folder / (name + ".csv");
+    files[file] = table(inquiry.analyses(), report::Reader::program).render(report::Format::csv);
+    protect_inputs(arguments.request, inquiry.data().study, file);
+    // People type their results beside the runs to add, so that table's whole header must match.
+    const std::size_t end = files[file].find(name == "runs_to_add" ? '\n' : ',');
+    protect_table(file, files[file].substr(0, end + 1));
   }
+  for (const auto& [file, text] : files) write_file(file, text);
   note("wrote {} tables to {}", analysis_tables.size(), folder.string());
 }
 

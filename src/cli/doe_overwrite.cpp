@@ -69,6 +69,10 @@ void protect_worksheet(const doe::Study& study, const std::string& output,
   }
 }
 
+void protect_table(const std::string& output, std::string_view start) {
+  if (!content_at_risk(output).starts_with(start)) refuse_to_overwrite_measurements(output);
+}
+
 void protect_script(const std::string& output) {
   const std::string start = content_at_risk(output).substr(0, 300);
   if (trim(start).empty()) return;

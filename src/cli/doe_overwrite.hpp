@@ -15,6 +15,9 @@ void protect_inputs(const doe::Study& study, const std::string& output);
 void protect_worksheet(const doe::Study& study, const std::string& output,
                        std::string_view replacement);
 
+/// If it holds measurements, unless it has the `start` of the table that will replace it.
+void protect_table(const std::string& output, std::string_view start);
+
 /// Unless it is a script that was generated too.
 void protect_script(const std::string& output);
 

@@ -57,6 +57,20 @@ TEST_F(DoeAnalysis, PrintsEffectsForPeopleAndPrograms) {
   EXPECT_EQ(Table::read(folder / "tables/anova.csv").rows(), 16);
 }
 
+TEST_F(DoeAnalysis, ItsOutputsReplaceOnlyThemselves) {
+  for (int again = 0; again < 2; ++again) EXPECT_TRUE(doe("analyze", {"--csv", "out"}).succeeded());
+  const std::string typed = "response,block,unroll,layout,speed\nspeed,64,1,row,4.5\n";
+  const std::string in_a_code_page = "n;time (\xB5s)\r\n1;4,5\r\n2;5,5\r\n";
+  for (const auto& [name, text] :
+       {std::pair("out/runs_to_add.csv", typed), {"out/fit.csv", in_a_code_page}}) {
+    const auto file = folder.write(name, text);
+    EXPECT_THAT(doe("analyze", {"--csv", "out"}).err, HasSubstr("holds measurements"));
+    EXPECT_THAT(doe("report", {"--output", name}).err, HasSubstr("holds measurements"));
+    EXPECT_EQ(read_bytes(file), text);
+    std::filesystem::remove(file);
+  }
+}
+
 TEST_F(DoeAnalysis, FindsEachOptimumAndTheCompromise) {
   EXPECT_THAT(doe("optimize", {}).out,
               HasSubstr("The best power was 50, in run 1: block=128, unroll=2, layout=<row>."));
