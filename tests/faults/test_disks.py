@@ -172,7 +172,7 @@ def test_a_study_that_fills_the_disk_says_so_and_resumes(disk):
         "settings": {"out_directory": "disk/out"},
     }
     arguments = ("doe", "run", "--config", write_json("study.json", study))
-    disk.leave_free(12)
+    disk.leave_free(16)
     assert "No space left" in disk.tilewise(*arguments, status=1).stderr
     disk.make_room()
     assert "kept 2" in disk.tilewise(*arguments, "--csv", "runs.csv").stderr
