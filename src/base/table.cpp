@@ -113,11 +113,16 @@ void Table::read_rows(CsvScanner& scanner, std::size_t text_size) {
 void Table::drop_units() {
   if (rows() < 2) return;
   bool has_unit = false;
+  int words = 0;
+  int blanks = 0;
   for (std::size_t i = 0; i < names_.size(); ++i) {
     if (is_number(0, i)) return;
-    has_unit |= looks_like_unit(text(0, i)) && is_number(1, i);
+    if (!is_number(1, i)) continue;
+    has_unit |= looks_like_unit(text(0, i));
+    ++(text(0, i).empty() ? blanks : words);
   }
-  if (!has_unit) return;
+  // Design-Expert writes units without brackets, and none under its counters.
+  if (!has_unit && (words == 0 || blanks == 0 || words + blanks < 3)) return;
   note("{} holds units, and is left out", place(0));
   bounds_.erase(bounds_.begin(), bounds_.begin() + std::ssize(names_));
   lines_.erase(lines_.begin());

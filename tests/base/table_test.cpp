@@ -42,6 +42,7 @@ INSTANTIATE_TEST_SUITE_P(
         "sep=;\nname;tile_m;time\nqkv;1024;1.25\nup;64;1500\n",
         "Timings,,\nExported,2025-01-01,\n,,\nname,tile_m,time\nqkv,1024,1.25\nup,64,1500\n",
         "Layer,Result,\nname,tile_m,time\n,(rows),[us]\nqkv,1024,1.25\nup,64,1500\n",
+        "name,Std,tile_m,time\n,,rows,us\nqkv,2,1024,1.25\nup,1,64,1500\n",
         "name,tile_m,time\nqkv,1024,1.25\nup,64,1500\nTotal,1088,1501.25\n",
         ",name,tile_m,time\n0,qkv,1024,1.25\n1,up,64,1500\n",
         "# name,tile_m,time\nqkv,1024,1.25\n# down,1,2\nup,64,1500\n",
