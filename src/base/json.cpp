@@ -50,7 +50,7 @@ class JsonTree : public rapidjson::Document {
   bool RawNumber(const char* text, rapidjson::SizeType size, bool copy) {
     const std::string_view spelling(text, size);
     if (const auto whole = to_integer(spelling)) return Int64(*whole);
-    if (spelling.back() > '9') return Null();  // NaN or Infinity
+    if (spelling.back() > '9') return Double(NAN);  // or Infinity
     if (spelling.find_first_of(".eE") == std::string_view::npos) return String(text, size, copy);
     if (const auto real = to_real(spelling)) return Double(*real);
     fault("a number is out of range");
@@ -104,6 +104,10 @@ class JsonTree : public rapidjson::Document {
 
 std::string_view text_of(const rapidjson::Value& value) {
   return {value.GetString(), value.GetStringLength()};
+}
+
+bool holds_nan(const rapidjson::Value& value) {
+  return value.IsDouble() && std::isnan(value.GetDouble());
 }
 
 /// The last, if the key is repeated.
@@ -164,7 +168,7 @@ JsonView JsonView::at(std::string_view key) const {
 
 std::optional<JsonView> JsonView::find(std::string_view key) const {
   const auto* found = member_named(object(), key);
-  if (found == nullptr || found->value.IsNull()) return std::nullopt;
+  if (found == nullptr || found->value.IsNull() || holds_nan(found->value)) return std::nullopt;
   return child(std::make_shared<JsonView>(*this), found->value, text_of(found->name));
 }
 
@@ -253,10 +257,11 @@ bool JsonView::boolean_or(std::string_view key, bool fallback) const {
 bool JsonView::is_object() const { return value_->IsObject(); }
 bool JsonView::is_array() const { return value_->IsArray(); }
 bool JsonView::is_text() const { return value_->IsString(); }
-bool JsonView::is_number() const { return value_->IsNumber(); }
+bool JsonView::is_number() const { return value_->IsNumber() && !is_not_finite(); }
 bool JsonView::is_integer() const { return value_->IsInt64(); }
 bool JsonView::is_boolean() const { return value_->IsBool(); }
-bool JsonView::is_null() const { return value_->IsNull(); }
+bool JsonView::is_null() const { return value_->IsNull() || is_not_finite(); }
+bool JsonView::is_not_finite() const { return holds_nan(*value_); }
 
 std::string JsonView::place() const {
   if (!parent_) return std::string(name_);

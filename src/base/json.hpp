@@ -48,6 +48,8 @@ class JsonView {
   bool is_integer() const;
   bool is_boolean() const;
   bool is_null() const;
+  /// Whether it is null for having been written as NaN or Infinity.
+  bool is_not_finite() const;
 
   /// "file: path.to[2].value", to start an error with.
   std::string place() const;

@@ -36,6 +36,13 @@ std::int64_t timestamp_at(const JsonView& json, std::string_view key) {
   return found && found->is_text() ? parse_timestamp(found->text()) : 0;
 }
 
+/// As null, NaN and the infinities would pass for one setting.
+Value read_setting(const JsonView& json) {
+  if (json.is_not_finite()) json.refuse("a parameter is NaN or infinite");
+  if (json.is_array()) std::ranges::for_each(json.items(), read_setting);
+  return read_scalar(json);
+}
+
 void add_setting(Entry& entry, const std::string& name, Value value, const JsonView& json) {
   if (entry.record.configuration.insert_or_assign(name, std::move(value)).second)
     add_parameter(entry.parameters, name, json);
@@ -78,7 +85,7 @@ Status read_ktt_status(const JsonView& json) {
 
 void read_ktt_settings(const JsonView& json, Entry& entry) {
   for (const JsonView& item : json.items()) {
-    add_setting(entry, item.at("Name").text(), read_scalar(item.at("Value")), json);
+    add_setting(entry, item.at("Name").text(), read_setting(item.at("Value")), json);
   }
 }
 
@@ -87,7 +94,7 @@ void read_t4_configuration(const JsonView& json, Entry& entry) {
   for (const auto& [name, value] : json.members()) {
     // CLTune's parameters are all numbers, whereas "8" may be a string to the others.
     const bool is_quoted = entry.from_cltune && value.is_text();
-    add_setting(entry, name, is_quoted ? Value::from_text(value.text()) : read_scalar(value), json);
+    add_setting(entry, name, is_quoted ? Value::from_text(value.text()) : read_setting(value), json);
   }
 }
 
@@ -139,7 +146,7 @@ Entry read_kernel_tuner_entry(const JsonView& json, const std::vector<std::strin
   Measurement& measurement = entry.record.measurement;
   for (const auto& [key, value] : json.members()) {
     if (std::ranges::find(parameters, key) != parameters.end()) {
-      entry.record.configuration[key] = read_scalar(value);
+      entry.record.configuration[key] = read_setting(value);
     } else if (key == "times") {
       read_samples(value, measurement);
     } else if (key == "compile_time") {

@@ -84,7 +84,7 @@ TEST(Limits, OfAFileOfResults) {
                   "1000 parameters");
   EXPECT_REJECTED(results(copies(1001, R"({"kernel": "#", "parameters": {"a": 1}})")),
                   "1000 kernels");
-  EXPECT_REJECTED(results(R"({"parameters": {"a": NaN}})"), "'a' is NaN or infinite");
+  EXPECT_REJECTED(results(R"({"parameters": {"a": NaN}})"), "a: a parameter is NaN or infinite");
   EXPECT_REJECTED(results(R"({"parameters": {"a": 1}, "times": {"runtimes": [1e308, 1e308]}})"),
                   "too large to be real");
 }
