@@ -60,7 +60,8 @@ Ranker::Shared as_ranker(const Timings& timings, Trained trained) {
 
 Ranker::Shared train_on_draw(Timings pool, std::size_t problems, int seed, const Ranker* start) {
   Random(seed).shuffle(pool.problems);
-  pool.problems.resize(problems);
+  pool.problems.erase(pool.problems.begin() + static_cast<std::ptrdiff_t>(problems),
+                      pool.problems.end());
   TrainingOptions options = start != nullptr ? fine_tuning_options(*start, pool.family())
                                              : TrainingOptions::defaults(Kind::mlp);
   options.lengthen_for(problems);

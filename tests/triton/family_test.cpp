@@ -73,8 +73,8 @@ TEST(TritonFamily, ProgramsCoverEachStepOnceAndPartsHaveTheirOwnSlots) {
     const Problem problem{.m = size(900), .n = size(900), .k = size(3000), .batch = size(3)};
     const bool streams = *rc::gen::arbitrary<bool>();
     const Candidate candidate{64, 64, 64, 4, 3, 8, streams ? 1 : size(20), streams};
-    const gemm::triton::Estimate counts =
-        gemm::triton::estimate(Workload::packed(problem), candidate, hopper());
+    const gemm::triton::Work counts =
+        gemm::triton::work_of(Workload::packed(problem), candidate, hopper());
     const family::Launch& launch = counts.launch;
     const std::int64_t steps = (problem.k + 63) / 64;
     std::vector<std::int64_t> done(launch.shared_tiles);
