@@ -61,12 +61,14 @@ std::vector<Rated> Family::prospects(const Task& task, const DeviceDescription& 
 }
 
 void keep_fastest(std::vector<Rated>& all, std::size_t count) {
+  std::vector<std::pair<double, std::size_t>> times(all.size());
+  for (std::size_t i = 0; i < all.size(); ++i) times[i] = {all[i].microseconds, i};
+  const auto fastest = std::span(times).first(std::min(count, all.size()));
+  std::ranges::nth_element(times, times.begin() + std::ssize(fastest));
+  std::ranges::sort(fastest);
   std::vector<Rated> kept;
-  kept.reserve(std::min(count, all.size()));
-  for (const std::size_t place :
-       places_by(all.size(), [&](auto i) { return all[i].microseconds; })) {
-    if (kept.size() < count) kept.push_back(all[place]);
-  }
+  kept.reserve(fastest.size());
+  for (const auto& [microseconds, place] : fastest) kept.push_back(all[place]);
   all = std::move(kept);
 }
 

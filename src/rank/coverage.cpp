@@ -13,7 +13,9 @@ namespace {
 template <typename Visit>
 void each_setting_pair(const CoarseSettings& values, const Visit& visit) {
   std::size_t pair = 0;
+#pragma GCC unroll 14
   for (std::size_t first = 0; first < values.size(); ++first) {
+#pragma GCC unroll 14
     for (std::size_t second = first + 1; second < values.size(); ++second, ++pair) {
       visit(16 * pair + values[first], static_cast<std::uint16_t>(1U << values[second]));
     }

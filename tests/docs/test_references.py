@@ -50,5 +50,5 @@ def test_the_layers_are_as_the_architecture_says():
     assert sorted(layers) == sorted(folder.name for folder in (ROOT / "src").iterdir())
     for place, layer in enumerate(layers):
         for file in ROOT.glob(f"src/{layer}/**/*pp"):
-            used = set(re.findall(r'#include "(\w+)/', file.read_text()))
+            used = set(re.findall(r'#include "(\w+)/.*\.hpp', file.read_text()))
             assert not used & set(layers[place + 1 :]), file

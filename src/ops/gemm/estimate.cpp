@@ -37,9 +37,10 @@ Side side_of(const Problem& problem, bool is_b, std::int64_t extent, int tile, i
     offsets = stored | (extent > tile ? tile : 0);
   }
   // A format that is narrower than what is multiplied fills only a part of a slab's lines.
-  const double filled = format.bytes(1) / multiplied_bytes(problem);
-  side.block_lines *= filled;
-  side.fetched_lines *= filled;
+  if (const int whole = 8 * multiplied_bytes(problem); format.bits != whole) {
+    side.block_lines *= real(format.bits) / whole;
+    side.fetched_lines *= real(format.bits) / whole;
+  }
   side.straddles_lines = !format.is_aligned(offsets, line_bytes);
   side.straddles_sectors = !format.is_aligned(offsets, sector_bytes);
   side.straddling = 1 - real(std::gcd(offsets * format.bits / 8, line_bytes)) / line_bytes;
