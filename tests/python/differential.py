@@ -73,6 +73,9 @@ class Trial:
             WORKSPACE_BYTES * (seed % 4 > 0), dtype=torch.uint8, device=device
         )
 
+    def is_plain(self):
+        return self.case.form.grouping == "none" and self.case.form.activation != "swiglu"
+
     def real_rows(self):
         if self.case.form.grouping == "contiguous":
             return self.group_rows[None, :, None] >= 0
@@ -114,8 +117,8 @@ class Trial:
             self.workspace.data_ptr(),
         )
 
-    def expected(self):
-        """In float64, and how far from it an activation's approximations may take each value."""
+    def sums(self):
+        """In float64, with the bias."""
         case, form = self.case, self.case.form
         exact = {name: operand.exact for name, operand in self.operands.items()}
         a, b = exact["a"], exact["b"]
@@ -128,6 +131,14 @@ class Trial:
         sums = case.alpha * (a @ b.mT) + exact.get("bias", 0)
         if form.grouping == "contiguous":
             sums = sums[self.group_rows.long(), torch.arange(case.m, device=self.device)][None]
+        return sums
+
+    def scaled_c(self):
+        return self.case.beta * self.operands["d" if self.case.c_is_d else "c"].exact
+
+    def expected(self):
+        """In float64, and how far from it an activation's approximations may take each value."""
+        form, sums = self.case.form, self.sums()
         result = ACTIVATIONS[form.activation](sums) if form.activation else sums
         slack = None
         if form.activation in ("gelu", "silu"):
@@ -136,10 +147,23 @@ class Trial:
             gate, up = sums.tensor_split(2, -1)
             slack = (gate * up).abs() / 1024
         if form.residual:
-            result = result + case.beta * exact["d" if case.c_is_d else "c"]
+            result = result + self.scaled_c()
         return result, slack
 
-    def verdict(self):
+    def rounds_early(self, dtype):
+        """Where a sum is inexact in `dtype` before the bias or C is added, and by how much at most.
+
+        cuBLASLt may round there too. Wherever all the sums are exact, so must its result be.
+        """
+        form = self.case.form
+        bias = self.operands["bias"].exact if form.bias else 0
+        c = self.scaled_c() if form.residual else 0
+        product = self.sums() - bias
+        steps = torch.stack([product, product + bias, product + c])
+        is_inexact = (steps.to(dtype).double() != steps).any(0) & (form.bias or form.residual)
+        return is_inexact, torch.finfo(dtype).eps * steps.abs().amax(0)
+
+    def verdict(self, may_round_early):
         """What kind of end it is, and the details."""
         d = self.operands["d"]
         dtype, stored = d.buffer.dtype, d.buffer.double()
@@ -155,6 +179,9 @@ class Trial:
         right = actual == exact.to(dtype).double()
         if slack is not None:
             right |= error <= slack + last_place
+        if may_round_early:
+            is_inexact, step = self.rounds_early(dtype)
+            right |= is_inexact & (error <= step + last_place + (0 if slack is None else slack))
         if self.case.form.grouping == "masked":
             right |= ~self.real_rows()
         elif self.case.form.grouping == "contiguous":
@@ -200,7 +227,7 @@ def outcome(path, number, device):
         is_refusal = path == "vendor" and "cuBLASLt can't" in str(error)
         return "refused" if is_refusal else "raised an error", str(error)
     with _one_at_a_time:
-        return trial.verdict()
+        return trial.verdict(may_round_early=path == "vendor" and trial.is_plain())
 
 
 def main(path, *numbers):

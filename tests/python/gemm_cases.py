@@ -115,6 +115,15 @@ TRAPS = [
     Case(Form(out_dtype="f32"), 128, 16, 176, places={"d": Place(0, (0, 17, 1))}),
     Case(Form("tf32", "f32"), 128, 16, 176, places={"d": Place(0, (0, 17, 1))}),
     Case(replace(_FP8, out_dtype="f32"), 128, 16, 176, places={"d": Place(0, (0, 17, 1))}),
+    Case(Form("tf32", "f16"), 12, 8, 16),
+    Case(
+        Form(),
+        858,
+        256,
+        272,
+        batch=3,
+        places={"b": Place(15, (277, 831, 1)), "d": Place(16, (264, 792, 1))},
+    ),
     Case(_FP8, 128, 208, 176, places=_SCALES_AT_OFFSETS),
     Case(_FP8_ROWS, 128, 208, 176, places=_SCALES_AT_OFFSETS),
 ]

@@ -39,10 +39,11 @@ bool has_equivalent(const Problem& problem) {
                        (epilogue.activation == Activation::none || !epilogue.residual);
   const bool varies_in_batch =
       problem.batch > 1 && (epilogue.bias || problem.scaling != Scaling::none);
-  // It would read the bias as BF16.
-  const bool has_wide_bias =
-      is_fp8(problem.dtype) && epilogue.bias && output_type(problem) == DType::f32;
-  return fusable && !varies_in_batch && !has_wide_bias && problem.grouping == Grouping::none &&
+  // It would read the first's bias as BF16, and write the second's result as FP32.
+  const bool mistakes_a_type = output_type(problem) == DType::f32
+                                   ? is_fp8(problem.dtype) && epilogue.bias
+                                   : problem.dtype == DType::tf32;
+  return fusable && !varies_in_batch && !mistakes_a_type && problem.grouping == Grouping::none &&
          problem.k > 0;
 }
 
@@ -51,6 +52,14 @@ bool is_trusted(const Call& call) {
   const Workload& workload = call.workload;
   const kernel::PortableParams& params = call.params;
   if (params.alpha == 0) return false;
+  if (workload.problem.batch > 1) {
+    const auto is_interleaved = [](const kernel::Matrix& matrix) {
+      return matrix.batch_stride != 0 && matrix.batch_stride < matrix.stride;
+    };
+    if (std::ranges::any_of(std::array{params.a, params.b, params.c, params.d}, is_interleaved)) {
+      return false;
+    }
+  }
   if (!is_fp8(workload.problem.dtype)) return true;
   const auto is_aligned = [](const void* data) { return lt::alignment_of(data) >= 16; };
   return workload.aligned_inputs() && workload.aligned_output && is_aligned(params.a_scales.data) &&
