@@ -36,7 +36,10 @@ std::vector<Wish> wishes() {
     // Layers of odd sizes.
     all.push_back({{.problem = forward, .aligned_output = false}, bias ? 12U : 24U});
     for (const bool aligned_output : {true, false}) {
-      all.push_back({{forward, {}, false, false, aligned_output}, bias ? 12U : 32U});
+      all.push_back({{forward, {}, false, false, aligned_output},
+                     bias             ? 12U
+                     : aligned_output ? 32U
+                                      : 64U});
       all.push_back({{forward, {}, true, false, aligned_output}, 6});
     }
 

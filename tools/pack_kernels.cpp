@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "base/math.hpp"
 #include "base/parallel.hpp"
+#include "base/text.hpp"
 #include "cuda/compile_cache.hpp"
 #include "jit/embedded.hpp"
 #include "ops/gemm/native/source.hpp"
@@ -13,11 +14,39 @@
 namespace tilewise {
 namespace {
 
-std::string packed(const gemm::native::Binary& binary, const cuda::CompileCache& cache) {
-  std::string cubin = cache.get(gemm::native::compile_request(binary, 90)).cubin;
+/// Whether the line declares a global that the rest of the PTX never names.
+bool is_unused_global(std::string_view line, std::string_view ptx) {
+  if (!line.starts_with(".global")) return false;
+  const std::string_view declarator = trim(line.substr(0, line.find_first_of("[=;")));
+  const std::string_view name = declarator.substr(declarator.rfind(' ') + 1);
+  return ptx.find(name) == ptx.rfind(name);
+}
+
+/// NVRTC keeps each constexpr variable as a global, and the driver sets each up by itself. Without
+/// them the machine code is the same, and loads in 17 µs instead of 270.
+///
+/// NVRTC assembles PTX only as inline assembly, so that ends one unused function and starts
+/// another.
+std::string without_unused_globals(cuda::CompileRequest request, const cuda::CompileCache& cache) {
+  request.stops_at_ptx = true;
+  const std::string module = cache.get(request).cubin;
+  const std::size_t header_end = module.find('\n', module.find(".address_size"));
+  const std::string_view ptx = module.c_str() + header_end;
+  std::string source =
+      "__device__ __noinline__ __attribute__((used)) void before() {\n"
+      "asm volatile(R\"ptx(ret; }\n";
+  for (const std::string_view line : split(ptx, '\n')) {
+    if (!is_unused_global(line, ptx)) source += fmt::format("{}\n", line);
+  }
+  source += ".func after() {)ptx\"); }\n";
+  return cache.get({.name = request.name, .source = source, .architecture = request.architecture})
+      .cubin;
+}
+
+std::string packed(std::string_view name, std::string cubin) {
   cubin.resize(round_up(cubin.size(), alignof(jit::PackedKernel)));
   jit::PackedKernel header{.bytes = cubin.size()};
-  gemm::native::kernel_name(binary).copy(header.name, sizeof(header.name) - 1);
+  name.copy(header.name, sizeof(header.name) - 1);
   return std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + cubin;
 }
 
@@ -33,8 +62,14 @@ std::string pack(const cuda::CompileCache& cache) {
     }
   }
   std::vector<std::string> parts(binaries.size());
-  parallel_for(parts.size(), [&](std::size_t i) { parts[i] = packed(binaries[i], cache); });
-  std::string whole;
+  parallel_for(parts.size(), [&](std::size_t i) {
+    parts[i] =
+        packed(gemm::native::kernel_name(binaries[i]),
+               without_unused_globals(gemm::native::compile_request(binaries[i], 90), cache));
+  });
+  const cuda::CompileRequest for_probing{.source = R"(extern "C" __global__ void empty() {})",
+                                         .architecture = "sm_90"};
+  std::string whole = packed("empty", cache.get(for_probing).cubin);
   for (const std::string& part : parts) whole += part;
   return whole;
 }

@@ -100,6 +100,7 @@ std::string cache_key(const CompileRequest& request) {
   hasher.add(request.source).add(request.architecture).add(request.name_expression);
   hasher.add(request.include_version).add_list(request.flags);
   for (const Header& header : request.headers) hasher.add(header.name).add(header.content);
+  if (request.stops_at_ptx) hasher.add("ptx");
   return hasher.hex();
 }
 

@@ -61,6 +61,8 @@ struct Nvrtc {
     library.bind(log, "nvrtcGetProgramLog");
     library.bind(cubin_size, "nvrtcGetCUBINSize");
     library.bind(cubin, "nvrtcGetCUBIN");
+    library.bind(ptx_size, "nvrtcGetPTXSize");
+    library.bind(ptx, "nvrtcGetPTX");
   }
 
   void check(NvrtcStatus status) const {
@@ -80,6 +82,8 @@ struct Nvrtc {
   NvrtcStatus (*log)(NvrtcProgram*, char*) = nullptr;
   NvrtcStatus (*cubin_size)(NvrtcProgram*, std::size_t*) = nullptr;
   NvrtcStatus (*cubin)(NvrtcProgram*, char*) = nullptr;
+  NvrtcStatus (*ptx_size)(NvrtcProgram*, std::size_t*) = nullptr;
+  NvrtcStatus (*ptx)(NvrtcProgram*, char*) = nullptr;
 };
 
 const Nvrtc& nvrtc() {
@@ -148,6 +152,7 @@ class Compilation {
   }
 
   std::string cubin() const { return fetch(api_.cubin_size, api_.cubin); }
+  std::string ptx() const { return fetch(api_.ptx_size, api_.ptx); }
 
   std::string lowered_name(const std::string& expression) const {
     const char* name = nullptr;
@@ -169,8 +174,9 @@ class Compilation {
 };
 
 std::vector<std::string> nvrtc_options(const CompileRequest& request) {
-  std::vector<std::string> options{"--gpu-architecture=" + request.architecture,
-                                   "--ptxas-options=-v"};
+  const std::string target =
+      request.stops_at_ptx ? "compute" + request.architecture.substr(2) : request.architecture;
+  std::vector<std::string> options{"--gpu-architecture=" + target, "--ptxas-options=-v"};
   // NVRTC's own cache would initialise the driver, and skip ptxas along with its report.
   if (nvrtc_version() >= first_caching_nvrtc) options.emplace_back("--no-cache");
   for (const auto& folder : request.include_folders) {
@@ -245,7 +251,7 @@ CompiledKernel compile(const CompileRequest& request) {
   if (status != NvrtcStatus::success) {
     fail("{} failed: {}\n{}", nvrtc_path().string(), nvrtc().error_string(status), result.log);
   }
-  result.cubin = compilation.cubin();
+  result.cubin = request.stops_at_ptx ? compilation.ptx() : compilation.cubin();
   if (result.cubin.empty()) throw CompileError(request.name, "its flags leave no machine code");
   result.lowered_name = request.name_expression.empty()
                             ? only_entry(result.log)

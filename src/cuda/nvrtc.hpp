@@ -31,6 +31,8 @@ struct CompileRequest {
   /// knows them by `include_version`, which must change whenever they do.
   std::vector<std::filesystem::path> include_folders;
   std::string include_version;
+  /// Whether the result's `cubin` holds PTX instead.
+  bool stops_at_ptx = false;
 };
 
 struct KernelResources {

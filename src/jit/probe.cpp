@@ -8,25 +8,34 @@
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "cuda/kernel.hpp"
+#include "jit/embedded.hpp"
 
 namespace tilewise::jit {
 namespace {
 
 using cuda::DeviceAttribute;
 
-// PTX, which the driver compiles by itself, so that probing needs no NVRTC.
-constexpr const char* empty_kernel =
-    ".version 7.8\n.target sm_90\n.address_size 64\n"
-    ".visible .entry empty() { ret; }\n";
+cuda::SharedModule load_empty_kernel() {
+  try {
+    const auto built_in = embedded_kernels().find("empty");
+    if (built_in != embedded_kernels().end()) return cuda::load_module(built_in->second, "empty");
+  } catch (const cuda::DriverError& error) {
+    debug("{}", error.what());
+  }
+  // PTX needs no NVRTC, but starting the driver's own compiler can take 100 ms.
+  return cuda::load_module(
+      ".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }\n", "empty");
+}
 
 /// Cards of one model differ in which SMs are switched off, and a green context has only some of
 /// them, so this is asked of the driver.
 void count_clusters(DeviceDescription& device) {
   device.clusters = {{{device.sms}, {2 * device.sms}}};
   if (device.compute_capability != 90) return;
-  const cuda::Kernel kernel(empty_kernel, "empty",
+  const cuda::Kernel kernel(load_empty_kernel(), "empty",
                             {.shared_bytes = static_cast<unsigned>(device.shared_bytes_for(1))});
   for (int blocks = 1; blocks <= 2; ++blocks) {
     for (unsigned size = 1; size <= DeviceDescription::largest_cluster; ++size) {

@@ -147,6 +147,8 @@ Result nvrtcGetCUBIN(std::string* program, char* cubin) {
 }
 
 Result nvrtcGetProgramLogSize(std::string* /*program*/, std::size_t* size) { return give(size, 0); }
+Result nvrtcGetPTXSize() { return invalid_value; }
+Result nvrtcGetPTX() { return invalid_value; }
 Result nvrtcGetProgramLog() { return invalid_value; }
 Result nvrtcAddNameExpression() { return invalid_value; }
 Result nvrtcGetLoweredName() { return invalid_value; }
