@@ -1,7 +1,6 @@
 #include "measure/command_runner.hpp"
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 #include <set>
 
@@ -13,32 +12,12 @@
 #include "measure/printed_metrics.hpp"
 #include "measure/printed_time.hpp"
 #include "measure/source_files.hpp"
+#include "measure/variable_watcher.hpp"
 
 namespace tilewise {
 namespace {
 
 constexpr std::size_t kept_output_length = 4000;
-
-/// What compilers and parallel runtimes read. Most other variables differ between any two logins.
-constexpr std::array watched_variables{"$CC",
-                                       "$CXX",
-                                       "$FC",
-                                       "$CFLAGS",
-                                       "$CXXFLAGS",
-                                       "$CPPFLAGS",
-                                       "$FFLAGS",
-                                       "$LDFLAGS",
-                                       "$CPATH",
-                                       "$RUSTFLAGS",
-                                       "$NVCC_PREPEND_FLAGS",
-                                       "$NVCC_APPEND_FLAGS",
-                                       "$LD_PRELOAD",
-                                       "$OMP_NUM_THREADS",
-                                       "$OMP_PROC_BIND",
-                                       "$OMP_PLACES",
-                                       "$OMP_SCHEDULE",
-                                       "$MKL_NUM_THREADS",
-                                       "$OPENBLAS_NUM_THREADS"};
 
 /// The value of the first "key: value" line in one of the kernel's files.
 std::string system_field(const std::filesystem::path& file, std::string_view key) {
@@ -77,7 +56,8 @@ class CommandRunner final : public Runner {
       : spec_(std::move(spec)),
         repetition_(repetition),
         sources_(command_sources(spec_)),
-        watcher_(spec_.folder, spec_.ignored) {}
+        watcher_(spec_.folder, spec_.ignored),
+        variables_(spec_.folder, spec_.section_text) {}
 
   RunnerTraits describe() override {
     const std::string source =
@@ -129,9 +109,7 @@ class CommandRunner final : public Runner {
           return step(&seen);
         },
         trial.folder);
-    Inputs variables;
-    for (const char* name : watched_variables) variables[name] = "";
-    result.inputs.merge(watcher_.inspect(variables));
+    result.inputs.merge(watcher_.inspect(variables_.variables_for(result.inputs)));
     return result;
   }
 
@@ -222,9 +200,8 @@ class CommandRunner final : public Runner {
     const RunResult result = execute(spec_.run, trial, seen);
     Measurement figures = figures_in(result, trial);
     const double overhead = seen->overhead_seconds;
-    // A program's own clock, and a count that the user has fixed, are spared a small overhead.
-    const bool is_spared = overhead < 0.01 && (figures.message == timed_by_program ||
-                                               repetition_.min_repeats == repetition_.max_repeats);
+    // The few files of a program's start are opened before its own clock starts.
+    const bool is_spared = overhead < 0.01 && figures.message == timed_by_program;
     const bool is_slowed = overhead > 0.01 * result.seconds && !is_spared;
     return is_slowed && repetition_.warmup == 0 ? run_once(trial, nullptr) : figures;
   }
@@ -253,6 +230,7 @@ class CommandRunner final : public Runner {
   Repetition repetition_;
   std::vector<std::filesystem::path> sources_;
   InputWatcher watcher_;
+  VariableWatcher variables_;
   std::optional<Variables> built_;
 };
 

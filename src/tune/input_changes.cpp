@@ -1,5 +1,7 @@
 #include "tune/input_changes.hpp"
 
+#include <set>
+
 namespace tilewise {
 namespace {
 
@@ -39,8 +41,18 @@ Inputs changed_inputs(const Inputs& known, Runner& runner) {
 }
 
 std::optional<std::string> unknown_input(const Inputs& known, const Inputs& used) {
+  const auto is_read = [](const std::string& digest) {
+    return !digest.empty() && !is_product(digest);
+  };
+  std::set<std::filesystem::path> known_names;
+  for (const auto& [name, digest] : known) {
+    if (is_read(digest)) known_names.insert(std::filesystem::path(name).filename());
+  }
   for (const auto& [name, digest] : used) {
-    if (!digest.empty() && !is_product(digest) && !known.contains(name)) return name;
+    if (!is_read(digest) || known.contains(name)) continue;
+    if (name.starts_with('$') || known_names.contains(std::filesystem::path(name).filename())) {
+      return name;
+    }
   }
   return std::nullopt;
 }

@@ -16,7 +16,8 @@ Inputs admit_inputs(Inputs& known, const Inputs& used);
 /// The inputs that now differ where `runner` works, with today's digests.
 Inputs changed_inputs(const Inputs& known, Runner& runner);
 
-/// A file that a measurement read and the search never had, as after a change to the PATH.
+/// A newly set variable that a measurement used, or a file in place of a known one of that name, as
+/// after a change to the PATH. Other new files prove nothing: a background job may just be early.
 std::optional<std::string> unknown_input(const Inputs& known, const Inputs& used);
 
 }  // namespace tilewise

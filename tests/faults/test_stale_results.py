@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from harness import (
@@ -102,6 +103,18 @@ def program_found_elsewhere(cost):
     return {"Run": ["env", "bench", "{x}"]}
 
 
+def variable_that_is_newly_set(cost):
+    write("a.c", MAIN % ("", f'getenv("TUNED") ? {NEW} : {OLD}'))
+    if cost == NEW:
+        os.environ["TUNED"] = "1"
+    return {"Build": "cc a.c -o {dir}/a", "Run": BUILT}
+
+
+def variable_with_a_new_value(cost):
+    os.environ["COST"] = cost
+    return {"Run": "x={x}; echo time: $(($COST))"}
+
+
 @pytest.mark.parametrize(
     "project",
     [
@@ -115,17 +128,23 @@ def program_found_elsewhere(cost):
         link_turned_elsewhere,
         source_that_the_build_edits,
         program_found_elsewhere,
+        variable_that_is_newly_set,
+        variable_with_a_new_value,
     ],
 )
 @pytest.mark.usefixtures("tracing")
-def test_an_edit_is_seen_and_no_edit_resumes(project, monkeypatch):
-    monkeypatch.setenv("PATH", os.environ["PATH"])
+@mock.patch.dict(os.environ)
+def test_an_edit_is_seen_and_no_edit_resumes(project):
     spec = write_spec(project(OLD), x=X)
     assert winner(spec) == {"x": 1}
     assert search(spec)["resumed"] == len(X)
     project(NEW)
     assert winner(spec) == {"x": 3}
     assert search(spec)["resumed"] == len(X)
+
+
+# A log is no input, so it stands for what no file shows, such as a clock setting or a busy GPU.
+UNSEEN_COST = "echo time: $(( $(cat cost.log) ))"
 
 
 def counted(script):
@@ -154,30 +173,30 @@ def test_unchanged_work_costs_three_runs_and_an_undone_edit_no_more():
 
 
 @pytest.mark.parametrize(("cost", "best"), [("(1000 - x)", 10), ("(x == 1 ? 103 : 100 + x)", 2)])
-def test_a_change_that_no_file_shows_is_found_by_timing(cost, best, monkeypatch):
-    spec = counted("echo time: $(($COST))")
-    monkeypatch.setenv("COST", "(100 + x)")
+def test_a_change_that_no_file_shows_is_found_by_timing(cost, best):
+    spec = counted(UNSEEN_COST)
+    write("cost.log", "(100 + x)")
     assert winner(spec) == {"x": 1}
-    monkeypatch.setenv("COST", cost)
+    write("cost.log", cost)
     assert winner(spec) == {"x": best}
     assert search(spec)["resumed"] == len(X)
 
 
-def test_a_busy_hour_loses_no_results(monkeypatch):
-    spec = counted('test -z "$BUSY" && echo time: $x')
+def test_a_busy_hour_loses_no_results():
+    spec = counted('test ! -s busy.log && echo time: $x')
     search(spec)
-    monkeypatch.setenv("BUSY", "1")
+    write("busy.log", "1")
     assert "no configuration worked" in tilewise("tune", spec, status=1).stderr
-    monkeypatch.delenv("BUSY")
+    write("busy.log", "")
     assert search(spec)["resumed"] == len(X)
 
 
 @pytest.mark.parametrize("busy", ["1", "1 2 3 4 5 6 7 8", "1 2 3 4 5 6 7 8 9"])
-def test_a_passing_failure_is_not_kept(busy, monkeypatch):
-    spec = counted('case " $BUSY 10 " in *" $x "*) exit 1; esac; echo time: $x')
-    monkeypatch.setenv("BUSY", busy)
+def test_a_passing_failure_is_not_kept(busy):
+    spec = counted('case " $(cat busy.log) 10 " in *" $x "*) exit 1; esac; echo time: $x')
+    write("busy.log", busy)
     tilewise("tune", spec, status=None)
-    monkeypatch.delenv("BUSY")
+    write("busy.log", "")
     result = search(spec)
     assert result["best"]["configuration"] == {"x": 1}
     assert result["failures"] == {"runtime_error": 1}
@@ -228,10 +247,10 @@ def test_a_daemon_that_a_build_starts_can_still_open_files():
 
 def test_results_made_afresh_replace_the_old_ones(monkeypatch):
     monkeypatch.setenv("TILEWISE_STORE", "own.db")
-    spec = counted("echo time: $(($COST))")
-    monkeypatch.setenv("COST", OLD)
+    spec = counted(UNSEEN_COST)
+    write("cost.log", OLD)
     search(spec)
-    monkeypatch.setenv("COST", NEW)
+    write("cost.log", NEW)
     search(spec, "--fresh", "--budget", 2)
     assert winner(spec) == {"x": 3}
     tilewise("merge", "own.db", "--store", "merged.db")
