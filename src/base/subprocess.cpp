@@ -192,6 +192,11 @@ Process::Process(const Invocation& invocation, const std::map<int, int>& descrip
   if (invocation.arguments.empty()) reject("the command is empty; name a program to run");
   const std::string& program = invocation.arguments.front();
   SpawnSettings settings;
+  if (if_orphaned == IfOrphaned::killed) start_watchdog();
+  if (watchdog_) posix_spawnattr_setpgroup(&settings.attributes, watchdog_->id());
+  if (const int withheld = invocation.before_start(); withheld >= 0) {
+    posix_spawn_file_actions_addclose(&settings.actions, withheld);
+  }
   settings.pass(descriptors);
   if (!invocation.directory.empty()) {
     if (!std::filesystem::is_directory(invocation.directory)) {
@@ -200,9 +205,6 @@ Process::Process(const Invocation& invocation, const std::map<int, int>& descrip
     posix_spawn_file_actions_addchdir_np(&settings.actions, invocation.directory.c_str());
   }
   const std::vector<std::string> environment = child_environment(invocation.environment);
-  if (if_orphaned == IfOrphaned::killed) start_watchdog();
-  if (watchdog_) posix_spawnattr_setpgroup(&settings.attributes, watchdog_->id());
-  invocation.before_start();
   since_start_ = {};
   const int error = posix_spawnp(&id_, program.c_str(), &settings.actions, &settings.attributes,
                                  null_terminated(invocation.arguments).data(),

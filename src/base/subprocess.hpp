@@ -26,7 +26,8 @@ struct Invocation {
   /// Empty for this process's own.
   std::filesystem::path directory;
   /// Called on the starting thread after the watchdog has started, to set what the child inherits.
-  std::function<void()> before_start = [] {};
+  /// It returns -1, or a descriptor that the child must close before it does anything else.
+  std::function<int()> before_start = [] { return -1; };
 };
 
 struct ExitStatus {

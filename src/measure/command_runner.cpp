@@ -129,15 +129,15 @@ class CommandRunner final : public Runner {
     const bool building = &line == &spec_.build;
     const double limit = building ? trial.build_timeout_seconds : trial.timeout_seconds;
     RunResult result;
-    const auto start_and_wait = [&](const std::function<void()>& before_start) {
+    const auto start_and_wait = [&](const BeginTrace& begin) {
       trial.allow(limit);
       Invocation call = spec_.invocation(line, trial.configuration, trial.folder);
-      call.before_start = before_start;
+      if (begin) call.before_start = begin;
       result = run_process(call, {.timeout_seconds = limit, .cancel = trial.cancel});
     };
     if (seen != nullptr) trace_file_accesses(*seen, start_and_wait);
     const bool failed = !result.succeeded() && !result.timed_out && !result.cancelled;
-    if (seen == nullptr || (failed && seen->interruptions > 0)) start_and_wait([] {});
+    if (seen == nullptr || (failed && seen->interruptions > 0)) start_and_wait(nullptr);
     trial.allow(trial.build_timeout_seconds);  // for reading the output, and hashing the inputs
     if (result.cancelled) throw Cancelled();
     if (result.timed_out) throw CommandFailure(Status::timeout, timeout_message(limit));

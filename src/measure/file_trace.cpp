@@ -198,8 +198,8 @@ bool can_trace_files() {
 }
 
 void trace_file_accesses(FileAccesses& seen,
-                         const std::function<void(const std::function<void()>& begin)>& work) {
-  if (seen.is_disturbed || !can_trace_files()) return work([] {});
+                         const std::function<void(const BeginTrace& begin)>& work) {
+  if (seen.is_disturbed || !can_trace_files()) return work([] { return -1; });
   const Descriptor finished(::eventfd(0, EFD_CLOEXEC));
   if (!finished) fail("cannot trace a process: {}", system_message(errno));
   std::promise<Descriptor> installed;
@@ -208,7 +208,10 @@ void trace_file_accesses(FileAccesses& seen,
   std::packaged_task<void()> task([&] {
     work([&] {
       has_begun = true;
-      installed.set_value(install_file_filter());
+      Descriptor listener = install_file_filter();
+      const int number = listener.get();
+      installed.set_value(std::move(listener));
+      return number;
     });
   });
   std::future<void> outcome = task.get_future();

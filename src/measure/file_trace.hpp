@@ -30,10 +30,14 @@ struct FileAccesses {
 /// It takes Linux 5.8, and a sandbox that allows seccomp's notifications.
 bool can_trace_files();
 
+/// Fits `Invocation::before_start`. It returns the descriptor on which traced calls are answered: a
+/// child that held it would wait for ever, were this process killed before the child's exec.
+using BeginTrace = std::function<int()>;
+
 /// Calls `work` on another thread. Once that has called `begin`, all that it and the processes that
 /// it starts do is added to `seen`. Without `can_trace_files`, or once `seen` is disturbed, `begin`
 /// does nothing.
 void trace_file_accesses(FileAccesses& seen,
-                         const std::function<void(const std::function<void()>& begin)>& work);
+                         const std::function<void(const BeginTrace& begin)>& work);
 
 }  // namespace tilewise

@@ -110,7 +110,7 @@ class KernelRunner final : public Runner {
     }
     return watcher_.watch([&](FileAccesses& seen) {
       Build build;
-      trace_file_accesses(seen, [&](const std::function<void()>& begin) {
+      trace_file_accesses(seen, [&](const BeginTrace& begin) {
         begin();
         build = backend_->compile(program, source);
       });

@@ -20,14 +20,26 @@ namespace {
 constexpr std::size_t longest_timed_line = 4096;
 
 using LabelWords = std::vector<std::string>;
+using LabelVocabulary = std::set<std::string_view>;
+
+const LabelVocabulary setting_words{
+    "timeout", "limit", "budget", "deadline", "interval", "eta",      "remaining", "sleep",
+    "start",   "end",   "date",   "current",  "step",     "sleeping", "started",   "resolution"};
+const LabelVocabulary preliminary_words{
+    "setup", "init",   "initialization", "compile", "compilation", "build",    "load",
+    "jit",   "warmup", "warm",           "loading", "startup",     "simulated"};
+const LabelVocabulary summary_words{"in",     "avg",  "average",   "mean",   "median", "best",
+                                    "kernel", "gpu",  "cpu",       "total",  "run",    "result",
+                                    "wall",   "exec", "execution", "compute"};
 
 /// How surely a label names the time of the work, most surely first.
-enum class Certainty : std::uint8_t { plain_time, named_time, only_a_unit, preliminary };
+enum class Certainty : std::uint8_t { plain_time, named_time, only_a_unit, something_else };
 
 struct TimeMention {
   std::string line;
   /// Empty if it can't be read, or may be the time of something else.
   std::optional<double> milliseconds;
+  bool has_unit = false;
 };
 
 using TimeMentions = std::map<Certainty, std::map<LabelWords, TimeMention>>;
@@ -35,7 +47,7 @@ using TimeMentions = std::map<Certainty, std::map<LabelWords, TimeMention>>;
 bool is_word_byte(unsigned char c) { return std::isalpha(c) != 0 || c > 127; }
 bool is_digit_byte(unsigned char c) { return std::isdigit(c) != 0; }
 
-bool mentions_any(const LabelWords& words, const std::set<std::string_view>& wanted) {
+bool mentions_any(const LabelWords& words, const LabelVocabulary& wanted) {
   return std::ranges::any_of(words, [&](const auto& word) { return wanted.contains(word); });
 }
 
@@ -110,44 +122,73 @@ Figure take_figure(std::string_view& text) {
   return figure;
 }
 
-/// Adds the figure if it is a time, and returns whether it has a unit of time.
-bool add_mention(std::string_view label, const Figure& figure, const std::string& line,
-                 TimeMentions& mentions) {
-  static const std::set<std::string_view> settings{
-      "timeout", "limit", "budget", "deadline", "interval", "eta",      "remaining", "sleep",
-      "start",   "end",   "date",   "current",  "step",     "sleeping", "started",   "resolution"};
-  static const std::set<std::string_view> preliminaries{
-      "setup", "init", "initialization", "compile", "compilation", "build",
-      "load",  "jit",  "warmup",         "warm",    "loading",     "startup"};
-  static const std::set<std::string_view> summaries{
-      "in", "avg", "average", "mean", "median", "best", "kernel", "gpu", "total", "run", "result"};
-  LabelWords words = words_in(label);
-  const std::optional<double> own_scale = milliseconds_in(figure.unit);
-  std::optional<double> label_scale;
-  std::erase_if(words, [&](const std::string& word) {
-    const auto scale = word == "min" || word == "second" ? std::nullopt : milliseconds_in(word);
-    if (scale) label_scale = scale;
-    return scale || word == "taken" || word == "spent" || word == "info";
-  });
-  const bool is_assigned = label.find_first_of(":=") != std::string_view::npos;
-  const bool is_rate = label.find('/') != std::string_view::npos || mentions_any(words, {"per"});
-  const bool is_named = std::ranges::any_of(words, is_time_word);
-  // "Time: 3" is a time, whereas "time steps: 3" and "took 3 steps" are not.
-  const bool is_called_so = is_named ? is_assigned && (is_time_word(words.back()) || label_scale)
-                                     : is_assigned && label_scale && words.size() < 2 && !is_rate &&
-                                           words_in(label).back().size() > 1 &&
-                                           words_in(label).back() != "ns";
-  if ((!own_scale && !is_called_so) || mentions_any(words, settings)) return own_scale.has_value();
+/// The words before a figure.
+struct Label {
+  explicit Label(std::string_view text) : written(text), words(words_in(text)) {
+    std::erase_if(words, [&](const std::string& word) {
+      const auto unit = word == "min" || word == "second" ? std::nullopt : milliseconds_in(word);
+      if (unit) scale = unit;
+      return unit || word == "taken" || word == "spent" || word == "info";
+    });
+  }
 
-  Certainty certainty = is_named ? Certainty::named_time : Certainty::only_a_unit;
-  if (words == LabelWords{"time"}) certainty = Certainty::plain_time;
-  if (mentions_any(words, preliminaries)) certainty = Certainty::preliminary;
-  const bool is_the_work = certainty != Certainty::preliminary &&
-                           (is_named || words.empty() || mentions_any(words, summaries));
-  const bool is_known_unit = own_scale || label_scale || figure.unit.empty();
-  TimeMention& mention = mentions[certainty][words] = {line};
-  if (is_the_work && is_known_unit && figure.value) {
-    mention.milliseconds = *figure.value * own_scale.value_or(label_scale.value_or(1));
+  bool is_assigned() const { return written.find_first_of(":=") != std::string_view::npos; }
+  bool names_time() const { return std::ranges::any_of(words, is_time_word); }
+
+  /// As in "total kernel time", but not "CUDA runtime" or "arrival time".
+  bool is_plainly_the_work() const {
+    return std::ranges::all_of(words, [](const std::string& word) {
+      return is_time_word(word) || summary_words.contains(word);
+    });
+  }
+
+  /// "Time: 3", "elapsed 3" and "seconds: 3" are times. "time steps: 3" and "ns: 3" are not.
+  bool makes_a_time_of(const Figure& figure) const {
+    if (names_time()) {
+      return (scale || is_time_word(words.back())) &&
+             (is_assigned() || (figure.unit.empty() && is_plainly_the_work()));
+    }
+    if (!is_assigned() || !scale || words.size() > 1) return false;
+    const std::string last = words_in(written).back();
+    const bool is_rate =
+        written.find('/') != std::string_view::npos || mentions_any(words, {"per"});
+    return !is_rate && last != "s" && last != "ns";
+  }
+
+  Certainty certainty(bool has_unit) const {
+    if (mentions_any(words, preliminary_words)) return Certainty::something_else;
+    if (!has_unit && !is_plainly_the_work()) return Certainty::something_else;
+    // A solver's "Time = 0.5" may be the time that it has simulated.
+    if (words == LabelWords{"time"} &&
+        (has_unit || written.find("time") != std::string_view::npos)) {
+      return Certainty::plain_time;
+    }
+    return names_time() ? Certainty::named_time : Certainty::only_a_unit;
+  }
+
+  std::string_view written;
+  /// Without a unit, or words that say nothing.
+  LabelWords words;
+  /// The milliseconds in the unit that it names, as "time_us" does.
+  std::optional<double> scale;
+};
+
+/// Adds the figure if it is a time, and returns whether it is one.
+bool add_mention(const Label& label, const Figure& figure, const std::string& line,
+                 TimeMentions& mentions) {
+  const std::optional<double> own_scale = milliseconds_in(figure.unit);
+  if ((!own_scale && !label.makes_a_time_of(figure)) || mentions_any(label.words, setting_words)) {
+    return own_scale.has_value();
+  }
+  const std::optional<double> scale = own_scale ? own_scale : label.scale;
+  const Certainty certainty = label.certainty(scale.has_value());
+  const bool is_the_work =
+      certainty != Certainty::something_else &&
+      (label.names_time() || label.words.empty() || mentions_any(label.words, summary_words));
+  TimeMention& mention = mentions[certainty][label.words];
+  mention = {.line = line, .has_unit = scale.has_value()};
+  if (is_the_work && figure.value && (scale || figure.unit.empty())) {
+    mention.milliseconds = *figure.value * scale.value_or(1);
   }
   return true;
 }
@@ -172,7 +213,7 @@ void add_mentions_in(const std::string& line, TimeMentions& mentions) {
     const bool is_aside = follows_time && std::ranges::none_of(label, [](unsigned char c) {
                             return std::isalpha(c) != 0;
                           });
-    follows_time = is_aside || add_mention(label, figure, line, mentions);
+    follows_time = is_aside || add_mention(Label(label), figure, line, mentions);
     if (follows_time || label.find_first_of(":=") != std::string::npos) {
       label.clear();
     } else {  // as in "Time for 10 runs: 3 ms"
@@ -181,23 +222,40 @@ void add_mentions_in(const std::string& line, TimeMentions& mentions) {
       label += ' ';
     }
   }
-  // A heading such as "size,time_ms", or a time that is no number.
+}
+
+/// A line without digits may be a time that is no number, or the heading of a column of times.
+void add_heading(const std::string& line, bool is_over_numbers, TimeMentions& mentions) {
   const LabelWords words = words_in(line);
   const auto time = std::ranges::find_if(words, is_time_word);
-  if (time == words.end() || time + 1 == words.end() || std::ranges::any_of(line, is_digit_byte)) {
-    return;
-  }
-  const std::string& next = *(time + 1);
+  if (time == words.end()) return;
+  const std::string next = time + 1 == words.end() ? "" : *(time + 1);
   if (next == "nan" || next == "inf") mentions[Certainty::named_time][{*time}] = {line, NAN};
-  if (milliseconds_in(next)) mentions[Certainty::only_a_unit][words] = {line};
+  if (is_over_numbers || milliseconds_in(next)) mentions[Certainty::only_a_unit][words] = {line};
 }
 
 TimeMentions mentions_in(std::string_view output) {
   TimeMentions mentions;
-  for (const std::string_view line : split(output, '\n')) {
-    add_mentions_in(without_colours(trim(line).substr(0, longest_timed_line)), mentions);
+  const std::vector<std::string_view> lines = split(output, '\n');
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    const std::string line = without_colours(trim(lines[i]).substr(0, longest_timed_line));
+    if (std::ranges::any_of(line, is_digit_byte)) {
+      add_mentions_in(line, mentions);
+    } else {
+      const std::string_view below = i + 1 < lines.size() ? trim(lines[i + 1]) : "";
+      add_heading(line, !below.empty() && is_digit_byte(below.front()), mentions);
+    }
   }
   return mentions;
+}
+
+/// From a field such as `"time_unit": "ns"`.
+std::optional<double> stated_unit(std::string_view output) {
+  constexpr std::string_view key = R"(unit":)";
+  const std::size_t at = output.rfind(key);
+  if (at == std::string_view::npos) return std::nullopt;
+  const LabelWords words = words_in(output.substr(at + key.size(), 20));
+  return words.empty() ? std::nullopt : milliseconds_in(words.front());
 }
 
 }  // namespace
@@ -219,8 +277,8 @@ PrintedTime printed_time(std::string_view out, std::string_view err) {
   if (!first.milliseconds) {
     return {.doubt = fmt::format("it prints {}, which may be its time", in_quotes(first.line))};
   }
-  if (!std::isfinite(*first.milliseconds)) return {.is_void = true};
-  return {first.milliseconds};
+  const double time = *first.milliseconds * (first.has_unit ? 1 : stated_unit(out).value_or(1));
+  return std::isfinite(time) ? PrintedTime{time} : PrintedTime{.is_void = true};
 }
 
 std::optional<double> leading_time_unit(std::string_view text) {

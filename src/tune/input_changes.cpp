@@ -50,7 +50,7 @@ std::optional<std::string> unknown_input(const Inputs& known, const Inputs& used
   }
   for (const auto& [name, digest] : used) {
     if (!is_read(digest) || known.contains(name)) continue;
-    if (name.starts_with('$') || known_names.contains(std::filesystem::path(name).filename())) {
+    if (!name.starts_with('/') || known_names.contains(std::filesystem::path(name).filename())) {
       return name;
     }
   }

@@ -16,8 +16,9 @@ Inputs admit_inputs(Inputs& known, const Inputs& used);
 /// The inputs that now differ where `runner` works, with today's digests.
 Inputs changed_inputs(const Inputs& known, Runner& runner);
 
-/// A newly set variable that a measurement used, or a file in place of a known one of that name, as
-/// after a change to the PATH. Other new files prove nothing: a background job may just be early.
+/// What a measurement used and the search never had: a variable, a file of the project, or one in
+/// place of a known file of that name, as after a change to the PATH. The system's other files
+/// prove nothing, since a background job may just have got further this time.
 std::optional<std::string> unknown_input(const Inputs& known, const Inputs& used);
 
 }  // namespace tilewise

@@ -190,7 +190,12 @@ def test_an_output_that_finds_no_room_leaves_the_old_one(disk):
 
 
 def test_a_read_only_store_is_read_and_a_search_stops_before_it_runs_anything(disk):
-    arguments = ("tune", write_spec({"Run": "echo {x} >> log; echo time: 1"}, x=[1, 2]), "--store", "disk/db")
+    arguments = (
+        "tune",
+        write_spec({"Run": "echo {x} >> log; echo time: 1"}, x=[1, 2]),
+        "--store",
+        "disk/db",
+    )
     disk.tilewise(*arguments, "--budget", 1, "--retime", 0)
     disk.make_read_only()
     assert len(csv_rows(disk.tilewise("export", "--store", "disk/db").stdout)) == 1

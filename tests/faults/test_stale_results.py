@@ -183,7 +183,7 @@ def test_a_change_that_no_file_shows_is_found_by_timing(cost, best):
 
 
 def test_a_busy_hour_loses_no_results():
-    spec = counted('test ! -s busy.log && echo time: $x')
+    spec = counted("test ! -s busy.log && echo time: $x")
     search(spec)
     write("busy.log", "1")
     assert "no configuration worked" in tilewise("tune", spec, status=1).stderr

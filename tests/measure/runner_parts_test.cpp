@@ -189,6 +189,10 @@ TEST(PrintedTime, IsReadAsProgramsPrintIt) {
   const std::map<std::string_view, double> times{
       {"Time: 250 ms", 250},
       {"TIME=3", 3},
+      {"CUDA Runtime: 12.4\nKernel time: 3 ms", 3},
+      {"elapsed 3", 3},
+      {"GPU time (us) 3000", 3},
+      {R"({"time": 2, "unit": "s"})", 2000},
       {"Elapsed time (s) = 2.5", 2500},
       {"[INFO] Kernel execution time: 120 \u00b5s", 0.12},
       {"time: 1.5e-3 seconds", 1.5},
@@ -207,11 +211,14 @@ TEST(PrintedTime, IsReadAsProgramsPrintIt) {
 }
 
 TEST(PrintedTime, IsInDoubtOrAbsentOtherwise) {
-  for (const char* output : {"time: 5 cycles", "time: 1,234 ms", "n,time_ms\n1,2.5",
-                             "CPU time: 9 ms\nGPU time: 1 ms", "compile time: 3 s"}) {
+  for (const char* output :
+       {"time: 5 cycles", "CUDA Runtime: 12.4", "Time = 0.5\nExecutionTime = 3 s",
+        "size time\n8 2.5", "time: 1,234 ms", "n,time_ms\n1,2.5", "CPU time: 9 ms\nGPU time: 1 ms",
+        "compile time: 3 s"}) {
     EXPECT_NE(printed_time(output).doubt, "") << output;
   }
-  for (const char* output : {"", "loss: 0.3", "time steps: 100", "timeout: 5 s", "812 GB/s"}) {
+  for (const char* output : {"", "loss: 0.3", "took 3 steps", "OpenCL runtime 3.0",
+                             "time steps: 100", "timeout: 5 s", "812 GB/s"}) {
     const PrintedTime printed = printed_time(output);
     EXPECT_TRUE(!printed.milliseconds && printed.doubt.empty()) << output;
   }
