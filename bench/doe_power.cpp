@@ -29,7 +29,7 @@ void print(const std::string& label, const Scores& scores) {
 
 int main(int argc, char** argv) {
   using namespace tilewise;
-  const int trials = argc > 1 ? static_cast<int>(parse_integer(argv[1], "TRIALS")) : 500;
+  const int trials = argc > 1 ? static_cast<int>(parse_integer(argv[1], "TRIALS")) : 300;
   fmt::print("{:<58}{:>24}{:>16}\n{:<58}{:>8}{:>8}{:>8}{:>8}{:>8}\n", "", "% found",
              "% false calls", "", "5 se", "5-20 se", "20 se", "alone", "beside");
   std::map<std::string, Scores> totals;

@@ -74,6 +74,8 @@ struct Response {
   /// The ramp's shape. `exponent_above` is for the side above a target.
   double exponent = 1;
   double exponent_above = 1;
+  /// Whether the study is silent on it, so that `goal` is only the default.
+  bool lacks_goal = false;
 };
 
 enum class Operation : std::uint8_t {

@@ -198,6 +198,8 @@ Response read_response(const JsonView& json) {
     response.goal = static_cast<Response::Goal>(choice % 3);
   } else if (json.find("target")) {
     response.goal = Response::Goal::target;
+  } else {
+    response.lacks_goal = true;
   }
   read_desirability(json, response);
   return response;

@@ -288,6 +288,11 @@ Dataset dataset_of(doe::Study study, doe::Observations observations) {
                     "are of type II.",
                     data.missing.size(), data.missing.size() + data.runs.size()));
   }
+  // A study maximises by default, which is seldom meant for a time or a cost.
+  for (const doe::Response& response : data.study.responses) {
+    if (response.lacks_goal && higher_is_better(response.name) == false)
+      data.undirected.insert(response.name);
+  }
   mark_added_centres(data);
   return data;
 }

@@ -19,6 +19,8 @@ using Columns = std::span<const FactorColumn>;
 
 /// Fewer rows show any pattern by chance.
 constexpr std::size_t least_telling_rows = 6;
+/// A longer table is a log, in which it would take too long to look for a design.
+constexpr std::size_t most_worksheet_rows = 2000;
 
 bool hardly_recurs(const FactorColumn& column) {
   return column.factor.continuous() ||
@@ -156,9 +158,11 @@ bool is_measured(Columns columns, std::size_t c) {
     return column.factor.numeric() &&
            (column.factor.continuous() || column.factor.levels.size() > 3) && !is_balanced(column);
   };
-  if (is_blend(columns)) return false;
-  for (std::size_t end = columns.size(); end > 0 && is_irregular(columns[end - 1]); --end) {
-    if (is_design(columns.first(end - 1))) return c >= end - 1;
+  if (columns[c].settings.size() <= most_worksheet_rows) {
+    if (is_blend(columns)) return false;
+    for (std::size_t end = columns.size(); end > 0 && is_irregular(columns[end - 1]); --end) {
+      if (is_design(columns.first(end - 1))) return c >= end - 1;
+    }
   }
   return columns[c].factor.numeric() && hardly_recurs(columns[c]) &&
          std::ranges::any_of(columns, [&](const FactorColumn& other) {

@@ -19,8 +19,8 @@ struct Sparsity {
   double of_others;
   double weight;
 };
-constexpr std::array<Sparsity, 4> sparsities{
-    {{0.45, 0.02, 1.5}, {0.7, 0.4, 0.8}, {0.995, 0.003, 4}, {0.97, 0.97, 0.8}}};
+constexpr std::array<Sparsity, 5> sparsities{
+    {{0.35, 0.02, 2}, {0.7, 0.02, 2}, {0.995, 0.003, 3}, {0.7, 0.4, 0.5}, {0.97, 0.97, 0.8}}};
 
 /// Real effects spread 7, 21, 63... times as widely as noise, each step being half as likely.
 constexpr double least_spread = 7;

@@ -163,6 +163,11 @@ TEST(Optimum, NeverGuessesADirection) {
   EXPECT_EQ(best_run("time"), 1);
   EXPECT_EQ(best_run("gflops"), 2);
   EXPECT_REJECTED(best_run("score"), "--goal 'score:max' or --goal 'score:min'");
+
+  const Dataset study = simulated(2, R"("responses": [{"name": "time"}])",
+                                  [](const doe::Run& run) { return run.settings[0] + 2; });
+  const Analysis analysis = analyze(study, 0);
+  EXPECT_REJECTED(optimize({&analysis}), "--goal 'time:min'");
 }
 
 TEST(Search, AFewSlowRunsDontHideWhatMatters) {
