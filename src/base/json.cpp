@@ -2,8 +2,6 @@
 
 #include <rapidjson/document.h>
 #include <rapidjson/error/en.h>
-#include <rapidjson/stringbuffer.h>
-#include <rapidjson/writer.h>
 
 #include <algorithm>
 #include <array>
@@ -121,14 +119,19 @@ const rapidjson::Value::Member* member_named(const rapidjson::Value& object, std
 
 }  // namespace
 
+// Stores look rows up by this spelling, and RapidJSON's writer has another for control characters.
 std::string json_string(std::string_view text) {
-  // Stores write millions of short names, and the general way takes ten times as long.
-  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-  if (std::ranges::all_of(text, is_plain)) return std::string(1, '"').append(text).append(1, '"');
-  const std::string valid = as_utf8(text);
-  rapidjson::StringBuffer json;
-  rapidjson::Writer<rapidjson::StringBuffer>(json).String(valid.data(), valid.size());
-  return json.GetString();
+  std::string json = "\"";
+  for (const char c : as_utf8(text)) {
+    if (static_cast<unsigned char>(c) >= ' ' && c != '"' && c != '\\') {
+      json += c;
+    } else if (const auto i = std::string_view("\"\\\b\f\n\r\t").find(c); i != std::string::npos) {
+      json += {'\\', R"("\bfnrt)"[i]};
+    } else {
+      json += fmt::format("\\u{:04x}", int{c});
+    }
+  }
+  return json += '"';
 }
 
 std::string json_object(const JsonMembers& members, std::string_view indent) {

@@ -66,6 +66,10 @@ TEST(Json, AnItemDoesNotCarryAllOfALongPath) {
   EXPECT_THAT(place, testing::EndsWith("kkk[0]"));
 }
 
+TEST(Json, TextIsSpeltAsInStoresOfVersion1) {
+  EXPECT_EQ(json_string("\x1B[0m\"\\\t\n/µ\x7F"), "\"\\u001b[0m\\\"\\\\\\t\\n/µ\x7F\"");
+}
+
 TEST(Json, AnIntegerPast64BitsKeepsItsDigits) {
   const JsonView seed = JsonDocument("18446744073709551615", "x").root();
   EXPECT_EQ(seed.text(), "18446744073709551615");
