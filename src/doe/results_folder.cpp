@@ -50,7 +50,7 @@ std::filesystem::path ResultsFolder::failed_file(int run) const {
 
 bool ResultsFolder::is_own_file(const std::filesystem::path& file) const {
   return file == order_file() || file == matrix_file() || file == script_file() ||
-         file == experiment_file() || run_of(file) > 0;
+         file == experiment_file() || file == inputs_file() || run_of(file) > 0;
 }
 
 bool ResultsFolder::has_result(int run) const {

@@ -24,6 +24,7 @@ class ResultsFolder {
   /// What made the runs: a script's checksums, or a kernel's device and source.
   std::filesystem::path script_file() const { return path_ / "script.cksum"; }
   std::filesystem::path experiment_file() const { return path_ / "experiment.json"; }
+  std::filesystem::path inputs_file() const { return path_ / "inputs.json"; }
   std::filesystem::path result_file(int run) const;
   /// There while a script runs, so that what a killed one leaves is not taken for a result.
   std::filesystem::path unfinished_mark(int run) const;

@@ -31,7 +31,7 @@ class ScriptRunMaker final : public RunMaker {
 
   void start() override {
     const std::string& program = study_.execution.command.front();
-    if (::access(program.c_str(), X_OK) == 0) return record_.save();
+    if (::access(program.c_str(), X_OK) == 0) return record_.begin();
     reject("cannot run the test script {}: {}", program,
            errno == EACCES ? "it is not executable; use chmod +x" : system_message(errno));
   }
@@ -43,6 +43,7 @@ class ScriptRunMaker final : public RunMaker {
     std::filesystem::remove(result);
     std::optional<std::string> fault = call(script_invocation(study_, run));
     if (!fault) fault = check_result(run.number);
+    record_.sort_out_helpers(!fault);
     if (fault && std::filesystem::exists(result)) {
       std::filesystem::rename(result, folder_.failed_file(run.number));
     }

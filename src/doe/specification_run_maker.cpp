@@ -6,6 +6,7 @@
 #include "doe/run_maker.hpp"
 #include "measure/pipeline.hpp"
 #include "store/encoding.hpp"
+#include "tune/input_changes.hpp"
 #include "tune/spec_options.hpp"
 
 namespace tilewise::doe {
@@ -73,7 +74,6 @@ class SpecificationRunMaker final : public RunMaker {
     }
     search_.strategy = "exhaustive";
     search_.store = store_for(study, options);
-    search_.resume = false;
     search_.timeout_seconds = study.execution.timeout_seconds.value_or(search_.timeout_seconds);
     settings_.energy = check_metrics(spec_, search_);
   }
@@ -85,10 +85,15 @@ class SpecificationRunMaker final : public RunMaker {
   void start() override {
     runner_ = spec_.make_runner(settings_);
     const int jobs = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 4);
-    pipeline_.emplace(*runner_, PipelineOptions{jobs, search_.timeout_seconds,
-                                                search_.build_timeout_seconds, cancel_});
+    pipeline_.emplace(*runner_,
+                      PipelineOptions{.jobs = jobs,
+                                      .timeout_seconds = search_.timeout_seconds,
+                                      .build_timeout_seconds = search_.build_timeout_seconds,
+                                      .cancel = cancel_,
+                                      .watch_inputs = true});
     const Experiment& experiment = pipeline_->traits().experiment;
     record_experiment(experiment);
+    resume_inputs();
     session_.emplace(spec_.space(), experiment, search_);
     note("running {} on {}", experiment.kernel, experiment.device);
   }
@@ -99,8 +104,9 @@ class SpecificationRunMaker final : public RunMaker {
     const Variables configuration = configuration_of(study_, spec_.space(), run);
     SharedBuild& shared = builds_.at(configuration_text(configuration));
     if (!shared.built) shared.built = next_build();
-    const Measurement measurement =
-        session_->add_repeat(configuration, pipeline_->run(*shared.built), run.number);
+    Measurement measured = pipeline_->run(*shared.built);
+    record_inputs(std::exchange(measured.inputs, {}));
+    const Measurement measurement = session_->add_repeat(configuration, measured, run.number);
     if (--shared.uses_left == 0) shared.built.reset();
 
     if (!measurement.ok()) {
@@ -161,6 +167,38 @@ class SpecificationRunMaker final : public RunMaker {
     }
   }
 
+  void resume_inputs() {
+    if (folder_.last_result() == 0) std::filesystem::remove(folder_.inputs_file());
+    if (!std::filesystem::exists(folder_.inputs_file())) return;
+    const JsonView root = JsonDocument(folder_.inputs_file()).root();
+    if (root.at("version").integer() > 1)
+      root.refuse("it is from a newer release; upgrade Tilewise");
+    for (const auto& [name, hash] : root.at("inputs").members()) inputs_[name] = hash.text();
+    const Inputs changed = changed_inputs(inputs_, *runner_);
+    if (!changed.empty()) refuse_change(changed.begin()->first + " has changed");
+  }
+
+  /// Keeps to the specification's folder, since shards run on nodes whose system files differ.
+  void record_inputs(Inputs used) {
+    std::erase_if(used, [](const auto& input) { return !input.first.starts_with("./"); });
+    try {
+      if (admit_inputs(inputs_, used).empty()) return;
+    } catch (const InputsChanged& change) {
+      refuse_change(change.what());
+    }
+    JsonMembers members;
+    for (const auto& [name, hash] : inputs_) members.emplace_back(name, json_string(hash));
+    write_file(folder_.inputs_file(),
+               json_object({{"version", "1"}, {"inputs", json_object(members, " ")}}));
+  }
+
+  [[noreturn]] void refuse_change(std::string_view change) const {
+    reject(
+        "{}, so new results would not compare with those in {}; name another --results-dir, or if "
+        "the change cannot affect them, remove {}",
+        change, folder_.path().string(), folder_.inputs_file().string());
+  }
+
   const Study& study_;
   ResultsFolder folder_;
   TuningSpec spec_;
@@ -173,6 +211,7 @@ class SpecificationRunMaker final : public RunMaker {
   std::unique_ptr<Runner> runner_;
   std::optional<Pipeline> pipeline_;
   std::optional<Session> session_;
+  Inputs inputs_;
 };
 
 }  // namespace

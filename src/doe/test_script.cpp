@@ -48,25 +48,42 @@ changed() {
   stop "$1 has changed since the results in $results were made; move them away, or if the change cannot affect them, remove $record"
 }
 
-# check_script RECORD
+# is_unchanged SUM SIZE FILE
+is_unchanged() {
+  [ -z "$3" ] || [ "$(cd "$base" && cksum 2>/dev/null <"$3")" = "$1 $2" ]
+}
+
 check_script() {
-  printf '%s\n' "$1" | {
+  {
     read -r first
     [ "$first" = "$heading" ] || changed "the test script's name, command or arg_style"
     while read -r sum size file; do
-      [ "$(cd "$base" && cksum 2>/dev/null <"$file")" = "$sum $size" ] || changed "$file"
+      is_unchanged "$sum" "$size" "$file" || changed "$file"
     done
-  } || exit 2
+  } <"$record"
 }
 
-# save_script FILE...: were the test script changed part-way, the change would pass for effects.
+# save_script PROGRAM HELPER...: were they changed part-way, the change would pass for effects.
 save_script() {
-  script=$(printf '%s\n' "$heading" && cd "$base" && for file; do cksum -- "$file"; done)
   if has_results && [ -e "$record" ]; then
-    check_script "$(cat "$record")"
+    check_script
   else
-    printf '%s\n' "$script" >"$record" || exit 1
+    (
+      printf '%s\n' "$heading" && cd "$base" || exit
+      [ -z "$1" ] || cksum -- "$1"
+      shift
+      echo helpers
+      for file; do [ ! -e "$file" ] || cksum -- "$file"; done
+    ) >"$record" || exit 1
   fi
+}
+
+# A helper that a run has changed is that run's output.
+forget_outputs() {
+  kept=$(sed '/^helpers$/q' "$record" && sed '1,/^helpers$/d' "$record" | while read -r sum size file; do
+    if is_unchanged "$sum" "$size" "$file"; then printf '%s\n' "$sum $size $file"; fi
+  done)
+  [ "$kept" = "$(cat "$record")" ] || printf '%s\n' "$kept" >"$record"
 }
 
 # run NUMBER COMMAND...
@@ -76,7 +93,7 @@ run() {
   result=$results/run_$number.json
   mark=$results/.unfinished_$number
   if [ -s "$result" ] && [ ! -e "$mark" ]; then return; fi
-  check_script "$script"
+  check_script
   echo "run $number of $total" >&2
   touch "$mark" && rm -f "$result" || exit 1
   if [ -n "$seconds" ]; then
@@ -88,6 +105,7 @@ run() {
   fi
   status=$?
   timed=
+  forget_outputs
   if [ "$status" -ne 0 ] || [ ! -s "$result" ]; then
     echo "run $number gave no result (exit status $status)" >&2
     failed=$((failed + 1))
@@ -189,8 +207,8 @@ std::string runner_script(const Study& study, const Design& design, bool continu
     while (continues.ends_with('\n')) continues.pop_back();
   }
   const ScriptRecord record(study);
-  std::string save_script = "save_script";
-  for (const std::string& file : record.named_files()) save_script += " " + shell_word(file);
+  std::string save_script = "save_script " + shell_word(record.program());
+  for (const std::string& file : record.helpers()) save_script += " " + shell_word(file);
   const std::optional<double> seconds = study.execution.timeout_seconds;
   // No line of JSON can end the here-document, since its strings have no line breaks.
   return fmt::format(

@@ -6,6 +6,7 @@
 #include "doe/observations.hpp"
 #include "doe/results_folder.hpp"
 #include "measure/cuda_backend.hpp"
+#include "measure/file_trace.hpp"
 #include "measure/opencl.hpp"
 #include "measure/tuning_spec.hpp"
 #include "support/gpu.hpp"
@@ -134,6 +135,46 @@ TEST_P(DoeRunning, TheScriptOfACommandIsWatchedToo) {
   EXPECT_TRUE(make_runs().succeeded());
   folder.write("a b.sh", R"(echo ran; echo '{"response": 2}' >"$4")");
   EXPECT_THAT(make_runs().err, HasSubstr("a b.sh has changed"));
+}
+
+TEST_P(DoeRunning, WhatTheScriptCallsIsWatchedButNotWhatItWrites) {
+  write_study(R"x(. "$(dirname "$0")/lib/common.sh"; echo "# $1$2" >job.sh; cp job.sh ./built)x");
+  folder.write("lib/common.sh", "tools/bench\n: python3 model.py");
+  folder.write("model.py", "import os, kernels.tiled as tiled");
+  folder.write("job.sh", "");
+  folder.write("built", "", {.executable = true});
+  const std::pair<const char*, std::string> helpers[] = {{"tools/bench", "#!/bin/sh\n"},
+                                                         {"kernels/tiled.py", "TILE = 4\n"}};
+  for (const auto& [name, text] : helpers) folder.write(name, text, {.executable = true});
+  ASSERT_TRUE(make_runs().succeeded());
+  std::filesystem::remove(folder / "it's $here/run_2.json");
+  for (const auto& [name, text] : helpers) {
+    folder.write(name, text + "# edited\n");
+    EXPECT_THAT(make_runs().err, HasSubstr(name + " has changed"s));
+    folder.write(name, text);
+  }
+  std::filesystem::remove(folder / "built");
+  EXPECT_TRUE(make_runs().succeeded());
+  EXPECT_EQ(calls(), 5);
+}
+
+TEST(DoeSpecification, ResultsOfOtherInputsAreNotAddedTo) {
+  if (!can_trace_files()) GTEST_SKIP() << "this system cannot trace the files that a run opens";
+  const TempDir folder;
+  folder.write("spec.json", R"({"ConfigurationSpace": {"TuningParameters": [
+      {"Name": "n", "Type": "int", "Values": [1, 2]}]},
+      "CommandSpecification": {"Run": "sh bench.sh {n}"}})");
+  folder.write("bench.sh", "name=cost; echo time: $(cat $name.txt) ms");
+  folder.write("cost.txt", "3");
+  const auto study = folder.write("study.json", R"({"factors": [["n", 1, 2]],
+      "responses": ["time"], "runner": {"specification": "spec.json"}})");
+  const auto run = [&] { return test::run_tilewise({"doe", "run", "--config", study}); };
+  ASSERT_TRUE(run().succeeded());
+  std::filesystem::remove(folder / "results/run_2.json");
+  folder.write("cost.txt", "4");
+  EXPECT_THAT(run().err, HasSubstr("cost.txt has changed"));
+  folder.write("cost.txt", "3");
+  EXPECT_THAT(run().err, HasSubstr("made 1 runs, and kept 1"));
 }
 
 TEST_P(DoeRunning, NothingThatWasTypedIsOverwritten) {
