@@ -63,7 +63,7 @@ void declare_doe_run(Command& command) {
       .option("--shard I/N", &arguments->shard, "Make only the I-th of N fixed slices of the runs");
   declare_format(command, arguments->format);
   command.example("tilewise doe run --config examples/doe/opencl/study.json")
-      .example("tilewise doe run --config config.json --seed 42 --csv runs.csv")
+      .example("tilewise doe run --config config.json --seed 42 --csv worksheet.csv")
       .action([arguments] { run_study(*arguments); });
 }
 
