@@ -23,7 +23,7 @@ std::map<std::string, Declaration>& registry() {
 /// Left to CLI11, 010 would be eight, and nan a number.
 template <typename Variable>
 CLI::Option* add_parser(CLI::App& app, const std::string& name, Variable& variable) {
-  using Kind = typename CLI::detail::wrapped_type<Variable, Variable>::type;
+  using Kind = typename decltype(std::optional(variable))::value_type;
   CLI::Option* parser = app.add_option(name, variable);
   if constexpr (std::is_same_v<Kind, double>) {
     parser->transform(
