@@ -27,7 +27,7 @@ std::vector<Wish> wishes() {
   for (const bool bias : {false, true}) {
     const Problem forward{.epilogue = {.bias = bias}};
     Problem backward = forward;
-    all.push_back({{forward}, bias ? 56U : 72U});
+    all.push_back({{forward}, bias ? 72U : 144U});
     backward.b_layout = Layout::row;
     all.push_back({{backward}, bias ? 16U : 40U});
     backward.a_layout = Layout::col;
@@ -45,7 +45,7 @@ std::vector<Wish> wishes() {
 
     for (const Scaling scaling : {Scaling::tensor, Scaling::row, Scaling::block}) {
       const Problem fp8{.dtype = DType::e4m3, .epilogue = {.bias = bias}, .scaling = scaling};
-      all.push_back({{fp8}, bias ? 16U : 28U});
+      all.push_back({{fp8}, bias ? 16U : 44U});
     }
   }
   return all;
@@ -90,7 +90,7 @@ std::string rows_for(const Wish& wish, const DeviceDescription& device) {
   Kit kit{wish.form};
   std::string rows;
   for (const auto& [workload, config] :
-       cover(sample_for(wish.form, 500 + 35 * wish.most, 1), device, wish.most, 1e-4).kernels) {
+       cover(sample_for(wish.form, 500 + 35 * wish.most, 1), device, wish.most, 1e-5).kernels) {
     kit.binaries.push_back(config);
     rows += fmt::format("{},{}\n", form, csv_cells(config));
   }

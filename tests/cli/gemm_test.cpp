@@ -217,7 +217,7 @@ TEST_F(GpuGemmCommand, TunedWinnerIsUsedBySelectButNotByBench) {
   for (std::size_t row = 0; row < tried.rows(); ++row) EXPECT_EQ(cell(tried, row, "status"), "ok");
   const Table untuned = csv({"select", "200x1536x2048", "--no-tuned"});
   EXPECT_EQ(cell(csv({"select", "200x1536x2048"}), 0, "selector"), "tuned");
-  const Table timed = csv({"bench", "200x1536x2048", "33x35x37"});
+  const Table timed = csv({"bench", "200x1536x2048", "33x35x37", "--compile", "wait"});
   for (const char* name : {"swap_ab", "tile_m", "tile_n", "tile_k", "stages", "split_k"}) {
     EXPECT_EQ(cell(tried, 0, name), cell(untuned, 0, name));
     EXPECT_EQ(cell(timed, 0, name), cell(untuned, 0, name));
