@@ -132,13 +132,17 @@ void conclude(const TuneArguments& arguments, const SearchOutcome& outcome) {
        failed == records.end() ? "" : failed->measurement.message);
 }
 
-void refuse_to_overwrite_sources(const TuneArguments& arguments, const TuningSpec& spec) {
+void refuse_to_overwrite_sources(const TuneArguments& arguments, const TuningSpec& spec,
+                                 const Inputs& used = {}) {
   for (const auto& output : {arguments.output, arguments.report, arguments.winner}) {
     if (!output || !std::filesystem::is_regular_file(*output)) continue;
-    // A program may well include the last winner.
-    if (!read_bytes(*output).starts_with(report::winner_header_start)) {
-      refuse_to_overwrite(*output, spec.files());
+    // A program may well include the last winner, or copy the folder that holds the last report.
+    if (report::is_search_output(read_bytes(*output))) continue;
+    std::vector<std::filesystem::path> sources = spec.files();
+    for (const auto& [name, digest] : used) {
+      if (digest != written_file) sources.push_back(spec.folder() / name);
     }
+    refuse_to_overwrite(*output, sources);
   }
 }
 
@@ -185,8 +189,10 @@ void tune(const TuneArguments& arguments) {
   refuse_to_overwrite_sources(arguments, *spec);
   RunnerSettings settings = arguments.runner;
   if (!arguments.cache.empty()) settings.cold_cache = arguments.cache == "cold";
-  conclude(arguments,
-           search_spec(*spec, search_options(arguments, read_search_options(*spec)), settings));
+  const SearchOutcome outcome =
+      search_spec(*spec, search_options(arguments, read_search_options(*spec)), settings);
+  refuse_to_overwrite_sources(arguments, *spec, outcome.inputs);
+  conclude(arguments, outcome);
 }
 
 void declare_search_options(Command& command, TuneArguments& into) {

@@ -82,10 +82,12 @@ std::map<std::string, std::set<std::string>> files_by_extension(
 /// a new one too.
 std::vector<std::string> wildcards_in(const std::filesystem::path& folder,
                                       const FileAccesses& seen) {
+  // Python and make list their folders, but modules and headers are read by name. A search itself
+  // writes headers and JSON.
+  static const std::set<std::string> by_name{"", ".py", ".h", ".hpp", ".cuh", ".json"};
   std::vector<std::string> wildcards;
   for (const auto& [extension, names] : files_by_extension(folder)) {
-    // Python lists every folder that it imports from, and a search writes JSON.
-    if (extension.empty() || extension == ".py" || extension == ".json") continue;
+    if (by_name.contains(extension)) continue;
     const bool all_read = std::ranges::all_of(names, [&](const std::string& name) {
       const auto found = seen.files.find(folder / name);
       return found != seen.files.end() && found->second < FileAccesses::Use::written;

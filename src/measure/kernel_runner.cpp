@@ -36,7 +36,7 @@ class KernelRunner final : public Runner {
       : spec_(std::move(spec)),
         timing_(timing),
         code_hash_(hash_files(code_files(spec_))),
-        watcher_(spec_.program.file.parent_path().lexically_normal()),
+        watcher_(spec_.folder),
         inputs_(digest_sources()),
         backend_(spec_.language == KernelSpec::Language::cuda ? make_cuda_backend(spec_)
                                                               : make_opencl_backend(spec_)) {}

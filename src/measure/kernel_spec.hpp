@@ -84,6 +84,8 @@ struct KernelSpec {
   Language language = Language::cuda;
   int platform = 0;
   int device = 0;
+  /// Of the T1 file.
+  std::filesystem::path folder;
   KernelProgram program;
   std::vector<std::string> compiler_options;
   std::vector<std::filesystem::path> include_folders;

@@ -23,6 +23,7 @@ class KernelSpecReader {
   KernelSpec read() {
     spec_.language =
         static_cast<KernelSpec::Language>(read_choice(section_.at("Language"), {"CUDA", "OpenCL"}));
+    spec_.folder = folder_;
     spec_.constants = read_constants(section_);
     names_ = names_with(space_.names(), spec_.constants);
     fixed_ = space_.value_lists();

@@ -21,6 +21,8 @@ std::string search_page(const SearchOutcome& outcome);
 
 /// Why the search ended, such as "the budget is spent".
 std::string_view stop_text(StopReason reason);
-inline constexpr std::string_view winner_header_start = "// Tilewise's best configuration";
+
+/// Whether this is what an earlier search wrote: its winner, its report or its results.
+bool is_search_output(std::string_view text);
 
 }  // namespace tilewise::report

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "base/json.hpp"
@@ -50,6 +51,14 @@ std::string finalist_json(const Finalist& finalist, const Results& results) {
 
 std::string_view stop_text(StopReason reason) {
   return stop_words.at(static_cast<std::size_t>(reason)).text;
+}
+
+bool is_search_output(std::string_view text) {
+  constexpr std::array marks{"// Tilewise's best configuration", R"("pareto_front":)",
+                             "Tuning report</title>", R"("tilewise":{"version")",
+                             "kernel,problem,device,versions,"};
+  return std::ranges::any_of(
+      marks, [&](const char* mark) { return text.find(mark) != std::string_view::npos; });
 }
 
 std::string search_summary(const SearchOutcome& outcome) {

@@ -51,7 +51,7 @@ std::string winner_header(const SearchOutcome& outcome) {
   const std::vector<std::string>& names = outcome.results.parameters;
   const std::string& objective = outcome.results.objectives.front().metric;
   std::string header =
-      fmt::format("{} of {} on {}.\n// {} is {}.\n#pragma once\n\n", winner_header_start,
+      fmt::format("// Tilewise's best configuration of {} on {}.\n// {} is {}.\n#pragma once\n\n",
                   c_string(experiment.kernel), c_string(experiment.device), c_string(objective),
                   metric_text(objective, winner.estimate.median));
   std::set<std::string> taken(names.begin(), names.end());

@@ -60,6 +60,7 @@ class SearchLoop {
       outcome_.finalists = choose_finalists(*session_, lanes_.front().pipeline, 0, false);
     }
     outcome_.results = session_->results();
+    outcome_.inputs = session_->inputs();
     outcome_.seconds = clock.seconds();
     return std::move(outcome_);
   }

@@ -39,6 +39,7 @@ struct SearchOutcome {
   std::string strategy;
   Count space_size;
   double seconds = 0;
+  Inputs inputs;
 };
 
 /// Lets a strategy choose from `space` and `runner` measure, until a limit is reached.

@@ -82,6 +82,7 @@ class Session {
   std::optional<Measurement> stored_repeat(const Variables& configuration, int round) const;
 
   const Results& results() const { return results_; }
+  const Inputs& inputs() const { return inputs_; }
   /// The best record by the first objective. Null until one has succeeded.
   const Record* best() const { return best_ ? &results_.records[*best_] : nullptr; }
   double seconds() const { return stopwatch_.seconds(); }

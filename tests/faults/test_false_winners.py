@@ -72,6 +72,14 @@ def test_no_output_replaces_a_source():
     assert Path("run.sh").read_text() == "echo time: $1"
 
 
+@pytest.mark.usefixtures("tracing")
+def test_no_output_replaces_a_file_that_the_command_reads():
+    Path("cost.txt").write_text("time: 1")
+    spec = write_spec({"Run": "cat cost.txt # {x}"}, x=[1])
+    assert "is an input" in tilewise("tune", spec, "--report", "cost.txt", status=2).stderr
+    assert Path("cost.txt").read_text() == "time: 1"
+
+
 def kernel_spec(body, values=(0, 1), y=(), x=(), **section):
     """`k` has this body, and `plain` scales x by SCALE."""
     head = "(__global float* y, __global const float* x) { const int i = get_global_id(0);"

@@ -233,6 +233,8 @@ def test_a_build_may_copy_the_folder_that_holds_the_store():
     spec = write_spec(command, "project/spec.json", x=X)
     search(spec, "--store", "project/results.db")
     assert search(spec, "--store", "project/results.db")["resumed"] == len(X)
+    outputs = ("--report", "project/a.html", "--output", "project/a.csv", "--winner", "project/a.h")
+    assert [winner(spec, *outputs), winner(spec, *outputs)] == [{"x": 1}] * 2
 
 
 @pytest.mark.usefixtures("tracing")
