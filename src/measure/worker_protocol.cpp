@@ -101,14 +101,15 @@ std::string Message::json() const {
 
 Message Message::parse(std::string_view json) {
   Message message;
-  for (const auto& [key, value] : JsonDocument(json, "a worker's message").root().members()) {
+  const JsonDocument document(json, "a worker's message");
+  for (const auto& [key, value] : document.root().members()) {
     if (key == "configuration") {
       message.configuration = read_variables(value);
     } else if (key == "problem") {
       message.problem = read_variables(value);
     } else if (key == "metrics") {
       message.metrics = read_metrics(value);
-    } else {
+    } else if (!value.is_object()) {
       message.fields[key] = read_scalar(value);
     }
   }
