@@ -85,6 +85,25 @@ FactorColumn text_column(std::string name, const std::vector<std::string_view>& 
   return column;
 }
 
+std::optional<FactorColumn> spelt_numbers(const FactorColumn& text) {
+  std::vector<double> numbers;
+  std::set<std::string> units;
+  for (const std::string& level : text.factor.levels) {
+    const std::size_t end = std::min(level.find(' '), level.size());
+    const auto number = to_real(level == "-" || level == "+" ? level + "1" : level.substr(0, end));
+    if (!number || !std::isfinite(*number)) return std::nullopt;
+    numbers.push_back(*number);
+    units.emplace(trim(level.substr(end)));
+  }
+  if (numbers.size() < 3 || units.size() > 1 || distinct_values(numbers).size() < numbers.size())
+    return std::nullopt;
+  std::vector<double> settings;
+  for (const double level : text.settings) settings.push_back(numbers[std::lround(level)]);
+  FactorColumn column = numeric_column(text.factor.name, std::move(settings));
+  column.factor.unit = *units.begin();
+  return column;
+}
+
 void check_factor_count(const Dataset& data, std::size_t count) {
   if (count <= most_table_factors) return;
   reject("{}: more than {} factors vary; choose among them with --factor", data.origin,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,6 +26,10 @@ FactorColumn numeric_column(std::string name, std::vector<double> settings);
 /// The levels are in alphabetical order, whatever that of the rows, except for such as low and
 /// high.
 FactorColumn text_column(std::string name, const std::vector<std::string_view>& cells);
+
+/// The numbers that three or more levels of text spell: -, 0 and +, or amounts of one unit such as
+/// "150 C". Only as numbers do they show centre points and curves.
+std::optional<FactorColumn> spelt_numbers(const FactorColumn& text);
 
 /// Throws InputError if so many are too many to analyse.
 void check_factor_count(const Dataset& data, std::size_t count);

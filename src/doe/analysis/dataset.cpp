@@ -194,6 +194,7 @@ class TableReader {
     std::vector<std::string_view> cells;
     for (const std::size_t row : rows_) cells.push_back(table_.text(row, column));
     FactorColumn read = text_column(name, cells);
+    if (auto numbers = spelt_numbers(read); numbers && words * 2 > rows_.size()) return numbers;
     // A level such as "auto" recurs. A word that stands alone among numbers is a slip.
     for (const std::size_t row : rows_) {
       if (words * 4 > rows_.size() || words > 64 || data_.source != Dataset::Source::table) break;

@@ -82,6 +82,12 @@ TEST(Worksheets, ATreatmentsLabelIsNoFactor) {
   EXPECT_THAT(factor_names(data), ElementsAre("m", "n"));
 }
 
+TEST(Worksheets, SignsAndAmountsAreNumbers) {
+  const Dataset data =
+      table_of("a,b,y\n-,10 C,1\n+,10 C,5\n-,30 C,5\n+,30 C,1\n0,20 C,3\n0,20 C,3.1\n");
+  EXPECT_THAT(effect_names(analyze(data, 0)), ElementsAre("a", "b", "a:b", "(curvature)"));
+}
+
 TEST(Worksheets, ABlockSizeIsAFactor) {
   EXPECT_THAT(factor_names(table_of("block,unroll,y\n64,1,5\n128,1,6\n64,2,7\n128,2,9\n")),
               ElementsAre("block", "unroll"));
