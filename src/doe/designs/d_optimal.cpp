@@ -224,7 +224,7 @@ class ExchangeSearch {
   }
 
   /// With a run taken out, the best one to put in is the one that is predicted worst.
-  void converge(Settings (ExchangeSearch::*replacement)(Settings)) {
+  void converge(Settings (ExchangeSearch::*replacement)(const Settings&)) {
     refresh();
     for (double before = -HUGE_VAL; log_determinant_ > before + 100 * least_gain; refresh()) {
       before = log_determinant_;
@@ -243,7 +243,7 @@ class ExchangeSearch {
     return 1 + row.dot(inverse_ * row);
   }
 
-  Settings best_of_pool(Settings point) {
+  Settings best_of_pool(const Settings& point) {
     if (pool_gains_.size() == 0) {
       pool_gains_ = 1 + (pool_rows_ * inverse_).cwiseProduct(pool_rows_).rowwise().sum().array();
       work_ += static_cast<double>(pool_rows_.size() * pool_rows_.cols()) / 4;
@@ -252,7 +252,8 @@ class ExchangeSearch {
     return pool_gains_.maxCoeff(&best) > gain(point) * (1 + least_gain) ? pool_[best] : point;
   }
 
-  Settings best_neighbour(Settings point) {
+  Settings best_neighbour(const Settings& start) {
+    Settings point = start;
     double best = gain(point);
     const auto consider = [&](const Settings& trial) {
       const double offered = trial == point ? 0 : gain(trial);

@@ -19,6 +19,12 @@ constexpr double sampling_budget = 2e9;
 
 double width_of(const Factor& factor) { return factor.high() - factor.low(); }
 
+void tidy_changes(const Study& study, const Settings& start, Settings& point) {
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    if (point[i] != start[i]) point[i] = tidied(study.factors[i], point[i], 10);
+  }
+}
+
 }  // namespace
 
 Domain::Domain(const Study& study, std::uint64_t seed) : study_(study), random_(seed) {
@@ -184,9 +190,7 @@ std::optional<Settings> Domain::repair(Settings point, std::vector<std::size_t> 
         aims.push_back({&limit, target});
     }
     if (on_target) {
-      for (std::size_t i = 0; i < point.size(); ++i) {
-        if (point[i] != start[i]) point[i] = tidied(study_.factors[i], point[i], 10);
-      }
+      tidy_changes(study_, start, point);
       return allows(point) ? std::optional(point) : std::nullopt;
     }
     const auto changes = newton_step(aims, point, movable);
