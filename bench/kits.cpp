@@ -27,11 +27,11 @@ std::vector<Wish> wishes() {
   for (const bool bias : {false, true}) {
     const Problem forward{.epilogue = {.bias = bias}};
     Problem backward = forward;
-    all.push_back({{forward}, bias ? 72U : 144U});
+    all.push_back({{forward}, 144});
     backward.b_layout = Layout::row;
-    all.push_back({{backward}, bias ? 16U : 40U});
+    all.push_back({{backward}, bias ? 16U : 64U});
     backward.a_layout = Layout::col;
-    all.push_back({{backward}, bias ? 6U : 24U});
+    all.push_back({{backward}, bias ? 6U : 32U});
 
     // Layers of odd sizes.
     all.push_back({{.problem = forward, .aligned_output = false}, bias ? 12U : 24U});
@@ -45,7 +45,7 @@ std::vector<Wish> wishes() {
 
     for (const Scaling scaling : {Scaling::tensor, Scaling::row, Scaling::block}) {
       const Problem fp8{.dtype = DType::e4m3, .epilogue = {.bias = bias}, .scaling = scaling};
-      all.push_back({{fp8}, bias ? 16U : 44U});
+      all.push_back({{fp8}, bias ? 16U : 64U});
     }
   }
   return all;

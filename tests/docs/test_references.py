@@ -39,7 +39,12 @@ def test_the_docs_name_the_variables_that_the_code_reads():
     read = variables(r'"(TILEWISE_[A-Z_]*[A-Z])"', "src/**/*pp", "python/**/*.py")
     assert read <= documented
     others = variables(
-        r"\bTILEWISE_\w+", "scripts/*", "CMakeLists.txt", "tests/**/*pp", "tests/**/*.py"
+        r"\bTILEWISE_\w+",
+        "scripts/*",
+        "CMakeLists.txt",
+        "src/*/CMakeLists.txt",
+        "tests/**/*pp",
+        "tests/**/*.py",
     )
     assert documented <= read | others
 
