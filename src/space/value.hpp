@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -70,11 +69,5 @@ class Value {
 };
 
 using Variables = std::map<std::string, Value, std::less<>>;
-
-/// Throws InputError for a JSON object, or an integer past 64 bits.
-Value value_from_json(const nlohmann::json& json);
-Value value_from_json(const nlohmann::ordered_json& json);
-void to_json(nlohmann::json& json, const Value& value);
-void to_json(nlohmann::ordered_json& json, const Value& value);
 
 }  // namespace tilewise
