@@ -112,13 +112,13 @@ class Planner {
     const ops::Kernel favourite =
         among.select(gemm::task_of({problem}), device_, 1).picks[0].kernel;
     const double least = std::ranges::min(ways, {}, &ops::Rated::microseconds).microseconds;
-    for (std::size_t i = 0; i < ways.size(); ++i) {
-      const double ratio = ways[i].microseconds / least;
-      const int tier = ways[i].kernel == favourite || ratio == 1 ? 1
-                       : ratio < 1.03                            ? 3
-                       : ratio < 1.1                             ? 6
-                                                                 : 8;
-      plan_.push_back({{problem, candidate_of(ways[i].kernel)},
+    for (const ops::Rated& way : ways) {
+      const double ratio = way.microseconds / least;
+      const int tier = way.kernel == favourite || ratio == 1 ? 1
+                       : ratio < 1.03                        ? 3
+                       : ratio < 1.1                         ? 6
+                                                             : 8;
+      plan_.push_back({{problem, candidate_of(way.kernel)},
                        named.swap_ab ? "heuristics_transposed" : "heuristics",
                        tier + (named.swap_ab ? 6 : 0)});
     }

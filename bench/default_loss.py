@@ -22,7 +22,7 @@ def random_problems(seed: int, multiples: tuple[int, int, int], least: int) -> s
     rng = random.Random(seed)
 
     def size(low: int, multiple: int) -> int:
-        return math.ceil(low * (16384 / low) ** rng.random() / multiple) * multiple
+        return math.ceil(low * math.pow(16384 / low, rng.random()) / multiple) * multiple
 
     rows = (
         f"{size(1, multiples[0])},{size(least, multiples[1])},{size(least, multiples[2])}\n"

@@ -94,7 +94,8 @@ void read_t4_configuration(const JsonView& json, Entry& entry) {
   for (const auto& [name, value] : json.members()) {
     // CLTune's parameters are all numbers, whereas "8" may be a string to the others.
     const bool is_quoted = entry.from_cltune && value.is_text();
-    add_setting(entry, name, is_quoted ? Value::from_text(value.text()) : read_setting(value), json);
+    add_setting(entry, name, is_quoted ? Value::from_text(value.text()) : read_setting(value),
+                json);
   }
 }
 

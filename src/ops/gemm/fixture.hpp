@@ -22,7 +22,7 @@ class Fixture final : public ops::Fixture {
 
   /// `run` takes a Call and a stream.
   template <typename Run>
-  ops::Launch launch_with(Run run) const {
+  ops::Launch launch_with(const Run& run) const {
     return [this, run](cuda::StreamHandle stream, int number) {
       run(calls_[number % calls_.size()], stream);
     };
