@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstdlib>
-#include <memory>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -95,24 +94,23 @@ void bench(const BenchArguments& arguments) {
 }
 
 void declare_bench(Command& command) {
-  const auto arguments = std::make_shared<BenchArguments>();
-  arguments->problems.declare(command);
-  arguments->selector.declare(command);
-  command.option("--cutlass FOLDER", &arguments->cutlass, "Where CUTLASS's headers are")
-      .choice("--compile", &arguments->compile, {"auto", "wait"},
+  BenchArguments& arguments = command.action(bench);
+  arguments.problems.declare(command);
+  arguments.selector.declare(command);
+  command.option("--cutlass FOLDER", &arguments.cutlass, "Where CUTLASS's headers are")
+      .choice("--compile", &arguments.compile, {"auto", "wait"},
               "auto keeps to the kernels of matmul's default; wait selects freely")
       .section("Measuring")
-      .option("--gpu N", &arguments->gpu, "The GPU to run on (default: 0)")
+      .option("--gpu N", &arguments.gpu, "The GPU to run on (default: 0)")
       .within(0)
-      .flag("--constant-b", &arguments->options.constant_b,
+      .flag("--constant-b", &arguments.options.constant_b,
             "Declare B constant, as a model's weights are")
-      .flag("--sustained", &arguments->options.sustained,
+      .flag("--sustained", &arguments.options.sustained,
             "Also time problems over 100 µs under a second of load");
-  declare_format(command, arguments->format);
+  declare_format(command, arguments.format);
   command.example("tilewise bench --problems bench/shapes.csv")
       .example("tilewise bench 64x7168x2048 --dtype e4m3 --scaling block")
-      .example("tilewise bench 512x4096x4096 --family cutlass --epilogue bias_gelu")
-      .action([arguments] { bench(*arguments); });
+      .example("tilewise bench 512x4096x4096 --family cutlass --epilogue bias_gelu");
 }
 
 const Registration bench_command("bench", "Check and time our GEMMs beside cuBLASLt",

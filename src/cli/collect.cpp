@@ -1,5 +1,4 @@
 #include <cstdlib>
-#include <memory>
 
 #include "base/log.hpp"
 #include "base/option_values.hpp"
@@ -12,7 +11,6 @@
 #include "learn/collect/collection.hpp"
 #include "learn/collect/problems.hpp"
 #include "learn/collect/timing_worker.hpp"
-#include "learn/stored_timings.hpp"
 #include "learn/training.hpp"
 #include "report/table.hpp"
 #include "tune/gemm_search.hpp"
@@ -190,25 +188,23 @@ void declare_plan_options(Command& command, CollectArguments& into) {
 }
 
 void declare_collect(Command& command) {
-  const auto arguments = std::make_shared<CollectArguments>();
-  arguments->problems.declare(command);
-  declare_plan_options(command, *arguments);
+  CollectArguments& arguments = command.action(collect_timings);
+  arguments.problems.declare(command);
+  declare_plan_options(command, arguments);
   command.section("Measuring")
-      .flag("--dry-run", &arguments->dry_run, "Print the plan as CSV, and stop")
-      .flag("--compile-only", &arguments->compile_only, "Only fill the cache; needs no GPU")
-      .option("--store FILE", &arguments->store,
+      .flag("--dry-run", &arguments.dry_run, "Print the plan as CSV, and stop")
+      .flag("--compile-only", &arguments.compile_only, "Only fill the cache; needs no GPU")
+      .option("--store FILE", &arguments.store,
               "Keep timings here, and resume from it (default: your own)")
-      .flag("--retry", &arguments->options.retry, "Try again the kernels that failed before")
-      .option("--time-limit TIME", &arguments->time_limit, "Stop after this, such as 90s or 2h")
-      .option("--timeout TIME", &arguments->timeout,
-              "Give up on a kernel after this (default: 10s)")
-      .option("--jobs N", &arguments->options.jobs, "Compile N at once (default: every spare core)")
+      .flag("--retry", &arguments.options.retry, "Try again the kernels that failed before")
+      .option("--time-limit TIME", &arguments.time_limit, "Stop after this, such as 90s or 2h")
+      .option("--timeout TIME", &arguments.timeout, "Give up on a kernel after this (default: 10s)")
+      .option("--jobs N", &arguments.options.jobs, "Compile N at once (default: every spare core)")
       .within(1, most_jobs);
-  arguments->scale.declare(command);
-  declare_format(command, arguments->format);
+  arguments.scale.declare(command);
+  declare_format(command, arguments.format);
   command.example("tilewise collect --draw 500 --exclude bench/shapes.csv --store timings.db")
-      .example("tilewise collect --problems layers.csv --model my.model --time-limit 10m")
-      .action([arguments] { collect_timings(*arguments); });
+      .example("tilewise collect --problems layers.csv --model my.model --time-limit 10m");
 }
 
 const Registration collect_command("collect", "Time GEMM kernels, to train and evaluate rankers on",

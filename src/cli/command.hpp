@@ -71,6 +71,13 @@ class Command {
 
   /// The action reports trouble by throwing: InputError exits with 2, all else with 1.
   void action(std::function<void()> run) { action_ = std::move(run); }
+  /// The same, and returns the arguments that `run` will get, for options to be bound to.
+  template <typename Arguments>
+  Arguments& action(void (*run)(const Arguments&)) {
+    const auto arguments = std::make_shared<Arguments>();
+    action([=] { run(*arguments); });
+    return *arguments;
+  }
 
   /// Runs this command, or the one below it that the first words name. `check` sees it first, with
   /// its options' variables set.

@@ -1,13 +1,10 @@
 #include <fmt/format.h>
 
-#include <memory>
-
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "bench/calibrate.hpp"
 #include "cli/common_options.hpp"
-#include "cuda/context.hpp"
 #include "jit/device_state.hpp"
 #include "report/table.hpp"
 
@@ -76,21 +73,20 @@ void show_device(const DeviceArguments& arguments) {
 }
 
 void declare_device(Command& command) {
-  const auto arguments = std::make_shared<DeviceArguments>();
+  DeviceArguments& arguments = command.action(show_device);
   command
-      .option("DEVICE NAME|FILE", &arguments->name,
+      .option("DEVICE NAME|FILE", &arguments.name,
               "A known device or a JSON file (default: this GPU)")
       .offering(device_names())
-      .flag("--list", &arguments->list, "List the known devices")
-      .flag("--calibrate", &arguments->calibrate,
+      .flag("--list", &arguments.list, "List the known devices")
+      .flag("--calibrate", &arguments.calibrate,
             "Measure this GPU's rates, in a few seconds, and write them");
-  declare_format(command, arguments->format);
+  declare_format(command, arguments.format);
   command
-      .option("--output FILE", &arguments->output,
+      .option("--output FILE", &arguments.output,
               "Write the description (default: none, or with --calibrate tilewise-device.json)")
       .example("tilewise device --list")
-      .example("tilewise device --calibrate --output mine.json")
-      .action([arguments] { show_device(*arguments); });
+      .example("tilewise device --calibrate --output mine.json");
 }
 
 const Registration device_command("device", "Show or measure a GPU's description", declare_device);

@@ -1,5 +1,4 @@
 #include <map>
-#include <memory>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
@@ -65,18 +64,17 @@ void analyze_study(const AnalyzeArguments& arguments) {
 }
 
 void declare_analyze(Command& command) {
-  const auto arguments = std::make_shared<AnalyzeArguments>();
+  AnalyzeArguments& arguments = command.action(analyze_study);
   std::vector<std::string> tables{"all"};
   for (const auto& [name, table] : analysis_tables) tables.push_back(name);
-  declare_request(command, arguments->request);
-  declare_format(command, arguments->format,
+  declare_request(command, arguments.request);
+  declare_format(command, arguments.format,
                  "csv is one table: the effects, unless --table names another");
-  command.choice("--table", &arguments->table, tables, "Print only this table")
-      .option("--csv FOLDER", &arguments->csv, "Also write every table into this folder")
+  command.choice("--table", &arguments.table, tables, "Print only this table")
+      .option("--csv FOLDER", &arguments.csv, "Also write every table into this folder")
       .example("tilewise doe analyze --config config.json")
       .example("tilewise doe analyze --data runs.csv --response time --model quadratic")
-      .example("tilewise doe analyze --data tuning_results.json --format csv")
-      .action([arguments] { analyze_study(*arguments); });
+      .example("tilewise doe analyze --data tuning_results.json --format csv");
 }
 
 const Registration analyze_command("doe analyze", "Say which factors matter, and by how much",

@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
@@ -37,12 +35,11 @@ void generate_script(const GenerateArguments& arguments) {
 }
 
 void declare_doe_generate(Command& command) {
-  const auto arguments = std::make_shared<GenerateArguments>();
-  arguments->declare(command);
-  command.option("--output FILE", &arguments->output, "The script (default: run_experiments.sh)")
-      .flag("--dry-run", &arguments->dry_run, "Show the design, and write nothing")
-      .example("tilewise doe generate --config config.json --output run.sh --seed 42")
-      .action([arguments] { generate_script(*arguments); });
+  GenerateArguments& arguments = command.action(generate_script);
+  arguments.declare(command);
+  command.option("--output FILE", &arguments.output, "The script (default: run_experiments.sh)")
+      .flag("--dry-run", &arguments.dry_run, "Show the design, and write nothing")
+      .example("tilewise doe generate --config config.json --output run.sh --seed 42");
 }
 
 const Registration doe_generate_command("doe generate",

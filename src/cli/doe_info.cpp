@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "base/log.hpp"
 #include "cli/common_options.hpp"
 #include "cli/doe_design.hpp"
@@ -24,12 +22,11 @@ void show_design(const InfoArguments& arguments) {
 }
 
 void declare_doe_info(Command& command) {
-  const auto arguments = std::make_shared<InfoArguments>();
-  arguments->declare(command);
-  declare_format(command, arguments->format, "csv prints only the runs");
+  InfoArguments& arguments = command.action(show_design);
+  arguments.declare(command);
+  declare_format(command, arguments.format, "csv prints only the runs");
   command.example("tilewise doe info --config examples/doe/cuda/study.json")
-      .example("tilewise doe info --config config.json --seed 42 --csv worksheet.csv")
-      .action([arguments] { show_design(*arguments); });
+      .example("tilewise doe info --config config.json --seed 42 --csv worksheet.csv");
 }
 
 const Registration doe_info_command("doe info", "Show a study's runs, and what they can estimate",

@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "base/log.hpp"
 #include "cli/common_options.hpp"
 #include "cli/doe_request.hpp"
@@ -30,15 +28,14 @@ void optimize_study(const OptimizeArguments& arguments) {
 }
 
 void declare_optimize(Command& command) {
-  const auto arguments = std::make_shared<OptimizeArguments>();
-  declare_request(command, arguments->request);
-  command.flag("--multi", &arguments->multi, "Find the best compromise between the responses");
-  declare_format(command, arguments->format);
-  command.option("--top N", &arguments->top, "How many of the best runs to list (default: 5)")
+  OptimizeArguments& arguments = command.action(optimize_study);
+  declare_request(command, arguments.request);
+  command.flag("--multi", &arguments.multi, "Find the best compromise between the responses");
+  declare_format(command, arguments.format);
+  command.option("--top N", &arguments.top, "How many of the best runs to list (default: 5)")
       .within(1)
       .example("tilewise doe optimize --config config.json --multi")
-      .example("tilewise doe optimize --data runs.csv --goal time:min --model quadratic")
-      .action([arguments] { optimize_study(*arguments); });
+      .example("tilewise doe optimize --data runs.csv --goal time:min --model quadratic");
 }
 
 const Registration optimize_command("doe optimize",

@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "cli/doe_request.hpp"
@@ -24,13 +22,12 @@ void report_study(const ReportArguments& arguments) {
 }
 
 void declare_report(Command& command) {
-  const auto arguments = std::make_shared<ReportArguments>();
-  declare_request(command, arguments->request);
+  ReportArguments& arguments = command.action(report_study);
+  declare_request(command, arguments.request);
   command.section("Output")
-      .option("--output FILE", &arguments->output,
+      .option("--output FILE", &arguments.output,
               "Where to write (default: report.html, in the study's processed_directory)")
-      .example("tilewise doe report --config config.json --output report.html")
-      .action([arguments] { report_study(*arguments); });
+      .example("tilewise doe report --config config.json --output report.html");
 }
 
 const Registration report_command("doe report", "Write the analysis as one HTML page, with plots",

@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "base/log.hpp"
 #include "cli/common_options.hpp"
 #include "cli/doe_design.hpp"
@@ -46,25 +44,24 @@ void run_study(const RunArguments& arguments) {
 }
 
 void declare_doe_run(Command& command) {
-  const auto arguments = std::make_shared<RunArguments>();
-  arguments->declare(command);
+  RunArguments& arguments = command.action(run_study);
+  arguments.declare(command);
   command.section("Measuring")
-      .flag("--dry-run", &arguments->dry_run, "Print the runs that are left, and make none")
-      .option("--gpu N", &arguments->runner.device,
+      .flag("--dry-run", &arguments.dry_run, "Print the runs that are left, and make none")
+      .option("--gpu N", &arguments.runner.device,
               "The CUDA or OpenCL device to run on (default: 0)")
       .within(0)
-      .option("--platform N", &arguments->runner.platform, "The OpenCL platform (default: 0)")
+      .option("--platform N", &arguments.runner.platform, "The OpenCL platform (default: 0)")
       .within(0)
-      .option("--repeats N", &arguments->runner.repeats,
+      .option("--repeats N", &arguments.runner.repeats,
               "Time a kernel N times in each run, instead of until stable")
       .within(1)
-      .option("--store FILE", &arguments->store,
+      .option("--store FILE", &arguments.store,
               "Add a kernel's measurements to this results store too")
-      .option("--shard I/N", &arguments->shard, "Make only the I-th of N fixed slices of the runs");
-  declare_format(command, arguments->format);
+      .option("--shard I/N", &arguments.shard, "Make only the I-th of N fixed slices of the runs");
+  declare_format(command, arguments.format);
   command.example("tilewise doe run --config examples/doe/opencl/study.json")
-      .example("tilewise doe run --config config.json --seed 42 --csv worksheet.csv")
-      .action([arguments] { run_study(*arguments); });
+      .example("tilewise doe run --config config.json --seed 42 --csv worksheet.csv");
 }
 
 const Registration doe_run_command("doe run", "Make a study's runs, or those that are left",

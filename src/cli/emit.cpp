@@ -1,7 +1,5 @@
 #include "ops/gemm/cutlass/emit.hpp"
 
-#include <memory>
-
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
@@ -59,30 +57,26 @@ void emit_picks(const EmitArguments& arguments) {
     text += emitted_text(arguments, gemm::workload_of(task),
                          gemm::cutlass::candidate_of(selection.picks.back().kernel));
   }
-  if (arguments.output) {
-    write_file(*arguments.output, text);
-  } else {
-    fmt::print("{}", text);
-  }
+  if (!arguments.output) return fmt::print("{}", text);
+  write_file(*arguments.output, text);
 }
 
 void declare_emit(Command& command) {
-  const auto arguments = std::make_shared<EmitArguments>();
-  arguments->problems.declare(command);
-  arguments->selector.declare(command, {"cutlass"});
-  arguments->device.declare(command);
+  EmitArguments& arguments = command.action(emit_picks);
+  arguments.problems.declare(command);
+  arguments.selector.declare(command, {"cutlass"});
+  arguments.device.declare(command);
   command.section("Output")
-      .choice("--as", &arguments->form, {"source", "profiler", "name"},
+      .choice("--as", &arguments.form, {"source", "profiler", "name"},
               "A CUDA C++ file, a cutlass_profiler command, or the kernel's name in its library")
-      .option("--name NAME", &arguments->name,
+      .option("--name NAME", &arguments.name,
               "The source file's extern \"C\" function (default: tilewise_gemm)")
-      .option("--rank N", &arguments->rank,
+      .option("--rank N", &arguments.rank,
               "Which pick, as 'tilewise select --top' numbers them (default: 1)")
       .within(1, static_cast<std::int64_t>(gemm::cutlass::family().facts.most_picks))
-      .option("--output FILE", &arguments->output, "Where to write (default: stdout)")
+      .option("--output FILE", &arguments.output, "Where to write (default: stdout)")
       .example("tilewise emit 4096x14336x4096 --epilogue bias_gelu --name up --output up.cu")
-      .example("tilewise emit --problems problems.json --stock --as profiler")
-      .action([arguments] { emit_picks(*arguments); });
+      .example("tilewise emit --problems problems.json --stock --as profiler");
 }
 
 const Registration emit_command("emit", "Write the CUTLASS kernel picked for a GEMM", declare_emit);

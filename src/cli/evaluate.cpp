@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
@@ -75,21 +73,20 @@ void evaluate_selectors(const EvaluateArguments& arguments) {
 }
 
 void declare_evaluate(Command& command) {
-  const auto arguments = std::make_shared<EvaluateArguments>();
-  arguments->timings.declare(command, TimingOptions::Side::held_out);
+  EvaluateArguments& arguments = command.action(evaluate_selectors);
+  arguments.timings.declare(command, TimingOptions::Side::held_out);
   command.section("Selectors")
-      .option("--model FILE", &arguments->models, "A model from 'tilewise train'")
-      .option("--selector NAME", &arguments->selectors,
+      .option("--model FILE", &arguments.models, "A model from 'tilewise train'")
+      .option("--selector NAME", &arguments.selectors,
               "mlp, gbdt, analytical or random (default: the first three)")
       .offering({"mlp", "gbdt", "analytical", "random"});
-  declare_format(command, arguments->format);
+  declare_format(command, arguments.format);
   command
-      .choice("--by", &arguments->by, {"all", "group", "problem"},
+      .choice("--by", &arguments.by, {"all", "group", "problem"},
               "Also split by type, layouts, epilogue and m, or list every problem")
-      .option("--report FILE", &arguments->report, "Write an HTML report")
+      .option("--report FILE", &arguments.report, "Write an HTML report")
       .example("tilewise evaluate models/data/cutlass/validation_times.csv.gz --report regret.html")
-      .example("tilewise evaluate timings.csv --fold 1/5 --model my.model --selector analytical")
-      .action([arguments] { evaluate_selectors(*arguments); });
+      .example("tilewise evaluate timings.csv --fold 1/5 --model my.model --selector analytical");
 }
 
 const Registration evaluate_command("evaluate",

@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <memory>
-
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "cli/outputs.hpp"
@@ -57,25 +54,26 @@ std::string exported(const ExportArguments& arguments) {
                         : report::records_table(all).render(report::parse_format(format));
 }
 
+void export_results(const ExportArguments& arguments) {
+  const std::string text = exported(arguments);
+  if (!arguments.output) return fmt::print("{}", text);
+  refuse_to_export_over_measurements(*arguments.output, text);
+  write_file(*arguments.output, text);
+}
+
 void declare_export(Command& command) {
-  const auto arguments = std::make_shared<ExportArguments>();
-  command.option("--store FILE", &arguments->store, "The store to read (default: your own)")
-      .flag("--list", &arguments->list, "List the experiments instead of their results")
-      .option("--experiment N", &arguments->experiment, "Only this one, by its number in the list")
-      .option("--kernel NAME", &arguments->kernel, "Only this kernel's")
-      .option("--device NAME", &arguments->device, "Only those whose device's name has this in it")
+  ExportArguments& arguments = command.action(export_results);
+  command.option("--store FILE", &arguments.store, "The store to read (default: your own)")
+      .flag("--list", &arguments.list, "List the experiments instead of their results")
+      .option("--experiment N", &arguments.experiment, "Only this one, by its number in the list")
+      .option("--kernel NAME", &arguments.kernel, "Only this kernel's")
+      .option("--device NAME", &arguments.device, "Only those whose device's name has this in it")
       .section("Output")
-      .choice("--format", &arguments->format, {"auto", "t4", "csv", "json", "table", "timings"},
+      .choice("--format", &arguments.format, {"auto", "t4", "csv", "json", "table", "timings"},
               "auto is t4 for a .json file, and else csv; timings is the table that train reads")
-      .option("--output FILE", &arguments->output, "Where to write (default: stdout)")
+      .option("--output FILE", &arguments.output, "Where to write (default: stdout)")
       .example("tilewise export --list")
-      .example("tilewise export --experiment 3 --output results.json")
-      .action([arguments] {
-        const std::string text = exported(*arguments);
-        if (!arguments->output) return fmt::print("{}", text);
-        refuse_to_export_over_measurements(*arguments->output, text);
-        write_file(*arguments->output, text);
-      });
+      .example("tilewise export --experiment 3 --output results.json");
 }
 
 const Registration export_command("export", "Write a store's results as T4, CSV or JSON",

@@ -62,31 +62,31 @@ void GemmOptions::declare(Command& command) {
                  "swiglu", "residual"})
       .option("--scaling KIND", &scaling_, "FP8 scales: none, tensor, row or block (default: none)")
       .offering({"none", "tensor", "row", "block"})
-      .flag("--fast-accumulation", &fast_accumulation_, "Leave FP8 sums in the tensor cores")
-      .option("--batch N", &batch_, "The matrices of a batch, or the groups (default: 1)")
+      .flag("--fast-accumulation", &problem_.fast_accumulation,
+            "Leave FP8 sums in the tensor cores")
+      .option("--batch N", &problem_.batch, "The matrices of a batch, or the groups (default: 1)")
       .option("--grouping KIND", &grouping_, "none, contiguous or masked (default: none)")
       .offering({"none", "contiguous", "masked"})
-      .option("--expected-m N", &expected_m_, "The rows that a masked group usually has")
+      .option("--expected-m N", &problem_.expected_m, "The rows that a masked group usually has")
       .section("Constraints on its kernel")
       .option("--block-multiple M[,N]", &block_multiple_,
               "Only tiles whose extents are multiples of these")
-      .option("--sms N", &sms_, "Leave all other SMs free")
+      .option("--sms N", &constraints_.sms, "Leave all other SMs free")
       .within(1)
-      .option("--group-alignment N", &group_alignment_,
+      .option("--group-alignment N", &constraints_.group_alignment,
               "The rows that contiguous groups are padded to (default: 128)")
-      .flag("--batch-invariant", &batch_invariant_, "Make a row's result independent of m");
+      .flag("--batch-invariant", &constraints_.batch_invariant,
+            "Make a row's result independent of m");
 }
 
 Problem GemmOptions::defaults() const {
-  Problem problem{.dtype = gemm::parse_name<DType>(dtype_, "--dtype"),
-                  .a_layout = gemm::parse_name<Layout>(a_layout_, "--a-layout"),
-                  .b_layout = gemm::parse_name<Layout>(b_layout_, "--b-layout"),
-                  .epilogue = gemm::parse_epilogue(epilogue_, "--epilogue"),
-                  .scaling = gemm::parse_name<Scaling>(scaling_, "--scaling"),
-                  .fast_accumulation = fast_accumulation_,
-                  .batch = batch_,
-                  .grouping = gemm::parse_name<Grouping>(grouping_, "--grouping"),
-                  .expected_m = expected_m_};
+  Problem problem = problem_;
+  problem.dtype = gemm::parse_name<DType>(dtype_, "--dtype");
+  problem.a_layout = gemm::parse_name<Layout>(a_layout_, "--a-layout");
+  problem.b_layout = gemm::parse_name<Layout>(b_layout_, "--b-layout");
+  problem.epilogue = gemm::parse_epilogue(epilogue_, "--epilogue");
+  problem.scaling = gemm::parse_name<Scaling>(scaling_, "--scaling");
+  problem.grouping = gemm::parse_name<Grouping>(grouping_, "--grouping");
   if (out_dtype_) problem.out_dtype = gemm::parse_name<DType>(*out_dtype_, "--out-dtype");
   return problem;
 }
@@ -98,8 +98,7 @@ Problem GemmOptions::problem(const std::string& sizes) const {
 }
 
 Constraints GemmOptions::constraints() const {
-  Constraints constraints{.group_alignment = group_alignment_, .batch_invariant = batch_invariant_};
-  if (sms_) constraints.sms = *sms_;
+  Constraints constraints = constraints_;
   if (block_multiple_) {
     constexpr const char* option = "--block-multiple";
     const std::vector<std::string_view> parts = split(*block_multiple_, ',');

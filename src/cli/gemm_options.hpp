@@ -11,8 +11,7 @@ namespace tilewise::cli {
 /// What a problem is, apart from its sizes, and what limits its kernel.
 class GemmOptions {
  public:
-  virtual ~GemmOptions() = default;
-  virtual void declare(Command& command);
+  void declare(Command& command);
 
   Problem problem(const std::string& sizes) const;
   Constraints constraints() const;
@@ -23,27 +22,24 @@ class GemmOptions {
   Problem defaults() const;
 
  private:
+  // These two take the options that need no parsing.
+  Problem problem_;
+  Constraints constraints_;
   std::string dtype_ = "bf16";
   std::string a_layout_ = "row";
   std::string b_layout_ = "col";
   std::optional<std::string> out_dtype_;
   std::string epilogue_ = "none";
   std::string scaling_ = "none";
-  bool fast_accumulation_ = false;
-  std::int64_t batch_ = 1;
   std::string grouping_ = "none";
-  std::int64_t expected_m_ = 0;
 
   std::optional<std::string> block_multiple_;
-  std::optional<int> sms_;
-  int group_alignment_ = Constraints{}.group_alignment;
-  bool batch_invariant_ = false;
 };
 
 /// As above, with the problems given as arguments or in a file.
 class ProblemOptions : public GemmOptions {
  public:
-  void declare(Command& command) override;
+  void declare(Command& command);
 
   bool is_given() const { return !sizes_.empty() || file_; }
   /// With `any_m`, a file needs no column m.

@@ -1,4 +1,3 @@
-#include <memory>
 #include <set>
 
 #include "base/log.hpp"
@@ -46,28 +45,27 @@ void import_files(const ImportArguments& arguments) {
   report_gaps(store, arguments.files);
 }
 
-void declare_common(Command& command, const std::shared_ptr<ImportArguments>& arguments) {
-  command.option("--store FILE", &arguments->store,
+void declare_common(Command& command, ImportArguments& arguments) {
+  command.option("--store FILE", &arguments.store,
                  "The store to add to, made if need be (default: your own)");
-  declare_format(command, arguments->format);
-  command.action([arguments] { import_files(*arguments); });
+  declare_format(command, arguments.format);
 }
 
 void declare_import(Command& command) {
-  const auto arguments = std::make_shared<ImportArguments>();
+  ImportArguments& arguments = command.action(import_files);
   command
-      .option("RESULTS FILE", &arguments->files,
+      .option("RESULTS FILE", &arguments.files,
               "Kernel Tuner caches; T4, KTT or CLTune results; or GEMM timings in CSV")
       .required()
       .example("tilewise import convolution_cache.json.gz --store results.db")
       .example("tilewise import profiler.gemm.csv --device h200");
-  arguments->tables.declare(command);
+  arguments.tables.declare(command);
   declare_common(command, arguments);
 }
 
 void declare_merge(Command& command) {
-  const auto arguments = std::make_shared<ImportArguments>();
-  command.option("STORE FILE", &arguments->files, "The stores to copy from")
+  ImportArguments& arguments = command.action(import_files);
+  command.option("STORE FILE", &arguments.files, "The stores to copy from")
       .required()
       .example("tilewise merge node1.db node2.db --store all.db")
       .example("tilewise merge all.shard-*.db --store all.db");

@@ -1,7 +1,6 @@
 #include "jit/precompile.hpp"
 
 #include <algorithm>
-#include <memory>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -77,19 +76,18 @@ void precompile_kernels(const PrecompileArguments& arguments) {
 }
 
 void declare_precompile(Command& command) {
-  const auto arguments = std::make_shared<PrecompileArguments>();
-  arguments->problems.declare(command);
-  arguments->selector.declare(command);
-  arguments->device.declare(command);
-  arguments->device.declare_no_tuned(command);
+  PrecompileArguments& arguments = command.action(precompile_kernels);
+  arguments.problems.declare(command);
+  arguments.selector.declare(command);
+  arguments.device.declare(command);
+  arguments.device.declare_no_tuned(command);
   command
-      .option("--m-range LOW:HIGH", &arguments->m_range,
+      .option("--m-range LOW:HIGH", &arguments.m_range,
               "Ignore m, and serve this range with a few kernels a layer")
-      .option("--jobs N", &arguments->jobs, "Compile N at once (default: every core)")
+      .option("--jobs N", &arguments.jobs, "Compile N at once (default: every core)")
       .within(1, most_jobs);
-  declare_format(command, arguments->format);
-  command.example("tilewise precompile 1x4096x4096 1x4096x14336 --m-range 1:16384 --device h100")
-      .action([arguments] { precompile_kernels(*arguments); });
+  declare_format(command, arguments.format);
+  command.example("tilewise precompile 1x4096x4096 1x4096x14336 --m-range 1:16384 --device h100");
 }
 
 const Registration precompile_command("precompile", "Fill the kernel cache; needs no GPU",

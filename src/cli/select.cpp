@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "cli/common_options.hpp"
@@ -69,22 +67,21 @@ void select_kernels(const SelectArguments& arguments) {
 }
 
 void declare_select(Command& command) {
-  const auto arguments = std::make_shared<SelectArguments>();
-  arguments->problems.declare(command);
-  arguments->selector.declare(command);
-  arguments->device.declare(command);
-  arguments->device.declare_no_tuned(command);
-  command.flag("--precompiled", &arguments->precompiled,
+  SelectArguments& arguments = command.action(select_kernels);
+  arguments.problems.declare(command);
+  arguments.selector.declare(command);
+  arguments.device.declare(command);
+  arguments.device.declare_no_tuned(command);
+  command.flag("--precompiled", &arguments.precompiled,
                "Choose only among the built-in and the cached kernels");
-  declare_format(command, arguments->format);
-  command.option("--top N", &arguments->top, "How many picks to list for each problem (default: 1)")
+  declare_format(command, arguments.format);
+  command.option("--top N", &arguments.top, "How many picks to list for each problem (default: 1)")
       .within(1)
-      .flag("--explain", &arguments->explain,
+      .flag("--explain", &arguments.explain,
             "Say what bounds each pick, and why the runners-up lose")
       .example("tilewise select 4096x14336x4096 --explain")
       .example("tilewise select --problems bench/shapes.csv --device h200 --top 3 --format csv")
-      .example("tilewise select 16x4096x4096 --family cutlass --candidates compiled.csv")
-      .action([arguments] { select_kernels(*arguments); });
+      .example("tilewise select 16x4096x4096 --family cutlass --candidates compiled.csv");
 }
 
 const Registration select_command("select", "Pick a GEMM kernel without running any",

@@ -2,7 +2,6 @@
 
 #include "base/error.hpp"
 #include "base/option_values.hpp"
-#include "base/text.hpp"
 #include "cli/common_options.hpp"
 #include "learn/evaluation.hpp"
 

@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "cli/common_options.hpp"
@@ -79,33 +77,32 @@ void train_ranker(const TrainArguments& arguments) {
 }
 
 void declare_train(Command& command) {
-  const auto arguments = std::make_shared<TrainArguments>();
-  arguments->timings.declare(command, TimingOptions::Side::training);
+  TrainArguments& arguments = command.action(train_ranker);
+  arguments.timings.declare(command, TimingOptions::Side::training);
   command.section("Training")
-      .choice("--ranker", &arguments->ranker, {"mlp", "gbdt"},
+      .choice("--ranker", &arguments.ranker, {"mlp", "gbdt"},
               "A network, or boosted trees, which need XGBoost (default: mlp)")
-      .choice("--loss", &arguments->loss, {"ranking", "regression"},
+      .choice("--loss", &arguments.loss, {"ranking", "regression"},
               "Learn the kernels' order, or their share of the best speed (default: ranking)")
       .choice(
-          "--features", &arguments->features, {"hardware", "structural"},
+          "--features", &arguments.features, {"hardware", "structural"},
           "With the hardware estimates, or the problem and configuration alone (default: hardware)")
-      .option("--from NAME|FILE", &arguments->from,
+      .option("--from NAME|FILE", &arguments.from,
               "Fine-tune this model: a file, the built-in mlp or gbdt, or for Triton cutlass-mlp")
       .offering({"mlp", "gbdt", "cutlass-mlp"})
-      .option("--rounds N", &arguments->rounds, "Passes over the problems, or trees")
-      .option("--depth N", &arguments->depth, "Hidden layers, or a tree's levels")
-      .option("--width N", &arguments->width, "Units in a hidden layer: a multiple of 32")
-      .option("--learning-rate X", &arguments->learning_rate, "The size of a step")
-      .option("--leaders N", &arguments->leaders,
+      .option("--rounds N", &arguments.rounds, "Passes over the problems, or trees")
+      .option("--depth N", &arguments.depth, "Hidden layers, or a tree's levels")
+      .option("--width N", &arguments.width, "Units in a hidden layer: a multiple of 32")
+      .option("--learning-rate X", &arguments.learning_rate, "The size of a step")
+      .option("--leaders N", &arguments.leaders,
               "Learn from a problem's N fastest kernels, and a thinning sample of the rest")
-      .option("--seed N", &arguments->seed,
+      .option("--seed N", &arguments.seed,
               "The same seed and timings give the same model (default: 1)");
-  declare_format(command, arguments->format);
-  command.option("--output FILE", &arguments->output, "Where to write the model")
+  declare_format(command, arguments.format);
+  command.option("--output FILE", &arguments.output, "Where to write the model")
       .required()
       .example("tilewise train models/data/cutlass/train_times.csv.gz --output my.model")
-      .example("tilewise train h200.csv --device h200 --from mlp --output h200.model")
-      .action([arguments] { train_ranker(*arguments); });
+      .example("tilewise train h200.csv --device h200 --from mlp --output h200.model");
 }
 
 const Registration train_command("train", "Train a ranker of GEMM kernels on measured times",

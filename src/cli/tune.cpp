@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <memory>
 
 #include "base/files.hpp"
 #include "base/log.hpp"
@@ -237,27 +236,26 @@ void declare_measuring_options(Command& command, TuneArguments& into) {
 }
 
 void declare_tune(Command& command) {
-  const auto arguments = std::make_shared<TuneArguments>();
-  command.option("SPEC FILE", &arguments->spec, "A T1 file: the space, and the kernel or command")
-      .option("--replay FILE", &arguments->replay, "Search earlier results instead of running")
-      .option("--gemm MxNxK", &arguments->gemm,
+  TuneArguments& arguments = command.action(tune);
+  command.option("SPEC FILE", &arguments.spec, "A T1 file: the space, and the kernel or command")
+      .option("--replay FILE", &arguments.replay, "Search earlier results instead of running")
+      .option("--gemm MxNxK", &arguments.gemm,
               "Tune one of our GEMMs, and save the winner for select and matmul")
-      .flag("--count", &arguments->count, "Print the number of valid configurations, and stop");
-  declare_search_options(command, *arguments);
-  declare_measuring_options(command, *arguments);
-  arguments->scale.declare(command);
-  arguments->gemm_options.declare(command);
-  declare_format(command, arguments->format);
+      .flag("--count", &arguments.count, "Print the number of valid configurations, and stop");
+  declare_search_options(command, arguments);
+  declare_measuring_options(command, arguments);
+  arguments.scale.declare(command);
+  arguments.gemm_options.declare(command);
+  declare_format(command, arguments.format);
   command
-      .option("--output FILE", &arguments->output,
+      .option("--output FILE", &arguments.output,
               "Write every evaluation, as T4 or, to a .csv file, as CSV")
-      .option("--report FILE", &arguments->report, "Write an HTML report")
-      .option("--winner FILE", &arguments->winner,
+      .option("--report FILE", &arguments.report, "Write an HTML report")
+      .option("--winner FILE", &arguments.winner,
               "Write the winner as #defines or, to a .json file, as JSON")
       .example("tilewise tune examples/tune/opencl/matmul.json --budget 30 --report report.html")
       .example("tilewise tune --replay cache.json.gz --budget 100 --seed 1 --output out.json")
-      .example("tilewise tune --gemm 200x4096x14336 --budget 40")
-      .action([arguments] { tune(*arguments); });
+      .example("tilewise tune --gemm 200x4096x14336 --budget 40");
 }
 
 const Registration tune_command("tune", "Find the best configuration of a kernel or a command",
