@@ -7,12 +7,32 @@ whether another release of Triton keeps to the family's rules.
 """
 
 import csv
+import re
+import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
-from tilewise.triton._build import resources_of
+import triton
+from triton.compiler import CompiledKernel
+
 from tilewise.triton._family import Candidate, binary_of
+
+
+def resources_of(kernel: CompiledKernel) -> dict[str, int]:
+    """What the compiler gave a thread and a block."""
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(kernel.asm["cubin"])
+        file.flush()
+        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", file.name]
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    usage = dict(re.findall(r"(\w+):(\d+)", report))
+    return {
+        "registers": int(usage["REG"]),
+        "local_bytes": int(usage["STACK"]),
+        "smem_bytes": kernel.metadata.shared,
+    }
 
 
 def main(path: str) -> None:
@@ -25,7 +45,7 @@ def main(path: str) -> None:
         start = time.perf_counter()
         kernel = binary.compile(90)
         print(f"{time.perf_counter() - start:.2f} s for {binary}", file=sys.stderr)
-        result = row | resources_of(kernel)._asdict()
+        result = row | resources_of(kernel)
         if place == 0:
             print(*result, sep=",")
         print(*result.values(), sep=",", flush=True)

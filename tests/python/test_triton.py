@@ -16,7 +16,7 @@ torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
 
 import tilewise.triton
-from tilewise.triton import _build, _family
+from tilewise.triton import _family
 from tilewise.triton._reading import Reading
 
 
@@ -181,8 +181,10 @@ def test_large_tiles_compile_to_wide_asynchronous_code(tmp_path, monkeypatch, ca
     candidate = _family.Candidate(128, 256, 64, 8, 4, 8, 1, 0)
     kernel = _family.binary_of(_family.packed(5000, 520, 7000), candidate).compile(90)
     assert "ld.global" not in kernel.asm["ptx"]
-    assert "serialized" not in capfd.readouterr().out
-    assert _build.resources_of(kernel)[1:] == (0, 4 * (128 + 256) * 64 * 2)
+    log = capfd.readouterr().out
+    assert "serialized" not in log
+    assert " 0 bytes stack frame" in log
+    assert kernel.metadata.shared == 4 * (128 + 256) * 64 * 2
 
 
 def test_the_worker_compiles_without_a_gpu(tmp_path):

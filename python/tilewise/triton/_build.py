@@ -1,8 +1,5 @@
 """What is fixed when the generic GEMM is compiled. None of this needs a GPU or PyTorch."""
 
-import re
-import subprocess
-import tempfile
 from typing import Any, NamedTuple
 
 import triton
@@ -82,20 +79,3 @@ class Launch(NamedTuple):
 
     def part_elements(self) -> int:
         return (self.streams + self.shared_tiles) * self.binary.tile_m * self.binary.tile_n
-
-
-class Resources(NamedTuple):
-    registers: int
-    local_bytes: int
-    smem_bytes: int
-
-
-def resources_of(kernel: CompiledKernel) -> Resources:
-    """What the compiler gave a thread and a block."""
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(kernel.asm["cubin"])
-        file.flush()
-        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", file.name]
-        report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    usage = dict(re.findall(r"(\w+):(\d+)", report))
-    return Resources(int(usage["REG"]), int(usage["STACK"]), kernel.metadata.shared)
