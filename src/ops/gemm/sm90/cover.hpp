@@ -12,6 +12,10 @@ ops::Selection select_compiled(const ops::Selector& selector, const Workload& wo
                                const DeviceDescription& device, std::span<const Config> binaries,
                                std::size_t count);
 
+/// Workloads that differ from `form` only in their sizes: those of neural networks' layers at any
+/// number of tokens, and arbitrary ones.
+std::vector<Workload> broad_sample(const Workload& form, std::size_t count, std::uint64_t seed);
+
 struct Cover {
   /// One for each binary, with a workload that it serves. The most useful come first.
   std::vector<std::pair<Workload, Config>> kernels;

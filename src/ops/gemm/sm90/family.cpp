@@ -47,7 +47,8 @@ class NativeFamily final : public native::Family {
 
   std::vector<Rated> shortlist(const Task& task, const DeviceDescription& device,
                                Familiar /*familiar*/) const override {
-    return finalists(workload_of(task), device);
+    constexpr std::size_t finalists = 12;
+    return rank(workload_of(task), device, finalists);
   }
 
   std::vector<Rated> scan(const Task& task, const DeviceDescription& device, Familiar /*familiar*/,

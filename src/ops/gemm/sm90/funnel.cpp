@@ -80,23 +80,23 @@ std::vector<Rated> funnel(const Workload& workload, const DeviceDescription& dev
     return !all_configs(freer, device, Breadth::everything).empty() ||
            !mma::configs(freer, device).empty();
   };
-  const auto without = [&](int Constraints::* member) {
+  const auto helps_without = [&](int Constraints::* member) {
     Constraints lifted = given;
     lifted.*member = Constraints{}.*member;
-    return lifted;
+    return helps(lifted);
   };
   const std::string start =
       fmt::format("no kernel for {} on {}", gemm::describe(problem), device.name);
   for (const auto& [axis, member] : {std::pair('m', &Constraints::block_multiple_m),
                                      std::pair('n', &Constraints::block_multiple_n)}) {
-    if (helps(without(member))) {
+    if (helps_without(member)) {
       reject(
           "{} has a tile whose extent along {} is a multiple of the block multiple {}; extents are "
           "multiples of 8 up to 256, so try a smaller one",
           start, axis, given.*member);
     }
   }
-  if (helps(without(&Constraints::group_alignment))) {
+  if (helps_without(&Constraints::group_alignment)) {
     reject("{} has a tile that divides the group alignment {}; try 128", start,
            given.group_alignment);
   }
@@ -113,7 +113,7 @@ std::vector<Rated> rank(const Workload& workload, const DeviceDescription& devic
                         std::size_t count) {
   if (count <= funnel_ranks && suits_hopper(workload, device)) {
     std::vector<Rated> best = funnel(workload, device, count);
-    if (best.size() == count) return best;
+    if (!best.empty()) return best;
   }
   std::vector<Rated> best;
   rate_each(workload, device, all_configs(workload, device, Breadth::everything), best);
@@ -121,13 +121,6 @@ std::vector<Rated> rank(const Workload& workload, const DeviceDescription& devic
   if (best.empty()) blame(workload, device);
   keep_fastest(best, count);
   return best;
-}
-
-std::vector<Rated> finalists(const Workload& workload, const DeviceDescription& device) {
-  constexpr std::size_t count = 12;
-  if (!suits_hopper(workload, device)) return rank(workload, device, count);
-  std::vector<Rated> best = funnel(workload, device, count);
-  return best.empty() ? rank(workload, device, count) : best;
 }
 
 std::vector<Rated> rank_compiled(const Workload& workload, const DeviceDescription& device,

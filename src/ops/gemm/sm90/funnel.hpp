@@ -15,10 +15,6 @@ constexpr std::size_t funnel_ranks = 16;
 std::vector<Rated> rank(const Workload& workload, const DeviceDescription& device,
                         std::size_t count);
 
-/// The funnel's leaders, of several partitions, for a ranker to choose among. Fastest first, and
-/// never empty.
-std::vector<Rated> finalists(const Workload& workload, const DeviceDescription& device);
-
 /// As `rank`, but only of ways to launch the binaries of `compiled`. May be empty.
 std::vector<Rated> rank_compiled(const Workload& workload, const DeviceDescription& device,
                                  std::span<const Config> compiled, std::size_t count);

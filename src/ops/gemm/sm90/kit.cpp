@@ -2,7 +2,6 @@
 
 #include "base/embedded.hpp"
 #include "ops/gemm/sm90/cover.hpp"
-#include "ops/gemm/sm90/sample.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise {
