@@ -40,13 +40,10 @@ std::string why_slower(const Prediction& rival, const Prediction& pick) {
     return "faster by the analytical model, but ranked lower";
   }
   const auto worst_growth = [](const auto& theirs, const auto& ours, auto weight) {
-    std::size_t worst = 0;
-    const auto growth = [&](std::size_t i) {
-      return (theirs[i].second - ours[i].second) * weight(theirs[i].second);
+    const auto shrinkage = [&](std::size_t i) {
+      return (ours[i].second - theirs[i].second) * weight(theirs[i].second);
     };
-    for (std::size_t i = 1; i < theirs.size(); ++i) {
-      if (growth(i) > growth(worst)) worst = i;
-    }
+    const std::size_t worst = places_by(theirs.size(), shrinkage).front();
     return NamedTime{theirs[worst].first, theirs[worst].second - ours[worst].second};
   };
   const auto [phase, more] =

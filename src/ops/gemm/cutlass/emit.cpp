@@ -6,7 +6,6 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "gemm/spec.cuh"
 #include "ops/gemm/names.hpp"
 
 namespace tilewise::gemm::cutlass {
@@ -177,28 +176,16 @@ extern "C" int {name}(const void* launch, void* workspace, cudaStream_t stream) 
 )";
 
 std::string_view element_type(DType type) {
-  switch (type) {
-    case DType::bf16: return "cutlass::bfloat16_t";
-    case DType::f16: return "cutlass::half_t";
-    case DType::e4m3: return "cutlass::float_e4m3_t";
-    case DType::e5m2: return "cutlass::float_e5m2_t";
-    case DType::tf32: return "cutlass::tfloat32_t";
-    case DType::f32: break;
-  }
-  return "float";
+  constexpr std::array in_order{"cutlass::bfloat16_t",   "cutlass::half_t",
+                                "cutlass::float_e4m3_t", "cutlass::float_e5m2_t",
+                                "cutlass::tfloat32_t",   "float"};
+  return in_order.at(static_cast<std::size_t>(type));
 }
 
 /// Whether the kernel's A, B and D are row-major. A swap transposes all three.
-struct RowMajors {
-  RowMajors(const Problem& problem, const Config& config)
-      : left(config.swap_ab ? problem.b_layout == Layout::col : problem.a_layout == Layout::row),
-        right(config.swap_ab ? problem.a_layout == Layout::col : problem.b_layout == Layout::row),
-        result(!config.swap_ab) {}
-
-  bool left;
-  bool right;
-  bool result;
-};
+std::array<bool, 3> row_majors(const Problem& problem, bool swap_ab) {
+  return {is_k_major(problem, swap_ab), !is_k_major(problem, !swap_ab), !swap_ab};
+}
 
 std::string_view layout_type(bool row_major) { return row_major ? "RowMajor" : "ColumnMajor"; }
 
@@ -261,17 +248,16 @@ std::string kernel_definition(const Problem& problem, const Candidate& candidate
   using fmt::arg;
   check_identifier(name);
   const Config& config = candidate.config;
-  const RowMajors row_major(problem, config);
+  const auto [left, right, result] = row_majors(problem, config.swap_ab);
   const bool swap = config.swap_ab;
   return fmt::format(
       fmt::runtime(kernel_template), arg("name", name), arg("input", element_type(problem.dtype)),
       arg("output", element_type(output_type(problem))), arg("tile_m", config.tile_m),
       arg("tile_n", config.tile_n), arg("tile_k", config.tile_k),
       arg("cluster_m", config.cluster_m), arg("cluster_n", config.cluster_n),
-      arg("stages", config.stages), arg("left_layout", layout_type(row_major.left)),
-      arg("right_layout", layout_type(row_major.right)),
-      arg("d_layout", layout_type(row_major.result)), arg("store", store_type(config)),
-      arg("fusion", fusion_argument(problem.epilogue, swap)),
+      arg("stages", config.stages), arg("left_layout", layout_type(left)),
+      arg("right_layout", layout_type(right)), arg("d_layout", layout_type(result)),
+      arg("store", store_type(config)), arg("fusion", fusion_argument(problem.epilogue, swap)),
       arg("schedule", fmt::format("{}{}", schedule_suffix(config.schedule),
                                   problem.fast_accumulation ? "FP8FastAccum" : "")),
       arg("scheduler", candidate.stream_k ? "cutlass::gemm::StreamKScheduler" : "void"),
@@ -328,17 +314,16 @@ std::string library_name(const Problem& problem, const Candidate& candidate) {
            epilogue_text(problem.epilogue));
   }
   const Config& config = candidate.config;
-  const RowMajors row_major(problem, config);
+  const auto [left, right, result] = row_majors(problem, config.swap_ab);
   const auto letter = [](bool transposed) { return transposed ? 't' : 'n'; };
   const bool plain = config.schedule == Schedule::warp_specialized;
   // The library gives every kernel as many stages as fit, which its names write as 0.
   return fmt::format(
-      "cutlass3x_sm90_tensorop_gemm_{0}_{0}_f32_void_{1}_{2}x{3}x{4}_{5}x{6}x1_0_{7}{8}{9}_align{"
-      "10}"
-      "{11}_warpspecialized{12}{13}{14}_epi_{15}",
+      "cutlass3x_sm90_tensorop_gemm_{0}_{0}_f32_void_{1}_{2}x{3}x{4}_{5}x{6}x1_0_{7}{8}{9}"
+      "_align{10}{11}_warpspecialized{12}{13}{14}_epi_{15}",
       name_of(problem.dtype), name_of(output_type(problem)), config.tile_m, config.tile_n,
-      config.tile_k, config.cluster_m, config.cluster_n, letter(row_major.left),
-      letter(row_major.right), letter(row_major.result), row_alignment / multiplied_bytes(problem),
+      config.tile_k, config.cluster_m, config.cluster_n, letter(left), letter(right),
+      letter(result), row_alignment / multiplied_bytes(problem),
       candidate.stream_k ? "_stream_k" : "", plain ? "" : "_",
       plain ? "" : name_of(config.schedule), problem.fast_accumulation ? "_fp8_fastaccum" : "",
       config.store == StoreMethod::tma ? "tma" : "nosmem");

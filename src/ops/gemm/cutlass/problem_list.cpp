@@ -8,9 +8,11 @@
 namespace tilewise::gemm::cutlass {
 namespace {
 
+DType type_in(const JsonView& value) { return parse_name<DType>(value.text(), value.place()); }
+
 /// CUTLASS's tensor-core kernels multiply FP32 inputs as TF32.
 DType input_type(const JsonView& value) {
-  const auto type = parse_name<DType>(value.text(), value.place());
+  const DType type = type_in(value);
   return type == DType::f32 ? DType::tf32 : type;
 }
 
@@ -19,8 +21,7 @@ void read_types(const JsonView& entry, Problem& problem) {
   if (input_type(entry.at("dtype_b")) != problem.dtype) {
     entry.at("dtype_b").expected("the same type as dtype_a");
   }
-  const JsonView result = entry.at("dtype_d");
-  const auto output = parse_name<DType>(result.text(), result.place());
+  const DType output = type_in(entry.at("dtype_d"));
   if (output != output_type(problem)) problem.out_dtype = output;
   if (lower(entry.text_or("dtype_acc", "f32")) != "f32") entry.at("dtype_acc").expected("f32");
   problem.fast_accumulation = is_fp8(problem.dtype) && entry.boolean_or("use_fast_acc", true);
@@ -79,8 +80,7 @@ std::vector<Problem> parse_problem_list(std::string_view text, const std::string
     entry.allow_keys({"m", "n", "k", "batch_count", "layout", "dtype_a", "dtype_b", "dtype_c",
                       "dtype_d", "dtype_acc", "alignment_a", "alignment_b", "alpha", "beta",
                       "use_fast_acc", "operation", "configs"});
-    const JsonView result = entry.at("dtype_d");
-    if (is_fp8(parse_name<DType>(result.text(), result.place()))) {
+    if (is_fp8(type_in(entry.at("dtype_d")))) {
       warn("{} is left out: its result is FP8, and Tilewise's are bf16, f16 or f32", entry.place());
       continue;
     }

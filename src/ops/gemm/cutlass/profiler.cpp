@@ -17,16 +17,14 @@ class ProfilerReader {
   ops::Profiled read(std::size_t row) {
     row_ = row;
     if (const char* reason = fault()) return {reason};
-    ops::Profiled profiled;
     const Problem given = problem();
+    std::optional<Task> task;
     try {
-      profiled.task = task_of(Workload::packed(swaps() ? transposed(given) : given));
+      task = task_of(Workload::packed(swaps() ? transposed(given) : given));
     } catch (const InputError& error) {
       return {error.what()};
     }
-    profiled.kernel = kernel();
-    profiled.microseconds = 1e3 * table_.real(row_, at("Runtime"));
-    return profiled;
+    return {"", task, kernel(), 1e3 * table_.real(row_, at("Runtime"))};
   }
 
  private:

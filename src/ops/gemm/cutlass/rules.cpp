@@ -76,14 +76,6 @@ bool is_power_of_two_to_8(int value) {
   return value >= 1 && value <= 8 && std::has_single_bit(static_cast<unsigned>(value));
 }
 
-const char* cluster_fault(const Config& config) {
-  if (!is_power_of_two_to_8(config.cluster_m) || !is_power_of_two_to_8(config.cluster_n) ||
-      config.cluster_m * config.cluster_n > DeviceDescription::largest_cluster) {
-    return "cluster extents must be 1, 2, 4 or 8, with at most 8 blocks in all";
-  }
-  return nullptr;
-}
-
 const char* scheduler_fault(const Candidate& candidate) {
   const Config& config = candidate.config;
   if (config.schedule == Schedule::portable) return "CUTLASS has no portable schedule";
@@ -171,7 +163,10 @@ const char* refusal(const Workload& workload, const DeviceDescription& device) {
 const char* build_objection(const Problem& problem, const Candidate& candidate) {
   const Config& config = candidate.config;
   if (const char* reason = tile_fault(problem, config)) return reason;
-  if (const char* reason = cluster_fault(config)) return reason;
+  if (!is_power_of_two_to_8(config.cluster_m) || !is_power_of_two_to_8(config.cluster_n) ||
+      config.cluster_m * config.cluster_n > DeviceDescription::largest_cluster) {
+    return "cluster extents must be 1, 2, 4 or 8, with at most 8 blocks in all";
+  }
   if (const char* reason = scheduler_fault(candidate)) return reason;
   if (config.store == StoreMethod::direct && problem.epilogue != Epilogue{}) {
     return "a fused epilogue needs the TMA store";

@@ -21,27 +21,23 @@ std::string_view word_after(std::string_view text, std::string_view marker) {
   return trim(text.substr(0, text.find_first_of(",\n")));
 }
 
-struct CutlassHeaders {
-  fs::path folder;
-  std::string version;
-};
-
-/// Of CUTLASS 4 or later, in the folder or its include/.
-std::optional<CutlassHeaders> cutlass_headers_in(const fs::path& root) {
+/// Of CUTLASS 4 or later, in the folder or its include/. The result still lacks its compiler.
+std::optional<Toolchain> cutlass_headers_in(const fs::path& root) {
   for (const fs::path& folder : {root, root / "include"}) {
     const fs::path file = folder / "cutlass/version.h";
     if (::access(file.c_str(), R_OK) != 0) continue;
     const std::string text = read_bytes(file);
     const std::string_view major = word_after(text, "#define CUTLASS_MAJOR");
     if (to_integer(major).value_or(0) < 4) continue;
-    return CutlassHeaders{fs::absolute(folder),
-                          fmt::format("{}.{}.{}", major, word_after(text, "#define CUTLASS_MINOR"),
-                                      word_after(text, "#define CUTLASS_PATCH"))};
+    return Toolchain{.headers = fs::absolute(folder),
+                     .versions = fmt::format("CUTLASS {}.{}.{}", major,
+                                             word_after(text, "#define CUTLASS_MINOR"),
+                                             word_after(text, "#define CUTLASS_PATCH"))};
   }
   return std::nullopt;
 }
 
-CutlassHeaders find_cutlass_headers() {
+Toolchain find_cutlass_headers() {
   if (const auto named = environment_variable("TILEWISE_CUTLASS")) {
     if (auto found = cutlass_headers_in(*named)) return *found;
     reject(
@@ -88,7 +84,7 @@ fs::path find_nvcc() {
 }  // namespace
 
 Toolchain Toolchain::find() {
-  const CutlassHeaders headers = find_cutlass_headers();
+  const Toolchain found = find_cutlass_headers();
   const fs::path nvcc = find_nvcc();
   const RunResult answer = run_process({{nvcc, "--version"}}, {.timeout_seconds = 60});
   const std::string_view release = word_after(answer.out, "release ");
@@ -97,7 +93,7 @@ Toolchain Toolchain::find() {
     fail("{} gives its release as {}; expected CUDA 12.3 or later, so set TILEWISE_NVCC to another",
          nvcc.string(), in_quotes(release));
   }
-  return {nvcc, headers.folder, fmt::format("CUTLASS {}, nvcc {}", headers.version, release),
+  return {nvcc, found.headers, fmt::format("{}, nvcc {}", found.versions, release),
           static_cast<int>(major)};
 }
 
