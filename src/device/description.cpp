@@ -113,27 +113,21 @@ DeviceDescription parse_device(std::string_view json, const std::string& origin)
 }
 
 std::string device_json(const DeviceDescription& device) {
-  const std::string costs = device.costs == Costs{}
-                                ? ""
-                                : ",\n  \"costs\": " + constants_json(cost_fields(), device.costs);
-  return fmt::format(
-      R"({{
-  "format": {},
-  "name": {},
-  "product": {},
-  "source": "{}",
-  "compute_capability": {},
-  "sms": {},
-  "shared_bytes_per_sm": {},
-  "l2_bytes": {},
-  "resident_clusters": [[{}], [{}]],
-  "rates": {}{}
-}}
-)",
-      device_format_version, json_string(device.name), json_string(device.product),
-      device.measured ? "measured" : "datasheet", device.compute_capability, device.sms,
-      device.shared_bytes_per_sm, device.l2_bytes, fmt::join(device.clusters[0], ", "),
-      fmt::join(device.clusters[1], ", "), constants_json<Rates>(rate_fields, device.rates), costs);
+  const auto& [alone, paired] = device.clusters;
+  JsonMembers members{{"format", std::to_string(device_format_version)},
+                      {"name", json_string(device.name)},
+                      {"product", json_string(device.product)},
+                      {"source", json_string(device.measured ? "measured" : "datasheet")},
+                      {"compute_capability", std::to_string(device.compute_capability)},
+                      {"sms", std::to_string(device.sms)},
+                      {"shared_bytes_per_sm", std::to_string(device.shared_bytes_per_sm)},
+                      {"l2_bytes", std::to_string(device.l2_bytes)},
+                      {"resident_clusters", fmt::format("[[{}], [{}]]", fmt::join(alone, ", "),
+                                                        fmt::join(paired, ", "))},
+                      {"rates", constants_json<Rates>(rate_fields, device.rates)}};
+  if (device.costs != Costs{})
+    members.emplace_back("costs", constants_json(cost_fields(), device.costs));
+  return json_object(members, "  ") + '\n';
 }
 
 std::span<const DeviceDescription> known_devices() {

@@ -40,10 +40,6 @@ std::uint64_t size_hash(const Task& task) {
   return hash;
 }
 
-std::vector<std::size_t> places_below(std::size_t count) {
-  return ops::places_by(count, std::identity());
-}
-
 }  // namespace
 
 Ordering ranker_ordering(ops::Ranker::Shared ranker) {
@@ -67,7 +63,7 @@ Ordering analytical_ordering() {
 
 Ordering random_ordering(std::uint64_t seed) {
   return [seed](const TimedProblem& timed) {
-    std::vector<std::size_t> order = places_below(timed.timings.size());
+    std::vector<std::size_t> order = ops::places_by(timed.timings.size(), std::identity());
     Random(seed + size_hash(timed.task)).shuffle(order);
     return order;
   };
@@ -80,12 +76,10 @@ std::vector<Regrets> regrets_of(const Timings& timings, const Ordering& ordering
     Random(~size_hash(timed.task)).shuffle(timed.timings);
     const double best = std::ranges::min(timed.timings, {}, &Timing::microseconds).microseconds;
     const std::vector<std::size_t> order = ordering(timed);
+    const auto time_at = [&](std::size_t place) { return timed.timings[place].microseconds; };
     const auto best_of = [&](std::size_t count) {
-      double least = timed.timings[order.front()].microseconds;
-      for (std::size_t i = 1; i < std::min(count, order.size()); ++i) {
-        least = std::min(least, timed.timings[order[i]].microseconds);
-      }
-      return least / best - 1;
+      const auto picks = std::span(order).first(std::min(count, order.size()));
+      return time_at(std::ranges::min(picks, {}, time_at)) / best - 1;
     };
     all.push_back({best_of(1), best_of(4), best_of(8)});
   }
@@ -127,7 +121,8 @@ std::vector<ProblemGroup> problem_groups(const Timings& timings) {
     sizes[operation.size_columns[0] + (operation.sizes(task)[0] <= 256 ? " <= 256" : " > 256")]
         .push_back(i);
   }
-  std::vector<ProblemGroup> groups{{"all", places_below(timings.problems.size())}};
+  std::vector<ProblemGroup> groups{
+      {"all", ops::places_by(timings.problems.size(), std::identity())}};
   for (const auto* split : {&kinds, &sizes}) {
     if (split->size() < 2) continue;
     for (const auto& [name, members] : *split) groups.push_back({name, members});

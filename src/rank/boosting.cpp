@@ -1,7 +1,6 @@
 // XGBoost grows the trees, from our losses' derivatives. Its C API is loaded at run time, so that
 // everything else works without it.
 
-#include <cmath>
 #include <limits>
 #include <memory>
 
@@ -15,40 +14,37 @@
 namespace tilewise::ranking {
 namespace {
 
-std::optional<SharedLibrary> open_xgboost(std::string* why) {
-  if (const auto path = environment_variable("TILEWISE_XGBOOST")) {
-    return SharedLibrary::open(*path, why);
+SharedLibrary open_xgboost() {
+  const auto path = environment_variable("TILEWISE_XGBOOST");
+  std::string why;
+  for (const char* name : {"libxgboost.so.0", "libxgboost.so"}) {
+    if (const auto library = SharedLibrary::open(path.value_or(name), &why)) return *library;
   }
-  const auto versioned = SharedLibrary::open("libxgboost.so.0");
-  return versioned ? versioned : SharedLibrary::open("libxgboost.so", why);
+  fail(
+      "training a forest needs XGBoost ({}); install libxgboost0, set TILEWISE_XGBOOST to a "
+      "libxgboost.so, or use --ranker mlp",
+      why);
 }
 
 struct XgboostApi {
   using Size = std::uint64_t;
 
   XgboostApi() {
-    std::string why;
-    const std::optional<SharedLibrary> library = open_xgboost(&why);
-    if (!library) {
-      fail(
-          "training a forest needs XGBoost ({}); install libxgboost0, set TILEWISE_XGBOOST to a "
-          "libxgboost.so, or use --ranker mlp",
-          why);
-    }
-    library->bind(last_error, "XGBGetLastError");
-    library->bind(create_matrix, "XGDMatrixCreateFromMat");
-    library->bind(free_matrix, "XGDMatrixFree");
-    library->bind(create_booster, "XGBoosterCreate");
-    library->bind(free_booster, "XGBoosterFree");
-    library->bind(set_parameter, "XGBoosterSetParam");
+    const SharedLibrary library = open_xgboost();
+    library.bind(last_error, "XGBGetLastError");
+    library.bind(create_matrix, "XGDMatrixCreateFromMat");
+    library.bind(free_matrix, "XGDMatrixFree");
+    library.bind(create_booster, "XGBoosterCreate");
+    library.bind(free_booster, "XGBoosterFree");
+    library.bind(set_parameter, "XGBoosterSetParam");
     // XGBoost 2.1 deprecates the second for the first, and warns of it.
-    if (library->find("XGBoosterTrainOneIter") != nullptr) {
-      library->bind(train, "XGBoosterTrainOneIter");
+    if (library.find("XGBoosterTrainOneIter") != nullptr) {
+      library.bind(train, "XGBoosterTrainOneIter");
     } else {
-      library->bind(boost, "XGBoosterBoostOneIter");
+      library.bind(boost, "XGBoosterBoostOneIter");
     }
-    library->bind(predict, "XGBoosterPredict");
-    library->bind(dump, "XGBoosterDumpModelEx");
+    library.bind(predict, "XGBoosterPredict");
+    library.bind(dump, "XGBoosterDumpModelEx");
   }
 
   void check(int status) const {
@@ -178,8 +174,6 @@ void append_dumped_tree(std::string_view json, std::size_t width, Forest& forest
   const JsonDocument document(json, "XGBoost's tree");
   copy_node(document.root(), 0, width, forest);
 }
-
-bool has_xgboost() { return open_xgboost(nullptr).has_value(); }
 
 double boost_forest(Examples all, const TrainingOptions& options, Forest& forest) {
   Random random(options.seed);

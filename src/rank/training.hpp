@@ -71,9 +71,6 @@ double fit_network(const Examples& all, const TrainingOptions& options, Network&
 /// Adds a tree that XGBoost has dumped as JSON, over rows of `width` features.
 void append_dumped_tree(std::string_view json, std::size_t width, Forest& forest);
 
-/// Whether XGBoost's library can be loaded. Only training a forest needs it.
-bool has_xgboost();
-
 /// The largest difference between two lists of scores.
 double score_difference(std::span<const float> ours, std::span<const float> theirs);
 

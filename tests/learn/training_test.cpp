@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "base/shared_library.hpp"
+#include "base/text.hpp"
 #include "learn/evaluation.hpp"
 #include "ops/gemm/family.hpp"
 #include "rank/dense.hpp"
@@ -53,9 +55,14 @@ double mean_regret(const Ordering& ordering, const Timings& timings) {
 
 class EachRanker : public testing::TestWithParam<std::tuple<Kind, Loss>> {};
 
+bool has_xgboost() {
+  return environment_variable("TILEWISE_XGBOOST") || SharedLibrary::open("libxgboost.so.0") ||
+         SharedLibrary::open("libxgboost.so");
+}
+
 TEST_P(EachRanker, LearnsRepeatsSurvivesItsFileAndFineTunes) {
   const auto [kind, loss] = GetParam();
-  if (kind == Kind::gbdt && !ranking::has_xgboost()) GTEST_SKIP() << "needs libxgboost";
+  if (kind == Kind::gbdt && !has_xgboost()) GTEST_SKIP() << "needs libxgboost";
   const auto& [training, held_out] = small_split();
   TrainingOptions options = quick_options(kind, loss);
   const Trained trained = train(training, options);

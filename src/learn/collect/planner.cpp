@@ -14,11 +14,11 @@ constexpr std::size_t unvaried_leaders = 4;
 struct Planner::Prospect {
   Timing timing;
   std::string binary;
-  double log_time = 0;
   /// Gumbel noise: to take the least of noisy keys is to sample without replacement.
   double luck = 0;
   bool is_compiled = false;
   ops::Score score;
+  double log_time = std::log(timing.microseconds);
 };
 
 TimedProblem Planner::plan(const Task& task) {
@@ -70,7 +70,6 @@ std::vector<Planner::Prospect> Planner::prospects_for(const Task& task, Random& 
     const double luck = -std::log(1e-18 - std::log(1 - random.uniform()));
     prospects.push_back({{one.kernel, one.microseconds},
                          binary,
-                         std::log(one.microseconds),
                          luck,
                          binaries_.contains(binary),
                          scores[prospects.size()]});
