@@ -23,12 +23,10 @@ std::optional<Eigen::MatrixXd> model_matrix(const Polynomial& model,
                                             const std::set<Settings>& points) {
   if (static_cast<double>(points.size() * model.width()) > most_matrix_cells) return std::nullopt;
   Eigen::MatrixXd matrix(points.size(), model.width());
-  std::vector<double> row(model.width());
-  Eigen::Index i = 0;
-  for (const Settings& point : points) {
-    model.fill_row(point, row);
-    for (Eigen::Index j = 0; j < matrix.cols(); ++j) matrix(i, j) = row[j];
-    ++i;
+  Eigen::RowVectorXd row(model.width());
+  for (Eigen::Index i = 0; const Settings& point : points) {
+    model.fill_row(point, std::span(row.data(), model.width()));
+    matrix.row(i++) = row;
   }
   return matrix;
 }

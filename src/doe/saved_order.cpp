@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/json.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 #include "measure/spec_fields.hpp"
 #include "store/encoding.hpp"
@@ -37,8 +38,7 @@ std::string plan_digest(const Study& study, int blocks) {
 
 /// Where each of the study's factors is among the saved ones.
 std::vector<std::size_t> saved_positions(const Study& study, const JsonView& saved) {
-  std::vector<std::string> names;
-  for (const JsonView& name : saved.items()) names.push_back(name.text());
+  const std::vector<std::string> names = read_strings(saved);
   std::vector<std::size_t> positions;
   for (const Factor& factor : study.factors) {
     positions.push_back(std::ranges::find(names, factor.name) - names.begin());
@@ -89,8 +89,7 @@ bool could_be_of(const Study& study, std::span<const Run> runs) {
                             operation != d_optimal && operation != taguchi;
   for (std::size_t i = 0; i < study.factors.size(); ++i) {
     const Factor& factor = study.factors[i];
-    std::vector<double> used;
-    for (const Run& run : runs) used.push_back(run.settings[i]);
+    const auto used = transformed(runs, [&](const Run& run) { return run.settings[i]; });
     const auto is_used = [&](double setting) { return std::ranges::count(used, setting) > 0; };
     const auto [least, most] = std::ranges::minmax(used);
     // Its composite designs put their axial runs outside the bounds.
@@ -118,7 +117,7 @@ SavedOrder read_order_file(const Study& study, const std::filesystem::path& file
                    .design = {.title = root.text_or("design", "")},
                    .same_fixed_factors = has_fixed_factors(study, root.at("fixed_factors"))};
   if (const auto seed = root.find("seed")) saved.design.seed = seed->integer();
-  for (const JsonView& note : root.at("notes").items()) saved.design.notes.push_back(note.text());
+  saved.design.notes = read_strings(root.at("notes"));
   const std::vector<std::size_t> positions = saved_positions(study, root.at("factors"));
   std::vector<Run>& runs = saved.design.runs;
   for (const JsonView& run : root.at("runs").items()) {
@@ -134,7 +133,6 @@ SavedOrder read_order_file(const Study& study, const std::filesystem::path& file
 }
 
 std::string order_file_text(const Study& study, const Design& design) {
-  const auto name_of_factor = [](const Factor& factor) { return json_string(factor.name); };
   const auto fixed_member = [](const auto& fixed) {
     return json_string(fixed.first) + ": " + json_string(fixed.second);
   };
@@ -160,7 +158,7 @@ std::string order_file_text(const Study& study, const Design& design) {
                      order_format, order_version, json_string(design.title),
                      encode_strings(design.notes), plan_digest(study, study.design.blocks),
                      design.seed ? std::to_string(*design.seed) : "null",
-                     encode_each("[]", study.factors, name_of_factor),
+                     encode_strings(transformed(study.factors, &Factor::name)),
                      encode_each("{}", study.passed_fixed_factors(), fixed_member),
                      encode_each("[]", design.runs, run_line));
 }

@@ -85,12 +85,11 @@ class SpecificationRunMaker final : public RunMaker {
   void start() override {
     runner_ = spec_.make_runner(settings_);
     const int jobs = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 4);
-    pipeline_.emplace(*runner_,
-                      PipelineOptions{.jobs = jobs,
-                                      .timeout_seconds = search_.timeout_seconds,
-                                      .build_timeout_seconds = search_.build_timeout_seconds,
-                                      .cancel = cancel_,
-                                      .watch_inputs = true});
+    pipeline_.emplace(*runner_, jobs,
+                      Trial{.timeout_seconds = search_.timeout_seconds,
+                            .build_timeout_seconds = search_.build_timeout_seconds,
+                            .cancel = cancel_,
+                            .watch_inputs = true});
     const Experiment& experiment = pipeline_->traits().experiment;
     record_experiment(experiment);
     resume_inputs();

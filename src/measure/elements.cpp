@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -15,42 +16,20 @@ namespace {
 
 using LaneKind = ElementType::Kind;
 
-/// An IEEE-style number in 16 bits, which C++20 has no type for.
-struct ShortFloat {
-  int mantissa_bits;
-
-  int top_exponent() const { return (1 << (15 - mantissa_bits)) - 1; }
-  int bias() const { return top_exponent() / 2; }
-
-  double decode(int bits) const {
-    const int one = 1 << mantissa_bits;
-    const int exponent = (bits & 0x7fff) >> mantissa_bits;
-    const int mantissa = bits & (one - 1);
-    double size = std::ldexp(exponent == 0 ? mantissa : one + mantissa,
-                             std::max(exponent, 1) - bias() - mantissa_bits);
-    if (exponent == top_exponent()) size = mantissa == 0 ? HUGE_VAL : std::nan("");
-    return (bits & 0x8000) != 0 ? -size : size;
-  }
-
-  std::uint16_t encode(double value) const {
-    if (std::isnan(value)) return 0x7fff;
-    const double size = std::abs(value);
-    const int exponent = std::clamp(std::ilogb(size), 1 - bias(), bias() + 1);
-    // A mantissa that rounds up to 2 carries into the exponent by itself.
-    const double bits = std::nearbyint(std::ldexp(size, mantissa_bits - exponent)) +
-                        ((exponent + bias() - 1) << mantissa_bits);
-    const double infinity = top_exponent() << mantissa_bits;
-    return static_cast<int>(std::min(bits, infinity)) | (std::signbit(value) ? 0x8000 : 0);
-  }
-};
-
-constexpr ShortFloat half_format{10};
-constexpr ShortFloat bfloat16_format{7};
+/// Eigen narrows by way of a float, which would round twice were the value not rounded already.
+template <typename Short>
+Short narrowed_to(double value) {
+  using Limits = std::numeric_limits<Short>;
+  const int exponent =
+      std::clamp(std::ilogb(value), Limits::min_exponent - 1, Limits::max_exponent);
+  const double step = std::ldexp(1, exponent + 1 - Limits::digits);
+  return Short(static_cast<float>(std::nearbyint(value / step) * step));
+}
 
 template <typename T>
 T lane_at(std::string_view buffer, std::size_t index) {
   T value;
-  std::memcpy(&value, &buffer[index * sizeof value], sizeof value);
+  std::memcpy(static_cast<void*>(&value), &buffer[index * sizeof value], sizeof value);
   return value;
 }
 
@@ -104,8 +83,8 @@ std::optional<ElementType> ElementType::named(std::string_view name) {
 
 double ElementType::load(std::string_view buffer, std::size_t index) const {
   switch (kind) {
-    case Kind::half: return half_format.decode(lane_at<std::uint16_t>(buffer, index));
-    case Kind::bfloat16: return bfloat16_format.decode(lane_at<std::uint16_t>(buffer, index));
+    case Kind::half: return static_cast<float>(lane_at<Eigen::half>(buffer, index));
+    case Kind::bfloat16: return static_cast<float>(lane_at<Eigen::bfloat16>(buffer, index));
     case Kind::single: return lane_at<float>(buffer, index);
     case Kind::real: return lane_at<double>(buffer, index);
     case Kind::signed_integer:
@@ -120,8 +99,8 @@ double ElementType::load(std::string_view buffer, std::size_t index) const {
 
 void ElementType::store(std::string& buffer, std::size_t index, double value) const {
   switch (kind) {
-    case Kind::half: return set_lane(buffer, index, half_format.encode(value));
-    case Kind::bfloat16: return set_lane(buffer, index, bfloat16_format.encode(value));
+    case Kind::half: return set_lane(buffer, index, narrowed_to<Eigen::half>(value));
+    case Kind::bfloat16: return set_lane(buffer, index, narrowed_to<Eigen::bfloat16>(value));
     case Kind::single: return set_lane(buffer, index, static_cast<float>(value));
     case Kind::real: return set_lane(buffer, index, value);
     case Kind::signed_integer:

@@ -5,7 +5,9 @@
 
 #include "base/embedded.hpp"
 #include "base/error.hpp"
+#include "base/ranges.hpp"
 #include "cuda/compile_cache.hpp"
+#include "measure/sampling.hpp"
 
 namespace tilewise {
 
@@ -20,11 +22,6 @@ constexpr unsigned flush_blocks_per_sm = 8;
 
 unsigned current_device_attribute(cuda::DeviceAttribute attribute) {
   return cuda::device_attribute(cuda::current_device(), attribute);
-}
-
-double median_of_replays(std::vector<double> times) {
-  std::ranges::sort(times);
-  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
 }
 
 }  // namespace
@@ -109,9 +106,7 @@ std::vector<double> interleaved_medians(std::span<const Burst> bursts, int round
   for (int round = 0; round < rounds; ++round) {
     for (std::size_t i = 0; i < bursts.size(); ++i) times[i].push_back(bursts[i].replay());
   }
-  std::vector<double> medians(bursts.size());
-  std::ranges::transform(times, medians.begin(), median_of_replays);
-  return medians;
+  return transformed(times, [](const auto& replays) { return estimate_median(replays).median; });
 }
 
 }  // namespace measure

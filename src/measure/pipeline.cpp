@@ -8,8 +8,8 @@
 
 namespace tilewise {
 
-Pipeline::Pipeline(Runner& runner, const PipelineOptions& options)
-    : runner_(&runner), options_(options), traits_(runner.describe()) {
+Pipeline::Pipeline(Runner& runner, int jobs, Trial pattern)
+    : runner_(&runner), jobs_(jobs), pattern_(std::move(pattern)), traits_(runner.describe()) {
   // A resumed search may have nothing left to build, and so make no folder of its own.
   if (traits_.compiles) remove_leftovers(temporary_folder());
 }
@@ -17,19 +17,16 @@ Pipeline::Pipeline(Runner& runner, const PipelineOptions& options)
 std::size_t Pipeline::room() const {
   // Builds for the CPU go in batches, so that none is under way during a run.
   if (traits_.runs_on_cpu && !queue_.empty()) return 0;
-  const std::size_t depth = traits_.compiles ? std::max(options_.jobs, 1) : 1;
+  const std::size_t depth = traits_.compiles ? std::max(jobs_, 1) : 1;
   return depth - std::min(depth, queue_.size());
 }
 
 void Pipeline::push(Variables configuration) {
-  auto build = [this, configuration = std::move(configuration)] {
-    Built built{.trial = {.configuration = configuration,
-                          .metric = options_.metric,
-                          .timeout_seconds = options_.timeout_seconds,
-                          .build_timeout_seconds = options_.build_timeout_seconds,
-                          .cancel = &abandoned_,
-                          .watch_inputs = options_.watch_inputs,
-                          .needs_time = options_.needs_time}};
+  Trial trial = pattern_;
+  trial.configuration = std::move(configuration);
+  trial.cancel = &abandoned_;
+  auto build = [this, trial = std::move(trial)] {
+    Built built{trial};
     if (traits_.compiles) {
       built.folder = std::make_unique<TempDir>();
       built.trial.folder = built.folder->path();
@@ -37,7 +34,7 @@ void Pipeline::push(Variables configuration) {
       built.build = runner_->build(built.trial);
       built.milliseconds = stopwatch.seconds() * 1e3;
     }
-    built.trial.cancel = options_.cancel;
+    built.trial.cancel = pattern_.cancel;
     return built;
   };
   queue_.push_back(
@@ -61,7 +58,7 @@ void Pipeline::clear() {
 }
 
 Measurement Pipeline::run(const Built& built) {
-  if (options_.cancel != nullptr && *options_.cancel) throw Cancelled();
+  if (pattern_.cancel != nullptr && *pattern_.cancel) throw Cancelled();
   Measurement measurement = Measurement::failure(built.build.status, built.build.message);
   if (measurement.ok()) {
     if (!std::exchange(started_, true)) runner_->start();
@@ -79,7 +76,7 @@ Measurement Pipeline::run(const Built& built) {
 
 void Pipeline::wait_for(const std::future<Built>& build) const {
   while (build.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout) {
-    if (options_.cancel != nullptr && *options_.cancel) throw Cancelled();
+    if (pattern_.cancel != nullptr && *pattern_.cancel) throw Cancelled();
   }
 }
 

@@ -10,19 +10,6 @@
 
 namespace tilewise {
 
-struct PipelineOptions {
-  /// How many builds may be under way at once.
-  int jobs = 1;
-  double timeout_seconds = 60;
-  double build_timeout_seconds = 300;
-  /// Once this is true, `pop` and `run` throw Cancelled.
-  const std::atomic<bool>* cancel = nullptr;
-  /// For each Trial.
-  std::string metric = time_metric;
-  bool watch_inputs = false;
-  bool needs_time = false;
-};
-
 /// Builds configurations in parallel, ahead of the runner, and hands them over in order.
 class Pipeline {
  public:
@@ -34,7 +21,9 @@ class Pipeline {
     std::unique_ptr<TempDir> folder;
   };
 
-  Pipeline(Runner& runner, const PipelineOptions& options);
+  /// Up to `jobs` builds are under way at once. Each trial is a copy of `pattern`, and once its
+  /// `cancel` is true, `pop` and `run` throw Cancelled.
+  Pipeline(Runner& runner, int jobs, Trial pattern);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline() { clear(); }
@@ -45,7 +34,6 @@ class Pipeline {
   /// How many more to push now. With nothing to build it is never over one, since a strategy
   /// chooses best when it has seen every result.
   std::size_t room() const;
-  std::size_t size() const { return queue_.size(); }
 
   void push(Variables configuration);
   /// Waits for the oldest build.
@@ -60,7 +48,8 @@ class Pipeline {
   void wait_for(const std::future<Built>& build) const;
 
   Runner* runner_;
-  PipelineOptions options_;
+  int jobs_;
+  Trial pattern_;
   RunnerTraits traits_;
   bool started_ = false;
   std::atomic<bool> abandoned_ = false;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 
 namespace tilewise {
@@ -28,8 +29,7 @@ bool is_finite_throughout(const Value& value) {
 }
 
 std::vector<Level> order_by_value(const std::vector<Value>& values) {
-  std::vector<Level> order(values.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<Level> order = indices<Level>(values.size());
   std::ranges::stable_sort(order, sorts_before, [&](Level i) -> const Value& { return values[i]; });
   return order;
 }
@@ -39,10 +39,7 @@ std::vector<Value> first_occurrences(const std::vector<Value>& values) {
   const auto repeats = std::ranges::unique(kept, {}, [&](Level i) { return values[i]; });
   kept.erase(repeats.begin(), repeats.end());
   std::ranges::sort(kept);
-  std::vector<Value> result;
-  result.reserve(kept.size());
-  for (const Level i : kept) result.push_back(values[i]);
-  return result;
+  return transformed(kept, [&](Level i) { return values[i]; });
 }
 
 }  // namespace
@@ -167,9 +164,7 @@ std::optional<Level> Parameter::level_of(const Value& value) const {
 
 Value Parameter::decode(std::span<const Level> levels) const {
   if (kind_ != Kind::permutation) return at(levels[0]);
-  Value::List items;
-  for (const Level level : levels) items.push_back(values_[level]);
-  return Value(std::move(items));
+  return Value(transformed(levels, [&](Level level) { return values_[level]; }));
 }
 
 bool Parameter::encode(const Value& value, std::span<Level> levels) const {
@@ -209,8 +204,7 @@ void Parameter::spell(std::uint64_t index, std::span<Level> levels) const {
 
 std::uint64_t Parameter::index_of(std::span<const Level> levels) const {
   if (kind_ != Kind::permutation) return levels[0];
-  std::vector<Level> order(levels_);
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<Level> order = indices<Level>(levels_);
   std::uint64_t index = 0;
   std::uint64_t unit = 1;
   for (std::size_t i = 0; i < levels_; ++i) {

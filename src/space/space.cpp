@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/error.hpp"
+#include "base/ranges.hpp"
 #include "space/groups/partition.hpp"
 
 namespace tilewise {
@@ -122,11 +123,7 @@ void repair_group(const PointLayout& layout, const Group& group, Random& random,
 }
 
 Value plainest_spelling(const Value& value) {
-  if (value.is_list()) {
-    Value::List items;
-    for (const Value& item : value.as_list()) items.push_back(plainest_spelling(item));
-    return Value(std::move(items));
-  }
+  if (value.is_list()) return Value(transformed(value.as_list(), plainest_spelling));
   const bool whole = value.is_number() && std::abs(value.as_real()) < 0x1p63 &&
                      value.as_real() == std::floor(value.as_real());
   return whole ? value.as_integer() : value;

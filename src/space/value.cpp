@@ -5,6 +5,8 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "base/ranges.hpp"
+#include "base/text.hpp"
 
 namespace tilewise {
 namespace {
@@ -39,16 +41,6 @@ std::string string_repr(const std::string& text) {
     }
   }
   return result + quote;
-}
-
-std::string joined_items(const Value::List& items, std::string (Value::*spell)() const,
-                         std::string_view separator) {
-  std::string result;
-  for (const Value& item : items) {
-    if (&item != items.data()) result += separator;
-    result += (item.*spell)();
-  }
-  return result;
 }
 
 template <typename Number>
@@ -113,7 +105,7 @@ std::string Value::repr() const {
     case Kind::integer: return std::to_string(as_integer());
     case Kind::real: return real_repr(as_real());
     case Kind::string: return string_repr(as_string());
-    case Kind::list: return "[" + joined_items(as_list(), &Value::repr, ", ") + "]";
+    case Kind::list: return "[" + join(transformed(as_list(), &Value::repr), ", ") + "]";
     default: return "None";
   }
 }
@@ -122,7 +114,7 @@ std::string Value::text() const {
   switch (kind()) {
     case Kind::boolean: return truthy() ? "1" : "0";
     case Kind::string: return as_string();
-    case Kind::list: return joined_items(as_list(), &Value::text, ",");
+    case Kind::list: return join(transformed(as_list(), &Value::text), ",");
     default: return repr();
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/ranges.hpp"
 #include "space/json_values.hpp"
 
 namespace tilewise {
@@ -24,9 +25,7 @@ std::string encode_strings(const std::vector<std::string>& strings) {
 }
 
 std::string encode_variables(const Variables& variables, const std::vector<std::string>& names) {
-  std::vector<const Variables::value_type*> members;
-  members.reserve(variables.size());
-  for (const auto& member : variables) members.push_back(&member);
+  auto members = transformed(variables, [](const auto& member) { return &member; });
   if (!names.empty()) {
     std::ranges::stable_sort(
         members, {}, [&](const auto* member) { return std::ranges::find(names, member->first); });
@@ -52,15 +51,11 @@ Variables decode_variables(std::string_view json, std::string origin) {
 }
 
 std::vector<std::string> read_strings(const JsonView& json) {
-  std::vector<std::string> strings;
-  for (const JsonView& item : json.items()) strings.push_back(item.text());
-  return strings;
+  return transformed(json.items(), &JsonView::text);
 }
 
 std::vector<Objective> read_objectives(const JsonView& json) {
-  std::vector<Objective> objectives;
-  for (const JsonView& item : json.items()) objectives.push_back(Objective::parse(item.text()));
-  return objectives;
+  return transformed(read_strings(json), Objective::parse);
 }
 
 Metrics read_metrics(const JsonView& json) {

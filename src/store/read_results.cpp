@@ -41,12 +41,6 @@ class ResultFileReader {
 
   std::vector<Results> read(std::string_view text) {
     if (!trim(text).starts_with('{') && !trim(text).starts_with('/')) unrecognised();
-    read_document(text);
-    return by_kernel();
-  }
-
- private:
-  void read_document(std::string_view text) {
     const JsonDocument document(text, std::string(source_), true);
     read_header(document.root());
     read_entries(document.root());
@@ -56,8 +50,10 @@ class ResultFileReader {
     }
     if (tool_.empty()) unrecognised();
     if (entries_.empty()) reject("{} holds no results", source_);
+    return by_kernel();
   }
 
+ private:
   void read_header(const JsonView& json) {
     for (const auto& [key, value] : json.members()) {
       if (key == "metadata" || key == "Metadata") {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/ranges.hpp"
+
 namespace tilewise {
 namespace {
 
@@ -80,10 +82,9 @@ struct AdditiveTerm {
 
 std::vector<const Record*> ranked_records(const Results& results) {
   const auto costs = [&](const Record* record) {
-    std::vector<double> all;
-    for (const Objective& objective : results.objectives)
-      all.push_back(objective.cost(record->measurement));
-    return all;
+    return transformed(results.objectives, [&](const Objective& objective) {
+      return objective.cost(record->measurement);
+    });
   };
   std::vector<const Record*> ranked;
   for (const Record& record : results.records) {

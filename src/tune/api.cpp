@@ -1,3 +1,4 @@
+#include "base/ranges.hpp"
 #include "measure/callback_runner.hpp"
 #include "store/read_results.hpp"
 #include "tilewise/tune.hpp"
@@ -47,12 +48,8 @@ Value outer_value(const InnerValue& value) {
   if (value.is_integer()) return value.as_integer();
   if (value.is_number()) return value.as_real();
   if (!value.is_list()) return value.text();
-  std::vector<std::int64_t> order;
-  for (const InnerValue& item : value.as_list()) {
-    if (!item.is_integer()) return value.text();
-    order.push_back(item.as_integer());
-  }
-  return order;
+  if (!std::ranges::all_of(value.as_list(), &InnerValue::is_integer)) return value.text();
+  return transformed(value.as_list(), &InnerValue::as_integer);
 }
 
 Variables inner_configuration(const Configuration& configuration) {
@@ -92,9 +89,8 @@ Result result_of(const Results& results, std::span<const Finalist> finalists) {
 
 SearchOptions search_options(const Options& given, SearchOptions options = {}) {
   if (!given.strategy.empty()) options.strategy = given.strategy;
-  if (!given.objectives.empty()) options.objectives.clear();
-  for (const std::string& text : given.objectives)
-    options.objectives.push_back(Objective::parse(text));
+  if (!given.objectives.empty())
+    options.objectives = transformed(given.objectives, Objective::parse);
   if (given.budget || given.time_limit_seconds || given.target) {
     options.budget = given.budget;
     options.time_limit_seconds = given.time_limit_seconds;
@@ -119,9 +115,8 @@ Experiment function_experiment(const Options& options) {
 }  // namespace
 
 Space& Space::choice(const std::string& name, const std::vector<Value>& values) {
-  std::vector<InnerValue> inner;
-  for (const Value& value : values) inner.push_back(inner_value(value));
-  Access::edit(*this).parameters.push_back(Parameter::choice(name, std::move(inner)));
+  Access::edit(*this).parameters.push_back(
+      Parameter::choice(name, transformed(values, inner_value)));
   return *this;
 }
 

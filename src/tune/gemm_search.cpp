@@ -1,6 +1,7 @@
 #include "tune/gemm_search.hpp"
 
 #include "base/log.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 #include "bench/benchmark.hpp"
 #include "jit/catalog.hpp"
@@ -26,9 +27,7 @@ std::vector<std::string> column_names(std::string_view columns) {
 }
 
 Configuration values_in(const std::string& cells) {
-  Configuration values;
-  for (const std::string_view cell : split(cells, ',')) values.push_back(Value::from_text(cell));
-  return values;
+  return transformed(split(cells, ','), Value::from_text);
 }
 
 Config config_from(const Variables& variables) {

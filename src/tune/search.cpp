@@ -21,7 +21,7 @@ constexpr double clear_loss = 1.5;
 
 /// A runner, and the configurations that it has in hand, oldest first.
 struct SearchLane {
-  SearchLane(Runner& runner, const PipelineOptions& options) : pipeline(runner, options) {}
+  SearchLane(Runner& runner, int jobs, const Trial& pattern) : pipeline(runner, jobs, pattern) {}
 
   Pipeline pipeline;
   std::deque<Variables> in_hand;
@@ -35,15 +35,14 @@ class SearchLoop {
         options_(options),
         traits_(runners.front()->describe()),
         outcome_{.strategy = options.strategy, .space_size = space.count()} {
-    const PipelineOptions pipeline{
-        .jobs = options.jobs.value_or(std::min(available_cores(), most_default_jobs)),
-        .timeout_seconds = options.timeout_seconds,
-        .build_timeout_seconds = options.build_timeout_seconds,
-        .cancel = options.cancel,
-        .metric = options.objectives.front().metric,
-        .watch_inputs = true,
-        .needs_time = depends_on_time(options.objectives, options.metrics)};
-    for (Runner* runner : runners) lanes_.emplace_back(*runner, pipeline);
+    const int jobs = options.jobs.value_or(std::min(available_cores(), most_default_jobs));
+    const Trial pattern{.metric = options.objectives.front().metric,
+                        .timeout_seconds = options.timeout_seconds,
+                        .build_timeout_seconds = options.build_timeout_seconds,
+                        .cancel = options.cancel,
+                        .watch_inputs = true,
+                        .needs_time = depends_on_time(options.objectives, options.metrics)};
+    for (Runner* runner : runners) lanes_.emplace_back(*runner, jobs, pattern);
   }
 
   SearchOutcome run() {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 #include "tune/strategies/technique.hpp"
 
@@ -77,10 +78,7 @@ class GuidedSearch : public Strategy {
 }  // namespace
 
 std::vector<std::string_view> strategy_names() {
-  std::vector<std::string_view> names;
-  names.reserve(named_techniques.size());
-  for (const NamedTechnique& technique : named_techniques) names.push_back(technique.name);
-  return names;
+  return transformed(named_techniques, &NamedTechnique::name);
 }
 
 std::unique_ptr<Strategy> make_strategy(std::string_view name, const Space& space,

@@ -1,7 +1,10 @@
 #include "doe/analysis/extent.hpp"
 
+#include <Eigen/Eigenvalues>
 #include <algorithm>
 #include <cmath>
+
+#include "base/ranges.hpp"
 
 namespace tilewise::analysis {
 namespace {
@@ -21,43 +24,31 @@ Extent::Extent(const Dataset& data, std::span<const Model* const> models) {
       factors_.push_back(f);
   }
   if (factors_.empty()) return;
-  const std::size_t size = factors_.size();
   const auto runs = static_cast<double>(data.runs.size());
-  centre_.resize(size);
+  centre_.setZero(factors_.size());
+  for (const doe::Run& run : data.runs) centre_ += curved_part(run.settings) / runs;
+  const Eigen::ArrayXd scales = curved_part(
+      transformed(codings, [](const Coding& coding) { return static_cast<double>(coding.scale); }));
+  Eigen::MatrixXd covariance = Eigen::MatrixXd::Zero(centre_.size(), centre_.size());
   for (const doe::Run& run : data.runs) {
-    for (std::size_t i = 0; i < size; ++i) centre_[i] += run.settings[factors_[i]] / runs;
+    const Eigen::VectorXd offset = (curved_part(run.settings) - centre_) / scales;
+    covariance.noalias() += offset / runs * offset.transpose();
   }
-  const auto scale = [&](std::size_t i) { return static_cast<double>(codings[factors_[i]].scale); };
-  std::vector covariance(size, std::vector<double>(size));
-  std::vector<double> offset(size);
-  for (const doe::Run& run : data.runs) {
-    for (std::size_t i = 0; i < size; ++i)
-      offset[i] = (run.settings[factors_[i]] - centre_[i]) / scale(i);
-    for (std::size_t i = 0; i < size; ++i) {
-      for (std::size_t j = 0; j < size; ++j) covariance[i][j] += offset[i] * offset[j] / runs;
-    }
-  }
-  const Spectrum spectrum = spectrum_of(covariance);
-  axes_ = spectrum.vectors;
-  for (std::size_t k = 0; k < size; ++k) {
-    const double spread = std::sqrt(std::max(spectrum.values[k], least_axis_variance));
-    for (std::size_t i = 0; i < size; ++i) axes_[k][i] /= spread * scale(i);
-  }
+  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(covariance);
+  axes_ = solver.eigenvectors().transpose();
+  axes_.array().colwise() /= solver.eigenvalues().array().max(least_axis_variance).sqrt();
+  axes_.array().rowwise() /= scales.transpose();
   for (const doe::Run& run : data.runs) limit_ = std::max(limit_, reach(run.settings));
   limit_ *= 1 + 1e-9;
 }
 
+Eigen::ArrayXd Extent::curved_part(const doe::Settings& settings) const {
+  return Eigen::ArrayXd::Map(settings.data(), settings.size())(factors_);
+}
+
 double Extent::reach(const doe::Settings& settings) const {
-  double square = 0;
-  for (const std::vector<double>& axis : axes_) {
-    double along = 0;
-    for (std::size_t i = 0; i < factors_.size(); ++i) {
-      const double setting = settings[factors_[i]];
-      if (!std::isnan(setting)) along += axis[i] * (setting - centre_[i]);
-    }
-    square += along * along;
-  }
-  return std::sqrt(square);
+  const Eigen::ArrayXd offset = curved_part(settings) - centre_;
+  return (axes_ * offset.isNaN().select(0, offset).matrix()).norm();
 }
 
 void Extent::pull_in(doe::Settings& settings) const {

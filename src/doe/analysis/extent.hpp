@@ -1,5 +1,6 @@
 #pragma once
 
+#include <Eigen/Core>
 #include <span>
 #include <vector>
 
@@ -21,13 +22,14 @@ class Extent {
   void pull_in(doe::Settings& settings) const;
 
  private:
+  Eigen::ArrayXd curved_part(const doe::Settings& settings) const;
   /// The Mahalanobis distance from the centre.
   double reach(const doe::Settings& settings) const;
 
   std::vector<std::size_t> factors_;
-  std::vector<double> centre_;
-  /// The principal axes, each divided by the runs' spread along it.
-  std::vector<std::vector<double>> axes_;
+  Eigen::ArrayXd centre_;
+  /// The principal axes as rows, each divided by the runs' spread along it.
+  Eigen::MatrixXd axes_;
   double limit_ = 0;
 };
 

@@ -9,6 +9,9 @@
 #include <numeric>
 #include <set>
 
+// Boost 1.74 needs <cmath> first.
+#include <boost/math/statistics/bivariate_statistics.hpp>
+
 #include "base/text.hpp"
 #include "doe/analysis/distributions.hpp"
 
@@ -49,18 +52,7 @@ bool follows(const std::vector<double>& values, const std::vector<double>& level
 }
 
 double correlation(const FactorColumn& a, const FactorColumn& b) {
-  const auto count = static_cast<double>(a.settings.size());
-  const double mean_a = std::reduce(a.settings.begin(), a.settings.end()) / count;
-  const double mean_b = std::reduce(b.settings.begin(), b.settings.end()) / count;
-  double aa = 0;
-  double ab = 0;
-  double bb = 0;
-  for (std::size_t i = 0; i < a.settings.size(); ++i) {
-    aa += (a.settings[i] - mean_a) * (a.settings[i] - mean_a);
-    ab += (a.settings[i] - mean_a) * (b.settings[i] - mean_b);
-    bb += (b.settings[i] - mean_b) * (b.settings[i] - mean_b);
-  }
-  return ab / std::sqrt(aa * bb);
+  return boost::math::statistics::correlation_coefficient(a.settings, b.settings);
 }
 
 /// Whether its levels recur, each as often as its mirror image, as a designed factor's do.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 #include "doe/analysis/maximize.hpp"
 
@@ -85,10 +86,8 @@ class Optimizer {
   }
 
   std::vector<double> observed_values(std::size_t run) const {
-    std::vector<double> values;
-    for (const Analysis* analysis : optimum_.analyses)
-      values.push_back(analysis->sample->measured[run]);
-    return values;
+    return transformed(optimum_.analyses,
+                       [&](const Analysis* of) { return of->sample->measured[run]; });
   }
 
   void score(Candidate& candidate) const {
@@ -132,13 +131,12 @@ class Optimizer {
     for (const Analysis* analysis : optimum_.analyses) {
       if (analysis->fit) models.push_back(&analysis->fit->model());
     }
-    std::vector<doe::Settings> starts;
-    for (const Candidate& candidate : optimum_.observed) starts.push_back(candidate.settings);
+    const auto starts = transformed(optimum_.observed, &Candidate::settings);
     const auto predicted_merit = [&](const doe::Settings& settings) {
-      std::vector<double> values;
-      for (const Analysis* analysis : optimum_.analyses)
-        values.push_back(value_at(*analysis, settings));
-      return merit(values);
+      const auto predicted = [&](const Analysis* analysis) {
+        return value_at(*analysis, settings);
+      };
+      return merit(transformed(optimum_.analyses, predicted));
     };
     Region region = Region::explored(data_, models);
     // Axial runs measure curvature. Only a peak is worth following out towards them.

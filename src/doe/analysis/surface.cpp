@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <Eigen/Eigenvalues>
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
-#include <numeric>
 #include <ranges>
 
 #include "doe/analysis/region.hpp"
@@ -84,8 +84,8 @@ std::vector<Coefficient> scheffe_equation(const Fit& fit) {
 /// The surface as g'x + x'Bx, in the coded factors that have a square.
 struct Quadric {
   std::vector<std::size_t> factors;
-  std::vector<double> gradient;
-  std::vector<std::vector<double>> curvature;
+  Eigen::VectorXd gradient;
+  Eigen::MatrixXd curvature;
 };
 
 Quadric quadric_of(const Fit& fit) {
@@ -100,14 +100,14 @@ Quadric quadric_of(const Fit& fit) {
         static_cast<double>(fit.solution().estimate({{model.groups()[t].first, 1}}));
     if (term.parts.front().power == 2) quadric.factors.push_back(term.parts.front().factor);
   }
-  for (const std::size_t a : quadric.factors) {
-    quadric.gradient.push_back(coefficients[{{a, 1}}]);
-    std::vector<double>& row = quadric.curvature.emplace_back();
-    for (const std::size_t b : quadric.factors) {
-      row.push_back(a == b ? coefficients[{{a, 2}}]
-                           : coefficients[{{std::min(a, b), 1}, {std::max(a, b), 1}}] / 2);
-    }
-  }
+  const auto curvature = [&](Eigen::Index i, Eigen::Index j) {
+    const auto [a, b] = std::minmax(quadric.factors[i], quadric.factors[j]);
+    return a == b ? coefficients[{{a, 2}}] : coefficients[{{a, 1}, {b, 1}}] / 2;
+  };
+  const auto slope = [&](Eigen::Index i) { return coefficients[{{quadric.factors[i], 1}}]; };
+  const Eigen::Index size = std::ssize(quadric.factors);
+  quadric.gradient = Eigen::VectorXd::NullaryExpr(size, slope);
+  quadric.curvature = Eigen::MatrixXd::NullaryExpr(size, size, curvature);
   return quadric;
 }
 
@@ -146,25 +146,21 @@ std::optional<StationaryPoint> stationary_point(const Fit& fit) {
   using Kind = StationaryPoint::Kind;
   const Quadric quadric = quadric_of(fit);
   if (quadric.factors.empty() || fit.model().study().is_mixture()) return std::nullopt;
-  const Spectrum spectrum = spectrum_of(quadric.curvature);
-  StationaryPoint point{Kind::ridge, fit.model().average_run().settings, unknown, false,
-                        spectrum.values};
+  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(quadric.curvature);
+  const Eigen::VectorXd& bends = solver.eigenvalues();
+  StationaryPoint point{.kind = Kind::ridge,
+                        .settings = fit.model().average_run().settings,
+                        .eigenvalues = {bends.begin(), bends.end()}};
   const double flat = 1e-9 * std::sqrt(fit.sample().total.mean());
-  if (std::ranges::any_of(spectrum.values, [&](double value) { return std::abs(value) <= flat; }))
-    return point;
+  if (bends.cwiseAbs().minCoeff() <= flat) return point;
 
-  point.kind = spectrum.values.back() < 0    ? Kind::maximum
-               : spectrum.values.front() > 0 ? Kind::minimum
-                                             : Kind::saddle;
-  std::vector<double> coded(quadric.factors.size());  // -B⁻¹g / 2, one principal axis at a time
-  for (std::size_t k = 0; k < coded.size(); ++k) {
-    const std::vector<double>& axis = spectrum.vectors[k];
-    const double slope =
-        std::inner_product(axis.begin(), axis.end(), quadric.gradient.begin(), 0.0);
-    for (std::size_t i = 0; i < coded.size(); ++i)
-      coded[i] -= axis[i] * slope / (2 * spectrum.values[k]);
-  }
-  for (std::size_t i = 0; i < coded.size(); ++i) {
+  point.kind = bends.maxCoeff() < 0   ? Kind::maximum
+               : bends.minCoeff() > 0 ? Kind::minimum
+                                      : Kind::saddle;
+  const Eigen::MatrixXd& axes = solver.eigenvectors();
+  const Eigen::VectorXd slopes = axes.transpose() * quadric.gradient;
+  const Eigen::VectorXd coded = axes * slopes.cwiseQuotient(-2 * bends);  // -B⁻¹g / 2
+  for (Eigen::Index i = 0; i < coded.size(); ++i) {
     const std::size_t f = quadric.factors[i];
     point.settings[f] = fit.model().codings()[f].setting(coded[i]);
   }

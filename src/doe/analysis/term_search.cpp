@@ -1,15 +1,16 @@
 #include "doe/analysis/term_search.hpp"
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "base/ranges.hpp"
 #include "doe/analysis/distributions.hpp"
 
 namespace tilewise::analysis {
 namespace {
 
-using Vector = std::vector<double>;
+using Vector = Eigen::VectorXd;
 
 /// Of distinct runs by columns.
 constexpr std::size_t most_searched_entries = 500'000;
@@ -19,20 +20,15 @@ constexpr std::size_t most_terms_at_once = 6;
 constexpr std::size_t first_picks = 8;
 constexpr std::size_t most_discoveries = 32;
 
-double dot(const Vector& a, const Vector& b) {
-  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0);
-}
-
 /// Each factor's share in the main effects' sums of squares.
 Vector factor_shares(const Fit& fit) {
   const Model& model = fit.model();
-  Vector shares(model.codings().size());
+  Vector shares = Vector::Zero(model.codings().size());
   for (std::size_t t = 0; t < model.terms().size(); ++t) {
     if (model.terms()[t].is_main_effect() && fit.has(t))
       shares[model.terms()[t].parts.front().factor] = fit.solution().explained(t, {}).sum;
   }
-  const double total = std::reduce(shares.begin(), shares.end());
-  for (double& share : shares) share = total > 0 ? share / total : 0;
+  if (shares.sum() > 0) shares /= shares.sum();
   return shares;
 }
 
@@ -40,41 +36,36 @@ Vector factor_shares(const Fit& fit) {
 class Remainder {
  public:
   Remainder(const Sample& sample, const Model& model)
-      : columns_(model.width(), Vector(sample.means.size())), response_(sample.means.size()) {
+      : columns_(Eigen::MatrixXd::Zero(sample.means.size(), model.width())),
+        response_(columns_.rows()) {
     SparseRow row;
-    for (std::size_t cell = 0; cell < response_.size(); ++cell) {
+    for (std::size_t cell = 0; cell < sample.means.size(); ++cell) {
       const double weight = std::sqrt(sample.counts[cell]);
       model.fill(*sample.examples[cell], row);
       for (const auto& [column, value] : row)
-        columns_[column][cell] = weight * static_cast<double>(value);
+        columns_(cell, column) = weight * static_cast<double>(value);
       response_[cell] = weight * static_cast<double>(sample.means[cell]);
     }
-    for (const Vector& column : columns_) whole_.push_back(dot(column, column));
+    whole_ = columns_.colwise().squaredNorm();
   }
 
-  double misfit() const { return dot(response_, response_); }
+  double misfit() const { return response_.squaredNorm(); }
   /// Whether enough of a column is new to estimate its coefficient.
   bool is_open(std::size_t column, double share = 0.02) const {
-    return dot(columns_[column], columns_[column]) > share * whole_[column];
+    return columns_.col(column).squaredNorm() > share * whole_[column];
   }
   double gain(std::size_t column) const {
-    const Vector& values = columns_[column];
-    return std::pow(dot(values, response_), 2) / dot(values, values);
+    return std::pow(columns_.col(column).normalized().dot(response_), 2);
   }
 
   void take(std::size_t column) {
-    const Vector taken = columns_[column];
-    const double square = dot(taken, taken);
-    const auto sweep = [&](Vector& values) {
-      const double slope = dot(values, taken) / square;
-      for (std::size_t i = 0; i < values.size(); ++i) values[i] -= slope * taken[i];
-    };
-    std::ranges::for_each(columns_, sweep);
-    sweep(response_);
+    const Vector direction = columns_.col(column).normalized();
+    for (auto other : columns_.colwise()) other -= direction.dot(other) * direction;
+    response_ -= direction.dot(response_) * direction;
   }
 
  private:
-  std::vector<Vector> columns_;
+  Eigen::MatrixXd columns_;
   Vector response_;
   Vector whole_;
 };
@@ -160,9 +151,7 @@ class TermSearch {
         gains.emplace_back(-rest.gain(lead.column) * (1 + 1e-7 * lead.favour), &lead);
     }
     std::ranges::sort(gains);
-    std::vector<const Lead*> ranked;
-    for (const auto& [loss, lead] : gains) ranked.push_back(lead);
-    return ranked;
+    return transformed(gains, [](const auto& gain) { return gain.second; });
   }
 
   Find best_find() const {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 #include "doe/designs/fraction.hpp"
 #include "doe/designs/layout.hpp"
@@ -82,8 +83,7 @@ std::vector<double> swept_settings(const Study& study, const Factor& factor) {
 }  // namespace
 
 Layout full_factorial(const Study& study) {
-  std::vector<std::vector<double>> lists;
-  for (const Factor& factor : study.factors) lists.push_back(declared_settings(factor));
+  const auto lists = transformed(study.factors, declared_settings);
   return {level_counts(study) + " full factorial", combinations(study, lists)};
 }
 
@@ -119,11 +119,7 @@ Layout plackett_burman(const Study& study) {
   while (!hadamard_matrix(order)) ++order;
   IntegerMatrix signs = *hadamard_matrix(order);
   for (std::vector<int>& row : signs) std::ranges::rotate(row, row.begin() + 1);
-  for (int i = 0; folded && i < order; ++i) {
-    std::vector<int> mirrored = signs[i];
-    for (int& sign : mirrored) sign = -sign;
-    signs.push_back(std::move(mirrored));
-  }
+  for (int i = 0; folded && i < order; ++i) signs.push_back(transformed(signs[i], std::negate()));
   return two_level_layout(
       study, fmt::format("{}-run Plackett-Burman{}", order, folded ? ", folded over" : ""), signs);
 }

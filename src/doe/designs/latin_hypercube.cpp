@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "base/ranges.hpp"
 #include "doe/designs/domain.hpp"
 #include "doe/designs/layout.hpp"
 
@@ -30,8 +30,7 @@ class Hypercube {
  public:
   Hypercube(const Study& study, std::size_t size, std::uint64_t seed)
       : study_(study), random_(seed), points_(size), shares_(size) {
-    std::vector<int> strata(size);
-    std::iota(strata.begin(), strata.end(), 0);
+    std::vector<int> strata = indices<int>(size);
     for (const Factor& factor : study.factors) {
       random_.shuffle(strata);
       for (std::size_t row = 0; row < size; ++row) {
@@ -110,8 +109,7 @@ class ConstrainedCube {
 
  private:
   void add_constrained_factor(std::size_t factor) {
-    std::vector<std::size_t> order(sample_.size());
-    std::iota(order.begin(), order.end(), 0);
+    std::vector<std::size_t> order = indices(sample_.size());
     std::ranges::stable_sort(order, {}, [&](std::size_t pick) { return sample_[pick][factor]; });
     for (std::size_t rank = 0; rank < order.size(); ++rank)
       strata_[order[rank]].push_back(occupants_.size() + rank * points_.size() / order.size());

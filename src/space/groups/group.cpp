@@ -1,9 +1,9 @@
 #include "space/groups/group.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <unordered_set>
 
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 #include "space/language/evaluator.hpp"
 #include "space/limits.hpp"
@@ -116,9 +116,7 @@ GroupPointer free_group(const PointLayout& layout, std::size_t parameter) {
 }
 
 GroupPointer table_group(const PointLayout& layout, std::span<const Point> points) {
-  std::vector<std::size_t> everything(layout.parameters.size());
-  std::iota(everything.begin(), everything.end(), 0);
-  return std::make_unique<TableGroup>(std::move(everything), points);
+  return std::make_unique<TableGroup>(indices(layout.parameters.size()), points);
 }
 
 }  // namespace tilewise

@@ -11,7 +11,7 @@ namespace {
 
 class AucBandit : public Technique {
  public:
-  explicit AucBandit(const Context& context) : history_(context.history) {
+  explicit AucBandit(const Context& context) : Technique(context) {
     for (const auto make : {greedy_mutation, differential_evolution, genetic_algorithm,
                             pattern_search, particle_swarm}) {
       arms_.push_back(make(context));
@@ -64,7 +64,6 @@ class AucBandit : public Technique {
            (exploration * std::sqrt(2 * std::log2(window_.size()) / uses));
   }
 
-  History& history_;
   std::vector<TechniquePointer> arms_;
   std::deque<Pull> window_;
 };

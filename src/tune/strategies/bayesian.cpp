@@ -45,10 +45,7 @@ std::vector<double> standardised(std::vector<double> values) {
 class BayesianOptimisation : public Technique {
  public:
   BayesianOptimisation(const Context& context, Model model, Acquisition acquisition)
-      : history_(context.history),
-        guide_(context.guide),
-        encoder_(history_.space()),
-        acquisition_(acquisition) {
+      : Technique(context), encoder_(history_.space()), acquisition_(acquisition) {
     std::vector<Feature> features = encoder_.features();
     if (!guide_.empty()) {
       for (const Feature& trend : {guide_warning, guide_order}) {
@@ -180,8 +177,7 @@ class BayesianOptimisation : public Technique {
     std::ranges::stable_sort(candidates_, std::greater(), &Candidate::promise);
   }
 
-  History& history_;
-  const Guide& guide_;
+  const Guide& guide_ = context_.guide;
   Encoder encoder_;
   Acquisition acquisition_;
   std::size_t width_ = 0;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <ranges>
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/ranges.hpp"
 
 namespace tilewise::search {
 namespace {
@@ -30,16 +30,13 @@ std::vector<double> scaled_to_median(std::vector<double> costs) {
 }  // namespace
 
 std::vector<double> quantiles(std::span<const double> costs) {
-  std::vector<std::size_t> order(costs.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](std::size_t i) { return costs[i]; });
-  std::vector<double> result(costs.size());
-  for (std::size_t first = 0, end = 0; first < order.size(); first = end) {
-    while (end < order.size() && costs[order[end]] == costs[order[first]]) ++end;
-    const double place = static_cast<double>(first + end) / static_cast<double>(2 * order.size());
-    for (std::size_t i = first; i < end; ++i) result[order[i]] = place;
-  }
-  return result;
+  std::vector<double> sorted(costs.begin(), costs.end());
+  std::ranges::sort(sorted);
+  return transformed(costs, [&](double cost) {
+    const auto [first, end] = std::ranges::equal_range(sorted, cost);
+    const auto twice_the_rank = (first - sorted.begin()) + (end - sorted.begin());
+    return static_cast<double>(twice_the_rank) / static_cast<double>(2 * sorted.size());
+  });
 }
 
 History::History(Space space, std::uint64_t seed, std::size_t objectives)
@@ -50,8 +47,7 @@ History::History(Space space, std::uint64_t seed, std::size_t objectives)
 }
 
 std::vector<Run> History::leaders(std::size_t count) const {
-  std::vector<Run> order(runs());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<Run> order = indices(runs());
   const auto end = order.begin() + static_cast<std::ptrdiff_t>(std::min(count, runs()));
   std::ranges::partial_sort(order, end, {}, [&](Run run) { return std::pair(costs_[run], run); });
   order.erase(end, order.end());
@@ -111,8 +107,7 @@ void History::blend_objectives() {
 
 std::optional<Point> History::fresh() {
   if (space_.listed() && !remainder_ && told_.size() >= space_.size() / 2) {
-    remainder_.emplace(space_.size());
-    std::iota(remainder_->begin(), remainder_->end(), 0);
+    remainder_ = indices<std::uint64_t>(space_.size());
   }
   if (remainder_) {
     while (!remainder_->empty()) {
@@ -169,14 +164,6 @@ Point History::mutated(const Point& point) {
   const std::size_t i = random_.pick(tunable_);
   space_.parameters()[i].nudge(random_, levels(result, i));
   return space_.repair(result, random_, i);
-}
-
-std::span<Level> History::levels(Point& point, std::size_t parameter) const {
-  return std::span(point).subspan(space_.offset(parameter), space_.parameters()[parameter].width());
-}
-
-std::span<const Level> History::levels(const Point& point, std::size_t parameter) const {
-  return std::span(point).subspan(space_.offset(parameter), space_.parameters()[parameter].width());
 }
 
 }  // namespace tilewise::search

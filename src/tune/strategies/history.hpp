@@ -51,8 +51,9 @@ class History {
   /// `point` with one parameter changed, and others only as the constraints demand.
   Point mutated(const Point& point);
 
-  std::span<Level> levels(Point& point, std::size_t parameter) const;
-  std::span<const Level> levels(const Point& point, std::size_t parameter) const;
+  auto levels(auto& point, std::size_t i) const {
+    return std::span(point).subspan(space_.offset(i), space_.parameters()[i].width());
+  }
 
  private:
   void blend_objectives();

@@ -13,17 +13,13 @@ constexpr std::size_t scouting_runs = 5;
 
 class RandomSearch : public Technique {
  public:
-  explicit RandomSearch(History& history) : history_(history) {}
+  using Technique::Technique;
   std::optional<Point> propose() override { return history_.fresh(); }
-
- private:
-  History& history_;
 };
 
 class ExhaustiveSearch : public Technique {
  public:
-  explicit ExhaustiveSearch(const Context& context)
-      : history_(context.history), favourites_(context.guide.favourites()) {}
+  using Technique::Technique;
 
   std::optional<Point> propose() override {
     while (!favourites_.empty() && history_.seen(favourites_.front()))
@@ -39,14 +35,13 @@ class ExhaustiveSearch : public Technique {
   }
 
  private:
-  History& history_;
-  std::span<const Point> favourites_;
+  std::span<const Point> favourites_ = context_.guide.favourites();
   std::uint64_t next_ = 0;
 };
 
 class GreedyMutation : public Technique {
  public:
-  explicit GreedyMutation(History& history) : history_(history) {}
+  using Technique::Technique;
 
   std::optional<Point> propose() override {
     if (history_.runs() < scouting_runs) return history_.fresh();
@@ -54,16 +49,12 @@ class GreedyMutation : public Technique {
     while (history_.random().chance(0.3)) point = history_.mutated(point);
     return history_.fresh_near(point);
   }
-
- private:
-  History& history_;
 };
 
 /// The energy is the logarithm of a run's rank, so the temperature means the same for any cost.
 class SimulatedAnnealing : public Technique {
  public:
-  explicit SimulatedAnnealing(const Context& context)
-      : history_(context.history), period_(std::clamp<std::size_t>(context.budget, 20, 500)) {}
+  using Technique::Technique;
 
   std::optional<Point> propose() override {
     if (history_.runs() < scouting_runs) return history_.fresh();
@@ -91,8 +82,7 @@ class SimulatedAnnealing : public Technique {
     return std::log1p(static_cast<double>(ahead));
   }
 
-  History& history_;
-  std::size_t period_;
+  std::size_t period_ = std::clamp<std::size_t>(context_.budget, 20, 500);
   Run current_ = 0;
 };
 
@@ -100,7 +90,7 @@ class SimulatedAnnealing : public Technique {
 /// stride when there is none, and starts again elsewhere when the stride can shrink no more.
 class PatternSearch : public Technique {
  public:
-  explicit PatternSearch(History& history) : history_(history) {}
+  using Technique::Technique;
 
   std::optional<Point> propose() override {
     if (history_.runs() < scouting_runs) return history_.fresh();
@@ -159,7 +149,6 @@ class PatternSearch : public Technique {
     history_.random().shuffle(poll_);
   }
 
-  History& history_;
   std::optional<Run> centre_;
   double stride_ = widest_stride;  // as a share of each range
   std::vector<Point> poll_;
@@ -172,16 +161,16 @@ TechniquePointer exhaustive_search(const Context& context) {
   return std::make_unique<ExhaustiveSearch>(context);
 }
 TechniquePointer random_search(const Context& context) {
-  return std::make_unique<RandomSearch>(context.history);
+  return std::make_unique<RandomSearch>(context);
 }
 TechniquePointer simulated_annealing(const Context& context) {
   return std::make_unique<SimulatedAnnealing>(context);
 }
 TechniquePointer greedy_mutation(const Context& context) {
-  return std::make_unique<GreedyMutation>(context.history);
+  return std::make_unique<GreedyMutation>(context);
 }
 TechniquePointer pattern_search(const Context& context) {
-  return std::make_unique<PatternSearch>(context.history);
+  return std::make_unique<PatternSearch>(context);
 }
 
 }  // namespace tilewise::search

@@ -48,8 +48,7 @@ Point point_nearest(const History& history, const Position& position) {
 /// The best runs so far breed, by tournament, uniform crossover and mutation.
 class GeneticAlgorithm : public Technique {
  public:
-  explicit GeneticAlgorithm(const Context& context)
-      : history_(context.history), size_(population_size(context.budget)) {}
+  using Technique::Technique;
 
   std::optional<Point> propose() override {
     if (history_.runs() < size_) return history_.fresh();
@@ -77,15 +76,13 @@ class GeneticAlgorithm : public Technique {
                       [&](Level item) { return std::ranges::find(other, item); });
   }
 
-  History& history_;
-  std::size_t size_;
+  std::size_t size_ = population_size(context_.budget);
 };
 
 /// Members take turns to propose, and each remembers the best of its own proposals.
 class Population : public Technique {
  public:
-  explicit Population(const Context& context)
-      : history_(context.history), size_(population_size(context.budget)) {}
+  using Technique::Technique;
 
   std::optional<Point> propose() final {
     if (history_.runs() < size_) return history_.fresh();
@@ -113,8 +110,7 @@ class Population : public Technique {
   Position best_of_all() const { return position_of(history_, history_.point(history_.best())); }
 
  private:
-  History& history_;
-  std::size_t size_;
+  std::size_t size_ = population_size(context_.budget);
   std::size_t turn_ = 0;
   std::vector<Run> members_;
   std::unordered_map<Point, std::size_t, PointHash> proposers_;

@@ -8,22 +8,27 @@
 
 namespace tilewise::search {
 
-/// One way to choose the next point. The bookkeeping that all of them need is in History.
-class Technique {
- public:
-  virtual ~Technique() = default;
-  /// A valid point that the history has not seen, unless there is none.
-  virtual std::optional<Point> propose() = 0;
-  /// Called for every result, whoever proposed it.
-  virtual void observe(Run /*run*/) {}
-};
-
 /// What a technique is made from. It may keep the references.
 struct Context {
   History& history;
   const Guide& guide;
   /// The expected number of runs.
   std::size_t budget;
+};
+
+/// One way to choose the next point. The bookkeeping that all of them need is in History.
+class Technique {
+ public:
+  explicit Technique(const Context& context) : context_(context), history_(context.history) {}
+  virtual ~Technique() = default;
+  /// A valid point that the history has not seen, unless there is none.
+  virtual std::optional<Point> propose() = 0;
+  /// Called for every result, whoever proposed it.
+  virtual void observe(Run /*run*/) {}
+
+ protected:
+  Context context_;
+  History& history_;
 };
 
 using TechniquePointer = std::unique_ptr<Technique>;
