@@ -1,5 +1,7 @@
 #include "base/text.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -88,12 +90,7 @@ std::string lower(std::string_view text) {
 }
 
 std::string join(std::span<const std::string_view> pieces, std::string_view separator) {
-  std::string result;
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
-    if (i > 0) result += separator;
-    result += pieces[i];
-  }
-  return result;
+  return fmt::to_string(fmt::join(pieces, separator));
 }
 
 std::string join(std::span<const std::string> pieces, std::string_view separator) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "base/encoding.hpp"
 #include "base/error.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 
 namespace tilewise::doe {
@@ -116,13 +116,10 @@ std::string Study::text(std::span<const double> settings) const {
 }
 
 std::size_t Study::response_index(std::string_view response) const {
-  std::vector<std::string> names;
-  for (const Response& known : responses) {
-    if (known.name == response) return names.size();
-    names.push_back(known.name);
-  }
+  const auto found = std::ranges::find(responses, response, &Response::name);
+  if (found != responses.end()) return found - responses.begin();
   reject("{}: no response is named {}; there are {}", file.string(), in_quotes(response),
-         join(names, ", "));
+         join(transformed(responses, &Response::name), ", "));
 }
 
 }  // namespace tilewise::doe

@@ -16,7 +16,14 @@ class CallbackRunner final : public Runner {
       : experiment_(std::move(experiment)), function_(std::move(function)) {}
 
   RunnerTraits describe() override { return {.experiment = experiment_}; }
-  Measurement run(const Trial& trial, const Build& build) override;
+
+  Measurement run(const Trial& trial, const Build& /*build*/) override try {
+    return Measurement::of(function_(trial.configuration));
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const std::exception& error) {
+    return Measurement::failure(Status::runtime_error, error.what());
+  }
 
  private:
   Experiment experiment_;

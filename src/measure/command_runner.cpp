@@ -7,7 +7,7 @@
 #include "base/files.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
-#include "measure/command_sources.hpp"
+#include "measure/command_spec.hpp"
 #include "measure/input_watcher.hpp"
 #include "measure/printed_metrics.hpp"
 #include "measure/printed_time.hpp"

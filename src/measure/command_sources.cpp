@@ -1,4 +1,4 @@
-#include "measure/command_sources.hpp"
+#include "measure/command_spec.hpp"
 
 #include <unistd.h>
 
@@ -48,7 +48,8 @@ std::vector<std::filesystem::path> command_sources(const CommandSpec& spec) {
       inputs.push_back(file);
     }
   }
-  return with_includes(std::move(inputs), include_folders(words, spec.folder), outputs);
+  return with_includes(std::move(inputs), sort_options(words, spec.folder).include_folders,
+                       outputs);
 }
 
 }  // namespace tilewise

@@ -54,4 +54,8 @@ struct CommandSpec {
 CommandSpec read_command_spec(const JsonView& section, const Space& space,
                               const std::filesystem::path& folder);
 
+/// The listed sources, those that the lines name, and the first program to run. They are known
+/// before anything runs, and where nothing can be traced, but are seldom all that matters.
+std::vector<std::filesystem::path> command_sources(const CommandSpec& spec);
+
 }  // namespace tilewise

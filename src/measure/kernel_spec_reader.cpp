@@ -3,6 +3,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 #include "measure/kernel_spec.hpp"
 #include "measure/source_files.hpp"
@@ -33,11 +34,10 @@ class KernelSpecReader {
       spec_.platform = static_cast<int>(device->integer_or("PlatformId", 0));
       spec_.device = static_cast<int>(device->integer_or("DeviceId", 0));
     }
-    for (const JsonView& option : items_of(section_, "CompilerOptions")) {
-      spec_.compiler_options.push_back(option.text());
-    }
-    spec_.include_folders = include_folders(spec_.compiler_options, folder_);
-    spec_.compiler_options = without_include_folders(spec_.compiler_options);
+    const SortedOptions options =
+        sort_options(transformed(items_of(section_, "CompilerOptions"), &JsonView::text), folder_);
+    spec_.include_folders = options.include_folders;
+    spec_.compiler_options = options.others;
     spec_.section_text = canonical_text(section_);
     spec_.program.name = section_.at("KernelName").text();
     read_geometry(section_, spec_.program);

@@ -14,29 +14,6 @@ namespace {
 
 constexpr std::size_t largest_source = 4096 * mebibyte;
 
-struct SortedOptions {
-  std::vector<std::string> folders;
-  std::vector<std::string> others;
-};
-
-SortedOptions sort_options(std::span<const std::string> options) {
-  constexpr std::string_view long_form = "--include-path=";
-  SortedOptions sorted;
-  for (std::size_t i = 0; i < options.size(); ++i) {
-    const std::string_view option = options[i];
-    if (option == "-I" && i + 1 < options.size()) {
-      sorted.folders.push_back(options[++i]);
-    } else if (option.starts_with("-I")) {
-      sorted.folders.emplace_back(trim(option.substr(2)));
-    } else if (option.starts_with(long_form)) {
-      sorted.folders.emplace_back(option.substr(long_form.size()));
-    } else {
-      sorted.others.emplace_back(option);
-    }
-  }
-  return sorted;
-}
-
 /// Empty unless the line is an `#include`.
 std::string_view included_name(std::string_view line) {
   line = trim(line);
@@ -48,15 +25,23 @@ std::string_view included_name(std::string_view line) {
 
 }  // namespace
 
-std::vector<std::filesystem::path> include_folders(std::span<const std::string> options,
-                                                   const std::filesystem::path& base) {
-  std::vector<std::filesystem::path> folders;
-  for (const std::string& folder : sort_options(options).folders) folders.push_back(base / folder);
-  return folders;
-}
-
-std::vector<std::string> without_include_folders(std::span<const std::string> options) {
-  return sort_options(options).others;
+SortedOptions sort_options(std::span<const std::string> options,
+                           const std::filesystem::path& base) {
+  constexpr std::string_view long_form = "--include-path=";
+  SortedOptions sorted;
+  for (std::size_t i = 0; i < options.size(); ++i) {
+    const std::string_view option = options[i];
+    if (option == "-I" && i + 1 < options.size()) {
+      sorted.include_folders.push_back(base / options[++i]);
+    } else if (option.starts_with("-I")) {
+      sorted.include_folders.push_back(base / trim(option.substr(2)));
+    } else if (option.starts_with(long_form)) {
+      sorted.include_folders.push_back(base / option.substr(long_form.size()));
+    } else {
+      sorted.others.emplace_back(option);
+    }
+  }
+  return sorted;
 }
 
 std::vector<std::filesystem::path> with_includes(std::vector<std::filesystem::path> files,

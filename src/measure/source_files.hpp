@@ -8,12 +8,12 @@
 
 namespace tilewise {
 
-/// The folders that `-I` and `--include-path` name, relative to `base`.
-std::vector<std::filesystem::path> include_folders(std::span<const std::string> options,
-                                                   const std::filesystem::path& base);
-
-/// The options other than those.
-std::vector<std::string> without_include_folders(std::span<const std::string> options);
+struct SortedOptions {
+  /// Those that `-I` and `--include-path` name, relative to `base`.
+  std::vector<std::filesystem::path> include_folders;
+  std::vector<std::string> others;
+};
+SortedOptions sort_options(std::span<const std::string> options, const std::filesystem::path& base);
 
 /// The files, and all that they plainly `#include` from beside them or from `folders`.
 std::vector<std::filesystem::path> with_includes(

@@ -2,7 +2,7 @@
 
 #include "base/log.hpp"
 #include "measure/command_runner.hpp"
-#include "measure/command_sources.hpp"
+#include "measure/command_spec.hpp"
 #include "measure/kernel_runner.hpp"
 #include "measure/spec_fields.hpp"
 #include "measure/worker.hpp"

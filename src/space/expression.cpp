@@ -5,19 +5,9 @@
 #include "base/text.hpp"
 #include "space/language/evaluator.hpp"
 #include "space/language/parser.hpp"
+#include "space/limits.hpp"
 
 namespace tilewise {
-namespace {
-
-[[noreturn]] void reject_unknown_name(const SyntaxTree& tree, std::size_t name,
-                                      std::span<const std::string> known) {
-  std::string hint = did_you_mean(tree.names[name], known);
-  if (hint.empty() && !known.empty())
-    hint = fmt::format("; the names are {:.400}", join(known, ", "));
-  tree.report({"unknown name " + in_quotes(tree.names[name]) + hint, tree.name_positions[name]});
-}
-
-}  // namespace
 
 void SyntaxTree::report(const language::Fault& fault) const {
   const std::string prefix = place.empty() ? "" : place + ": ";
@@ -48,22 +38,16 @@ const std::vector<std::string>& Expression::names() const { return tree_->names;
 
 void Expression::check_names(std::span<const std::string> known) const {
   for (std::size_t i = 0; i < names().size(); ++i) {
-    if (std::ranges::find(known, names()[i]) == known.end()) reject_unknown_name(*tree_, i, known);
+    if (std::ranges::find(known, names()[i]) != known.end()) continue;
+    std::string hint = did_you_mean(names()[i], known);
+    if (hint.empty() && !known.empty())
+      hint = fmt::format("; the names are {:.400}", join(known, ", "));
+    tree_->report({"unknown name " + in_quotes(names()[i]) + hint, tree_->name_positions[i]});
   }
 }
 
 Value Expression::evaluate(const Variables& variables) const {
-  std::vector<Value> arguments;
-  for (const std::string& name : names()) {
-    const auto found = variables.find(name);
-    if (found == variables.end()) {
-      std::vector<std::string> known;
-      for (const auto& variable : variables) known.push_back(variable.first);
-      reject_unknown_name(*tree_, arguments.size(), known);
-    }
-    arguments.push_back(found->second);
-  }
-  return evaluate_with(arguments);
+  return SharedSteps().evaluate(*this, variables);
 }
 
 Value Expression::evaluate_with(std::span<const Value> arguments) const {

@@ -1,5 +1,8 @@
 #include "space/limits.hpp"
 
+#include <algorithm>
+
+#include "base/ranges.hpp"
 #include "space/language/evaluator.hpp"
 
 namespace tilewise {
@@ -15,12 +18,11 @@ void check_constraint_count(std::size_t count) {
 }
 
 Value SharedSteps::evaluate(const Expression& expression, const Variables& variables) {
-  std::vector<Value> arguments;
-  for (const std::string& name : expression.names()) {
-    const auto found = variables.find(name);
-    if (found == variables.end()) return expression.evaluate(variables);  // which reports it
-    arguments.push_back(found->second);
-  }
+  if (!std::ranges::all_of(expression.names(),
+                           [&](auto& name) { return variables.contains(name); }))
+    expression.check_names(transformed(variables, &Variables::value_type::first));
+  const auto arguments =
+      transformed(expression.names(), [&](auto& name) { return variables.at(name); });
   try {
     language::Evaluator evaluator(expression.tree(), arguments);
     Value value = evaluator.run();

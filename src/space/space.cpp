@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/ranges.hpp"
-#include "space/groups/partition.hpp"
+#include "space/groups/group.hpp"
 
 namespace tilewise {
 

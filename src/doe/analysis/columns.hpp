@@ -43,6 +43,10 @@ void mark_added_centres(Dataset& data);
 /// Whether the columns are the parts of a blend: none is negative, and their sum is constant.
 bool is_blend(std::span<const FactorColumn> columns);
 
+/// Removes the columns whose values show that they are not factors, whatever their names: counters,
+/// point types, coded copies, labels and other responses. Returns a sentence about each.
+std::vector<std::string> remove_impostors(std::vector<FactorColumn>& columns);
+
 /// Recognises whole-plot factors and centre points. Throws InputError if no factor varies.
 void settle_shape(Dataset& data);
 

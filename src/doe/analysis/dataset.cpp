@@ -6,10 +6,10 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "base/ranges.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "doe/analysis/columns.hpp"
-#include "doe/analysis/impostors.hpp"
 #include "doe/bookkeeping.hpp"
 #include "store/metric_names.hpp"
 #include "store/read_results.hpp"
@@ -160,10 +160,7 @@ class TableReader {
   }
 
   std::vector<double> numbers_of(std::size_t column) const {
-    std::vector<double> numbers;
-    numbers.reserve(rows_.size());
-    for (const std::size_t row : rows_) numbers.push_back(table_.real(row, column));
-    return numbers;
+    return transformed(rows_, [&](std::size_t row) { return table_.real(row, column); });
   }
 
   void add_factors() {
@@ -191,8 +188,8 @@ class TableReader {
     const auto is_word = [&](std::size_t row) { return !table_.is_number(row, column); };
     const auto words = static_cast<std::size_t>(std::ranges::count_if(rows_, is_word));
     if (words == 0) return numeric_column(name, numbers_of(column));
-    std::vector<std::string_view> cells;
-    for (const std::size_t row : rows_) cells.push_back(table_.text(row, column));
+    const auto cells =
+        transformed(rows_, [&](std::size_t row) { return table_.text(row, column); });
     FactorColumn read = text_column(name, cells);
     if (auto numbers = spelt_numbers(read); numbers && words * 2 > rows_.size()) return numbers;
     // A level such as "auto" recurs. A word that stands alone among numbers is a slip.
@@ -322,9 +319,7 @@ Dataset dataset_of(const Results& results, const ColumnChoice& choice) {
   }
 
   Names metrics = choice.responses;
-  if (metrics.empty()) {
-    for (const Objective& objective : results.objectives) metrics.push_back(objective.metric);
-  }
+  if (metrics.empty()) metrics = transformed(results.objectives, &Objective::metric);
   for (const std::string& metric : metrics) {
     require_among(metric, results.metric_names(), "metric");
     const auto stated = std::ranges::find(results.objectives, metric, &Objective::metric);

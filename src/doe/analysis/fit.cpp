@@ -123,11 +123,10 @@ Fit::Fit(const Sample& sample, Model model)
     : sample_(&sample),
       model_(std::move(model)),
       solution_(least_squares_of(sample, model_)),
-      lack_of_fit_(misfit_of(sample, solution_)),
-      is_split_(sample.examples.front()->whole_plot > 0) {
+      lack_of_fit_(misfit_of(sample, solution_)) {
   residual_ = {lack_of_fit_.sum + sample.pure_error.sum, lack_of_fit_.df + sample.pure_error.df};
   subplot_error_ = residual_;
-  if (is_split_) split_error();
+  if (is_split()) split_error();
 }
 
 void Fit::split_error() {
@@ -168,8 +167,6 @@ double Fit::value_of(const SparseRow& combination) const {
   return static_cast<double>(value);
 }
 
-Estimate Fit::estimate(const SparseRow& combination) const { return estimate(combination, 0, 0); }
-
 Estimate Fit::estimate(const SparseRow& combination, double whole_plot_extra,
                        double subplot_extra) const {
   const double value = value_of(combination);
@@ -178,7 +175,7 @@ Estimate Fit::estimate(const SparseRow& combination, double whole_plot_extra,
   SparseRow within;
   for (const Entry& entry : combination) {
     const bool is_between =
-        is_split_ && model_.is_whole_plot(model_.terms()[model_.term_of(entry.column)]);
+        is_split() && model_.is_whole_plot(model_.terms()[model_.term_of(entry.column)]);
     (is_between ? between : within).push_back(entry);
   }
   // Each stratum adds its own variance, and Satterthwaite's formula gives their joint df.
@@ -205,7 +202,7 @@ double Fit::value_at(const doe::Settings& settings) const {
 Prediction Fit::predict(const doe::Settings& settings) const {
   SparseRow row;
   if (!model_.fill({.settings = settings, .block = 0}, row)) return {};
-  const double plot_share = is_split_ ? 1 / runs_per_plot_ : 0;
+  const double plot_share = is_split() ? 1 / runs_per_plot_ : 0;
   return {estimate(row), estimate(row, plot_share, 1 - plot_share).margin()};
 }
 

@@ -70,7 +70,7 @@ class Fit {
   SumOfSquares residual() const { return residual_; }
   SumOfSquares lack_of_fit() const { return lack_of_fit_; }
   /// In a split-plot design, the residual's parts between and within whole plots.
-  bool is_split() const { return is_split_; }
+  bool is_split() const { return sample_->examples.front()->whole_plot > 0; }
   SumOfSquares whole_plot_error() const { return whole_plot_error_; }
   SumOfSquares subplot_error() const { return subplot_error_; }
   /// What a term is tested against. It has no degrees of freedom where the fit is exact.
@@ -82,8 +82,10 @@ class Fit {
   double fitted(std::size_t i) const;
   double leverage(std::size_t i) const { return solution_.leverages()[sample_->cells[i]]; }
 
-  /// A combination of coefficients, the intercept being column 0.
-  Estimate estimate(const SparseRow& combination) const;
+  /// A combination of coefficients, the intercept being column 0. Each extra is a share of
+  /// that stratum's variance to add, as for a single run.
+  Estimate estimate(const SparseRow& combination, double whole_plot_extra = 0,
+                    double subplot_extra = 0) const;
   /// For an average block. `unknown` where the model has no answer.
   double value_at(const doe::Settings& settings) const;
   Prediction predict(const doe::Settings& settings) const;
@@ -91,15 +93,12 @@ class Fit {
  private:
   void split_error();
   double value_of(const SparseRow& combination) const;
-  Estimate estimate(const SparseRow& combination, double whole_plot_extra,
-                    double subplot_extra) const;
 
   const Sample* sample_;
   Model model_;
   LeastSquares solution_;
   SumOfSquares residual_;
   SumOfSquares lack_of_fit_;
-  bool is_split_ = false;
   SumOfSquares whole_plot_error_;
   SumOfSquares subplot_error_;
   double runs_per_plot_ = 1;

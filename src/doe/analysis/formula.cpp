@@ -1,11 +1,11 @@
 #include "doe/analysis/formula.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <functional>
 #include <set>
 
 #include "base/error.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 
 namespace tilewise::analysis {
@@ -205,13 +205,11 @@ std::string_view Formula::standard() const {
 }
 
 std::vector<Term> Formula::terms(const doe::Study& study) const {
+  const auto known = transformed(study.factors, &doe::Factor::name);
   const auto resolve = [&](const std::string& name) {
     std::vector<Part> parts;
-    std::vector<std::string> known;
-    for (const doe::Factor& factor : study.factors) {
-      if (name == "." || name == factor.name)
-        parts.push_back({known.size(), factor.numeric() ? 1 : 0});
-      known.push_back(factor.name);
+    for (std::size_t f = 0; f < known.size(); ++f) {
+      if (name == "." || name == known[f]) parts.push_back({f, study.factors[f].numeric() ? 1 : 0});
     }
     if (!parts.empty()) return parts;
     reject("--model {}: {} is not among the factors that vary, which are {}{}", in_quotes(text_),
@@ -224,9 +222,7 @@ std::vector<Term> Formula::terms(const doe::Study& study) const {
 }
 
 std::vector<Term> main_effects(std::span<const Part> parts) {
-  std::vector<Term> terms;
-  for (const Part& part : parts) terms.push_back({Term::Kind::product, {part}});
-  return terms;
+  return transformed(parts, [](const Part& part) { return Term{Term::Kind::product, {part}}; });
 }
 
 std::vector<Term> with_interactions(std::vector<Term> terms, std::span<const Part> parts) {

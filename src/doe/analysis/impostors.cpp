@@ -1,4 +1,4 @@
-#include "doe/analysis/impostors.hpp"
+#include "doe/analysis/columns.hpp"
 
 #include <fmt/core.h>
 

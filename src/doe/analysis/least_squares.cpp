@@ -1,7 +1,6 @@
 #include "doe/analysis/least_squares.hpp"
 
 #include <Eigen/Core>
-#include <Eigen/Eigenvalues>
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -357,20 +356,6 @@ SumOfSquares LeastSquares::explained(std::size_t group, std::span<const std::siz
   order.push_back(groups_[group]);
   const auto gain = small_ ? gain_of_last<Real> : gain_of_last<double>;
   return refit ? gain(gram_, moments_, order) : gain(inverse_, coefficients_, order);
-}
-
-Spectrum spectrum_of(const std::vector<std::vector<double>>& matrix) {
-  const Eigen::Index size = std::ssize(matrix);
-  Eigen::MatrixXd dense(size, size);
-  for (Eigen::Index i = 0; i < size; ++i) std::ranges::copy(matrix[i], dense.col(i).data());
-  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(dense);
-  Spectrum spectrum;
-  for (Eigen::Index i = 0; i < size; ++i) {
-    const double* vector = solver.eigenvectors().col(i).data();
-    spectrum.values.push_back(solver.eigenvalues()(i));
-    spectrum.vectors.emplace_back(vector, vector + size);
-  }
-  return spectrum;
 }
 
 }  // namespace tilewise::analysis

@@ -88,11 +88,4 @@ class LeastSquares {
   std::vector<double> leverages_;
 };
 
-/// The eigenvalues of a symmetric matrix in rising order, and their unit vectors.
-struct Spectrum {
-  std::vector<double> values;
-  std::vector<std::vector<double>> vectors;
-};
-Spectrum spectrum_of(const std::vector<std::vector<double>>& matrix);
-
 }  // namespace tilewise::analysis

@@ -1,8 +1,7 @@
-#include "doe/analysis/maximize.hpp"
+#include "doe/analysis/region.hpp"
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace tilewise::analysis {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/ranges.hpp"
 #include "base/text.hpp"
-#include "doe/analysis/maximize.hpp"
+#include "doe/analysis/region.hpp"
 
 namespace tilewise::analysis {
 namespace {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <set>
 #include <span>
@@ -53,5 +54,13 @@ class Region {
   std::set<doe::Settings> failed_;
   std::optional<Extent> extent_;
 };
+
+/// NaN where there is no answer.
+using Merit = std::function<double(const doe::Settings&)>;
+
+/// The best point of a region. A small discrete one is searched whole; any other by climbing from
+/// `starts` and from random points, without derivatives, since desirabilities have corners.
+std::optional<doe::Settings> maximize(const Region& region, const Merit& merit,
+                                      const std::vector<doe::Settings>& starts);
 
 }  // namespace tilewise::analysis

@@ -1,4 +1,4 @@
-#include "doe/designs/conference.hpp"
+#include "doe/designs/matrices.hpp"
 
 #include <algorithm>
 #include <array>

@@ -25,6 +25,13 @@ std::optional<IntegerMatrix> hadamard_matrix(int order);
 /// A zero diagonal, ±1 elsewhere, and orthogonal columns. Empty as above, as for 22, 34 and 36.
 std::optional<IntegerMatrix> conference_matrix(int order);
 
+/// A zero diagonal and ±1 elsewhere, for any even order. Its columns are orthogonal where a
+/// construction or a search finds that, and otherwise nearly so, as they must be for 22 and 34.
+IntegerMatrix nearest_conference_matrix(int order);
+
+/// The greatest cosine between two columns of such a matrix.
+double greatest_correlation(const IntegerMatrix& matrix);
+
 /// A small array whose column j takes the values below `levels[j]`, and in which any two columns
 /// show every pair of values equally often. Empty if none is found within `most_rows`.
 std::optional<IntegerMatrix> orthogonal_array(const std::vector<int>& levels, int most_rows);

@@ -1,7 +1,5 @@
 #include "doe/designs/polynomial.hpp"
 
-#include <algorithm>
-
 #include "doe/designs/layout.hpp"
 
 namespace tilewise::doe {

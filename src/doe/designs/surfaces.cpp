@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "doe/designs/conference.hpp"
 #include "doe/designs/fraction.hpp"
 #include "doe/designs/layout.hpp"
+#include "doe/designs/matrices.hpp"
 
 namespace tilewise::doe {
 namespace {

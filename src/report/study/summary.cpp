@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/json.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 #include "report/study/findings.hpp"
 
@@ -60,9 +61,7 @@ std::string json_number(double value) {
 
 template <typename Items, typename Spell>
 std::string json_list(const Items& items, const Spell& spell) {
-  std::vector<std::string> texts;
-  for (const auto& item : items) texts.push_back(spell(item));
-  return "[" + join(texts, ", ") + "]";
+  return "[" + join(transformed(items, spell), ", ") + "]";
 }
 
 std::string stationary_json(const analysis::Analysis& analysis) {

@@ -92,4 +92,9 @@ GroupPointer diagram_group(const PointLayout& layout, std::span<const Constraint
 GroupPointer searched_group(const PointLayout& layout, std::vector<std::size_t> members,
                             std::vector<Constraint> constraints);
 
+/// Splits the parameters into independent groups, each held in the best form that it allows.
+/// Throws InputError, naming the constraints at fault, if the space is empty.
+std::vector<GroupPointer> partition(const PointLayout& layout,
+                                    std::span<const Expression> expressions);
+
 }  // namespace tilewise

@@ -1,4 +1,4 @@
-#include "space/groups/partition.hpp"
+#include "space/groups/group.hpp"
 
 #include <algorithm>
 #include <numeric>
