@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "space/language/builtins.hpp"
 #include "space/language/evaluator.hpp"
+#include "space/language/operators.hpp"
 
 namespace tilewise::doe {
 namespace {

@@ -6,7 +6,6 @@
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
-#include "base/ranges.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "doe/bookkeeping.hpp"
@@ -78,8 +77,9 @@ void collect_result(const Study& study, const ResultsFolder& folder, const Run& 
   const std::size_t absent = first_absent(values);
   if (absent == values.size()) return collector.add(run, values);
   const std::string& name = study.responses[absent].name;
-  const auto keys = transformed(JsonDocument(file).root().members(),
-                                [](const auto& member) { return member.first; });
+  const JsonDocument document(file);
+  std::vector<std::string> keys;
+  for (const auto& member : document.root().members()) keys.push_back(member.first);
   collector.add_missing(
       run, std::ranges::count(keys, name) > 0
                ? fmt::format("{}: '{}' is null, NaN or infinite", file, name)
@@ -163,11 +163,13 @@ void warn_of_surprises(const Study& study, const Table& table, const Observation
 
 Observations from_table(const Study& study, const ResultSource& source) {
   if (source.directory) reject("--data and --results-dir both name the results; give one of them");
-  std::vector<std::string> names = transformed(study.factors, &Factor::name);
+  std::vector<std::string> names;
+  for (const Factor& factor : study.factors) names.push_back(factor.name);
   for (const Response& response : study.responses) names.push_back(response.name);
   const Table table = Table::read(*source.data, names);
   if (table.rows() == 0) reject("{} has a header but no runs", table.origin());
-  const auto columns = transformed(names, [&](const auto& name) { return table.column(name); });
+  std::vector<std::size_t> columns;
+  for (const std::string& name : names) columns.push_back(table.column(name));
   const Bookkeeping bookkeeping = find_bookkeeping(table, columns, true);
   const std::optional<std::size_t> numbers = bookkeeping.run;
   GroupNumbers blocks(table, bookkeeping.block);

@@ -106,8 +106,7 @@ bool could_be_of(const Study& study, std::span<const Run> runs) {
 }  // namespace
 
 SavedOrder read_order_file(const Study& study, const std::filesystem::path& file) {
-  const JsonDocument document(file);
-  const JsonView root = document.root();
+  const JsonView root = JsonDocument(file).root();
   if (root.at("format").text() != order_format) root.at("format").expected(in_quotes(order_format));
   if (root.at("version").integer() > order_version) {
     reject("{} is of version {}, and this release reads up to {}; upgrade Tilewise", file.string(),
@@ -164,8 +163,7 @@ std::string order_file_text(const Study& study, const Design& design) {
 }
 
 SavedOrder read_design_matrix(const Study& study, const std::filesystem::path& file) {
-  const JsonDocument document(file);
-  const JsonView root = document.root();
+  const JsonView root = JsonDocument(file).root();
   saved_positions(study, root.at("factor_names"));
   const std::string operation = root.at("operation").text();
   SavedOrder saved{.file = file, .design = {.unseeded = true, .title = "As doehelper made it"}};

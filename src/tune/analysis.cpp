@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/ranges.hpp"
-
 namespace tilewise {
 namespace {
 
@@ -82,9 +80,10 @@ struct AdditiveTerm {
 
 std::vector<const Record*> ranked_records(const Results& results) {
   const auto costs = [&](const Record* record) {
-    return transformed(results.objectives, [&](const Objective& objective) {
-      return objective.cost(record->measurement);
-    });
+    std::vector<double> all;
+    for (const Objective& objective : results.objectives)
+      all.push_back(objective.cost(record->measurement));
+    return all;
   };
   std::vector<const Record*> ranked;
   for (const Record& record : results.records) {

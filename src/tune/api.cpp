@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/ranges.hpp"
 #include "measure/callback_runner.hpp"
 #include "store/read_results.hpp"

@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "doe/analysis/columns.hpp"
 #include "doe/analysis/distributions.hpp"
-#include "doe/analysis/notes.hpp"
 
 namespace tilewise::analysis {
 namespace {

@@ -68,6 +68,10 @@ struct Analysis {
   std::vector<const Effect*> ranked_effects() const;
 };
 
+/// Fills in the notes of an analysis that has all its figures. The residuals called for the `added`
+/// terms.
+void add_notes(Analysis& analysis, const std::vector<std::string>& added);
+
 Analysis analyze(const Dataset& data, std::size_t response, const Formula* formula = nullptr);
 
 /// Every response, each by the last of the formulas that is meant for it. Throws InputError if none

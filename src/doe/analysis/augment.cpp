@@ -1,4 +1,4 @@
-#include "doe/analysis/augment.hpp"
+#include "doe/analysis/model_choice.hpp"
 
 #include <algorithm>
 #include <numeric>

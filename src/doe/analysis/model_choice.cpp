@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "doe/analysis/augment.hpp"
 #include "doe/analysis/default_parts.hpp"
 #include "doe/analysis/distributions.hpp"
 #include "doe/analysis/significance.hpp"

@@ -1,4 +1,4 @@
-#include "doe/analysis/notes.hpp"
+#include "doe/analysis/analysis.hpp"
 
 #include <fmt/core.h>
 

@@ -11,10 +11,7 @@ namespace tilewise {
 struct PointLayout {
   explicit PointLayout(std::vector<Parameter> given);
 
-  std::span<Level> levels(Point& point, std::size_t parameter) const {
-    return std::span(point).subspan(offsets[parameter], parameters[parameter].width());
-  }
-  std::span<const Level> levels(const Point& point, std::size_t parameter) const {
+  auto levels(auto& point, std::size_t parameter) const {
     return std::span(point).subspan(offsets[parameter], parameters[parameter].width());
   }
   Configuration decode(const Point& point) const;

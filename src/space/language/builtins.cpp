@@ -1,4 +1,4 @@
-#include "space/language/builtins.hpp"
+#include "space/language/operators.hpp"
 
 #include <algorithm>
 #include <array>

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "space/language/builtins.hpp"
+#include "space/language/operators.hpp"
 
 namespace tilewise::language {
 

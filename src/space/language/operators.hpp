@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "space/language/syntax.hpp"
 
 namespace tilewise::language {
@@ -42,5 +44,10 @@ Value iterable(const Value& value, Meter& meter);
 std::int64_t strict_integer(const Value& value);
 /// Python's name for the value's type.
 std::string_view type_name(const Value& value);
+
+/// The function's number. Throws Fault if there is none, or it takes another number of arguments.
+std::uint32_t find_builtin(std::string_view name, std::size_t arguments, std::size_t position);
+
+Value call_builtin(std::uint32_t function, std::span<const Value> arguments, Meter& meter);
 
 }  // namespace tilewise::language

@@ -4,8 +4,8 @@
 #include <array>
 #include <numbers>
 
-#include "space/language/builtins.hpp"
 #include "space/language/lexer.hpp"
+#include "space/language/operators.hpp"
 
 namespace tilewise::language {
 namespace {
