@@ -18,6 +18,9 @@ if(CMAKE_UNITY_BUILD)
   target_link_libraries(tilewise_test_header PRIVATE tilewise_test_support)
   target_precompile_headers(tilewise_test_header PRIVATE
                             <filesystem> <fmt/core.h> <gmock/gmock.h> <rapidcheck.h>)
+  # After a precompiled fmt, GCC wrongly takes the optimised form of the intrinsics that Eigen uses.
+  set_source_files_properties(doe/constrained_design_test.cpp PROPERTIES
+                              SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 
 # One executable for each folder that has tests: tests/ops/*_test.cpp make ops_tests.
