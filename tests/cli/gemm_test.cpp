@@ -148,12 +148,12 @@ TEST_F(GemmCommand, DeviceFileCanBeEditedAndUsed) {
 
 TEST_F(GemmCommand, PrecompiledCacheServesARangeWhereverItIsCopied) {
   SKIP_WITHOUT_NVRTC();
-  const std::vector<std::string> held{"select",        "5x1024x2048", "29x1024x2048",
-                                      "--precompiled", "--device",    "h100"};
+  const std::vector<std::string> held{"select",   "5x1024x2048", "29x1024x2048", "--precompiled",
+                                      "--device", "h100",        "--epilogue",   "relu"};
   EXPECT_THAT(run(held).err, HasSubstr("tilewise precompile"));
   folder.write("layers.csv", "n,k\n1024,2048\n");
-  const Table cover =
-      csv({"precompile", "--problems", "layers.csv", "--m-range", "1:32", "--device", "h100"});
+  const Table cover = csv({"precompile", "--problems", "layers.csv", "--m-range", "1:32",
+                           "--device", "h100", "--epilogue", "relu"});
   EXPECT_LE(cover.integer(0, cover.column("kernels")), 6);
   std::filesystem::rename(folder / "cache", folder / "moved");
   EXPECT_EQ(

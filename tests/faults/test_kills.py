@@ -165,8 +165,8 @@ def test_a_command_that_hangs_in_another_session_ends_with_the_tuner(workers_too
 
 
 def test_a_living_searchs_folders_are_spared():
-    command = {"Build": "touch {dir}/{x}", "Run": "touch begun; cat gate; test -e {dir}/{x}"}
-    os.mkfifo("gate")
+    run = "touch begun; until test -e gate; do sleep 0.01; done; test -e {dir}/{x}"
+    command = {"Build": "touch {dir}/{x}", "Run": run}
     waiting = start("tune", write_spec(command, x=[1]), "--retime", 0)
     assert wait_until(Path("begun").exists)
     tilewise("tune", write_spec({"Run": "test -d {dir}{y}"}, "other.json", y=["/"]))
