@@ -33,7 +33,7 @@ int main(int argc, char** argv) {
   fmt::print("{:<58}{:>24}{:>16}\n{:<58}{:>8}{:>8}{:>8}{:>8}{:>8}\n", "", "% found",
              "% false calls", "", "5 se", "5-20 se", "20 se", "alone", "beside");
   std::map<std::string, Scores> totals;
-  Random random(1);
+  Random random(2);  // No prior was tuned on this seed.
   for (const planted::Scenario& scenario : planted::scenarios) {
     const planted::Simulation simulation(scenario);
     const int spare = std::min(simulation.spare(), analysis::enough_error_df);
