@@ -46,7 +46,7 @@ ops::Task task_of_sizes(const ops::Operation& operation, const std::string& size
 
 }  // namespace
 
-void GemmOptions::declare(Command& command) {
+void GemmOptions::declare_kind(Command& command) {
   command.section("GEMM")
       .option("--dtype TYPE", &dtype_, "Of A and B: bf16, f16, e4m3, e5m2 or tf32 (default: bf16)")
       .offering({"bf16", "f16", "e4m3", "e5m2", "tf32"})
@@ -120,7 +120,7 @@ void ProblemOptions::declare(Command& command) {
       .option("--problems FILE", &file_,
               "A table with columns m, n and k, and any of the options' names; or the JSON "
               "list that CUTLASS's heuristics read");
-  GemmOptions::declare(command);
+  declare_kind(command);
 }
 
 std::vector<Problem> ProblemOptions::problems(bool any_m) const {

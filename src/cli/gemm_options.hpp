@@ -11,7 +11,7 @@ namespace tilewise::cli {
 /// What a problem is, apart from its sizes, and what limits its kernel.
 class GemmOptions {
  public:
-  void declare(Command& command);
+  void declare_kind(Command& command);
 
   Problem problem(const std::string& sizes) const;
   Constraints constraints() const;

@@ -245,7 +245,7 @@ void declare_tune(Command& command) {
   declare_search_options(command, arguments);
   declare_measuring_options(command, arguments);
   arguments.scale.declare(command);
-  arguments.gemm_options.declare(command);
+  arguments.gemm_options.declare_kind(command);
   declare_format(command, arguments.format);
   command
       .option("--output FILE", &arguments.output,
