@@ -11,16 +11,6 @@ set(CMAKE_CXX_STANDARD 20)
 set(TILEWISE_EMBED_KERNELS OFF)
 add_subdirectory(.. tilewise EXCLUDE_FROM_ALL)
 
-# What reads nothing would be half of the build. The linker drops the functions that need it.
-foreach(layer measure jit api bench tune learn doe)
-  get_target_property(sources tilewise_${layer} SOURCES)
-  set(readers ${sources})
-  list(FILTER sources EXCLUDE REGEX "/src/(jit|api|bench|tune|learn|doe/analysis)/|_backend|run_maker")
-  list(FILTER readers INCLUDE REGEX
-       "/(spec_options|strategy|strategies/.*|timings|timing_tables|dataset|columns|distributions|formula|inquiry).cpp")
-  set_property(TARGET tilewise_${layer} PROPERTY SOURCES ${sources} ${readers})
-endforeach()
-
 foreach(target binary document line results spec table)
   add_executable(fuzz_${target} main.cpp targets/${target}.cpp targets/readers.cpp)
   target_compile_definitions(fuzz_${target} PRIVATE TILEWISE_READERS=${target}_readers)

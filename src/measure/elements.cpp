@@ -20,8 +20,9 @@ using LaneKind = ElementType::Kind;
 template <typename Short>
 Short narrowed_to(double value) {
   using Limits = std::numeric_limits<Short>;
-  const int exponent =
-      std::clamp(std::ilogb(value), Limits::min_exponent - 1, Limits::max_exponent);
+  // A copy, since Eigen declares its limits but never defines them.
+  constexpr int highest = Limits::max_exponent;
+  const int exponent = std::clamp(std::ilogb(value), Limits::min_exponent - 1, highest);
   const double step = std::ldexp(1, exponent + 1 - Limits::digits);
   return Short(static_cast<float>(std::nearbyint(value / step) * step));
 }
