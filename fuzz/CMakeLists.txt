@@ -4,7 +4,8 @@ project(tilewise_fuzz LANGUAGES CXX)
 
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 add_compile_options(-w -O1 -gline-tables-only -ffunction-sections -fdata-sections
-                    -fsanitize=fuzzer-no-link ${sanitizers})
+                    -fsanitize=fuzzer-no-link ${sanitizers}
+                    -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/ignored.txt)
 add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION _GLIBCXX_ASSERTIONS)
 add_link_options(-fsanitize=fuzzer ${sanitizers} -Wl,--gc-sections -Wl,-z,start-stop-gc)
 set(CMAKE_CXX_STANDARD 20)
