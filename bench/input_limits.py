@@ -225,12 +225,8 @@ def report_refusals(tilewise: str, only: str) -> bool:
     for title, (command, content) in PAST_THE_LIMITS.items():
         if only not in title:
             continue
-        data = content()
-        got = run(tilewise, command, "input", data)
-        # A gzip file shows its size only by being unpacked, as far as the limit of 1 GiB.
-        is_packed = isinstance(data, bytes) and data.startswith(b"\x1f\x8b")
-        seconds, mebibytes = (5, 1100) if is_packed else (1, 1024)
-        all_held &= got.status == 2 and got.cpu_seconds < seconds and got.mebibytes < mebibytes
+        got = run(tilewise, command, "input", content())
+        all_held &= got.status == 2 and got.cpu_seconds < 1 and got.mebibytes < 1024
         cause = got.message.partition("\n")[0].removeprefix("tilewise: error: ")[-100:]
         print(
             f"| {title} | {got.seconds:.2f} | {got.cpu_seconds:.2f} | {got.mebibytes} | {cause} |"
@@ -259,4 +255,4 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     held = report_refusals(arguments.tilewise, arguments.only)
     report_growth(arguments.tilewise, arguments.only)
-    sys.exit(0 if held else "a refusal was missing, or took too much time or memory")
+    sys.exit(0 if held else "a refusal was missing, or took over a second or 1 GiB")
