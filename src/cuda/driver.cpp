@@ -77,12 +77,15 @@ const Driver& driver() {
 bool has_gpu() { return loaded_driver().failure.empty(); }
 
 bool is_driver_unused() {
-  const auto library = SharedLibrary::already_loaded(driver_file);
-  if (!library) return true;
-  Result (*get_count)(int*) = nullptr;
-  library->bind(get_count, "cuDeviceGetCount");
+  static const auto get_count = [] {
+    Result (*function)(int*) = nullptr;
+    if (const auto library = SharedLibrary::open(driver_file)) {
+      library->bind(function, "cuDeviceGetCount");
+    }
+    return function;
+  }();
   int count = 0;
-  return get_count(&count) == Result::not_initialized;
+  return get_count == nullptr || get_count(&count) == Result::not_initialized;
 }
 
 std::optional<int> driver_version() {
