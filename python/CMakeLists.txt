@@ -4,7 +4,8 @@
 if(NOT DEFINED Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
   set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH "Python to build for")
 endif()
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+# A wheel built by Python 3.12 or later uses the stable ABI. Older ones lack what nanobind needs.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
@@ -12,9 +13,10 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewise)
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 get_property(layers GLOBAL PROPERTY TILEWISE_LAYERS)
-nanobind_add_module(tilewise_python NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
+nanobind_add_module(tilewise_python STABLE_ABI NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
 target_link_libraries(tilewise_python PRIVATE ${layers})
-target_link_options(tilewise_python PRIVATE
+# Its own C++ runtime lets it load on older systems. libgcc stays shared: glibc unwinds with it.
+target_link_options(tilewise_python PRIVATE -static-libstdc++
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/binding/exports.map)
 set_target_properties(tilewise_python PROPERTIES
                       OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
