@@ -22,6 +22,7 @@ struct Route {
   std::optional<std::uint64_t> compile_count;
 
   bool is_current() const;
+  std::size_t workspace_bytes() const { return launcher ? launcher->workspace_bytes() : 0; }
 };
 
 /// Found at the first such request, and remembered.

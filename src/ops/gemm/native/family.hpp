@@ -36,6 +36,7 @@ struct LaunchPlan {
   kernel::TileOrder order;
   cuda::Launch launch;
   SharedLayout layout;
+  std::size_t workspace_bytes = 0;
 };
 
 class Family : public gemm::Family {

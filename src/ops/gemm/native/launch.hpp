@@ -24,6 +24,7 @@ class Launcher {
   void operator()(const Call& call, cuda::StreamHandle stream) const;
 
   const Config& config() const { return plan_.config; }
+  std::size_t workspace_bytes() const { return plan_.workspace_bytes; }
 
  private:
   const Kernels* kernels_;

@@ -115,7 +115,7 @@ class NativeFamily final : public native::Family {
 
   void complete(native::LaunchPlan& plan, const Workload& workload,
                 const DeviceDescription& device) const override {
-    auto& [config, binary, order, launch, layout] = plan;
+    auto& [config, binary, order, launch, layout, workspace_bytes] = plan;
     layout = shared_layout(binary.spec, config, device);
     launch.block = {static_cast<unsigned>(binary.spec.threads())};
     launch.shared_bytes = layout.bytes;

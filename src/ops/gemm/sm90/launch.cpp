@@ -114,7 +114,7 @@ kernel::TensorMap chunk_map(const Call& call, const kernel::Spec& spec, int colu
 }  // namespace
 
 kernel::HopperParams hopper_params(const native::LaunchPlan& plan, const Call& call) {
-  const auto& [config, binary, order, launch, layout] = plan;
+  const auto& [config, binary, order, launch, layout, workspace_bytes] = plan;
   const kernel::Spec& spec = binary.spec;
   kernel::HopperParams params{};
   static_cast<kernel::Params&>(params) = call.params;
