@@ -1,5 +1,7 @@
 #include "module.hpp"
 
+#include <nanobind/stl/vector.h>
+
 #include "tilewise/error.hpp"
 
 namespace tilewise::python {
@@ -15,6 +17,12 @@ void bind_errors(nb::module_& module) {
   input_error.attr("__module__") = "tilewise";
 }
 
+void bind_exit(nb::module_& module) {
+  WithoutGil::guard_exit();
+  module.def("stop_other_threads", WithoutGil::stop_other_threads);
+  module.def("stop_if_exiting", WithoutGil::stop_if_exiting);
+}
+
 }  // namespace
 }  // namespace tilewise::python
 
@@ -23,7 +31,7 @@ NB_MODULE(_core, module) {  // NOLINT(readability-identifier-naming,performance-
   // Daemon threads and PyTorch's operator tables hold our objects until the process ends.
   nanobind::set_leak_warnings(false);
   module.attr("version") = TILEWISE_VERSION;
-  python::WithoutGil::delay_exit();
+  python::bind_exit(module);
   python::bind_errors(module);
   python::bind_select(module);
   python::bind_tune(module);

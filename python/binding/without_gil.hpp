@@ -1,12 +1,8 @@
 #pragma once
 
 #include <Python.h>
-#include <cxxabi.h>
-#include <pthread.h>
-#include <unistd.h>
 
-#include <atomic>
-#include <thread>
+#include <vector>
 
 namespace tilewise::python {
 
@@ -14,35 +10,21 @@ namespace tilewise::python {
 /// thread is inside.
 class WithoutGil {
  public:
-  WithoutGil() {
-    ++inside;
-    thread_ = PyEval_SaveThread();
-  }
+  WithoutGil();
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil();
 
-  ~WithoutGil() {
-    --inside;
-    try {
-      PyEval_RestoreThread(thread_);
-    } catch (const abi::__forced_unwind&) {
-      // Python ends a thread that wants the GIL during shutdown. Unwinding would touch its objects.
-      while (true) ::pause();
-    }
-  }
+  /// Keeps the library's statics, and CUDA's, from being destroyed while a thread is inside.
+  static void guard_exit();
 
-  /// Keeps the library's statics, and CUDA's, alive for a few seconds while a thread is inside.
-  static void delay_exit() {
-    ::pthread_atfork(nullptr, nullptr, [] { inside = 0; });
-    Py_AtExit([] {
-      for (int waited_ms = 0; inside > 0 && waited_ms < 5000; ++waited_ms) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      }
-    });
-  }
+  /// From now on, any other thread stops for good at the end of such a scope. Gives those that
+  /// have, as `threading.get_ident` names them.
+  static std::vector<unsigned long> stop_other_threads();
+  /// One more place for them to stop.
+  static void stop_if_exiting();
 
  private:
-  static inline std::atomic<int> inside = 0;
   PyThreadState* thread_;
 };
 

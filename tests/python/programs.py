@@ -139,7 +139,7 @@ def fork():
 def exit_with_daemons():
     """One thread is always launching, and the other always compiling."""
     a, out, launches = randn(4096, 4096), randn(4096, 4096), threading.Semaphore(0)
-    # PyTorch aborts if a daemon thread is inside it, so these spend their time inside Tilewise.
+    # PyTorch aborts if a daemon thread is in one of its own calls, so the views are made here.
     varied = [(a[:m, :k], a[:k, :n], out[:m, :n]) for m, n, k in random_sizes(300)]
     tilewise.configure(compile="wait")
 

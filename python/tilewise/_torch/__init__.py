@@ -1,6 +1,7 @@
 """GEMMs on PyTorch's tensors. Each module uses only those above it.
 
 runtime      what is asked of PyTorch's CUDA side
+exiting      daemon threads at the end of a program
 call         what a call consists of, and whether it is valid
 layout       its views and broadcasts, as the C++ library's problem and strides
 launch       planning it once, and running it quickly
@@ -13,6 +14,7 @@ modules      nn.Linear
 warming      readying its kernels ahead of time
 """
 
+from tilewise._torch.exiting import guard_exit
 from tilewise._torch.functions import grouped_matmul, linear, matmul, pad_groups, scaled_matmul
 from tilewise._torch.launch import configure
 from tilewise._torch.modules import Linear, swap_linear
@@ -29,3 +31,5 @@ __all__ = [
     "swap_linear",
     "warm_up",
 ]
+
+guard_exit()

@@ -83,6 +83,7 @@ def run(
     form: Form, a: Tensor, b: Tensor, extras: Extras = NO_EXTRAS, out: Tensor | None = None
 ) -> Tensor:
     """Every line here is part of each call's host time."""
+    _core.stop_if_exiting()
     key: tuple[Any, ...]
     try:
         a_address, b_address = a.data_ptr(), b.data_ptr()
