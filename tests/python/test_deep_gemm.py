@@ -1,11 +1,8 @@
-import itertools
-import math
-
 import pytest
 
 torch = pytest.importorskip("torch")
 
-from tensors import E4M3, assert_close, dequantised, randn
+from tensors import assert_close, dequantised, randn
 
 import tilewise
 import tilewise.deep_gemm as deep_gemm
@@ -16,6 +13,7 @@ N, K = 272, 384
 @pytest.fixture(autouse=True)
 def default_settings():
     yield
+    deep_gemm.set_compile_mode(0)
     deep_gemm.set_num_sms(0)
     deep_gemm.set_block_size_multiple_of(1)
     deep_gemm.set_mk_alignment_for_contiguous_layout(128)
@@ -27,9 +25,7 @@ def operand(kind, shape, block_rows):
     if kind == "bf16":
         return x, x.double()
     cast = deep_gemm.per_token_cast_to_fp8 if block_rows == 1 else deep_gemm.per_block_cast_to_fp8
-    parts = [cast(matrix) for matrix in x.view(-1, *shape[-2:])]
-    values, scales = (torch.stack(each) for each in zip(*parts, strict=True))
-    values, scales = (values, scales) if len(shape) == 3 else (values[0], scales[0])
+    values, scales = cast(x)
     exact = dequantised(values, scales, block_rows)
     assert_close(exact, x, torch.float64, 0.07)
     return (values, scales), exact
@@ -70,28 +66,6 @@ def test_numbers_given_as_tensors_are_read_at_each_call(emulated):
         deep_gemm.bf16_gemm_nt(a, a, d, alpha=alpha.fill_(value))
         assert_close(d, value * a.double() @ a.double().T)
     assert deep_gemm.get_num_sms() == 100
-
-
-@pytest.mark.parametrize("use_ue8m0", [False, True])
-@pytest.mark.parametrize("block_rows", [1, 128])
-def test_casts_round_as_deep_gemm_does(block_rows, use_ue8m0):
-    """It multiplies by the scale's reciprocal, and takes the next power of two exactly."""
-    torch.manual_seed(0)
-    x = randn(130, 300).float()
-    x[0, 0], x[0, 128], x[128:, 256:] = 448 * 64, 448 * 64 * (1 + 2**-22), 0
-    cast = deep_gemm.per_token_cast_to_fp8 if block_rows == 1 else deep_gemm.per_block_cast_to_fp8
-    values, scales = cast(x, use_ue8m0)
-    for row, column in itertools.product(*map(range, scales.shape)):
-        block = (
-            slice(row * block_rows, (row + 1) * block_rows),
-            slice(128 * column, 128 * column + 128),
-        )
-        scale = x[block].abs().max().clamp(min=1e-4) / 448
-        if use_ue8m0:
-            scale = torch.tensor(2.0 ** math.ceil(math.log2(scale.item())))
-        assert scales[row, column] == scale
-        assert torch.equal(values[block].float(), (x[block] * (1 / scale)).to(E4M3).float())
-    assert not use_ue8m0 or scales[0, :2].tolist() == [64, 128]
 
 
 def test_takes_scales_laid_out_for_tma(device):
@@ -194,3 +168,53 @@ def test_refuses_what_it_does_not_cover(emulated):
         deep_gemm.bf16_gemm_nt(a[0].half(), b[0].half(), d)
     with pytest.raises(RuntimeError, match="expected 2 and 3"):
         deep_gemm.m_grouped_fp8_gemm_nt_contiguous(a, b, d, torch.zeros(8).int())
+
+
+def test_refuses_what_needs_other_kernels_before_writing_anything(emulated):
+    (a, _), (b, _), d = operand("fp8", (8, K), 1), operand("fp8", (N, K), 128), randn(8, N)
+    gemm = deep_gemm.fp8_fp4_gemm_nt
+    for reason, call in {
+        "FP4": lambda: gemm(a, (b[0].view(torch.int8), b[1]), d),
+        "packed UE8M0": lambda: gemm((a[0], a[1].int()), b, d),
+        "result in FP8": lambda: gemm(a, b, a),
+        "epilogue": lambda: gemm(a, b, d, epilogue=object()),
+        "signal": lambda: gemm(a, b, d, signal=d),
+        r"\(1, 32\)": lambda: gemm(a, b, d, recipe_a=(1, 32), recipe_b=(1, 32)),
+        "groups along k": lambda: deep_gemm.k_grouped_fp8_gemm_nt_contiguous(a, b, d, [K], None),
+        "dependent launch": lambda: deep_gemm.set_pdl(False),
+    }.items():
+        with pytest.raises(NotImplementedError, match=reason):
+            call()
+    with pytest.raises(TypeError, match="'alfa'"):
+        gemm(a, b, d, alfa=2)
+    assert not emulated
+    gemm(a, b, d, epilogue=None)
+    assert len(emulated) == 1
+
+
+def test_deterministic_algorithms_are_batch_invariant(emulated):
+    a, d = randn(8, 16), randn(8, 8)
+    for enabled in (True, False):
+        deep_gemm.use_deterministic_algorithms(enabled)
+        assert deep_gemm.get_deterministic_algorithms() is enabled
+        deep_gemm.bf16_gemm_nt(a, a, d)
+    assert [run.batch_invariant for run in emulated] == [True, False]
+
+
+def test_compile_mode_writes_nothing(device):
+    (a, exact_a), (b, exact_b) = operand("fp8", (256, K), 1), operand("fp8", (2, N, K), 128)
+    d, layout = torch.zeros(256, N, dtype=torch.bfloat16), torch.ones(256, dtype=torch.int32)
+    deep_gemm.set_compile_mode(1)
+    deep_gemm.m_grouped_fp8_fp4_gemm_nt_contiguous(a, b, d, layout)
+    assert deep_gemm.get_compile_mode() == 1 and not d.any()
+    deep_gemm.set_compile_mode(0)
+    deep_gemm.m_grouped_fp8_fp4_gemm_nt_contiguous(a, b, d, layout)
+    assert_close(d, exact_a @ exact_b[1].T)
+
+
+def test_compile_mode_readies_many_sizes_at_once(emulated):
+    a, b, d = randn(100, 16), randn(8, 16), randn(100, 8)
+    deep_gemm.set_compile_mode(1)
+    for m in range(101):
+        deep_gemm.bf16_gemm_nt(a[:m], b, d[:m])
+    assert [run.warmed for run in emulated] == [("m", 2**power) for power in range(8)]

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from tilewise._core import InputError
 from tilewise._torch import runtime
 from tilewise._torch.call import checked_call
 from tilewise._torch.launch import make_plan
 from tilewise._torch.modules import SIXTEEN_BIT_TYPES, is_sharded, swappable_layers
-from tilewise._torch.operators import linear_call, matmul_call
+from tilewise._torch.operators import linear_call, matmul_call, scaled_call
 
 
 class _Layer(NamedTuple):
@@ -38,12 +38,45 @@ def warm_up(model: nn.Module, max_tokens: int) -> None:
     for layer in {_described(layer) for layer in swappable_layers(model)}:
         if layer.dtype not in SIXTEEN_BIT_TYPES:
             continue
-        # A single row has a layout of its own, and many unaligned ones are aligned by a copy.
-        for tokens in {1, min(2, max_tokens), max_tokens}:
+        for tokens in _telling_counts(max_tokens):
             for size, arguments in _gemms(layer, tokens, goes_backward):
-                call = checked_call(*arguments)
-                if gemm := make_plan(call, call.new_result(), layer.gpu).gemm:
-                    gemm.warm_up(size, max_tokens if tokens > 1 else 1)
+                warm_up_call(arguments, layer.gpu, max_tokens if tokens > 1 else 1, size)
+
+
+def warm_up_scaled_matmul(
+    a: Tensor,
+    b: Tensor,
+    a_scales: Tensor,
+    b_scales: Tensor,
+    bias: Tensor | None,
+    out_dtype: torch.dtype,
+    max_tokens: int,
+) -> None:
+    """Likewise for calls like this one, whose `a` is a matrix of several rows."""
+
+    def meta(x: Tensor) -> Tensor:
+        return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="meta")
+
+    def with_rows(x: Tensor, rows: int) -> Tensor:
+        return meta(x).new_empty(rows, *x.shape[1:]) if x.numel() > 1 else meta(x)
+
+    bias = None if bias is None else meta(bias)
+    for tokens in _telling_counts(max_tokens):
+        operands = with_rows(a, tokens), meta(b), with_rows(a_scales, tokens), meta(b_scales)
+        arguments = scaled_call(*operands, bias, out_dtype, False)
+        warm_up_call(arguments, a.get_device(), max_tokens if tokens > 1 else 1)
+
+
+def warm_up_call(arguments: tuple[Any, ...], gpu: int, most: int, size: str = "m") -> None:
+    """Readies the call that `run` would make of these, with that size at any value up to `most`."""
+    call = checked_call(*arguments)
+    if gemm := make_plan(call, call.new_result(), gpu).gemm:
+        gemm.warm_up(size, most)
+
+
+def _telling_counts(max_tokens: int) -> set[int]:
+    """A single row has a layout of its own, and many unaligned ones are aligned by a copy."""
+    return {1, min(2, max_tokens), max_tokens}
 
 
 def _described(layer: nn.Linear) -> _Layer:

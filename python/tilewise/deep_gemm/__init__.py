@@ -9,6 +9,9 @@ from tilewise.deep_gemm._gemms import (
     fp8_gemm_nt,
     fp8_gemm_tn,
     fp8_gemm_tt,
+    k_grouped_bf16_gemm_tn_contiguous,
+    k_grouped_fp8_gemm_nt_contiguous,
+    k_grouped_fp8_gemm_tn_contiguous,
     m_grouped_bf16_gemm_nn_contiguous,
     m_grouped_bf16_gemm_nt_contiguous,
     m_grouped_bf16_gemm_nt_masked,
@@ -16,58 +19,79 @@ from tilewise.deep_gemm._gemms import (
     m_grouped_fp8_gemm_nt_contiguous,
     m_grouped_fp8_gemm_nt_masked,
 )
+from tilewise.deep_gemm._install import install
 from tilewise.deep_gemm._settings import (
     get_block_size_multiple_of,
-    get_mk_alignment_for_contiguous_layout,
+    get_compile_mode,
+    get_deterministic_algorithms,
     get_num_sms,
-    get_theoretical_mk_alignment_for_contiguous_layout,
+    get_pdl,
+    get_tc_util,
     set_block_size_multiple_of,
-    set_mk_alignment_for_contiguous_layout,
+    set_compile_mode,
+    set_ignore_compile_dims,
     set_num_sms,
+    set_pdl,
+    set_tc_util,
+    use_deterministic_algorithms,
 )
-from tilewise.deep_gemm.utils import (
-    align,
-    ceil_div,
-    get_mn_major_tma_aligned_tensor,
-    get_tma_aligned_size,
-    per_block_cast_to_fp8,
-    per_token_cast_to_fp8,
-)
+from tilewise.deep_gemm.utils import *  # noqa: F403
+from tilewise.deep_gemm.utils import layout, math
 
-# Earlier names, which DeepGEMM keeps too.
-get_m_alignment_for_contiguous_layout = get_mk_alignment_for_contiguous_layout
+# DeepGEMM's present names for its FP8 GEMMs. They take FP4 on Blackwell only.
+fp8_fp4_gemm_nt = fp8_gemm_nt
+fp8_fp4_gemm_nn = fp8_gemm_nn
+fp8_fp4_gemm_tn = fp8_gemm_tn
+fp8_fp4_gemm_tt = fp8_gemm_tt
+m_grouped_fp8_fp4_gemm_nt_contiguous = m_grouped_fp8_gemm_nt_contiguous
+m_grouped_fp8_fp4_gemm_nn_contiguous = m_grouped_fp8_gemm_nn_contiguous
+m_grouped_fp8_fp4_gemm_nt_masked = m_grouped_fp8_gemm_nt_masked
+
+# Earlier names, which servers still call.
 fp8_m_grouped_gemm_nt_masked = m_grouped_fp8_gemm_nt_masked
 bf16_m_grouped_gemm_nt_masked = m_grouped_bf16_gemm_nt_masked
 
 __all__ = [
-    "align",
     "bf16_gemm_nn",
     "bf16_gemm_nt",
     "bf16_gemm_tn",
     "bf16_gemm_tt",
     "bf16_m_grouped_gemm_nt_masked",
-    "ceil_div",
+    "fp8_fp4_gemm_nn",
+    "fp8_fp4_gemm_nt",
+    "fp8_fp4_gemm_tn",
+    "fp8_fp4_gemm_tt",
     "fp8_gemm_nn",
     "fp8_gemm_nt",
     "fp8_gemm_tn",
     "fp8_gemm_tt",
     "fp8_m_grouped_gemm_nt_masked",
     "get_block_size_multiple_of",
-    "get_m_alignment_for_contiguous_layout",
-    "get_mk_alignment_for_contiguous_layout",
-    "get_mn_major_tma_aligned_tensor",
+    "get_compile_mode",
+    "get_deterministic_algorithms",
     "get_num_sms",
-    "get_theoretical_mk_alignment_for_contiguous_layout",
-    "get_tma_aligned_size",
+    "get_pdl",
+    "get_tc_util",
+    "install",
+    "k_grouped_bf16_gemm_tn_contiguous",
+    "k_grouped_fp8_gemm_nt_contiguous",
+    "k_grouped_fp8_gemm_tn_contiguous",
     "m_grouped_bf16_gemm_nn_contiguous",
     "m_grouped_bf16_gemm_nt_contiguous",
     "m_grouped_bf16_gemm_nt_masked",
+    "m_grouped_fp8_fp4_gemm_nn_contiguous",
+    "m_grouped_fp8_fp4_gemm_nt_contiguous",
+    "m_grouped_fp8_fp4_gemm_nt_masked",
     "m_grouped_fp8_gemm_nn_contiguous",
     "m_grouped_fp8_gemm_nt_contiguous",
     "m_grouped_fp8_gemm_nt_masked",
-    "per_block_cast_to_fp8",
-    "per_token_cast_to_fp8",
     "set_block_size_multiple_of",
-    "set_mk_alignment_for_contiguous_layout",
+    "set_compile_mode",
+    "set_ignore_compile_dims",
     "set_num_sms",
+    "set_pdl",
+    "set_tc_util",
+    "use_deterministic_algorithms",
 ]
+__all__ += layout.__all__
+__all__ += math.__all__

@@ -3,72 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
 from tilewise._core import InputError
-from tilewise._torch.call import SCALE_BLOCK, Extras, Form, checked_call
-from tilewise._torch.functions import is_unobserved, number, require_tensors
-from tilewise._torch.launch import run
-from tilewise._torch.operators import define, ops
+from tilewise._torch.functions import require_tensors
 from tilewise.deep_gemm import _settings
+from tilewise.deep_gemm._launch import launch
 
 Scaled = tuple[Tensor, Tensor]
 Recipe = Sequence[int] | None
 
-
-@lru_cache(maxsize=1024)
-def _form(name: str, dtype: torch.dtype, alpha: float, expected_m: int, constraints: Any) -> Form:
-    return Form(
-        f"deep_gemm.{name}",
-        b_transposed=True,
-        out_dtype=dtype,
-        alpha=alpha,
-        block_scales_only=True,
-        expected_m=expected_m,
-        constraints=constraints,
-    )
-
-
-def _call(
-    d: Tensor,
-    a: Tensor,
-    b: Tensor,
-    c: Tensor | None,
-    a_scales: Tensor | None,
-    b_scales: Tensor | None,
-    group_rows: Tensor | None,
-    name: str,
-    alpha: float,
-    expected_m: int,
-) -> tuple[Any, ...]:
-    form = _form.__wrapped__ if isinstance(expected_m, torch.SymInt) else _form
-    return (
-        form(name, d.dtype, alpha, expected_m, _settings.constraints),
-        a,
-        b,
-        Extras(None, c, a_scales, b_scales, group_rows),
-        d,
-    )
-
-
-def _run(*arguments: Any) -> None:
-    run(*_call(*arguments))
-
-
-def _check(*arguments: Any) -> None:
-    checked_call(*_call(*arguments))
-
-
-define(
-    "deep_gemm(Tensor(a!) d, Tensor a, Tensor b, Tensor? c, Tensor? a_scales, Tensor? b_scales, "
-    "Tensor? group_rows, str name, float alpha, SymInt expected_m) -> ()",
-    _run,
-    _check,
-)
+# Arguments of Blackwell's kernels and of SGLang's fork, with the values that ask for nothing.
+_UNCOVERED_OPTIONS = {"epilogue": None, "enable_overlap": False, "max_block_n": 256, "signal": None}
 
 
 def _gemm(
@@ -76,17 +25,21 @@ def _gemm(
     a: Any,
     b: Any,
     d: Tensor,
+    options: dict[str, Any],
     *,
     c: Tensor | None = None,
     group_rows: Tensor | None = None,
     alpha: float | None = None,
     expected_m: int = 0,
 ) -> None:
+    if options:
+        _check_options(name, options)
     a_scales = b_scales = None
     if "fp8" in name:
         if not all(isinstance(x, (tuple, list)) and len(x) == 2 for x in (a, b)):
             raise TypeError(f"deep_gemm.{name}: expected a and b as pairs of (values, scales)")
         (a, a_scales), (b, b_scales) = a, b
+        _check_formats(name, a, b, a_scales, b_scales, d)
     is_grouped = name.startswith("m_grouped")
     require_tensors(a, b, d, group_rows if is_grouped else d)
     ranks = (3 if name.endswith("masked") else 2, 3 if is_grouped else 2)
@@ -99,21 +52,41 @@ def _gemm(
         raise InputError(f"deep_gemm.{name}: a is {a.dtype}; expected torch.bfloat16")
 
     tensors = (d, a, b, c, a_scales, b_scales, group_rows)
-    others = (name, 1.0 if alpha is None else number(alpha), number(expected_m))
-    if is_unobserved(*tensors):
-        _run(*tensors, *others)
-    else:
-        # As in DeepGEMM, autograd sees nothing.
-        with torch.no_grad():
-            ops.deep_gemm(*tensors, *others)
+    launch(name, tensors, 1.0 if alpha is None else alpha, expected_m)
 
 
-def _check_recipes(recipe: Recipe, recipe_a: Recipe, recipe_b: Recipe) -> None:
-    block = SCALE_BLOCK
-    covered = ((1, block, block), (1, block), (block, block))
+def _not_covered(name: str, what: str) -> NoReturn:
+    raise NotImplementedError(
+        f"deep_gemm.{name}: Tilewise has no kernel for {what}. After "
+        "tilewise.deep_gemm.install(), `import deep_gemm` sends such calls to DeepGEMM itself."
+    )
+
+
+def _check_options(name: str, options: dict[str, Any]) -> None:
+    for option, value in options.items():
+        if option not in _UNCOVERED_OPTIONS:
+            raise TypeError(f"deep_gemm.{name}() got an unexpected keyword argument {option!r}")
+        if isinstance(value, Tensor) or value != _UNCOVERED_OPTIONS[option]:
+            _not_covered(name, f"the argument {option}")
+
+
+def _check_formats(name: str, a: Any, b: Any, a_scales: Any, b_scales: Any, d: Any) -> None:
+    if isinstance(d, (tuple, list)):
+        _not_covered(name, "a result in FP8")
+    require_tensors(a, b, a_scales, b_scales)
+    if not (a.dtype.is_floating_point and b.dtype.is_floating_point):
+        _not_covered(name, "FP4")
+    if a_scales.dtype == torch.int32 or b_scales.dtype == torch.int32:
+        _not_covered(name, "packed UE8M0 scales")
+
+
+def _check_recipes(name: str, recipe: Recipe, recipe_a: Recipe, recipe_b: Recipe) -> None:
+    if recipe is None and recipe_a is None and recipe_b is None:
+        return
+    covered = ((1, 128, 128), (1, 128), (128, 128))
     for given, expected in zip((recipe, recipe_a, recipe_b), covered, strict=True):
         if given is not None and (isinstance(given, str) or tuple(given) != expected):
-            raise NotImplementedError(f"the recipe is {given!r}; only {expected} is covered")
+            _not_covered(name, f"the recipe {given!r}, only for {expected}")
 
 
 def _contiguous_rows(layout: Any, m_indices: Any, holds_ends: bool, d: Tensor, b: Tensor) -> Any:
@@ -141,9 +114,10 @@ def bf16_gemm_nt(
     c: Tensor | None = None,
     compiled_dims: str = "nk",
     alpha: float | None = None,
+    **options: Any,
 ) -> None:
     """d = alpha · a @ b.T + c"""
-    _gemm("bf16_gemm_nt", a, b, d, c=c, alpha=alpha)
+    _gemm("bf16_gemm_nt", a, b, d, options, c=c, alpha=alpha)
 
 
 def bf16_gemm_nn(a: Tensor, b: Tensor, *arguments: Any, **keywords: Any) -> None:
@@ -169,10 +143,12 @@ def fp8_gemm_nt(
     compiled_dims: str = "nk",
     disable_ue8m0_cast: bool = False,
     alpha: float | None = None,
+    **options: Any,
 ) -> None:
     """d = alpha · a @ b.T + c, with scales for each 1 × 128 of a and each 128 × 128 of b."""
-    _check_recipes(recipe, recipe_a, recipe_b)
-    _gemm("fp8_gemm_nt", a, b, d, c=c, alpha=alpha)
+    name = "fp8_gemm_nt"
+    _check_recipes(name, recipe, recipe_a, recipe_b)
+    _gemm(name, a, b, d, options, c=c, alpha=alpha)
 
 
 def _transposed(operand: Scaled) -> Scaled:
@@ -203,10 +179,11 @@ def m_grouped_bf16_gemm_nt_contiguous(
     expected_m_for_psum_layout: int | None = None,
     *,
     m_indices: Tensor | None = None,
+    **options: Any,
 ) -> None:
     """d[i] = a[i] @ b[grouped_layout[i]].T, where -1 marks padding."""
     rows = _contiguous_rows(grouped_layout, m_indices, use_psum_layout, d, b)
-    _gemm("m_grouped_bf16_gemm_nt_contiguous", a, b, d, group_rows=rows)
+    _gemm("m_grouped_bf16_gemm_nt_contiguous", a, b, d, options, group_rows=rows)
 
 
 def m_grouped_bf16_gemm_nn_contiguous(
@@ -230,10 +207,12 @@ def m_grouped_fp8_gemm_nt_contiguous(
     expected_m_for_psum_layout: int | None = None,
     *,
     m_indices: Tensor | None = None,
+    **options: Any,
 ) -> None:
-    _check_recipes(recipe, recipe_a, recipe_b)
+    name = "m_grouped_fp8_gemm_nt_contiguous"
+    _check_recipes(name, recipe, recipe_a, recipe_b)
     rows = _contiguous_rows(grouped_layout, m_indices, use_psum_layout, d, b[0])
-    _gemm("m_grouped_fp8_gemm_nt_contiguous", a, b, d, group_rows=rows)
+    _gemm(name, a, b, d, options, group_rows=rows)
 
 
 def m_grouped_fp8_gemm_nn_contiguous(
@@ -243,10 +222,24 @@ def m_grouped_fp8_gemm_nn_contiguous(
 
 
 def m_grouped_bf16_gemm_nt_masked(
-    a: Tensor, b: Tensor, d: Tensor, masked_m: Tensor, expected_m: int, compiled_dims: str = "nk"
+    a: Tensor,
+    b: Tensor,
+    d: Tensor,
+    masked_m: Tensor,
+    expected_m: int,
+    compiled_dims: str = "nk",
+    **options: Any,
 ) -> None:
     """d[g, :masked_m[g]] = a[g, :masked_m[g]] @ b[g].T"""
-    _gemm("m_grouped_bf16_gemm_nt_masked", a, b, d, group_rows=masked_m, expected_m=expected_m)
+    _gemm(
+        "m_grouped_bf16_gemm_nt_masked",
+        a,
+        b,
+        d,
+        options,
+        group_rows=masked_m,
+        expected_m=expected_m,
+    )
 
 
 def m_grouped_fp8_gemm_nt_masked(
@@ -260,6 +253,20 @@ def m_grouped_fp8_gemm_nt_masked(
     recipe_b: Recipe = None,
     compiled_dims: str = "nk",
     disable_ue8m0_cast: bool = False,
+    **options: Any,
 ) -> None:
-    _check_recipes(recipe, recipe_a, recipe_b)
-    _gemm("m_grouped_fp8_gemm_nt_masked", a, b, d, group_rows=masked_m, expected_m=expected_m)
+    name = "m_grouped_fp8_gemm_nt_masked"
+    _check_recipes(name, recipe, recipe_a, recipe_b)
+    _gemm(name, a, b, d, options, group_rows=masked_m, expected_m=expected_m)
+
+
+def k_grouped_bf16_gemm_tn_contiguous(*arguments: Any, **keywords: Any) -> None:
+    _not_covered("k_grouped_bf16_gemm_tn_contiguous", "groups along k")
+
+
+def k_grouped_fp8_gemm_nt_contiguous(*arguments: Any, **keywords: Any) -> None:
+    _not_covered("k_grouped_fp8_gemm_nt_contiguous", "groups along k")
+
+
+def k_grouped_fp8_gemm_tn_contiguous(*arguments: Any, **keywords: Any) -> None:
+    _not_covered("k_grouped_fp8_gemm_tn_contiguous", "groups along k")
