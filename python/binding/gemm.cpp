@@ -4,22 +4,11 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "cuda/context.hpp"
-#include "jit/routes.hpp"
 #include "keywords.hpp"
+#include "runtime.hpp"
 
 namespace tilewise::python {
 namespace {
-
-using Address = std::uintptr_t;
-
-template <typename T = void>
-T* pointer_to(Address address) {
-  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
-
-/// Tests force these on any GPU.
-enum class Fallback : std::uint8_t { none, vendor, portable };
 
 std::pair<Compile, Fallback> read_compile(Keywords& keywords) {
   std::string name = "auto";
@@ -33,17 +22,19 @@ std::pair<Compile, Fallback> read_compile(Keywords& keywords) {
   reject("compile is {}; expected auto, wait, background or never", in_quotes(name));
 }
 
-void run_fallback(Fallback fallback, const gemm::Call& call, Stream stream) {
-  if (gemm::is_empty(call.workload.problem)) return;
-  jit::Gpu& gpu = jit::Gpu::current();
-  if (fallback == Fallback::vendor) {
-    if (gemm::HandOver::is_possible(call.workload) && gpu.hand_over().run(call, stream)) return;
-    fail("cuBLASLt can't run {}", gemm::describe(call.workload.problem));
-  }
-  const std::vector<Config> configs = gemm::mma::configs(call.workload, gpu.device());
-  if (configs.empty())
-    fail("the portable kernel can't run {}", gemm::describe(call.workload.problem));
-  gpu.prepare(call.workload, configs[call.params.n % configs.size()])(call, stream);
+Settings read_settings(Keywords& keywords) {
+  Settings settings;
+  settings.options.constraints = read_constraints(keywords);
+  std::tie(settings.options.compile, settings.fallback) = read_compile(keywords);
+  return settings;
+}
+
+void configure(const nb::kwargs& arguments) {
+  Keywords keywords(arguments);
+  const Settings settings = read_settings(keywords);
+  keywords.finish();
+  gemm::validate({}, settings.options.constraints);
+  change_settings(settings);
 }
 
 /// The rows and columns, then the strides of a row, a column and a batch.
@@ -61,8 +52,7 @@ class Gemm {
   explicit Gemm(const nb::kwargs& arguments) {
     Keywords keywords(arguments);
     problem_ = read_problem(keywords);
-    options_.constraints = read_constraints(keywords);
-    std::tie(options_.compile, fallback_) = read_compile(keywords);
+    settings_ = read_settings(keywords);
     keywords.read("gpu", gpu_);
     keywords.read("alpha", operands_.alpha);
     keywords.read("beta", operands_.beta);
@@ -80,11 +70,11 @@ class Gemm {
     keywords.read("constant_b", operands_.constant_b);
     keywords.read("workspace_bytes", operands_.workspace_bytes);
     keywords.finish();
-    gemm::validate(problem_, options_.constraints);
+    gemm::validate(problem_, settings_.options.constraints);
   }
 
   void run(Address stream, Address d, Address a, Address b, Address bias, Address c,
-           Address a_scales, Address b_scales, Address group_rows, Address workspace) {
+           Address a_scales, Address b_scales, Address group_rows, Address workspace) const {
     Operands operands = operands_;
     operands.a = pointer_to(a);
     operands.b = pointer_to(b);
@@ -95,17 +85,11 @@ class Gemm {
     operands.b_scales.data = pointer_to<float>(b_scales);
     operands.group_rows = pointer_to<std::int32_t>(group_rows);
     operands.workspace = pointer_to(workspace);
-
-    const cuda::ScopedContext scope(context());
-    // It may compile, or wait for room in the GPU's queue.
-    const WithoutGil released;
-    const auto on = pointer_to<CUstream_st>(stream);
-    if (fallback_ == Fallback::none) return matmul(problem_, operands, on, options_);
-    run_fallback(fallback_, gemm::make_call(problem_, operands, options_.constraints), on);
+    run_job({problem_, operands, gpu_}, settings_, pointer_to<CUstream_st>(stream));
   }
 
   /// Readies the kernels for aligned addresses, with "m" or "k" at any size up to `most`.
-  void warm_up(const std::string& size, std::int64_t most) {
+  void warm_up(const std::string& size, std::int64_t most) const {
     if (gemm::is_empty(problem_)) return;
     const auto address_if = [](bool is_used) { return is_used ? gemm::row_alignment : 0; };
     Operands operands = operands_;
@@ -113,28 +97,19 @@ class Gemm {
     operands.bias = pointer_to(address_if(problem_.epilogue.bias));
     operands.a_scales.data = operands.b_scales.data =
         pointer_to<float>(address_if(problem_.scaling != Scaling::none));
-    const gemm::Call call = gemm::make_call(problem_, operands, options_.constraints);
+    const gemm::Call call = gemm::make_call(problem_, operands, settings_.options.constraints);
 
-    const cuda::ScopedContext scope(context());
+    const cuda::ScopedContext scope(context_for(gpu_));
     const WithoutGil released;
-    jit::warm_up({&jit::Gpu::current(), call.workload, options_.compile},
+    jit::warm_up({&jit::Gpu::current(), call.workload, settings_.options.compile},
                  size == "k" ? &Problem::k : &Problem::m, most);
   }
 
  private:
-  /// A default stream is that of the thread's current GPU, which need not be the tensors'.
-  cuda::ContextHandle context() {
-    if (const cuda::ContextHandle current = cuda::current_context_on(gpu_)) return current;
-    if (primary_ == nullptr) primary_ = cuda::primary_context(gpu_);
-    return primary_;
-  }
-
   Problem problem_;
   Operands operands_;
-  Options options_;
+  Settings settings_;
   int gpu_ = 0;
-  cuda::ContextHandle primary_ = nullptr;
-  Fallback fallback_ = Fallback::none;
 };
 
 auto padded_groups(const std::vector<std::int64_t>& rows, int alignment) {
@@ -150,6 +125,7 @@ void bind_gemm(nb::module_& module) {
       .def(nb::init<const nb::kwargs&>())
       .def("run", &Gemm::run)
       .def("warm_up", &Gemm::warm_up);
+  module.def("configure", configure);
   module.def("pad_groups", padded_groups);
 }
 

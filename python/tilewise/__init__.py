@@ -34,6 +34,7 @@ _NEED_TORCH = (
     "Linear",
     "configure",
     "grouped_matmul",
+    "install",
     "linear",
     "matmul",
     "pad_groups",

@@ -40,6 +40,5 @@ def device(request):
     if request.param == "cpu":
         request.getfixturevalue("emulated")
     torch.manual_seed(0)
-    # A default device is a mode, so only the CPU's calls skip the dispatcher.
     with torch.device("cuda") if request.param == "cuda" else contextlib.nullcontext():
         yield request.param

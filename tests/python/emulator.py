@@ -15,6 +15,7 @@ from tilewise._select import GemmOptions
 from tilewise._torch import launch, runtime
 from tilewise._torch.call import FP8_TYPES
 
+TYPES = {"bf16": torch.bfloat16, "f16": torch.float16}
 ACTIVATIONS = {
     "relu": functional.relu,
     "gelu": lambda x: functional.gelu(x, approximate="tanh"),
@@ -45,12 +46,22 @@ def install(monkeypatch):
         def warm_up(self, size, most):
             runs.append(SimpleNamespace(**vars(self.call), warmed=(size, most)))
 
+    def run_job(d, a, b, bias, c, workspace, *, dtype, out_dtype, workspace_bytes, **arguments):
+        """A call that the binding has made without a plan. Here each one wants a workspace."""
+        view(workspace, torch.uint8, (workspace_bytes,), (1,))[-1] = 0
+        types = {"dtype": TYPES[dtype], "out_dtype": None if out_dtype == dtype else torch.float32}
+        gemm = Gemm(**arguments, **types, **launch.settings, scaling="none", grouping="none")
+        gemm.run(0, d, a, b, bias, c, 0, 0, 0, 0)
+
     monkeypatch.setattr(_core, "Gemm", Gemm)
+    monkeypatch.setattr(_core.Hooks(), "emulates", True)
+    monkeypatch.setattr(runtime, "emulator", run_job, raising=False)
     monkeypatch.setattr(launch, "_plans", {})
     monkeypatch.setattr(runtime, "DEVICE_TYPE", "cpu")
     monkeypatch.setattr(runtime, "current_gpu", lambda: -1)
     monkeypatch.setattr(runtime, "current_stream", lambda gpu: 0)
     monkeypatch.setattr(runtime, "is_hopper", lambda gpu: True)
+    monkeypatch.setattr(runtime, "has_cuda", lambda: True)
     monkeypatch.setattr(runtime, "empty_on_current_gpu", torch._C._dynamo.guards._empty_strided_cpu)
     return runs
 
@@ -97,7 +108,6 @@ def multiply(call, d, a, b, bias, c, a_scales, b_scales, group_rows, workspace):
     assert ("bias" in steps) == bool(bias)
     assert ("residual" in steps) == bool(call.beta)
     assert (call.grouping != "none") == bool(group_rows)
-    assert (call.workspace_bytes > 0) == bool(workspace)
     dtype = torch.float32 if call.dtype == "tf32" else call.dtype
     out_dtype = call.out_dtype or (torch.bfloat16 if dtype.itemsize == 1 else dtype)
     count = 1 if call.grouping == "contiguous" else batch

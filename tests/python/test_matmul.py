@@ -104,7 +104,8 @@ def test_usual_views_are_not_copied(emulated):
         (4, 1, "row", 576, "row", 32),
         (8, 4, "col", 96, "row", 96),
     ]
-    assert all(first is second for first, second in zip(emulated[:3], emulated[3:], strict=True))
+    assert seen[3:] == seen[:3]
+    assert emulated[2] is emulated[5]  # The others need no plan.
 
 
 def test_one_token_s_weight_gradient_has_the_usual_layouts(emulated):
@@ -114,11 +115,19 @@ def test_one_token_s_weight_gradient_has_the_usual_layouts(emulated):
 
 
 def test_large_operands_are_aligned_by_a_copy(device, monkeypatch):
-    monkeypatch.setattr("tilewise._torch.layout._PRODUCTS_WORTH_A_COPY", 0)
-    monkeypatch.setattr("tilewise._torch.layout._REUSE_WORTH_A_COPY", 0)
+    monkeypatch.setattr("tilewise._core.is_worth_aligning", lambda m, n, k: True)
     a, b = randn(2, 65, 67), randn(67, 69)
     for left, right in ((a, b), (b.T, a.mT), (a.mT, a)):
-        assert_close(tilewise.matmul(left, right), left.double() @ right.double())
+        exact = left.double() @ right.double()
+        assert_close(tilewise.matmul(left, right, out=randn(*exact.shape)), exact)
+
+
+def test_only_a_large_unaligned_product_waits_for_a_plan(emulated):
+    def needs_plan(size):
+        square = torch.empty(size, size, dtype=torch.bfloat16)
+        return tilewise._core.matmul_product(square, square, False) is None
+
+    assert [needs_plan(size) for size in (2047, 2049, 2056)] == [False, True, False]
 
 
 def test_float16_and_tf32(device):

@@ -6,16 +6,20 @@ call         what a call consists of, and whether it is valid
 layout       its views and broadcasts, as the C++ library's problem and strides
 launch       planning it once, and running it quickly
 flops        the operators' costs, for PyTorch's counter
+observers    who has to see a call
 derivatives  their gradients and tangents
 operators    the registered operators
+training     a linear layer's own node in autograd's graph
 functions    the public functions, which choose between a launch and an operator
 sharded      a linear layer's part in tensor parallelism
 modules      nn.Linear
 warming      readying its kernels ahead of time
+installing   our kernels behind PyTorch's own operators
 """
 
 from tilewise._torch.exiting import guard_exit
 from tilewise._torch.functions import grouped_matmul, linear, matmul, pad_groups, scaled_matmul
+from tilewise._torch.installing import install
 from tilewise._torch.launch import configure
 from tilewise._torch.modules import Linear, swap_linear
 from tilewise._torch.warming import warm_up
@@ -24,6 +28,7 @@ __all__ = [
     "Linear",
     "configure",
     "grouped_matmul",
+    "install",
     "linear",
     "matmul",
     "pad_groups",

@@ -20,6 +20,8 @@ from tilewise._torch.flops import inform_flop_counters
 ops = torch.ops.tilewise
 Gradients = tuple[Tensor | None, ...]
 
+# For each operator, what adds a call to autograd's graph, given its arguments and `(result,)`.
+record: dict[str, Callable[..., Tensor]] = {}
 _uses_forward_mode = False
 
 
@@ -42,7 +44,10 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
             # Saved only so that autograd notices if they change.
             indices = [x for x in ctx.rest if isinstance(x, Tensor)]
             ctx.save_for_forward(a, b)
-            ctx.save_for_backward(_kept(a, b.requires_grad), _kept(b, a.requires_grad), *indices)
+            # An operand's values matter only to the other's gradient.
+            ctx.shapes = a.shape, b.shape
+            kept = a if b.requires_grad else None, b if a.requires_grad else None
+            ctx.save_for_backward(*kept, *indices)
             return result
 
         @staticmethod
@@ -51,7 +56,11 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
             needed = ctx.needs_input_grad
             found: Gradients = ()
             if grad is not None and gradients is not None:
-                found = gradients(needed, grad, *ctx.saved_tensors[:2], *ctx.rest)
+                operands = [
+                    grad.new_empty(()).expand(shape) if kept is None else kept
+                    for kept, shape in zip(ctx.saved_tensors, ctx.shapes, strict=False)
+                ]
+                found = gradients(needed, grad, *operands, *ctx.rest)
             # Autograd itself sums a gradient over what its argument was broadcast along.
             return (*found, *(grad if wanted else None for wanted in needed[len(found) :]))
 
@@ -68,7 +77,7 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
                 terms += [x.expand(ctx.result_shape) for x in addends if x is not None]
                 return sum(terms)
 
-    derivatives = type(f"tilewise_{name}", (Derivatives,), {})
+    record[name] = type(f"tilewise_{name}", (Derivatives,), {}).apply  # type: ignore[attr-defined]
 
     def kernel(*arguments: Any) -> Any:
         inform_flop_counters()
@@ -80,9 +89,13 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
         if not is_differentiated:
             return result
         with enable_single_level_autograd_function():
-            return derivatives.apply(*arguments, (result,))  # type: ignore[attr-defined]
+            return record[name](*arguments, (result,))
 
     torch.library.impl(f"tilewise::{name}", "Autograd", kernel)
+
+
+def may_have_tangents() -> bool:
+    return _uses_forward_mode
 
 
 def _is_differentiated(arguments: Sequence[Any]) -> bool:
@@ -100,11 +113,6 @@ def _is_differentiated(arguments: Sequence[Any]) -> bool:
 
 def _is_float(argument: object) -> bool:
     return isinstance(argument, Tensor) and argument.is_floating_point()
-
-
-def _kept(operand: Tensor, needs_values: bool) -> Tensor:
-    """An operand's values matter only to the other's gradient. Otherwise its shape will do."""
-    return operand if needs_values else operand.new_empty(()).expand(operand.shape)
 
 
 def _refuse_fp8(ctx: Any) -> None:
@@ -129,12 +137,12 @@ def matmul_gradients(needed: Sequence[bool], grad: Tensor, a: Tensor, b: Tensor)
     right = b[:, None] if b.dim() == 1 else b
     grad = grad.unsqueeze(-1) if b.dim() == 1 else grad
     grad = grad.unsqueeze(-2) if a.dim() == 1 else grad
-    a_grad = ops.matmul(grad, right.mT) if needed[0] else None
+    a_grad = ops.matmul.default(grad, right.mT) if needed[0] else None
     if not needed[1]:
         return a_grad, None
     if right.dim() == 2:  # The sum over the batch is then part of the GEMM.
         left, grad = _as_rows(left), _as_rows(grad)
-    b_grad = ops.matmul(left.mT, grad)
+    b_grad = ops.matmul.default(left.mT, grad)
     return a_grad, b_grad.squeeze(-1) if b.dim() == 1 else b_grad
 
 
@@ -142,8 +150,8 @@ def linear_gradients(
     needed: Sequence[bool], grad: Tensor, x: Tensor, weight: Tensor, *_: object
 ) -> Gradients:
     return (
-        ops.matmul(grad, weight) if needed[0] else None,
-        ops.matmul(_as_rows(grad).mT, _as_rows(x)) if needed[1] else None,
+        ops.matmul.default(grad, weight) if needed[0] else None,
+        ops.matmul.default(_as_rows(grad).mT, _as_rows(x)) if needed[1] else None,
     )
 
 
@@ -158,7 +166,7 @@ def grouped_gradients(
     real = (torch.arange(a.shape[1], device=a.device) < group_rows[:, None])[:, :, None]
     return (
         None if a_grad is None else a_grad.where(real, 0),
-        ops.matmul(a.where(real, 0).mT, grad.where(real, 0)) if needed[1] else None,
+        ops.matmul.default(a.where(real, 0).mT, grad.where(real, 0)) if needed[1] else None,
     )
 
 

@@ -7,59 +7,29 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch._C import (
-    _are_functorch_transforms_active,
-    _has_torch_function_unary,
-    _is_any_autocast_enabled,
-    _is_tracing,
-    _len_torch_dispatch_stack,
-)
-from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
+from torch._C import _is_any_autocast_enabled
 
 from tilewise import _core
 from tilewise._torch import runtime
 from tilewise._torch.call import checked_call
-from tilewise._torch.flops import inform_flop_counters
+from tilewise._torch.derivatives import record
 from tilewise._torch.launch import run
+from tilewise._torch.observers import (
+    AUTOGRAD,
+    DISPATCHER,
+    NOBODY,
+    has_default_device,
+    is_unobserved,
+    observer_of,
+    require_tensors,
+    without_mode,
+)
 from tilewise._torch.operators import MATMUL, grouped_call, linear_call, ops, scaled_call
+from tilewise._torch.training import record_linear
 
 Activation = Literal["relu", "gelu", "silu", "swiglu"]
 
-_ORDINARY = (Tensor, torch.nn.Parameter)
-
-
-def is_unobserved(a: Tensor, b: Tensor, *optional: Tensor | None) -> bool:
-    """Whether no compiler, mode, transform, subclass or derivative takes part in a call."""
-    if is_dynamo_compiling():
-        return False
-    if _len_torch_dispatch_stack():
-        inform_flop_counters()
-        return False
-    if type(a) not in _ORDINARY or type(b) not in _ORDINARY:
-        require_tensors(a, b)
-        return False
-    needs_gradient = a.requires_grad or b.requires_grad
-    for tensor in optional:
-        if tensor is not None:
-            if type(tensor) not in _ORDINARY:
-                require_tensors(tensor)
-                return False
-            needs_gradient = needs_gradient or tensor.requires_grad
-    return not (
-        (needs_gradient and torch.is_grad_enabled())
-        or forward_ad._current_level >= 0
-        or _has_torch_function_unary(a)  # As it is ordinary, only a mode gives it one.
-        or _are_functorch_transforms_active()
-        or _is_tracing()
-    )
-
-
-def require_tensors(*values: object) -> None:
-    for value in values:
-        # torch.fx traces with objects that only act as tensors.
-        if not hasattr(type(value), "__torch_function__"):
-            raise TypeError(f"expected a torch.Tensor, not {type(value).__name__}")
+_AUTOCAST_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 
 
 def number(value: Any) -> Any:
@@ -71,17 +41,31 @@ def _autocast(*tensors: Any) -> Sequence[Any]:
     if not torch.is_autocast_enabled(runtime.DEVICE_TYPE):
         return tensors
     dtype = torch.get_autocast_dtype(runtime.DEVICE_TYPE)
-    eligible = (torch.float32, torch.bfloat16, torch.float16)
-    return [t.to(dtype) if isinstance(t, Tensor) and t.dtype in eligible else t for t in tensors]
+    return [_cast(t, dtype) if isinstance(t, Tensor) else t for t in tensors]
+
+
+def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    if tensor.dtype == dtype or tensor.dtype not in _AUTOCAST_TYPES:
+        return tensor
+    if observer_of(tensor, tensor) != DISPATCHER and runtime.has_cached_cast(tensor):
+        return runtime.cached_cast(tensor)
+    return tensor.to(dtype)
 
 
 def matmul(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.matmul`, with its vectors, batches and broadcasting. An empty `out` is resized."""
+    if has_default_device():
+        return without_mode(matmul, a, b, out=out)
     if out is not None:
         return _matmul_into(a, b, out)
     if _is_any_autocast_enabled():
         a, b = _autocast(a, b)
-    return run(MATMUL, a, b) if is_unobserved(a, b) else ops.matmul(a, b)
+    observer = observer_of(a, b)
+    if observer != DISPATCHER and (product := _core.matmul_product(a, b, False)):
+        if observer == AUTOGRAD:
+            record["matmul"](a, b, (product.result,))
+        return product.launch()
+    return run(MATMUL, a, b) if observer == NOBODY else ops.matmul(a, b)
 
 
 def _matmul_into(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
@@ -122,15 +106,43 @@ def linear(
         constant_weight: Promises that no work that is still queued or running writes `weight`.
             The kernel then starts to load it before the previous kernel has ended.
     """
+    arguments = (x, weight, bias, residual, activation, bool(constant_weight))
+    return without_mode(run_linear, *arguments) if has_default_device() else run_linear(*arguments)
+
+
+def run_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    activation: Activation | None,
+    constant_weight: bool,
+) -> Tensor:
+    given = x, weight, bias
     if _is_any_autocast_enabled():
-        given = weight
         x, weight, bias = _autocast(x, weight, bias)
-        constant_weight = constant_weight and weight is given
+        constant_weight = constant_weight and weight is given[1]
         if isinstance(residual, Tensor) and residual.dtype != x.dtype:
-            return residual + linear(x, weight, bias, activation=activation)
-    if is_unobserved(x, weight, bias, residual):
+            return residual + run_linear(x, weight, bias, None, activation, False)
+    observer = observer_of(x, weight, bias, residual)
+    if observer != DISPATCHER and activation is None and residual is None:
+        product = _core.linear_product(x, weight, bias, constant_weight)
+        if product is None and observer == AUTOGRAD and _is_scattered(x):
+            x = x.contiguous()
+            product = _core.linear_product(x, weight, bias, constant_weight)
+        if product is not None:
+            # A checkpoint stops recomputing once all is saved, and so may never launch this.
+            if observer == AUTOGRAD:
+                record_linear(*given, (product, x, weight))
+            return product.launch()
+    if observer == NOBODY:
         return run(*linear_call(x, weight, bias, residual, activation, constant_weight))
     return ops.linear(x, weight, bias, residual, activation, constant_weight)
+
+
+def _is_scattered(x: Tensor) -> bool:
+    """Such rows are copied once, for both the forward and the backward pass."""
+    return x.layout == torch.strided and x.element_size() == 2 and not x.is_contiguous()
 
 
 def scaled_matmul(

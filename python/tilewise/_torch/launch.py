@@ -13,7 +13,6 @@ from tilewise._torch.call import NO_EXTRAS, Call, Extras, Form, checked_call, re
 from tilewise._torch.layout import ROW_ALIGNMENT, Copy, arrange
 
 _MOST_PLANS = 1 << 14
-_CUBLASLT_WORKSPACE_BYTES = 32 << 20
 # In the order that `Gemm.run` takes their addresses.
 _TENSORS = ("d", "a", "b", "bias", "c", "a_scales", "b_scales", "group_rows")
 
@@ -29,7 +28,6 @@ class Plan(NamedTuple):
     is_tf32: bool
     # With their places among the tensors.
     copies: tuple[tuple[int, Copy], ...] = ()
-    workspace_bytes: int = 0
 
 
 _plans: dict[tuple[Any, ...], Plan] = {}
@@ -59,7 +57,7 @@ def configure(
     global settings, _plans
     given = zip(settings, (batch_invariant, sms, use_tuned, compile), strict=True)
     changed = settings | {name: value for name, value in given if value is not None}
-    _core.Gemm(**changed)  # Raises if one is bad.
+    _core.configure(**changed)  # Raises if one is bad.
     previous, settings, _plans = settings, changed, {}
     return dict(previous)
 
@@ -69,14 +67,11 @@ def make_plan(call: Call, result: Tensor, gpu: int | None) -> Plan:
     of_result = call.shape, result.stride(), call.dtype, call.a.dtype == torch.float32
     if gpu is None or result.numel() == 0:
         return Plan(None, None, *of_result)
-    current = settings
-    never_hands_over = current["compile"] in ("auto", "wait") and runtime.is_hopper(gpu)
-    workspace_bytes = 0 if never_hands_over else _CUBLASLT_WORKSPACE_BYTES
     arguments, copies = arrange(call, result)
-    arguments |= current | dict(call.form.constraints)
-    gemm = _core.Gemm(**arguments, gpu=gpu, workspace_bytes=workspace_bytes)
+    arguments |= settings | dict(call.form.constraints)
+    gemm = _core.Gemm(**arguments, gpu=gpu)
     placed = tuple((_TENSORS.index(name), copy) for name, copy in copies.items())
-    return Plan(gemm, gpu, *of_result, placed, workspace_bytes)
+    return Plan(gemm, gpu, *of_result, placed)
 
 
 def run(
@@ -109,7 +104,7 @@ def run(
             plans.clear()
         plan = plans[key] = make_plan(call, out, None if a.is_meta else a.get_device())
 
-    gemm, gpu, shape, strides, dtype, is_tf32, copies, workspace_bytes = plan
+    gemm, gpu, shape, strides, dtype, is_tf32, copies = plan
     if is_tf32:
         require_tf32(form)
     if out is None:
@@ -120,12 +115,11 @@ def run(
     if gpu is None:
         return out
     stream = runtime.current_stream(gpu)
-    if extras is NO_EXTRAS and not (copies or workspace_bytes):
+    if extras is NO_EXTRAS and not copies:
         gemm.run(stream, out.data_ptr(), a_address, b_address, 0, 0, 0, 0, 0, 0)
         return out
 
-    workspace = a.new_empty(workspace_bytes, dtype=torch.uint8) if workspace_bytes else None
-    tensors: list[Any] = [out, a, b, *extras, workspace]
+    tensors: list[Any] = [out, a, b, *extras]
     for place, (size, view_strides, buffer_strides) in copies:
         view = tensors[place].as_strided(size, view_strides)
         buffer = tensors[place] = view.new_empty_strided(size, buffer_strides)
@@ -133,7 +127,7 @@ def run(
             result_view = view
         else:
             buffer.copy_(view)
-    gemm.run(stream, *[0 if t is None else t.data_ptr() for t in tensors])
+    gemm.run(stream, *[0 if t is None else t.data_ptr() for t in tensors], 0)
     if tensors[0] is not out:
         result_view.copy_(tensors[0])
     return out

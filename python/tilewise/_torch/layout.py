@@ -13,11 +13,10 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from tilewise import _core
 from tilewise._torch.call import Call
 
 ROW_ALIGNMENT = 16
-_PRODUCTS_WORTH_A_COPY = 1 << 33
-_REUSE_WORTH_A_COPY = 512
 
 # What the library needs of a tensor's matrices, from the least to the most.
 Need = Literal["strides", "rows", "aligned rows", "disjoint rows"]
@@ -53,9 +52,7 @@ def arrange(call: Call, result: Tensor) -> tuple[dict[str, Any], dict[str, Copy]
         return tensor.expand(call.shape).view(*call.batch, m, -1)
 
     # Block scales need aligned rows. Otherwise a copy pays only where it is reused enough.
-    aligns = call.scaling != "none" or (
-        count * m * n * k >= _PRODUCTS_WORTH_A_COPY and min(count * m, n, k) >= _REUSE_WORTH_A_COPY
-    )
+    aligns = call.scaling != "none" or _core.is_worth_aligning(count * m, n, k)
     of_a, a_is_turned = _operand(a.expand(*call.batch, m, k), aligns, folds)
     of_b, b_is_turned = _operand(b.expand(*b_batch, n, k), aligns, folds=False)
     placed = {"a": of_a, "b": of_b, "d": _placed(like_result(result), "disjoint rows", folds)}

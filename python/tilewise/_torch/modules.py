@@ -9,7 +9,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from tilewise._torch import runtime
-from tilewise._torch.functions import linear
+from tilewise._torch.functions import run_linear
+from tilewise._torch.observers import has_default_device, without_mode
 
 SIXTEEN_BIT_TYPES = (torch.bfloat16, torch.float16)
 # Any other kind of tensor, such as a quantised one, knows only PyTorch's own operators.
@@ -26,11 +27,13 @@ class Linear(nn.Linear):
     constant_weight: bool = False
 
     def forward(self, input: Tensor) -> Tensor:
+        if has_default_device():
+            return without_mode(Linear.forward, self, input)
         weight, bias = self.weight, self.bias
         if type(weight) in _DENSE_KINDS and _is_dense(input):
             if _is_16_bit_on_gpu(weight):
                 is_constant = self.constant_weight and not self._fetches_weight()
-                return linear(input, weight, bias, constant_weight=is_constant)
+                return run_linear(input, weight, bias, None, None, is_constant)
         elif is_sharded(weight) and _is_16_bit_on_gpu(weight):
             from tilewise._torch.sharded import sharded_linear  # DTensor is slow to import.
 

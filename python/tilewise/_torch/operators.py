@@ -9,9 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tilewise import _core
 from tilewise._torch import derivatives
 from tilewise._torch.call import Extras, Form, checked_call
 from tilewise._torch.launch import run
+from tilewise._torch.observers import is_unobserved
 
 ops = torch.ops.tilewise
 
@@ -104,6 +106,30 @@ def _define_gemm(schema: str, to_call: Callable[..., tuple[Any, ...]], gradients
     derivatives.register_derivatives(name, gradients)
 
 
+def _matmul_product(a: Tensor, b: Tensor) -> _core.Product | None:
+    return _core.matmul_product(a, b, False) if is_unobserved(a, b) else None
+
+
+def _linear_product(
+    x: Tensor, weight: Tensor, bias: Any, residual: Any, activation: Any, constant_weight: bool
+) -> _core.Product | None:
+    if residual is None and activation is None and is_unobserved(x, weight, bias):
+        return _core.linear_product(x, weight, bias, bool(constant_weight))
+    return None
+
+
+def _add_shortcut(operator: Any, product_of: Callable[..., _core.Product | None]) -> None:
+    """Compiled code calls the operator, whose way through the dispatcher costs several launches."""
+    dispatch = operator._op
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if not derivatives.may_have_tangents() and (product := product_of(*arguments, **keywords)):
+            return product.launch()
+        return dispatch(*arguments, **keywords)
+
+    operator._op = call
+
+
 def _mapped(operator: Any, info: Any, axes: Any, a: Tensor, b: Tensor, *rest: Any) -> Any:
     """Under vmap. If only `a` varies, and `b` is one matrix, its values are just more rows."""
     if all(axis is None for axis in axes[1:]) and b.dim() <= 2:
@@ -142,5 +168,9 @@ define(
     *([torch.Tag.cudagraph_unsafe] if hasattr(torch.Tag, "cudagraph_unsafe") else []),
 )
 derivatives.register_derivatives("sum_by_group", derivatives.sum_by_group_gradients)
-for _operator in (ops.matmul.default, ops.linear.default):
+for _operator, _product in (
+    (ops.matmul.default, _matmul_product),
+    (ops.linear.default, _linear_product),
+):
+    _add_shortcut(_operator, _product)
     torch.library.register_vmap(_operator, partial(_mapped, _operator))

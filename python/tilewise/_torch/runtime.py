@@ -6,6 +6,7 @@ The public ways cost several microseconds a call.
 from typing import Any
 
 import torch
+from torch import Tensor, bfloat16, float16, float32  # noqa: F401 (the binding reads the types)
 
 DEVICE_TYPE = "cuda"
 
@@ -15,8 +16,28 @@ current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda
 
 
+def has_cuda() -> bool:
+    return torch.version.cuda is not None
+
+
 def is_hopper(gpu: int) -> bool:
     return bool(torch.cuda.get_device_capability(gpu) == (9, 0))
+
+
+def new_workspace(gpu: int, size: int) -> Tensor:
+    if current_gpu() == gpu:
+        return empty_on_current_gpu((size,), (1,), torch.uint8)
+    return torch.empty(size, dtype=torch.uint8, device=gpu)
+
+
+def has_cached_cast(tensor: Tensor) -> bool:
+    return bool(tensor.requires_grad and tensor.is_leaf and tensor.is_cuda)
+
+
+def cached_cast(weight: Tensor) -> Tensor:
+    """Autocast shares its casts only with its own operators, and this one returns a view of it."""
+    view = torch._C._VariableFunctions.einsum("...", (weight,))
+    return view if view._base is None else view._base
 
 
 def allows_tf32() -> bool:

@@ -1,5 +1,6 @@
 """Readies a model's kernels before its first call."""
 
+import itertools
 import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from tilewise._torch import runtime
 from tilewise._torch.call import checked_call
 from tilewise._torch.launch import make_plan
 from tilewise._torch.modules import SIXTEEN_BIT_TYPES, is_sharded, swappable_layers
-from tilewise._torch.operators import linear_call, matmul_call, scaled_call
+from tilewise._torch.operators import MATMUL, linear_call, scaled_call
 
 
 class _Layer(NamedTuple):
@@ -24,6 +25,7 @@ class _Layer(NamedTuple):
     gpu: int
     has_bias: bool
     is_trained: bool
+    is_cast: bool
 
 
 def warm_up(model: nn.Module, max_tokens: int) -> None:
@@ -86,11 +88,11 @@ def _described(layer: nn.Linear) -> _Layer:
     if is_sharded(weight) and "_is_fsdp_managed_module" not in vars(layer):
         has_bias = getattr(layer.bias, "placements", None) == weight.placements
         weight = weight.to_local()
-    dtype = weight.dtype
-    if torch.is_autocast_enabled(runtime.DEVICE_TYPE):
-        dtype = torch.get_autocast_dtype(runtime.DEVICE_TYPE)
+    is_cast = torch.is_autocast_enabled(runtime.DEVICE_TYPE)
+    dtype = torch.get_autocast_dtype(runtime.DEVICE_TYPE) if is_cast else weight.dtype
     gpu = weight.get_device() if weight.is_cuda else runtime.current_gpu()
-    return _Layer(weight.shape, weight.stride(), dtype, gpu, has_bias, layer.weight.requires_grad)
+    is_trained = layer.weight.requires_grad
+    return _Layer(weight.shape, weight.stride(), dtype, gpu, has_bias, is_trained, is_cast)
 
 
 def _gemms(layer: _Layer, tokens: int, goes_backward: bool) -> Iterator[tuple[str, Any]]:
@@ -100,8 +102,10 @@ def _gemms(layer: _Layer, tokens: int, goes_backward: bool) -> Iterator[tuple[st
     x, bias = weight.new_empty(tokens, k), weight.new_empty(n) if layer.has_bias else None
     yield "m", linear_call(x, weight, bias, None, None, False)
     # The gradient of a sum is one value, broadcast.
-    for grad in (weight.new_empty(tokens, n), weight.new_empty(()).expand(tokens, n)):
+    grads = weight.new_empty(tokens, n), weight.new_empty(()).expand(tokens, n)
+    forms = [MATMUL, MATMUL._replace(out_dtype=torch.float32)] if layer.is_cast else [MATMUL]
+    for form, grad in itertools.product(forms, grads):
         if goes_backward:
-            yield "m", matmul_call(grad, weight)
+            yield "m", (form, grad, weight)
         if layer.is_trained:
-            yield "k", matmul_call(grad.mT, x)
+            yield "k", (form, grad.mT, x)

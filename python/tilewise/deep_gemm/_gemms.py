@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tilewise._core import InputError
-from tilewise._torch.functions import require_tensors
+from tilewise._torch.observers import require_tensors
 from tilewise.deep_gemm import _settings
 from tilewise.deep_gemm._launch import launch
 

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from tilewise._torch.call import Extras, Form, checked_call
-from tilewise._torch.functions import is_unobserved, number
+from tilewise._torch.functions import number
 from tilewise._torch.launch import run
+from tilewise._torch.observers import is_unobserved
 from tilewise._torch.operators import define, ops
 from tilewise._torch.warming import warm_up_call
 from tilewise.deep_gemm import _settings

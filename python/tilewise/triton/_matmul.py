@@ -9,7 +9,7 @@ import torch
 import triton
 
 from tilewise._torch.derivatives import Gradients, register_derivatives
-from tilewise._torch.functions import is_unobserved
+from tilewise._torch.observers import is_unobserved
 from tilewise._torch.operators import define, ops
 from tilewise.triton._arrivals import Arrivals
 from tilewise.triton._build import Launch

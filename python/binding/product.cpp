@@ -1,0 +1,168 @@
+// The usual calls from Python, with as little of it as can be. Training steps and small models are
+// bound by the host, so each microsecond here shows.
+
+#include <nanobind/stl/optional.h>
+
+#include <algorithm>
+
+#include "runtime.hpp"
+#include "strided.hpp"
+
+namespace tilewise::python {
+namespace {
+
+struct Names {
+  nb::handle dtype = interned("dtype");
+  nb::handle is_cuda = interned("is_cuda");
+  nb::handle is_cpu = interned("is_cpu");
+  nb::handle is_neg = interned("is_neg");
+  nb::handle get_device = interned("get_device");
+  nb::handle data_ptr = interned("data_ptr");
+  nb::handle shape = interned("shape");
+  nb::handle stride = interned("stride");
+
+  nb::handle bfloat16 = interned("bfloat16");
+  nb::handle float16 = interned("float16");
+  nb::handle float32 = interned("float32");
+  nb::handle current_gpu = interned("current_gpu");
+  nb::handle current_stream = interned("current_stream");
+  nb::handle empty_on_current_gpu = interned("empty_on_current_gpu");
+};
+
+const Names& names() {
+  static const Names all;
+  return all;
+}
+
+nb::object torch_type(DType dtype) {
+  const Names& name = names();
+  return torch_runtime().attr(dtype == DType::bf16  ? name.bfloat16
+                              : dtype == DType::f16 ? name.float16
+                                                    : name.float32);
+}
+
+/// Nothing unless it is a dense 16-bit tensor on a GPU, whose memory holds its values.
+std::optional<Strided> read_tensor(nb::handle tensor) try {
+  const Names& name = names();
+  const nb::object dtype = tensor.attr(name.dtype);
+  Strided read{.dtype = dtype.is(torch_type(DType::bf16)) ? DType::bf16 : DType::f16};
+  if (!dtype.is(torch_type(read.dtype)) ||
+      !nb::cast<bool>(tensor.attr(emulate == nullptr ? name.is_cuda : name.is_cpu)) ||
+      nb::cast<bool>(tensor.attr(name.is_neg)())) {
+    return std::nullopt;
+  }
+  read.data = pointer_to(nb::cast<Address>(tensor.attr(name.data_ptr)()));
+  read.gpu = nb::cast<int>(tensor.attr(name.get_device)());
+  const auto shape = nb::borrow<nb::tuple>(tensor.attr(name.shape));
+  const auto strides = nb::borrow<nb::tuple>(tensor.attr(name.stride)());
+  read.rank = static_cast<int>(shape.size());
+  if (read.data == nullptr || read.rank > Strided::most_axes) return std::nullopt;
+  for (int i = 0; i < read.rank; ++i) {
+    read.axes[i] = {nb::cast<std::int64_t>(shape[i]), nb::cast<std::int64_t>(strides[i])};
+    if (read.axes[i].size == 0) return std::nullopt;
+  }
+  return read;
+} catch (const nb::python_error&) {
+  // It has no address or no strides, which the caller's other path explains.
+  return std::nullopt;
+}
+
+/// A GEMM whose result is allocated, but not yet computed.
+struct Product {
+  Job job;
+  nb::object result;
+
+  nb::object launch() const {
+    const auto stream = nb::cast<Address>(torch_runtime().attr(names().current_stream)(job.gpu));
+    run_job(job, current_settings(), pointer_to<CUstream_st>(stream));
+    return result;
+  }
+};
+
+nb::object new_tensor(std::span<const Axis> outer, std::int64_t columns, DType dtype) {
+  const auto rank = static_cast<Py_ssize_t>(outer.size()) + 1;
+  const nb::object shape = nb::steal(PyTuple_New(rank));
+  const nb::object strides = nb::steal(PyTuple_New(rank));
+  if (!shape || !strides) throw nb::python_error();
+  std::int64_t stride = 1;
+  for (Py_ssize_t i = rank - 1; i >= 0; --i) {
+    const std::int64_t size = i == rank - 1 ? columns : outer[i].size;
+    PyTuple_SetItem(shape.ptr(), i, nb::int_(size).release().ptr());
+    PyTuple_SetItem(strides.ptr(), i, nb::int_(stride).release().ptr());
+    stride *= size;
+  }
+  return torch_runtime().attr(names().empty_on_current_gpu)(shape, strides, torch_type(dtype));
+}
+
+std::optional<Job> job_without_copies(const Matrices& a, const Matrices& b) {
+  const bool wants_copy =
+      !(is_aligned(a) && is_aligned(b)) &&
+      is_worth_aligning(a.batch.size * a.rows.size, b.columns.size, b.rows.size);
+  return wants_copy ? std::nullopt : product_of(a, b);
+}
+
+/// `outer` has all of the result's axes but the last.
+std::optional<Product> with_result(Job job, std::span<const Axis> outer, bool widens) {
+  if (nb::cast<int>(torch_runtime().attr(names().current_gpu)()) != job.gpu) return std::nullopt;
+  if (widens) job.problem.out_dtype = DType::f32;
+  nb::object result = new_tensor(outer, job.problem.n, widens ? DType::f32 : job.problem.dtype);
+  job.operands.d = pointer_to(nb::cast<Address>(result.attr(names().data_ptr)()));
+  return Product{job, std::move(result)};
+}
+
+bool have_one_batch(const Strided& a, const Strided& b) {
+  return a.rank == b.rank && std::ranges::equal(a.first_axes(a.rank - 2), b.first_axes(b.rank - 2),
+                                                {}, &Axis::size, &Axis::size);
+}
+
+std::optional<Product> matmul_product(nb::handle a_tensor, nb::handle b_tensor, bool widens) {
+  const std::optional<Strided> a = read_tensor(a_tensor);
+  const std::optional<Strided> b = a ? read_tensor(b_tensor) : std::nullopt;
+  if (!b || b->rank < 2 || (b->rank > 2 && !have_one_batch(*a, *b))) return std::nullopt;
+  const std::optional<Matrices> left = b->rank == 2 ? as_rows(*a) : as_batch(*a);
+  const std::optional<Matrices> right = as_batch(*b);
+  const std::optional<Job> job = left && right ? job_without_copies(*left, *right) : std::nullopt;
+  return job ? with_result(*job, a->first_axes(a->rank - 1), widens) : std::nullopt;
+}
+
+std::optional<Product> linear_product(nb::handle x_tensor, nb::handle weight_tensor,
+                                      nb::handle bias_tensor, bool constant_weight) {
+  const std::optional<Strided> x = read_tensor(x_tensor);
+  const std::optional<Strided> weight = x ? read_tensor(weight_tensor) : std::nullopt;
+  if (!weight || weight->rank != 2) return std::nullopt;
+  const std::optional<Matrices> rows = as_rows(*x);
+  std::optional<Job> job =
+      rows ? job_without_copies(*rows, as_rows(*weight)->transposed()) : std::nullopt;
+  if (!job) return std::nullopt;
+  job->operands.constant_b = constant_weight;
+  if (!bias_tensor.is_none()) {
+    const std::optional<Strided> bias = read_tensor(bias_tensor);
+    if (!bias || bias->rank != 1 || !add_to(*job, *as_rows(*bias), 1)) return std::nullopt;
+  }
+  return with_result(*job, x->first_axes(x->rank - 1), false);
+}
+
+std::optional<Product> product_over_rows(nb::handle a_tensor, nb::handle b_tensor, bool widens) {
+  const std::optional<Strided> a = read_tensor(a_tensor);
+  const std::optional<Strided> b = a ? read_tensor(b_tensor) : std::nullopt;
+  if (!b) return std::nullopt;
+  const std::optional<Matrices> left = as_rows(*a);
+  const std::optional<Matrices> right = as_rows(*b);
+  const std::optional<Job> job =
+      left && right ? job_without_copies(left->transposed(), *right) : std::nullopt;
+  return job ? with_result(*job, {&left->columns, 1}, widens) : std::nullopt;
+}
+
+}  // namespace
+
+void bind_product(nb::module_& module) {
+  nb::class_<Product>(module, "Product")
+      .def_ro("result", &Product::result)
+      .def("launch", &Product::launch);
+  module.def("matmul_product", matmul_product);
+  module.def("linear_product", linear_product, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("product_over_rows", product_over_rows);
+  module.def("is_worth_aligning", is_worth_aligning);
+}
+
+}  // namespace tilewise::python

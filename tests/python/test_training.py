@@ -1,0 +1,154 @@
+"""Swapped layers in eager and compiled training, which take the shortest way to a kernel."""
+
+import copy
+import random
+
+import pytest
+
+import tilewise
+
+torch = pytest.importorskip("torch")
+
+from tensors import assert_close, randn, random_view, small_model
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
+
+from tilewise._torch import launch
+
+
+def swapped_twin(stock):
+    model = copy.deepcopy(stock)
+    tilewise.swap_linear(model)
+    return model
+
+
+def test_gradients_of_any_views_are_those_of_torch(device):
+    for seed in range(300 if device == "cpu" else 30):
+        rng = random.Random(seed)
+        *rows, n, k = (rng.choice([1, 2, 8, 19, 40]) for _ in range(rng.randint(2, 5)))
+        shapes = [(*rows, k), (n, k), (n,)][: rng.randint(2, 3)]
+        ours = [random_view(rng, shape).requires_grad_(rng.random() < 0.7) for shape in shapes]
+        rng.choice(ours).requires_grad_()
+        exact = [x.detach().double().requires_grad_(x.requires_grad) for x in ours]
+        results = tilewise.linear(*ours), functional.linear(*exact)
+        assert_close(*results)
+        grad = random_view(rng, results[0].shape)
+        torch.autograd.backward(results, (grad, grad.double()))
+        for x, reference in zip(ours, exact, strict=True):
+            if x.requires_grad:
+                assert_close(x.grad, reference.grad)
+
+
+def test_second_derivatives_pass_through_copies_and_casts(device):
+    stock = small_model(torch.float32)
+    x = randn(3, 4, 32, dtype=torch.float32, requires_grad=True)
+    found = []
+    for model in (swapped_twin(stock), stock):
+        with torch.autocast(device, torch.bfloat16):
+            loss = model(x.transpose(0, 1)).float().square().sum()
+        leaves = x, *model.parameters()
+        first = torch.autograd.grad(loss, leaves, create_graph=True)
+        found.append(torch.autograd.grad(sum(each.square().sum() for each in first), leaves))
+    for ours, theirs in zip(*found, strict=True):
+        assert_close(ours, theirs, torch.float32, 0.05)
+
+
+def test_a_layer_is_one_node_whose_gradients_are_not_rounded(device):
+    layer = swapped_twin(torch.nn.Linear(32, 24))
+    x = randn(3, 40, 32).float().requires_grad_()
+    with torch.autocast(device, torch.bfloat16):
+        result = layer(x)
+    assert [node.variable for node, _ in result.grad_fn.next_functions] == [x, *layer.parameters()]
+    grad = randn(3, 40, 24)
+    result.backward(grad)
+    rows = grad.double().flatten(0, 1)
+    exact = grad.double() @ layer.weight.bfloat16().double(), rows.T @ x.double().flatten(0, 1)
+    for leaf, expected in zip((x, *layer.parameters()), (*exact, rows.sum(0)), strict=True):
+        assert_close(leaf.grad, expected, torch.float32, 1e-5)
+
+
+def test_a_usual_step_needs_no_plan(device, monkeypatch):
+    monkeypatch.setattr(launch, "_plans", {})
+    model, x = swapped_twin(small_model()), randn(2, 5, 32, requires_grad=True)
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    compiled(x).norm().backward()
+    for run in (model, compiled, lambda x: tilewise.matmul(x, x.mT)):
+        launch._plans.clear()
+        with torch.device(device):
+            run(x).norm().backward()
+        assert not launch._plans
+
+
+def test_a_frozen_layer_keeps_only_its_weight(emulated):
+    x, weight = randn(4, 16, requires_grad=True), randn(16, 16)
+    result = tilewise.linear(x, weight)
+    kept = result.grad_fn.saved_tensors
+    assert kept[0] is None
+    assert kept[1] is weight
+
+
+def test_a_changed_operand_is_noticed(emulated):
+    x, weight = randn(4, 16), randn(8, 16, requires_grad=True)
+    result = tilewise.linear(x, weight)
+    x.zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.sum().backward()
+
+
+def test_a_result_may_be_changed_in_place(device):
+    x, weight = randn(4, 16), randn(8, 16, requires_grad=True)
+    found = [
+        torch.autograd.grad(linear(x, weight).relu_().sum(), weight)[0]
+        for linear in (tilewise.linear, functional.linear)
+    ]
+    assert_close(*found)
+
+
+def test_a_checkpoint_does_not_repeat_its_last_layer(emulated):
+    stock, x = small_model(), randn(4, 32)
+    model = swapped_twin(stock)
+    for each in (stock, model):
+        checkpoint(each, x, use_reentrant=False).sum().backward()
+    assert [run.b_layout for run in emulated].count("col") == 3
+    assert_close(model[0].weight.grad, stock[0].weight.grad, tolerance=0.03)
+
+
+def test_a_checkpoint_may_be_repeated_without_the_mode_that_saw_it(emulated):
+    stock, x = small_model(), randn(4, 32)
+    model = swapped_twin(stock)
+    for each in (stock, model):
+        with FlopCounterMode(display=False):
+            result = checkpoint(each, x, use_reentrant=False)
+        result.sum().backward()
+    assert_close(model[0].weight.grad, stock[0].weight.grad, tolerance=0.03)
+
+
+@pytest.mark.gpu
+def test_a_weight_is_cast_once_in_each_autocast_region():
+    layer = swapped_twin(torch.nn.Linear(32, 24, bias=False).cuda())
+    x = randn(8, 32).cuda().requires_grad_()
+    for _ in range(2):
+        layer.weight.data.normal_()
+        with torch.autocast("cuda", torch.bfloat16):
+            results = layer(x), layer(x)
+            theirs = x @ layer.weight.T, functional.linear(x, layer.weight)
+        casts = [result.grad_fn.saved_tensors[1] for result in results]
+        casts.append(theirs[1].grad_fn._saved_mat2)
+        assert len({cast.data_ptr() for cast in casts}) == 1
+        assert_close(results[1], theirs[0])
+
+
+def test_warm_up_covers_the_float32_gradients_of_autocast(emulated):
+    model = swapped_twin(small_model(torch.float32))
+    with torch.autocast("cpu", torch.bfloat16):
+        tilewise.warm_up(model, 8)
+        warmed = emulated[:]
+        result = model(randn(8, 32, dtype=torch.float32, requires_grad=True))
+    result.sum().backward()
+    forms = [
+        {(run.a_layout, run.b_layout, run.epilogue, run.out_dtype) for run in runs}
+        for runs in (emulated[len(warmed) :], warmed)
+    ]
+    assert ("col", "row", "none", torch.float32) in forms[0]
+    assert forms[0] <= forms[1]
