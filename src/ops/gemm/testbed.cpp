@@ -99,7 +99,7 @@ Operands Testbed::carve(const Problem& problem, const Placement& placement) {
     const auto [rows, columns] = scale_shape(problem, of_b);
     // As cuBLASLt needs block scales: A's column by column, and B's in rows padded to 16 bytes.
     const bool by_column = !of_b && problem.scaling == Scaling::block;
-    (of_b ? operands.b_scales : operands.a_scales) = {
+    (of_b ? operands.b_scales : operands.a_scales) = Scales{
         .data = static_cast<float*>(scales_.take(problem.batch * rows * round_up(columns, 4), 4)),
         .rows = rows,
         .columns = columns,
