@@ -23,3 +23,17 @@ find_tool() {
   done
   return 1
 }
+
+# Installs packages into that environment, which it first makes with TILEWISE_PYTHON or Python 3.12.
+install_into() {
+  local uv
+  uv=$(find_tool uv) || { say "uv is missing; run 'pip install uv'" && return 1; }
+  [[ -d $1 ]] || "$uv" venv --quiet --python "${TILEWISE_PYTHON:-3.12}" "$1"
+  "$uv" pip install --quiet --python "$@"
+}
+
+# Installs a wheel into that environment, and runs pytest there with the other arguments.
+test_wheel_in() {
+  install_into "$1" --reinstall-package tilewise "$2" numpy pytest &&
+    (cd "$root" && env -u PYTHONDONTWRITEBYTECODE -u PYTHONPATH "$1/bin/python" -m pytest -q "${@:3}")
+}

@@ -61,3 +61,14 @@ def test_selects_and_finds_its_workers(run):
         "print(tilewise.select(64, 64, 64).tile_m > 0)\n"
     )
     assert run("python", "-c", program) == "{'x': 2}\nTrue\n"
+
+
+def test_the_servers_find_its_plugins(run):
+    program = (
+        "from importlib.metadata import entry_points\n"
+        "from tilewise._plugins.servers import SGLANG, VLLM\n"
+        "for server in VLLM, SGLANG:\n"
+        "    [entry] = entry_points(group=server.entry_point_group)\n"
+        "    print(entry.load() == server.load_plugin)\n"
+    )
+    assert run("python", "-c", program) == "True\nTrue\n"
