@@ -153,15 +153,28 @@ std::optional<Product> product_over_rows(nb::handle a_tensor, nb::handle b_tenso
   return job ? with_result(*job, {&left->columns, 1}, widens) : std::nullopt;
 }
 
+/// `ones` is a vector of at least as many as there are rows.
+std::optional<Product> sum_of_rows(nb::handle a_tensor, nb::handle ones_tensor, bool widens) {
+  const std::optional<Strided> a = read_tensor(a_tensor);
+  const std::optional<Strided> ones = a ? read_tensor(ones_tensor) : std::nullopt;
+  const std::optional<Matrices> rows = ones ? as_rows(*a) : std::nullopt;
+  if (!rows || !is_aligned(*rows)) return std::nullopt;
+  Matrices left = *as_rows(*ones);
+  left.columns.size = std::min(left.columns.size, rows->rows.size);
+  const std::optional<Job> job = product_of(left, *rows);
+  return job ? with_result(*job, {}, widens) : std::nullopt;
+}
+
 }  // namespace
 
 void bind_product(nb::module_& module) {
   nb::class_<Product>(module, "Product")
       .def_ro("result", &Product::result)
       .def("launch", &Product::launch);
-  module.def("matmul_product", matmul_product);
+  module.def("matmul_product", matmul_product, nb::arg(), nb::arg(), nb::arg() = false);
   module.def("linear_product", linear_product, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
-  module.def("product_over_rows", product_over_rows);
+  module.def("product_over_rows", product_over_rows, nb::arg(), nb::arg(), nb::arg() = false);
+  module.def("sum_of_rows", sum_of_rows);
   module.def("is_worth_aligning", is_worth_aligning);
 }
 

@@ -61,6 +61,7 @@ def install(monkeypatch):
     monkeypatch.setattr(runtime, "current_gpu", lambda: -1)
     monkeypatch.setattr(runtime, "current_stream", lambda gpu: 0)
     monkeypatch.setattr(runtime, "is_hopper", lambda gpu: True)
+    monkeypatch.setattr(runtime, "is_capturing", lambda: False)
     monkeypatch.setattr(runtime, "has_cuda", lambda: True)
     monkeypatch.setattr(runtime, "empty_on_current_gpu", torch._C._dynamo.guards._empty_strided_cpu)
     return runs

@@ -121,7 +121,7 @@ def test_jacobians_of_a_swapped_model(device):
 @pytest.mark.parametrize("backend", ["eager", "aot_eager"])
 @pytest.mark.parametrize("way", [by_dual_tensors, by_jvp_of_each])
 def test_tangents_in_a_compiled_function(emulated, monkeypatch, way, backend):
-    monkeypatch.setattr("tilewise._torch.derivatives._uses_forward_mode", False)
+    monkeypatch.setattr("tilewise._torch.derivatives.uses_forward_mode", False)
     given = [(randn(3, 8), randn(8, 4)) for _ in range(2)]
     compiled = torch.compile(lambda: way(tilewise.matmul, *given), backend=backend)
     assert_close(compiled()[0], way(torch.matmul, *given)[0], tolerance=0.03)

@@ -125,7 +125,7 @@ def test_large_operands_are_aligned_by_a_copy(device, monkeypatch):
 def test_only_a_large_unaligned_product_waits_for_a_plan(emulated):
     def needs_plan(size):
         square = torch.empty(size, size, dtype=torch.bfloat16)
-        return tilewise._core.matmul_product(square, square, False) is None
+        return tilewise._core.matmul_product(square, square) is None
 
     assert [needs_plan(size) for size in (2047, 2049, 2056)] == [False, True, False]
 

@@ -75,9 +75,57 @@ def test_a_usual_step_needs_no_plan(device, monkeypatch):
     compiled(x).norm().backward()
     for run in (model, compiled, lambda x: tilewise.matmul(x, x.mT)):
         launch._plans.clear()
-        with torch.device(device):
+        with torch.device(device), torch.device(device):
             run(x).norm().backward()
         assert not launch._plans
+
+
+def test_a_bias_s_gradient_is_a_gemm_with_ones(emulated):
+    weight, bias = randn(24, 8), randn(24, requires_grad=True)
+    for rows in (4, 7, 8, 5):
+        grad = randn(rows, 24)
+        result = tilewise.linear(randn(rows, 8), weight, bias)
+        assert_close(torch.autograd.grad(result, bias, grad)[0], grad.double().sum(0))
+        assert (emulated[-1].m, emulated[-1].n, emulated[-1].k) == (1, 24, rows)
+
+
+@pytest.mark.gpu
+def test_a_graph_captures_a_backward_pass():
+    model, stream = swapped_twin(small_model().cuda()), torch.cuda.Stream()
+    x, leaves = randn(77, 32).cuda(), list(model.parameters())
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        # The first capture finds no ones for the bias's gradient, and the second does.
+        for _ in range(2):
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+                captured = torch.autograd.grad(model(x).square().sum(), leaves)
+            x.normal_()
+            graph.replay()
+            expected = torch.autograd.grad(model(x).square().sum(), leaves)
+            for pair in zip(captured, expected, strict=True):
+                assert_close(*pair)
+
+
+def test_compiled_code_transposes_no_gradient(emulated):
+    """Inductor would compute a gradient once as it is and once more transposed."""
+    from torch._dynamo.backends.common import aot_autograd
+
+    graphs = []
+    backend = aot_autograd(fw_compiler=lambda graph, _: graphs.append(graph.code) or graph)
+    torch.compile(swapped_twin(small_model()), backend=backend)(randn(2, 5, 32)).sum().backward()
+    assert graphs[1].count("tilewise.product_over_rows") == 2
+    assert not any(name in graphs[1] for name in ("transpose", "permute"))
+
+
+def test_each_sample_s_gradient_is_that_of_torch(emulated):
+    x, weight = randn(3, 2, 5, 16), randn(8, 16)
+    found = [
+        torch.vmap(torch.func.grad(lambda w, x, f=linear: f(x, w).square().sum()), (None, 1))(
+            weight, x
+        )
+        for linear in (tilewise.linear, functional.linear)
+    ]
+    assert_close(*found, tolerance=0.03)
 
 
 def test_a_frozen_layer_keeps_only_its_weight(emulated):

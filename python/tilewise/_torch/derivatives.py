@@ -22,7 +22,7 @@ Gradients = tuple[Tensor | None, ...]
 
 # For each operator, what adds a call to autograd's graph, given its arguments and `(result,)`.
 record: dict[str, Callable[..., Tensor]] = {}
-_uses_forward_mode = False
+uses_forward_mode = False
 
 
 def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) -> None:
@@ -94,17 +94,13 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
     torch.library.impl(f"tilewise::{name}", "Autograd", kernel)
 
 
-def may_have_tangents() -> bool:
-    return _uses_forward_mode
-
-
 def _is_differentiated(arguments: Sequence[Any]) -> bool:
-    global _uses_forward_mode
+    global uses_forward_mode
     # It stays set, as compiled code opens a dual level without telling `forward_ad`.
-    _uses_forward_mode = _uses_forward_mode or forward_ad._current_level >= 0
+    uses_forward_mode = uses_forward_mode or forward_ad._current_level >= 0
     if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in arguments):
         return True
-    if not _uses_forward_mode:
+    if not uses_forward_mode:
         return False
     dense = [x for x in arguments if _is_float(x) and x.layout == torch.strided]
     with torch._C._DisableTorchDispatch():
@@ -128,10 +124,6 @@ def _linear_in_steps(
     return result if residual is None else result + residual
 
 
-def _as_rows(tensor: Tensor) -> Tensor:
-    return tensor[None] if tensor.dim() == 1 else tensor.flatten(0, -2)
-
-
 def matmul_gradients(needed: Sequence[bool], grad: Tensor, a: Tensor, b: Tensor) -> Gradients:
     left = a[None] if a.dim() == 1 else a
     right = b[:, None] if b.dim() == 1 else b
@@ -140,9 +132,10 @@ def matmul_gradients(needed: Sequence[bool], grad: Tensor, a: Tensor, b: Tensor)
     a_grad = ops.matmul.default(grad, right.mT) if needed[0] else None
     if not needed[1]:
         return a_grad, None
-    if right.dim() == 2:  # The sum over the batch is then part of the GEMM.
-        left, grad = _as_rows(left), _as_rows(grad)
-    b_grad = ops.matmul.default(left.mT, grad)
+    if right.dim() == 2:
+        b_grad = ops.product_over_rows.default(left, grad)
+    else:
+        b_grad = ops.matmul.default(left.mT, grad)
     return a_grad, b_grad.squeeze(-1) if b.dim() == 1 else b_grad
 
 
@@ -151,7 +144,14 @@ def linear_gradients(
 ) -> Gradients:
     return (
         ops.matmul.default(grad, weight) if needed[0] else None,
-        ops.matmul.default(_as_rows(grad).mT, _as_rows(x)) if needed[1] else None,
+        ops.product_over_rows.default(grad, x) if needed[1] else None,
+    )
+
+
+def over_rows_gradients(needed: Sequence[bool], grad: Tensor, a: Tensor, b: Tensor) -> Gradients:
+    return (
+        ops.matmul.default(b, grad.mT) if needed[0] else None,
+        ops.matmul.default(a, grad) if needed[1] else None,
     )
 
 

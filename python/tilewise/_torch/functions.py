@@ -61,7 +61,7 @@ def matmul(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
     if _is_any_autocast_enabled():
         a, b = _autocast(a, b)
     observer = observer_of(a, b)
-    if observer != DISPATCHER and (product := _core.matmul_product(a, b, False)):
+    if observer != DISPATCHER and (product := _core.matmul_product(a, b)):
         if observer == AUTOGRAD:
             record["matmul"](a, b, (product.result,))
         return product.launch()
@@ -106,8 +106,17 @@ def linear(
         constant_weight: Promises that no work that is still queued or running writes `weight`.
             The kernel then starts to load it before the previous kernel has ended.
     """
-    arguments = (x, weight, bias, residual, activation, bool(constant_weight))
-    return without_mode(run_linear, *arguments) if has_default_device() else run_linear(*arguments)
+    if has_default_device():
+        return without_mode(
+            linear,
+            x,
+            weight,
+            bias,
+            activation=activation,
+            residual=residual,
+            constant_weight=constant_weight,
+        )
+    return run_linear(x, weight, bias, residual, activation, bool(constant_weight))
 
 
 def run_linear(

@@ -29,7 +29,10 @@ class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if has_default_device():
             return without_mode(Linear.forward, self, input)
-        weight, bias = self.weight, self.bias
+        # `self.weight` would take the module's slow __getattr__.
+        own = self._parameters
+        weight = own["weight"] if "weight" in own else self.weight  # noqa: SIM401
+        bias = own["bias"] if "bias" in own else self.bias  # noqa: SIM401
         if type(weight) in _DENSE_KINDS and _is_dense(input):
             if _is_16_bit_on_gpu(weight):
                 is_constant = self.constant_weight and not self._fetches_weight()

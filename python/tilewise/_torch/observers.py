@@ -60,12 +60,11 @@ def is_unobserved(a: Tensor, b: Tensor, *optional: Tensor | None) -> bool:
 
 
 def has_default_device() -> bool:
-    """Whether the only mode is `torch.set_default_device`'s, which has no interest in a GEMM."""
-    return (
-        not is_dynamo_compiling()
-        and _len_torch_function_stack() == 1
-        and type(torch._C._get_function_stack_at(0)) is DeviceContext
-    )
+    """Whether the innermost mode is `torch.set_default_device`'s, which ignores a GEMM."""
+    if is_dynamo_compiling():
+        return False
+    count = _len_torch_function_stack()
+    return count > 0 and type(torch._C._get_function_stack_at(count - 1)) is DeviceContext
 
 
 def without_mode(function: Callable[..., Tensor], *arguments: Any, **keywords: Any) -> Tensor:

@@ -13,7 +13,7 @@ from tilewise import _core
 from tilewise._torch import derivatives
 from tilewise._torch.call import Extras, Form, checked_call
 from tilewise._torch.launch import run
-from tilewise._torch.observers import is_unobserved
+from tilewise._torch.observers import NOBODY, observer_of
 
 ops = torch.ops.tilewise
 
@@ -24,6 +24,15 @@ MATMUL = Form("tilewise.matmul")
 
 def matmul_call(a: Tensor, b: Tensor) -> tuple[Any, ...]:
     return MATMUL, a, b
+
+
+def _as_rows(tensor: Tensor, kept_axes: int = 0) -> Tensor:
+    return tensor.unsqueeze(kept_axes).flatten(kept_axes, -2)
+
+
+def _over_rows_call(a: Tensor, b: Tensor) -> tuple[Any, ...]:
+    """A weight's gradient. Were `a` transposed by the caller, Inductor would compute it twice."""
+    return MATMUL, _as_rows(a).mT, _as_rows(b)
 
 
 @cache
@@ -106,28 +115,37 @@ def _define_gemm(schema: str, to_call: Callable[..., tuple[Any, ...]], gradients
     derivatives.register_derivatives(name, gradients)
 
 
-def _matmul_product(a: Tensor, b: Tensor) -> _core.Product | None:
-    return _core.matmul_product(a, b, False) if is_unobserved(a, b) else None
+def _add_shortcut(operator: Any, product_of: Callable[..., _core.Product | None]) -> None:
+    """Compiled code calls the operator, whose way through the dispatcher costs several launches."""
+    dispatch, count = operator._op, len(operator._schema.arguments)
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if (
+            len(arguments) == count
+            and observer_of(*arguments[:3]) == NOBODY
+            and not derivatives.uses_forward_mode
+            and (product := product_of(*arguments))
+        ):
+            return product.launch()
+        return dispatch(*arguments, **keywords)
+
+    operator._op = call
 
 
 def _linear_product(
     x: Tensor, weight: Tensor, bias: Any, residual: Any, activation: Any, constant_weight: bool
 ) -> _core.Product | None:
-    if residual is None and activation is None and is_unobserved(x, weight, bias):
+    if residual is None and activation is None:
         return _core.linear_product(x, weight, bias, bool(constant_weight))
     return None
 
 
-def _add_shortcut(operator: Any, product_of: Callable[..., _core.Product | None]) -> None:
-    """Compiled code calls the operator, whose way through the dispatcher costs several launches."""
-    dispatch = operator._op
-
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        if not derivatives.may_have_tangents() and (product := product_of(*arguments, **keywords)):
-            return product.launch()
-        return dispatch(*arguments, **keywords)
-
-    operator._op = call
+def _mapped_over_rows(info: Any, axes: Any, *operands: Tensor) -> Any:
+    a, b = (
+        _as_rows(x) if axis is None else _as_rows(x.movedim(axis, 0), 1)
+        for x, axis in zip(operands, axes, strict=True)
+    )
+    return ops.matmul(a.mT, b), 0
 
 
 def _mapped(operator: Any, info: Any, axes: Any, a: Tensor, b: Tensor, *rest: Any) -> Any:
@@ -150,6 +168,11 @@ _define_gemm(
     derivatives.linear_gradients,
 )
 _define_gemm(
+    "product_over_rows(Tensor a, Tensor b) -> Tensor",
+    _over_rows_call,
+    derivatives.over_rows_gradients,
+)
+_define_gemm(
     "scaled_matmul(Tensor a, Tensor b, Tensor a_scales, Tensor b_scales, Tensor? bias, "
     "ScalarType? out_dtype, bool fast_accumulation) -> Tensor",
     scaled_call,
@@ -168,9 +191,9 @@ define(
     *([torch.Tag.cudagraph_unsafe] if hasattr(torch.Tag, "cudagraph_unsafe") else []),
 )
 derivatives.register_derivatives("sum_by_group", derivatives.sum_by_group_gradients)
-for _operator, _product in (
-    (ops.matmul.default, _matmul_product),
-    (ops.linear.default, _linear_product),
-):
-    _add_shortcut(_operator, _product)
+_add_shortcut(ops.matmul.default, _core.matmul_product)
+_add_shortcut(ops.linear.default, _linear_product)
+_add_shortcut(ops.product_over_rows.default, _core.product_over_rows)
+torch.library.register_vmap(ops.product_over_rows.default, _mapped_over_rows)
+for _operator in (ops.matmul.default, ops.linear.default):
     torch.library.register_vmap(_operator, partial(_mapped, _operator))

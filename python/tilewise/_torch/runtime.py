@@ -20,6 +20,10 @@ def has_cuda() -> bool:
     return torch.version.cuda is not None
 
 
+def is_capturing() -> bool:
+    return torch.cuda.is_current_stream_capturing()
+
+
 def is_hopper(gpu: int) -> bool:
     return bool(torch.cuda.get_device_capability(gpu) == (9, 0))
 

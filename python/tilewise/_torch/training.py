@@ -11,8 +11,13 @@ import torch
 from torch import Tensor
 
 from tilewise import _core
-from tilewise._torch.derivatives import Gradients, linear_gradients
+from tilewise._torch import runtime
+from tilewise._torch.derivatives import Gradients
 from tilewise._torch.observers import NOBODY, observer_of
+from tilewise._torch.operators import ops
+
+# Never freed, since a CUDA graph may read them.
+_ones: dict[tuple[Any, ...], Tensor] = {}
 
 
 class tilewise_linear(torch.autograd.Function):
@@ -39,14 +44,14 @@ class tilewise_linear(torch.autograd.Function):
                 grad, x_grad = _times(grad, weight, _core.matmul_product, x_type)
             if x is not None:
                 grad, weight_grad = _times(grad, x, _core.product_over_rows, weight_type)
-        lacking = weight is not None and x_grad is None, x is not None and weight_grad is None
-        if lacking[0] or lacking[1]:
-            found = linear_gradients(lacking, grad, x, weight)
-            x_grad = found[0] if lacking[0] else x_grad
-            weight_grad = found[1] if lacking[1] else weight_grad
-        if bias_type is not None:
-            rows = tuple(range(grad.dim() - 1))
-            bias_grad = grad.sum(rows, dtype=bias_type) if rows else grad
+            if bias_type is not None:
+                bias_grad = _sum_of_rows(grad, bias_type)
+        if x_grad is None and weight is not None:
+            x_grad = ops.matmul.default(grad, weight)
+        if weight_grad is None and x is not None:
+            weight_grad = ops.product_over_rows.default(grad, x)
+        if bias_grad is None and bias_type is not None:
+            bias_grad = grad[None].sum(tuple(range(grad.dim())), dtype=bias_type)
         return x_grad, weight_grad, bias_grad, None
 
 
@@ -58,6 +63,23 @@ def _times(grad: Tensor, other: Tensor, product_of: Any, dtype: torch.dtype) -> 
         grad = grad.contiguous()
         product = product_of(grad, other, widens)
     return grad, product and product.launch()
+
+
+def _sum_of_rows(grad: Tensor, dtype: torch.dtype) -> Tensor | None:
+    """As a GEMM with a row of ones, which takes about half as long as PyTorch's sum."""
+    ones = _ones_like(grad)
+    product = None if ones is None else _core.sum_of_rows(grad, ones, dtype is torch.float32)
+    return None if product is None else product.launch()
+
+
+def _ones_like(grad: Tensor) -> Tensor | None:
+    """At least one for each row. A stream fills its own, so that it need wait for no other."""
+    gpu, rows = grad.get_device(), grad.shape[:-1].numel()
+    key = gpu, runtime.current_stream(gpu), grad.dtype, rows.bit_length()
+    ones = _ones.get(key)
+    if ones is None and not runtime.is_capturing():
+        ones = _ones.setdefault(key, torch.ones(1 << key[-1], dtype=grad.dtype, device=grad.device))
+    return ones
 
 
 # Function.apply only adds checks for torch.func, which never comes this way.

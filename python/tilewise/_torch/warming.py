@@ -109,3 +109,5 @@ def _gemms(layer: _Layer, tokens: int, goes_backward: bool) -> Iterator[tuple[st
             yield "m", (form, grad, weight)
         if layer.is_trained:
             yield "k", (form, grad.mT, x)
+        if goes_backward and layer.has_bias:
+            yield "k", (form, weight.new_empty(tokens), grad)
