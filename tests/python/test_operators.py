@@ -20,15 +20,12 @@ from torch.utils.flop_counter import FlopCounterMode
 import tilewise.deep_gemm as deep_gemm
 
 
-@pytest.mark.parametrize(
-    "name", ["matmul", "linear", "product_over_rows", "scaled_matmul", "grouped_matmul"]
-)
+@pytest.mark.parametrize("name", ["matmul", "linear", "scaled_matmul", "grouped_matmul"])
 def test_is_registered_correctly(emulated, name):
     a, b = randn(2, 8, 32, requires_grad=True), randn(16, 32, requires_grad=True)
     arguments = {
         "matmul": (a, b.detach().T.requires_grad_()),
         "linear": (a, b, randn(16, requires_grad=True), randn(8, 16), None, False),
-        "product_over_rows": (a, randn(2, 8, 16, requires_grad=True)),
         "scaled_matmul": (
             *(a.detach().to(E4M3), b.detach().to(E4M3).T, scales(2, 8, 1), scales(1, 16)),
             *(None, torch.float16, True),

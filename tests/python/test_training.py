@@ -106,15 +106,15 @@ def test_a_graph_captures_a_backward_pass():
                 assert_close(*pair)
 
 
-def test_compiled_code_transposes_no_gradient(emulated):
-    """Inductor would compute a gradient once as it is and once more transposed."""
-    from torch._dynamo.backends.common import aot_autograd
-
+def test_inductor_is_given_matrices_and_may_lay_them_out(emulated):
+    """Otherwise it would write out an operand once for each GEMM, or in a layout that we copy."""
     graphs = []
-    backend = aot_autograd(fw_compiler=lambda graph, _: graphs.append(graph.code) or graph)
-    torch.compile(swapped_twin(small_model()), backend=backend)(randn(2, 5, 32)).sum().backward()
-    assert graphs[1].count("tilewise.product_over_rows") == 2
-    assert not any(name in graphs[1] for name in ("transpose", "permute"))
+    model = torch.compile(swapped_twin(small_model()), backend=lambda g, _: graphs.append(g) or g)
+    assert model(randn(5, 2, 32).transpose(0, 1)).shape == (2, 5, 16)
+    calls = [node for node in graphs[0].graph.nodes if node.target is torch.ops.tilewise.linear]
+    assert [node.args[0].meta["example_value"].shape for node in calls] == [(10, 32), (10, 64)]
+    for operator in (torch.ops.tilewise.linear, torch.ops.tilewise.matmul):
+        assert torch.Tag.flexible_layout in operator.default.tags
 
 
 def test_each_sample_s_gradient_is_that_of_torch(emulated):

@@ -124,6 +124,10 @@ def _linear_in_steps(
     return result if residual is None else result + residual
 
 
+def as_rows(tensor: Tensor) -> Tensor:
+    return tensor[None] if tensor.dim() == 1 else tensor.flatten(0, -2)
+
+
 def matmul_gradients(needed: Sequence[bool], grad: Tensor, a: Tensor, b: Tensor) -> Gradients:
     left = a[None] if a.dim() == 1 else a
     right = b[:, None] if b.dim() == 1 else b
@@ -132,10 +136,9 @@ def matmul_gradients(needed: Sequence[bool], grad: Tensor, a: Tensor, b: Tensor)
     a_grad = ops.matmul.default(grad, right.mT) if needed[0] else None
     if not needed[1]:
         return a_grad, None
-    if right.dim() == 2:
-        b_grad = ops.product_over_rows.default(left, grad)
-    else:
-        b_grad = ops.matmul.default(left.mT, grad)
+    if right.dim() == 2:  # The sum over the batch is then part of the GEMM.
+        left, grad = as_rows(left), as_rows(grad)
+    b_grad = ops.matmul.default(left.mT, grad)
     return a_grad, b_grad.squeeze(-1) if b.dim() == 1 else b_grad
 
 
@@ -144,14 +147,7 @@ def linear_gradients(
 ) -> Gradients:
     return (
         ops.matmul.default(grad, weight) if needed[0] else None,
-        ops.product_over_rows.default(grad, x) if needed[1] else None,
-    )
-
-
-def over_rows_gradients(needed: Sequence[bool], grad: Tensor, a: Tensor, b: Tensor) -> Gradients:
-    return (
-        ops.matmul.default(b, grad.mT) if needed[0] else None,
-        ops.matmul.default(a, grad) if needed[1] else None,
+        ops.matmul.default(as_rows(grad).mT, as_rows(x)) if needed[1] else None,
     )
 
 

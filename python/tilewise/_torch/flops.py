@@ -18,7 +18,6 @@ _FORMULAS = {
     "scaled_matmul": _by_depth,
     "grouped_matmul": _by_depth,
     "linear": lambda x, weight, *_, out_val: 2 * x.numel() * weight.shape[0],
-    "product_over_rows": lambda a, b, out_val: 2 * a.numel() * b.shape[-1],
     "sum_by_group": lambda a, b, *_, out_val: 2 * a.numel() * b.shape[1],
     "deep_gemm": lambda d, a, *_, out_val: _by_depth(a, out_val=d),
 }

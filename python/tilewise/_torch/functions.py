@@ -8,6 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 from torch._C import _is_any_autocast_enabled
+from torch.compiler import is_dynamo_compiling
 
 from tilewise import _core
 from tilewise._torch import runtime
@@ -146,6 +147,10 @@ def run_linear(
             return product.launch()
     if observer == NOBODY:
         return run(*linear_call(x, weight, bias, residual, activation, constant_weight))
+    if is_dynamo_compiling() and x.dim() > 2 and residual is None:
+        # As a matrix, Inductor can give it no layout that we would have to copy.
+        result = ops.linear(x.flatten(0, -2), weight, bias, None, activation, constant_weight)
+        return result.view(*x.shape[:-1], result.shape[-1])
     return ops.linear(x, weight, bias, residual, activation, constant_weight)
 
 

@@ -26,15 +26,6 @@ def matmul_call(a: Tensor, b: Tensor) -> tuple[Any, ...]:
     return MATMUL, a, b
 
 
-def _as_rows(tensor: Tensor, kept_axes: int = 0) -> Tensor:
-    return tensor.unsqueeze(kept_axes).flatten(kept_axes, -2)
-
-
-def _over_rows_call(a: Tensor, b: Tensor) -> tuple[Any, ...]:
-    """A weight's gradient. Were `a` transposed by the caller, Inductor would compute it twice."""
-    return MATMUL, _as_rows(a).mT, _as_rows(b)
-
-
 @cache
 def _linear_form(activation: str | None, constant: bool) -> Form:
     return Form("tilewise.linear", b_transposed=True, activation=activation, constant_b=constant)
@@ -111,6 +102,8 @@ def _define_gemm(schema: str, to_call: Callable[..., tuple[Any, ...]], gradients
         schema,
         lambda *arguments: run(*to_call(*arguments)),
         lambda *arguments: checked_call(*to_call(*arguments)).new_result(),
+        # Held to exact strides, Inductor would compute an operand anew for each GEMM that reads it.
+        torch.Tag.flexible_layout,
     )
     derivatives.register_derivatives(name, gradients)
 
@@ -140,14 +133,6 @@ def _linear_product(
     return None
 
 
-def _mapped_over_rows(info: Any, axes: Any, *operands: Tensor) -> Any:
-    a, b = (
-        _as_rows(x) if axis is None else _as_rows(x.movedim(axis, 0), 1)
-        for x, axis in zip(operands, axes, strict=True)
-    )
-    return ops.matmul(a.mT, b), 0
-
-
 def _mapped(operator: Any, info: Any, axes: Any, a: Tensor, b: Tensor, *rest: Any) -> Any:
     """Under vmap. If only `a` varies, and `b` is one matrix, its values are just more rows."""
     if all(axis is None for axis in axes[1:]) and b.dim() <= 2:
@@ -166,11 +151,6 @@ _define_gemm(
     "bool constant_weight) -> Tensor",
     linear_call,
     derivatives.linear_gradients,
-)
-_define_gemm(
-    "product_over_rows(Tensor a, Tensor b) -> Tensor",
-    _over_rows_call,
-    derivatives.over_rows_gradients,
 )
 _define_gemm(
     "scaled_matmul(Tensor a, Tensor b, Tensor a_scales, Tensor b_scales, Tensor? bias, "
@@ -193,7 +173,5 @@ define(
 derivatives.register_derivatives("sum_by_group", derivatives.sum_by_group_gradients)
 _add_shortcut(ops.matmul.default, _core.matmul_product)
 _add_shortcut(ops.linear.default, _linear_product)
-_add_shortcut(ops.product_over_rows.default, _core.product_over_rows)
-torch.library.register_vmap(ops.product_over_rows.default, _mapped_over_rows)
 for _operator in (ops.matmul.default, ops.linear.default):
     torch.library.register_vmap(_operator, partial(_mapped, _operator))

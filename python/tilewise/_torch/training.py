@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tilewise import _core
 from tilewise._torch import runtime
-from tilewise._torch.derivatives import Gradients
+from tilewise._torch.derivatives import Gradients, as_rows
 from tilewise._torch.observers import NOBODY, observer_of
 from tilewise._torch.operators import ops
 
@@ -49,9 +49,9 @@ class tilewise_linear(torch.autograd.Function):
         if x_grad is None and weight is not None:
             x_grad = ops.matmul.default(grad, weight)
         if weight_grad is None and x is not None:
-            weight_grad = ops.product_over_rows.default(grad, x)
+            weight_grad = ops.matmul.default(as_rows(grad).mT, as_rows(x))
         if bias_grad is None and bias_type is not None:
-            bias_grad = grad[None].sum(tuple(range(grad.dim())), dtype=bias_type)
+            bias_grad = as_rows(grad).sum(0, dtype=bias_type)
         return x_grad, weight_grad, bias_grad, None
 
 
