@@ -36,6 +36,7 @@ NB_MODULE(_core, module) {  // NOLINT(readability-identifier-naming,performance-
   python::bind_select(module);
   python::bind_tune(module);
   python::bind_runtime(module);
+  python::bind_doe(module);
   python::bind_gemm(module);
   python::bind_product(module);
   python::bind_install(module);

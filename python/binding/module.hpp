@@ -13,6 +13,7 @@ namespace nb = nanobind;
 void bind_select(nb::module_& module);
 void bind_tune(nb::module_& module);
 void bind_runtime(nb::module_& module);
+void bind_doe(nb::module_& module);
 void bind_gemm(nb::module_& module);
 void bind_product(nb::module_& module);
 void bind_install(nb::module_& module);

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from tilewise import _core
+from tilewise import _core, doe
 from tilewise._core import Error, InputError
 from tilewise._kernel import Kernel
 from tilewise._select import Pick, explain, precompile, rank, select
@@ -22,6 +22,7 @@ __all__ = [
     "Real",
     "Result",
     "Tuner",
+    "doe",
     "explain",
     "precompile",
     "rank",

@@ -49,6 +49,14 @@ std::optional<std::int64_t> whole_number(std::string_view plain) {
   return static_cast<std::int64_t>(*value);
 }
 
+/// The "| --- | ---: |" below a header.
+bool is_markdown_rule(std::span<const std::string_view> cells) {
+  return cells.size() > 2 && std::ranges::all_of(cells, [](std::string_view cell) {
+           return cell.empty() ||
+                  (cell.find("---") != cell.npos && cell.find_first_not_of("-:") == cell.npos);
+         });
+}
+
 }  // namespace
 
 Table Table::read(const std::filesystem::path& path, const std::vector<std::string>& required) {
@@ -96,7 +104,7 @@ void Table::read_rows(CsvScanner& scanner, std::size_t text_size) {
   while (scanner.next()) {
     check_record(scanner, origin_);
     const auto cells = without_empty_tail(scanner.cells());
-    if (scanner.is_comment()) continue;
+    if (scanner.is_comment() || (lines_.empty() && is_markdown_rule(cells))) continue;
     if (cells.size() > names_.size() || bounds_.size() > cell_limit) {
       reject("{}: line {} has {} cells, but the header names {}; {}", origin_, scanner.line(),
              cells.size(), names_.size(),

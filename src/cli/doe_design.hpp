@@ -9,11 +9,22 @@
 
 namespace tilewise::cli {
 
-/// The options that `doe info`, `doe generate` and `doe run` share.
-struct DesignArguments {
+/// The options that name a study and the order of its runs.
+struct StudyArguments {
   std::string config;
   std::optional<std::int64_t> seed;
   std::optional<std::string> results_directory;
+
+  void declare(Command& command);
+  doe::Study read_study() const;
+  /// The same, with the folder of its latest session if that is where the results are.
+  doe::Study study_with_results() const;
+  /// Another command for the same study, to tell the user of.
+  std::string command_line(std::string_view verb, const doe::Study& study) const;
+};
+
+/// The options that `doe info`, `doe generate` and `doe run` share.
+struct DesignArguments : StudyArguments {
   std::optional<std::string> csv;
 
   void declare(Command& command);
@@ -24,6 +35,13 @@ struct DesignArguments {
   /// Writes the runs, and any results so far, if --csv asks for them.
   void write_csv(const doe::Study& study, const doe::Design& design, bool with_results) const;
 };
+
+/// Writes the script that makes the design's runs. It may add to results that are `under_way`.
+void write_runner(const doe::Study& study, const doe::Design& design, bool under_way,
+                  const std::string& output, bool in_python);
+
+/// The runs that the results belong to, even if the study has changed since, or else those to come.
+doe::Design design_to_show(const doe::Study& study, std::optional<std::int64_t> seed);
 
 /// What `doe run` would run, for the commands that only show or prepare it.
 struct Prospect {

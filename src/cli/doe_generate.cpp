@@ -1,8 +1,6 @@
 #include "base/error.hpp"
-#include "base/files.hpp"
 #include "base/log.hpp"
 #include "cli/doe_design.hpp"
-#include "doe/test_script.hpp"
 #include "report/design_summary.hpp"
 
 namespace tilewise::cli {
@@ -27,7 +25,7 @@ void generate_script(const GenerateArguments& arguments) {
   protect_inputs(study, arguments.output);
   protect_script(arguments.output);
   arguments.checked_csv(study, design, under_way);
-  write_file(arguments.output, doe::runner_script(study, design, under_way), {.executable = true});
+  write_runner(study, design, under_way, arguments.output, false);
   arguments.write_csv(study, design, under_way);
   for (const std::string& remark : design.notes) note("{}", remark);
   note("wrote {}, with {} runs by {}; run it from this folder", arguments.output,

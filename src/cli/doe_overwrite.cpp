@@ -20,10 +20,10 @@ std::string content_at_risk(const std::string& output) {
   return is_file && !output.starts_with("/dev/std") ? read_bytes(output) : "";
 }
 
-using SheetRow = std::vector<std::string>;
+using CsvRow = std::vector<std::string>;
 
-std::vector<SheetRow> sheet_rows(std::string_view text) {
-  std::vector<SheetRow> rows;
+std::vector<CsvRow> sheet_rows(std::string_view text) {
+  std::vector<CsvRow> rows;
   for (CsvScanner scanner(text, ','); scanner.next();)
     rows.emplace_back(scanner.cells().begin(), scanner.cells().end());
   return rows;
@@ -46,14 +46,14 @@ void protect_inputs(const doe::Study& study, const std::string& output) {
 
 void protect_worksheet(const doe::Study& study, const std::string& output,
                        std::string_view replacement) {
-  const std::vector<SheetRow> rows = sheet_rows(content_at_risk(output));
+  const std::vector<CsvRow> rows = sheet_rows(content_at_risk(output));
   if (rows.empty()) return;
-  const std::vector<SheetRow> new_rows = sheet_rows(replacement);
+  const std::vector<CsvRow> new_rows = sheet_rows(replacement);
   const auto refuse = [&](std::string_view what) {
     reject("{} would be overwritten, and it has {}; name another file, or remove it first", output,
            what);
   };
-  const SheetRow& header = rows.front();
+  const CsvRow& header = rows.front();
   const auto is_kept = [&](const auto& name) { return std::ranges::count(new_rows[0], name) > 0; };
   const auto responses = std::ssize(study.responses);
   if (!std::ranges::all_of(header, is_kept) || std::ssize(header) <= responses ||
@@ -61,11 +61,26 @@ void protect_worksheet(const doe::Study& study, const std::string& output,
     refuse("other columns than this study's worksheet");
   }
   const std::set kept(new_rows.begin(), new_rows.end());
-  for (const SheetRow& row : std::span(rows).subspan(1)) {
+  for (const CsvRow& row : std::span(rows).subspan(1)) {
     const bool is_blank = row.size() == header.size() &&
                           std::count(row.end() - responses, row.end(), "") == responses;
     if (is_blank || kept.contains(row)) continue;
     refuse(fmt::format("the row {}, which the results folder lacks", in_quotes(join(row, ","))));
+  }
+}
+
+void protect_lines(const std::string& output, const std::vector<std::string>& known) {
+  std::set<std::string_view> kept{""};
+  for (const std::string& text : known) {
+    for (const std::string_view line : split(text, '\n')) kept.insert(trim(line));
+  }
+  const std::string content = content_at_risk(output);
+  for (const std::string_view line : split(content, '\n')) {
+    if (kept.contains(trim(line))) continue;
+    reject(
+        "{} would be overwritten, and it has the line {}, which the results folder lacks; name "
+        "another file, or remove it first",
+        output, in_quotes(line));
   }
 }
 

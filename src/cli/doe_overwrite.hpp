@@ -15,6 +15,9 @@ void protect_inputs(const doe::Study& study, const std::string& output);
 void protect_worksheet(const doe::Study& study, const std::string& output,
                        std::string_view replacement);
 
+/// Unless each of its lines is also in one of the `known` texts.
+void protect_lines(const std::string& output, const std::vector<std::string>& known);
+
 /// If it holds measurements, unless it has the `start` of the table that will replace it.
 void protect_table(const std::string& output, std::string_view start);
 

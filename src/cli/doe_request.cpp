@@ -17,9 +17,10 @@ void declare_request(Command& command, analysis::Request& request) {
       .flag("--partial", &request.source.partial, "Leave out runs that lack a result")
       .option("--response NAME", &request.responses, "Only this response")
       .option("--factor NAME", &request.factors, "Only this column of a table as a factor")
-      .option("--model FORMULA", &request.models,
-              "main, interactions, linear, quadratic, or terms such as 'log(y) ~ a*b + a^2 + C(c)'")
-      .offering({"main", "interactions", "linear", "quadratic"})
+      .option(
+          "--model FORMULA", &request.models,
+          "default, main, interactions, linear, quadratic, or terms such as 'log(y) ~ a*b + a^2'")
+      .offering({"default", "main", "interactions", "linear", "quadratic"})
       .option("--goal NAME:GOAL", &request.goals,
               "max, min or target=V, then any of ,low=V ,high=V ,weight=V ,exponent=V");
 }

@@ -34,7 +34,7 @@ void run_study(const RunArguments& arguments) {
   arguments.write_csv(study, design, true);
   if (summary.cancelled) note("interrupted; the same command resumes");
   end_if_interrupted();
-  report::worksheet(study, design, &folder).print(report::parse_format(arguments.format));
+  report::worksheet(study, design, true).print(report::parse_format(arguments.format));
   if (!summary.failed.empty()) {
     fail("{} of {} runs failed; the same command retries them", summary.failed.size(),
          design.runs.size());

@@ -117,9 +117,9 @@ void check_outputs(const Command& command) {
   }
   for (const auto& [option, path] : outputs) {
     refuse_to_overwrite(path, inputs);
-    // These two check for themselves, knowing what they will write.
+    // These check for themselves, knowing what they will write.
     const bool exports =
-        option == "--output" && (command.name() == "tune" || command.name() == "export");
+        option == "--output" && (command.name() == "tune" || command.name().starts_with("export"));
     if (!exports) refuse_to_overwrite_measurements(path);
     for (const auto& [other_option, other] : outputs) {
       if (other_option == option || !is_same_file(path, other)) continue;

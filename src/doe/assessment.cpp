@@ -19,20 +19,41 @@ constexpr double most_matrix_cells = 1e7;
 constexpr double most_rank_steps = 2e9;
 constexpr double assessment_tolerance = 1e-7;
 
-std::optional<Eigen::MatrixXd> model_matrix(const Polynomial& model,
-                                            const std::set<Settings>& points) {
-  if (static_cast<double>(points.size() * model.width()) > most_matrix_cells) return std::nullopt;
-  Eigen::MatrixXd matrix(points.size(), model.width());
+/// The distinct settings of each block. A block that repeats another shows nothing new, and is left
+/// out.
+using DistinctBlocks = std::map<std::set<Settings>, int>;
+
+DistinctBlocks distinct_blocks(const Design& design) {
+  std::map<int, std::set<Settings>> by_number;
+  for (const Run& run : design.runs) by_number[run.block].insert(run.settings);
+  DistinctBlocks blocks;
+  for (auto& [number, points] : by_number) blocks.try_emplace(std::move(points), number);
+  return blocks;
+}
+
+/// A column for each block but one, and then the model's.
+std::optional<Eigen::MatrixXd> model_matrix(const Polynomial& model, const DistinctBlocks& blocks) {
+  std::size_t rows = 0;
+  for (const auto& [points, number] : blocks) rows += points.size();
+  const std::size_t columns = blocks.size() - 1 + model.width();
+  if (static_cast<double>(rows * columns) > most_matrix_cells) return std::nullopt;
+  Eigen::MatrixXd matrix = Eigen::MatrixXd::Zero(rows, columns);
   Eigen::RowVectorXd row(model.width());
-  for (Eigen::Index i = 0; const Settings& point : points) {
-    model.fill_row(point, std::span(row.data(), model.width()));
-    matrix.row(i++) = row;
+  for (Eigen::Index i = 0, block = -1; const auto& [points, number] : blocks) {
+    for (const Settings& point : points) {
+      if (block >= 0) matrix(i, block) = 1;
+      model.fill_row(point, std::span(row.data(), model.width()));
+      matrix.row(i++).tail(row.size()) = row;
+    }
+    ++block;
   }
   return matrix;
 }
 
 ModelCoverage coverage_of(const Polynomial& model, Eigen::MatrixXd matrix, const Design& design) {
-  const std::vector<bool> independent = orthonormalize(matrix, matrix.rows());
+  std::vector<bool> independent = orthonormalize(matrix, matrix.rows());
+  independent.erase(independent.begin(),
+                    independent.end() - static_cast<std::ptrdiff_t>(model.width()));
   ModelCoverage coverage{
       .coefficients = model.width(),
       .rank = static_cast<std::size_t>(std::count(independent.begin(), independent.end(), true))};
@@ -94,11 +115,14 @@ double greatest_partial_alias(const Polynomial& model, Eigen::MatrixXd matrix) {
   return greatest;
 }
 
-/// The runs of one block as bits, if they are all at the corners or the centre.
-std::vector<std::bitset<128>> corner_runs(const Study& study, const Design& design) {
+/// The runs of the distinct blocks as bits, if they are all at the corners or the centre.
+std::vector<std::bitset<128>> corner_runs(const Study& study, const Design& design,
+                                          const DistinctBlocks& blocks) {
+  std::set<int> numbers;
+  for (const auto& [points, number] : blocks) numbers.insert(number);
   std::vector<std::bitset<128>> corners;
   for (const Run& run : design.runs) {
-    if (run.center || run.block > 1) continue;
+    if (run.center || !numbers.contains(run.block)) continue;
     std::bitset<128>& corner = corners.emplace_back();
     for (std::size_t i = 0; i < run.settings.size(); ++i) {
       corner[i] = run.settings[i] == study.factors[i].high();
@@ -109,10 +133,9 @@ std::vector<std::bitset<128>> corner_runs(const Study& study, const Design& desi
 }
 
 /// By MacWilliams' identity, the words of each length follow from the distances between runs.
-std::optional<int> resolution_of(const Study& study, const Design& design) {
+std::optional<int> resolution_of(const Study& study, const std::vector<std::bitset<128>>& corners) {
   constexpr std::size_t most_corners = 8192;
   constexpr int longest_word = 13;
-  const std::vector<std::bitset<128>> corners = corner_runs(study, design);
   if (corners.size() > most_corners || study.is_mixture()) return std::nullopt;
   const auto factors = static_cast<int>(study.factors.size());
   std::vector<std::int64_t> pairs(factors + 1);
@@ -139,21 +162,24 @@ std::optional<int> resolution_of(const Study& study, const Design& design) {
 Assessment assess(const Study& study, const Design& design) {
   std::set<Settings> points;
   for (const Run& run : design.runs) points.insert(run.settings);
-  Assessment assessment{.distinct_runs = points.size(), .resolution = resolution_of(study, design)};
+  const DistinctBlocks blocks = distinct_blocks(design);
+  Assessment assessment{.distinct_runs = points.size(),
+                        .resolution = resolution_of(study, corner_runs(study, design, blocks))};
   std::size_t last_width = 0;
   for (const ModelOrder order :
        {ModelOrder::linear, ModelOrder::interactions, ModelOrder::quadratic}) {
     const Polynomial model(study, order);
     if (std::exchange(last_width, model.width()) == model.width()) continue;
-    const std::optional<Eigen::MatrixXd> matrix = model_matrix(model, points);
+    const std::optional<Eigen::MatrixXd> matrix = model_matrix(model, blocks);
     if (!matrix) break;
     if (static_cast<double>(matrix->size() * std::min(matrix->rows(), matrix->cols())) >
         most_rank_steps)
       break;
     assessment.models.push_back(coverage_of(model, *matrix, design));
     assessment.models.back().order = order;
-    assessment.aliases = alias_sets(study, model, *matrix);
-    if (!study.is_mixture()) assessment.partial_aliasing = greatest_partial_alias(model, *matrix);
+    const Eigen::MatrixXd terms = matrix->rightCols(model.width());
+    assessment.aliases = alias_sets(study, model, terms);
+    if (!study.is_mixture()) assessment.partial_aliasing = greatest_partial_alias(model, terms);
   }
   return assessment;
 }

@@ -15,7 +15,7 @@ using LabelSet = std::set<std::string_view>;
 /// Each list is of names in lower case, without spaces and punctuation. The best comes first.
 constexpr std::string_view run_names = "doerun run runorder runno runid dlaufrfolg 运行序 order";
 constexpr std::string_view block_names =
-    "doeblock blocks block blk blockno randomblock blockccd blöcke bloques bloque blocs "
+    "doeblock blocks block blk blockno blockid randomblock blockccd blöcke bloques bloque blocs "
     "bloc blocos bloco blocchi 区组";
 constexpr std::string_view whole_plot_names =
     "doewholeplot wholeplot wholeplots wp wplot mainplot wholeplotno wholeplotid";

@@ -35,14 +35,6 @@ Layout make_layout(const Study& study, std::uint64_t seed) {
   fail("unknown operation");
 }
 
-/// Only a mixture can ask for more of a factor than there is.
-bool is_possible(const Study& study, const Settings& point) {
-  for (std::size_t i = 0; study.is_mixture() && i < point.size(); ++i) {
-    if (point[i] > study.factors[i].high()) return false;
-  }
-  return study.allows(point);
-}
-
 void apply_constraints(const Study& study, Layout& layout) {
   const std::size_t before = layout.points.size();
   std::erase_if(layout.points, [&](const Settings& point) { return !is_possible(study, point); });
@@ -119,8 +111,8 @@ std::vector<Plot> block_of(const Study& study, Layout& layout) {
   return plots;
 }
 
-void append_block(const Study& study, std::vector<Plot> plots, PythonRandom& random,
-                  Design& design) {
+void append_block(const Study& study, std::vector<Plot> plots, PythonRandom& random, Design& design,
+                  bool is_new = true) {
   const bool shuffled = design.seed || design.unseeded;
   const Run last = design.runs.empty() ? Run{.block = 0} : design.runs.back();
   int whole_plot = last.whole_plot;
@@ -130,7 +122,7 @@ void append_block(const Study& study, std::vector<Plot> plots, PythonRandom& ran
     if (study.design.operation == Operation::split_plot) ++whole_plot;
     for (Settings& point : plot) {
       const int number = static_cast<int>(design.runs.size()) + 1;
-      design.runs.push_back({number, std::move(point), last.block + 1, whole_plot});
+      design.runs.push_back({number, std::move(point), last.block + (is_new ? 1 : 0), whole_plot});
     }
   }
 }
@@ -203,6 +195,14 @@ Design with_more_blocks(const Study& study, Design design, int count) {
   for (int block = 0; block < count; ++block) append_block(study, plots, random, design);
   mark_center_points(study, design.runs);
   return design;
+}
+
+void append_runs(const Study& study, const std::vector<Settings>& points, bool new_block,
+                 std::int64_t seed, Design& design) {
+  check_size(study, static_cast<double>(design.runs.size() + points.size()));
+  PythonRandom random(seed);
+  append_block(study, plots_of(study, points), random, design, new_block);
+  mark_center_points(study, design.runs);
 }
 
 }  // namespace tilewise::doe

@@ -27,6 +27,14 @@ struct Run {
   bool operator==(const Run&) const = default;
 };
 
+/// Runs that were added to a study's own design.
+struct Addition {
+  /// What chose them, such as "fold_over" or "bayesian".
+  std::string method;
+  int first_run = 0;
+  int last_run = 0;
+};
+
 struct Design {
   /// In the order of running.
   std::vector<Run> runs;
@@ -38,6 +46,9 @@ struct Design {
   std::string title;
   /// What a reader should know: runs that constraints removed, levels left unused.
   std::vector<std::string> notes;
+  std::vector<Addition> additions;
+  /// Whether the runs' numbers were handed out, so that they stand even before any result.
+  bool handed_out = false;
 };
 
 /// The study's design, shuffled by `seed` or else in standard order. The same study and seed give
@@ -46,6 +57,11 @@ Design make_design(const Study& study, std::optional<std::int64_t> seed);
 
 /// `design`, and then so many more copies of its first block, each shuffled afresh.
 Design with_more_blocks(const Study& study, Design design, int count);
+
+/// Shuffles the points, and adds them to the last block or to a new one. In a split-plot design
+/// they make new whole plots.
+void append_runs(const Study& study, const std::vector<Settings>& points, bool new_block,
+                 std::int64_t seed, Design& design);
 
 /// "seed 42", "no seed" or "the standard order".
 std::string order_origin(const Design& design);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "base/descriptor.hpp"
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/progress.hpp"
@@ -36,24 +35,12 @@ std::unique_ptr<RunMaker> run_maker_for(const Study& study, std::span<const Run>
   return maker;
 }
 
-/// Held until the descriptor closes or the process dies. Some network file systems have no locks.
-Descriptor lock_path(const std::filesystem::path& path, int flags, int kind) {
-  Descriptor file(::open(path.c_str(), flags | O_CLOEXEC, 0666));
-  if (::flock(file.get(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    reject("another 'tilewise doe run' holds {}; let it finish", path.string());
-  }
-  return file;
-}
-
 /// A whole study has the folder to itself. Shards share it, each with a lock of its own.
-std::pair<Descriptor, Descriptor> lock_folder(const std::filesystem::path& path,
+std::pair<Descriptor, Descriptor> lock_folder(const ResultsFolder& folder,
                                               std::optional<Shard> shard) {
-  std::error_code error;
-  std::filesystem::create_directories(path, error);
-  if (error) reject("cannot make the folder {}: {}", path.string(), error.message());
-  if (!shard) return {lock_path(path, O_RDONLY | O_DIRECTORY, LOCK_EX), Descriptor()};
-  return {lock_path(path, O_RDONLY | O_DIRECTORY, LOCK_SH),
-          lock_path(shard->file_for(path / ".lock"), O_RDWR | O_CREAT, LOCK_EX)};
+  if (!shard) return {folder.lock(), Descriptor()};
+  return {folder.lock(true),
+          lock_path(shard->file_for(folder.path() / ".lock"), O_RDWR | O_CREAT, LOCK_EX)};
 }
 
 /// Shards that began at once with other seeds would put other settings under the same numbers.
@@ -77,7 +64,7 @@ std::filesystem::path store_for(const Study& study, const ExecuteOptions& option
 
 ExecuteSummary execute(const Study& study, const Design& design, const ExecuteOptions& options) {
   const ResultsFolder folder(study);
-  const auto locks = lock_folder(folder.path(), options.shard);
+  const auto locks = lock_folder(folder, options.shard);
   const std::vector<Run> runs = runs_of(design, options.shard.value_or(Shard{}));
   const std::vector<Run> left = runs_left(folder, runs);
   const std::unique_ptr<RunMaker> maker = run_maker_for(study, left, options);

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
+#include "base/ranges.hpp"
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "doe/bookkeeping.hpp"
@@ -86,15 +87,9 @@ void collect_result(const Study& study, const ResultsFolder& folder, const Run& 
                : fmt::format("{} has no '{}', only {:.200}", file, name, join(keys, ", ")));
 }
 
-/// doehelper can keep each session's results in a folder of their own, with a link to the last.
-ResultsFolder folder_with_results(const Study& study, const ResultSource& source) {
-  const ResultsFolder folder(study, source.directory.value_or(study.results_directory));
-  const ResultsFolder session(study, folder.path() / "latest");
-  return folder.last_result() == 0 && session.last_result() > 0 ? session : folder;
-}
-
 Observations from_folder(const Study& study, const ResultSource& source) {
-  const ResultsFolder folder = folder_with_results(study, source);
+  const ResultsFolder folder =
+      ResultsFolder(study, source.directory.value_or(study.results_directory)).with_results();
   const std::string path = folder.path().string();
   if (folder.last_result() == 0) {
     reject(
@@ -161,54 +156,68 @@ void warn_of_surprises(const Study& study, const Table& table, const Observation
        study.text(*absent.begin()));
 }
 
-Observations from_table(const Study& study, const ResultSource& source) {
-  if (source.directory) reject("--data and --results-dir both name the results; give one of them");
-  std::vector<std::string> names;
-  for (const Factor& factor : study.factors) names.push_back(factor.name);
+Observations from_table(const Study& study, const Table& table, bool partial) {
+  Collector collector(study, table.origin());
+  for (std::size_t row = 0; auto& [run, has_number, values] : rows_of_sheet(study, table)) {
+    if (const std::size_t absent = first_absent(values); absent < values.size()) {
+      const std::size_t column = table.column(study.responses[absent].name);
+      collector.add_missing(std::move(run), table.place(row, column) + " is empty or NaN");
+    } else {
+      collector.add(std::move(run), values);
+    }
+    ++row;
+  }
+  Observations found = std::move(collector).finish(study, partial);
+  warn_of_surprises(study, table, found);
+  return found;
+}
+
+std::vector<std::string> sheet_names(const Study& study) {
+  std::vector<std::string> names = transformed(study.factors, &Factor::name);
   for (const Response& response : study.responses) names.push_back(response.name);
-  const Table table = Table::read(*source.data, names);
+  return names;
+}
+
+}  // namespace
+
+Table read_sheet(const Study& study, const std::filesystem::path& file) {
+  return Table::read(file, sheet_names(study));
+}
+
+std::vector<SheetRow> rows_of_sheet(const Study& study, const Table& table) {
   if (table.rows() == 0) reject("{} has a header but no runs", table.origin());
   std::vector<std::size_t> columns;
-  for (const std::string& name : names) columns.push_back(table.column(name));
+  for (const std::string& name : sheet_names(study)) columns.push_back(table.column(name));
   const Bookkeeping bookkeeping = find_bookkeeping(table, columns, true);
   const std::optional<std::size_t> numbers = bookkeeping.run;
   GroupNumbers blocks(table, bookkeeping.block);
   GroupNumbers whole_plots(table, bookkeeping.whole_plot);
 
-  Collector collector(study, table.origin());
-  const std::span<const std::size_t> response_columns =
-      std::span(columns).subspan(study.factors.size());
+  std::vector<SheetRow> rows(table.rows());
   for (std::size_t row = 0; row < table.rows(); ++row) {
+    auto& [run, has_number, values] = rows[row];
     const auto given = numbers ? to_integer(table.text(row, *numbers)) : std::nullopt;
-    Run run{
-        .number = static_cast<int>(given && *given > 0 && *given <= INT32_MAX ? *given : row + 1),
-        .block = blocks.number(row).value_or(1)};
+    has_number = given && *given > 0 && *given <= INT32_MAX;
+    run.number = static_cast<int>(has_number ? *given : row + 1);
+    run.block = blocks.number(row).value_or(1);
     run.whole_plot = whole_plots.number(row, run.block).value_or(0);
     run.settings.reserve(study.factors.size());
     for (const Factor& factor : study.factors) {
       run.settings.push_back(read_setting(factor, table, row, columns[run.settings.size()]));
     }
-    std::vector<std::optional<double>> values;
-    for (const std::size_t column : response_columns) {
+    for (const std::size_t column : std::span(columns).subspan(study.factors.size())) {
       values.push_back(table.is_missing(row, column) ? std::nullopt
                                                      : std::optional(table.real(row, column)));
     }
-    if (const std::size_t absent = first_absent(values); absent < values.size()) {
-      collector.add_missing(std::move(run),
-                            table.place(row, response_columns[absent]) + " is empty or NaN");
-    } else {
-      collector.add(std::move(run), values);
-    }
   }
-  Observations found = std::move(collector).finish(study, source.partial);
-  warn_of_surprises(study, table, found);
-  return found;
+  return rows;
 }
 
-}  // namespace
-
 Observations load_observations(const Study& study, const ResultSource& source) {
-  return source.data ? from_table(study, source) : from_folder(study, source);
+  if (source.table) return from_table(study, *source.table, source.partial);
+  if (!source.data) return from_folder(study, source);
+  if (source.directory) reject("--data and --results-dir both name the results; give one of them");
+  return from_table(study, read_sheet(study, *source.data), source.partial);
 }
 
 std::string bookkeeping_column(const Study& study, std::string name) {

@@ -1,5 +1,8 @@
 #include "doe/results_folder.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -34,7 +37,35 @@ std::optional<std::string> doubt_about_seed(const Study& study) {
   return std::nullopt;
 }
 
+/// Whether the saved runs are those of `design` and additions that the study still allows.
+bool extends(const Study& study, const Design& saved, const Design& design) {
+  const auto is_same = [](const Run& a, const Run& b) {
+    return a.settings == b.settings && a.block == b.block;
+  };
+  return !saved.additions.empty() &&
+         std::ranges::equal(std::span(saved.runs).first(saved.additions.front().first_run - 1),
+                            design.runs, is_same) &&
+         std::ranges::all_of(saved.runs,
+                             [&](const Run& run) { return study.allows(run.settings); });
+}
+
+/// Told without the study, which may have been rewritten since an order that no longer counts.
+bool was_handed_out(const std::filesystem::path& order_file) {
+  std::error_code absent;
+  return std::filesystem::exists(order_file, absent) &&
+         read_bytes(order_file).find("\"handed_out\": true") != std::string::npos;
+}
+
 }  // namespace
+
+Descriptor lock_path(const std::filesystem::path& path, int flags, int kind) {
+  Descriptor file(::open(path.c_str(), flags | O_CLOEXEC, 0666));
+  // Some network file systems have no locks.
+  if (::flock(file.get(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    reject("another 'tilewise doe run' holds {}; let it finish", path.string());
+  }
+  return file;
+}
 
 std::filesystem::path ResultsFolder::result_file(int run) const {
   return path_ / fmt::format("run_{}.json", run);
@@ -48,9 +79,29 @@ std::filesystem::path ResultsFolder::failed_file(int run) const {
   return path_ / fmt::format("failed_{}.txt", run);
 }
 
+std::filesystem::path ResultsFolder::replaced_file(int run) const {
+  for (int copy = 1;; ++copy) {
+    std::filesystem::path file = path_ / fmt::format("replaced_{}.{}.json", run, copy);
+    if (!std::filesystem::exists(file)) return file;
+  }
+}
+
+ResultsFolder ResultsFolder::with_results() const {
+  const ResultsFolder session(*study_, path_ / "latest");
+  return last_result() == 0 && session.last_result() > 0 ? session : *this;
+}
+
+Descriptor ResultsFolder::lock(bool shared) const {
+  std::error_code error;
+  std::filesystem::create_directories(path_, error);
+  if (error) reject("cannot make the folder {}: {}", path_.string(), error.message());
+  return lock_path(path_, O_RDONLY | O_DIRECTORY, shared ? LOCK_SH : LOCK_EX);
+}
+
 bool ResultsFolder::is_own_file(const std::filesystem::path& file) const {
   return file == order_file() || file == matrix_file() || file == script_file() ||
-         file == experiment_file() || file == inputs_file() || run_of(file) > 0;
+         file == experiment_file() || file == inputs_file() || run_of(file) > 0 ||
+         file.filename().native().starts_with("replaced_");
 }
 
 bool ResultsFolder::has_result(int run) const {
@@ -128,14 +179,16 @@ Design ResultsFolder::plan(std::optional<std::int64_t> seed) const {
   const bool has_results = last_result() > 0;
   // doehelper's order holds even before any result, since it would pair ours by it.
   std::error_code absent;
-  if (!has_results && !std::filesystem::exists(matrix_file(), absent))
+  const bool is_begun = has_results || was_handed_out(order_file());
+  if (!is_begun && !std::filesystem::exists(matrix_file(), absent))
     return fresh_design(*study_, seed);
   const std::optional<SavedOrder> saved =
-      has_results ? read_order() : read_design_matrix(*study_, matrix_file());
+      is_begun ? read_order() : read_design_matrix(*study_, matrix_file());
   if (!saved) return order_from_seed(seed);
   const auto refuse = [&](std::string_view how) {
-    reject("the runs in {} were made with {}; name another --results-dir, or remove {}",
-           saved->file.string(), how, has_results ? "the results" : "that file");
+    reject("the runs in {} were {} with {}; name another --results-dir, or remove {}",
+           saved->file.string(), has_results || !is_begun ? "made" : "handed out", how,
+           has_results ? "the results" : "that file");
   };
   if (seed && seed != saved->design.seed) refuse(order_origin(saved->design));
   if (!saved->same_fixed_factors) {
@@ -146,6 +199,8 @@ Design ResultsFolder::plan(std::optional<std::int64_t> seed) const {
   if (saved->blocks_planned == study_->design.blocks) return saved->design;
   // An edit may leave the design as it was, or only add runs at its end.
   Design design = make_design(*study_, saved->design.seed);
+  design.handed_out = saved->design.handed_out;
+  if (extends(*study_, saved->design, design)) return saved->design;
   if (std::ranges::mismatch(saved->design.runs, design.runs).in1 == saved->design.runs.end())
     return design;
   if (!saved->blocks_planned || saved->blocks_planned > study_->design.blocks)

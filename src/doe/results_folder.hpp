@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "doe/saved_order.hpp"
 
 namespace tilewise::doe {
@@ -30,6 +31,14 @@ class ResultsFolder {
   std::filesystem::path unfinished_mark(int run) const;
   /// Where the output of a script that failed is put aside.
   std::filesystem::path failed_file(int run) const;
+  /// A free name under which to keep a result that is being replaced.
+  std::filesystem::path replaced_file(int run) const;
+
+  /// This folder, or if only its `latest` session has results, that. doehelper makes such sessions.
+  ResultsFolder with_results() const;
+  /// Makes the folder, and keeps other commands from writing there while the descriptor is open.
+  /// Throws InputError if one is. Those that say `shared` admit each other.
+  Descriptor lock(bool shared = false) const;
 
   /// Whether a file in the folder is a result, or says how the results were made.
   bool is_own_file(const std::filesystem::path& file) const;
@@ -50,7 +59,7 @@ class ResultsFolder {
   /// so this throws InputError for any other design, or without a seed.
   Design order_from_seed(std::optional<std::int64_t> seed) const;
 
-  /// The runs to make here: those that are under way if there are results, and else a new design.
+  /// The runs to make here: those that have results or were handed out, and else a new design.
   /// Throws InputError rather than mix results that don't belong together.
   Design plan(std::optional<std::int64_t> seed) const;
 
@@ -58,6 +67,9 @@ class ResultsFolder {
   const Study* study_;
   std::filesystem::path path_;
 };
+
+/// Held until the descriptor closes or the process dies. `flags` are open's, and `kind` is flock's.
+Descriptor lock_path(const std::filesystem::path& path, int flags, int kind);
 
 /// The design that would be run in an empty folder: shuffled by `seed`, or else as the study says.
 Design fresh_design(const Study& study, std::optional<std::int64_t> seed);

@@ -75,6 +75,28 @@ Run read_saved_run(const Study& study, const JsonView& json, int number,
   return run;
 }
 
+std::vector<Addition> read_additions(const JsonView& root, int runs) {
+  std::vector<Addition> additions;
+  for (const JsonView& json : items_of(root, "additions")) {
+    const int earlier = additions.empty() ? 1 : additions.back().last_run;
+    const int first = saved_count(json, "first_run", earlier + 1);
+    additions.push_back({json.at("method").text(), first, saved_count(json, "last_run", first)});
+    if (additions.back().last_run > runs) json.expected("runs that the design has");
+  }
+  return additions;
+}
+
+/// Each is written only where it is used, since generated scripts compare the file's text.
+std::string optional_members(const Design& design) {
+  const auto addition_text = [](const Addition& addition) {
+    return fmt::format("\n    {{\"method\": {}, \"first_run\": {}, \"last_run\": {}}}",
+                       json_string(addition.method), addition.first_run, addition.last_run);
+  };
+  std::string text = design.handed_out ? "\n  \"handed_out\": true," : "";
+  if (design.additions.empty()) return text;
+  return text + "\n  \"additions\": " + encode_each("[]", design.additions, addition_text) + ",";
+}
+
 bool has_fixed_factors(const Study& study, const JsonView& saved) {
   std::vector<std::pair<std::string, std::string>> then;
   for (const auto& [name, value] : saved.members()) then.emplace_back(name, value.text());
@@ -82,7 +104,7 @@ bool has_fixed_factors(const Study& study, const JsonView& saved) {
 }
 
 /// Whether doehelper's runs could have come from the study as it is now, which it doesn't record.
-bool could_be_of(const Study& study, std::span<const Run> runs) {
+bool could_be_of(const Study& study, std::span<const Run> runs, bool is_augmented) {
   using enum Operation;
   const Operation operation = study.design.operation;
   const bool reaches_ends = study.constraints.empty() && operation != latin_hypercube &&
@@ -93,7 +115,8 @@ bool could_be_of(const Study& study, std::span<const Run> runs) {
     const auto is_used = [&](double setting) { return std::ranges::count(used, setting) > 0; };
     const auto [least, most] = std::ranges::minmax(used);
     // Its composite designs put their axial runs outside the bounds.
-    if (operation != central_composite && (least < factor.low() || most > factor.high()))
+    if (operation != central_composite && !is_augmented &&
+        (least < factor.low() || most > factor.high()))
       return false;
     for (std::size_t level = 0; reaches_ends && level < factor.levels.size(); ++level) {
       const bool is_needed = operation == full_factorial || factor.levels.size() == 2;
@@ -124,8 +147,11 @@ SavedOrder read_order_file(const Study& study, const std::filesystem::path& file
   }
   if (runs.empty()) root.at("runs").expected("at least one run");
   mark_center_points(study, runs);
-  // A fold-over by doehelper is a block that the study doesn't count.
-  for (const int blocks : {study.design.blocks, runs.back().block}) {
+  saved.design.additions = read_additions(root, static_cast<int>(runs.size()));
+  saved.design.handed_out = root.boolean_or("handed_out", false);
+  // Added runs can be blocks that the study doesn't count.
+  for (int blocks = std::max(runs.back().block, study.design.blocks);
+       blocks > 0 && !saved.blocks_planned; --blocks) {
     if (root.text_or("plan", "") == plan_digest(study, blocks)) saved.blocks_planned = blocks;
   }
   return saved;
@@ -150,7 +176,7 @@ std::string order_file_text(const Study& study, const Design& design) {
   "plan": "{}",
   "seed": {},
   "factors": {},
-  "fixed_factors": {},
+  "fixed_factors": {},{}
   "runs": {}
 }}
 )",
@@ -159,7 +185,7 @@ std::string order_file_text(const Study& study, const Design& design) {
                      design.seed ? std::to_string(*design.seed) : "null",
                      encode_strings(transformed(study.factors, &Factor::name)),
                      encode_each("{}", study.passed_fixed_factors(), fixed_member),
-                     encode_each("[]", design.runs, run_line));
+                     optional_members(design), encode_each("[]", design.runs, run_line));
 }
 
 SavedOrder read_design_matrix(const Study& study, const std::filesystem::path& file) {
@@ -168,9 +194,11 @@ SavedOrder read_design_matrix(const Study& study, const std::filesystem::path& f
   const std::string operation = root.at("operation").text();
   SavedOrder saved{.file = file, .design = {.unseeded = true, .title = "As doehelper made it"}};
   std::int64_t blocks = 1;
+  bool is_augmented = false;
   if (const auto metadata = root.find("metadata")) {
     if (const auto seed = metadata->find("seed")) saved.design.seed = seed->integer();
-    blocks = metadata->integer_or("n_blocks", 1);
+    is_augmented = metadata->find("augment_type").has_value();
+    blocks = is_augmented ? study.design.blocks : metadata->integer_or("n_blocks", 1);
   }
 
   std::map<std::int64_t, JsonView> by_number;
@@ -195,7 +223,7 @@ SavedOrder read_design_matrix(const Study& study, const std::filesystem::path& f
           saved_setting(study, factor, json.at("factor_values").at(factor.name)));
   }
   mark_center_points(study, runs);
-  if (operation == name_of(study.design.operation) && could_be_of(study, runs))
+  if (operation == name_of(study.design.operation) && could_be_of(study, runs, is_augmented))
     saved.blocks_planned = static_cast<int>(std::clamp<std::int64_t>(blocks, 1, run_limit));
   return saved;
 }

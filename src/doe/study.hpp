@@ -103,6 +103,8 @@ std::string_view name_of(Operation operation);
 enum class ModelOrder : std::uint8_t { linear, interactions, quadratic };
 constexpr std::array<std::string_view, 3> model_order_names{"linear", "interactions", "quadratic"};
 
+constexpr int default_sweep_points = 8;
+
 /// Which design to build.
 struct DesignOptions {
   Operation operation = Operation::full_factorial;
@@ -127,6 +129,32 @@ struct DesignOptions {
   std::optional<ModelOrder> model;
   bool randomize = true;
   std::optional<std::int64_t> seed;
+};
+
+enum class BatchStrategy : std::uint8_t {
+  refine,
+  explore,
+  balanced,
+  model_guided,
+  bayesian,
+  multi_objective,
+};
+constexpr std::array<std::string_view, 6> batch_strategy_names{
+    "refine", "explore", "balanced", "model_guided", "bayesian", "multi_objective"};
+
+/// The most runs that a search may add at once.
+constexpr int batch_limit = 1000;
+
+/// How further batches of runs are chosen, and when there have been enough.
+struct BatchOptions {
+  BatchStrategy strategy = BatchStrategy::refine;
+  int size = 4;
+  /// Empty for all of them.
+  std::string response;
+  /// Each of these three is off at 0.
+  int most_batches = 10;
+  double least_effect = 0;
+  double enough_power = 0;
 };
 
 enum class ArgumentStyle : std::uint8_t { double_dash, environment, positional };
@@ -158,6 +186,7 @@ struct Study {
   /// What a constraint says that all the factors add up to, if the design can keep to that.
   std::optional<double> constrained_total;
   DesignOptions design;
+  BatchOptions batches;
   Execution execution;
   std::filesystem::path results_directory = "results";
   /// Where analyses are to be written. Empty if the configuration names no place.

@@ -35,6 +35,15 @@ std::string read_name(const JsonView& json) {
   return name;
 }
 
+/// A key that starts with an underscore is a comment.
+void allow_keys(const JsonView& json, std::vector<std::string_view> known) {
+  const auto members = json.members();
+  for (const auto& [key, value] : members) {
+    if (key.starts_with('_')) known.push_back(key);
+  }
+  json.allow_keys(known);
+}
+
 /// A setting that has two homes. If it is in both, they must agree.
 std::optional<JsonView> either(const std::optional<JsonView>& usual,
                                const std::optional<JsonView>& other) {
@@ -102,7 +111,7 @@ Factor read_factor(const JsonView& json, const DesignOptions& design) {
     factor.name = read_name(levels.front());
     levels.erase(levels.begin());
   } else {
-    json.allow_keys({"name", "levels", "type", "unit", "description", "dtype", "role"});
+    allow_keys(json, {"name", "levels", "type", "unit", "description", "dtype", "role"});
     factor.name = read_name(json.at("name"));
     factor.unit = json.text_or("unit", "");
     factor.description = json.text_or("description", "");
@@ -187,8 +196,8 @@ void read_desirability(const JsonView& json, Response& response) {
 
 Response read_response(const JsonView& json) {
   if (json.is_text()) return {.name = read_name(json)};
-  json.allow_keys({"name", "optimize", "objective", "unit", "description", "weight", "bounds",
-                   "target", "exponent"});
+  allow_keys(json, {"name", "optimize", "objective", "unit", "description", "weight", "bounds",
+                    "target", "exponent"});
   Response response{.name = read_name(json.at("name")),
                     .unit = json.text_or("unit", ""),
                     .description = json.text_or("description", "")};
@@ -248,6 +257,26 @@ DesignOptions read_design_options(const JsonView& root, const JsonView& settings
   return options;
 }
 
+BatchOptions read_batch_options(const JsonView& json, const Study& study) {
+  allow_keys(json, {"strategy", "batch_size", "response_name", "stopping_max_phases",
+                    "stopping_effect_threshold", "stopping_power_threshold"});
+  BatchOptions options{.response = json.text_or("response_name", ""),
+                       .least_effect = json.real_or("stopping_effect_threshold", 0),
+                       .enough_power = json.real_or("stopping_power_threshold", 0)};
+  if (const auto strategy = json.find("strategy")) {
+    options.strategy = static_cast<BatchStrategy>(
+        read_choice(*strategy, {batch_strategy_names.begin(), batch_strategy_names.end()}));
+  }
+  options.size = read_count(json.find("batch_size"), 1, batch_limit).value_or(options.size);
+  options.most_batches =
+      read_count(json.find("stopping_max_phases"), 0).value_or(options.most_batches);
+  if (!options.response.empty()) study.response_index(options.response);
+  if (options.least_effect < 0) json.at("stopping_effect_threshold").expected("0 or more");
+  if (options.enough_power < 0 || options.enough_power >= 1)
+    json.at("stopping_power_threshold").expected("a chance, from 0 to below 1");
+  return options;
+}
+
 /// Where relative paths start. Older files count from the current folder, so the one that has the
 /// script decides, and failing that the one that has the results.
 fs::path base_folder(const fs::path& file, const fs::path& script, const fs::path& results) {
@@ -262,7 +291,8 @@ fs::path base_folder(const fs::path& file, const fs::path& script, const fs::pat
 }
 
 void read_execution(const JsonView& runner, const JsonView& settings, Study& study) {
-  runner.allow_keys({"arg_style", "specification", "command", "timeout"});
+  allow_keys(runner, {"arg_style", "specification", "command", "timeout", "result_file"});
+  if (const auto format = runner.find("result_file")) read_choice(*format, {"json"});
   Execution& execution = study.execution;
   if (const auto style = runner.find("arg_style")) {
     execution.argument_style =
@@ -304,7 +334,8 @@ void read_metadata(const JsonView& metadata, Study& study) {
   study.name = metadata.text_or("name", study.name);
   study.description = metadata.text_or("description", "");
   for (const auto& [key, value] : metadata.members()) {
-    if (!std::set<std::string>{"name", "description", "version", "author"}.contains(key)) {
+    if (!std::set<std::string>{"name", "description", "version", "author"}.contains(key) &&
+        !key.starts_with('_')) {
       warn("{} is not a key that Tilewise knows, and has no effect", value.place());
     }
   }
@@ -328,14 +359,15 @@ std::vector<std::string> check_names(const Study& study) {
 }  // namespace
 
 Study parse_study(const JsonView& root, const fs::path& file) {
-  root.allow_keys({"metadata", "factors", "fixed_factors", "responses", "constraints", "runner",
-                   "settings", "static_settings", "fixed", "design", "block_count", "lhs_samples"});
+  allow_keys(root, {"metadata", "factors", "fixed_factors", "responses", "constraints", "runner",
+                    "settings", "static_settings", "fixed", "design", "block_count", "lhs_samples",
+                    "adaptive"});
   const JsonDocument nothing("{}", file.string());
   const JsonView settings = root.find("settings").value_or(nothing.root());
-  settings.allow_keys({"operation", "test_script", "block_count", "out_directory",
-                       "processed_directory", "lhs_samples", "sweep_points", "replicate_center",
-                       "min_resolution", "whole_plot_replicates", "replicates", "randomize", "seed",
-                       "lattice_degree", "mixture_total", "axial", "model"});
+  allow_keys(settings, {"operation", "test_script", "block_count", "out_directory",
+                        "processed_directory", "lhs_samples", "sweep_points", "replicate_center",
+                        "min_resolution", "whole_plot_replicates", "replicates", "randomize",
+                        "seed", "lattice_degree", "mixture_total", "axial", "model"});
 
   Study study{.file = file, .name = file.stem().string()};
   read_metadata(root.find("metadata").value_or(nothing.root()), study);
@@ -351,6 +383,8 @@ Study parse_study(const JsonView& root, const fs::path& file) {
     study.responses.push_back(read_response(response));
   }
   if (study.responses.empty()) study.responses.push_back({.name = "response"});
+  if (const auto batches = root.find("adaptive"))
+    study.batches = read_batch_options(*batches, study);
   const std::vector<std::string> names = check_names(study);
   for (const JsonView& constraint : items_of(root, "constraints")) {
     study.constraints.emplace_back(read_expression(constraint, names));

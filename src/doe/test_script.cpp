@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/error.hpp"
+#include "base/json.hpp"
 #include "base/text.hpp"
 #include "doe/script_record.hpp"
 #include "measure/spec_fields.hpp"
@@ -35,8 +36,8 @@ save_order() {
   order=$(cat)
   found=$(cat "$results/order.json" 2>/dev/null) || found=none
   if [ "$found" = "$order" ]; then return; fi
-  if has_results && [ "$found" != "$continues" ]; then
-    stop "$results has results of another design or order; move them away, or generate this script again"
+  if { has_results || grep -qs '"handed_out"' "$results/order.json"; } && [ "$found" != "$continues" ]; then
+    stop "$results has results or runs of another design or order; move them away, or generate this script again"
   fi
   mkdir -p "$results" && printf '%s\n' "$order" >"$results/.order.$$" &&
     mv "$results/.order.$$" "$results/order.json" || exit 1
@@ -200,7 +201,7 @@ std::string runner_script(const Study& study, const Design& design, bool continu
 
   // The one other order, or lack of one, whose results are known to belong to this design.
   std::string continues;
-  if (continues_results) {
+  if (continues_results || design.handed_out) {
     const bool saved = std::filesystem::exists(folder.order_file());
     continues = saved ? read_bytes(folder.order_file()) : "none";
     if (continues == order) continues.clear();
@@ -221,6 +222,15 @@ std::string runner_script(const Study& study, const Design& design, bool continu
       continues.empty() ? "nothing" : shell_word(continues), shell_word(record.heading()),
       shell_word(("." / record.base()).string()), script_functions, order, save_script, runs,
       script_ending);
+}
+
+std::string in_python(std::string_view script) {
+  return fmt::format(
+      "#!/usr/bin/env python3\n"
+      "# Made by 'tilewise doe generate'. Run it again to make the runs that are left.\n"
+      "import subprocess\nimport sys\n\nSCRIPT = {}\n\n"
+      "sys.exit(subprocess.run([\"/bin/sh\"], input=SCRIPT.encode()).returncode)\n",
+      json_string(script));
 }
 
 }  // namespace tilewise::doe

@@ -23,4 +23,7 @@ std::string command_line(const Invocation& invocation);
 /// of another test script.
 std::string runner_script(const Study& study, const Design& design, bool continues_results);
 
+/// A Python program that runs such a script.
+std::string in_python(std::string_view script);
+
 }  // namespace tilewise::doe

@@ -6,6 +6,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "doe/observations.hpp"
+#include "doe/sequence/ledger.hpp"
 #include "store/encoding.hpp"
 
 namespace tilewise::report {
@@ -18,20 +19,10 @@ Cell setting_cell(const doe::Factor& factor, double setting, bool for_people) {
   return for_people ? Cell(factor.text(setting)) : Cell(setting);
 }
 
-std::vector<std::optional<double>> results_so_far(const doe::Study& study,
-                                                  const doe::ResultsFolder* results, int run) {
-  std::vector<std::optional<double>> nothing(study.responses.size());
-  try {
-    return results != nullptr && results->has_result(run) ? results->read_result(run) : nothing;
-  } catch (const InputError&) {
-    return nothing;  // an analysis says what is wrong with the file
-  }
-}
-
 struct RunColumns {
   bool for_people = false;
   bool responses = false;
-  const doe::ResultsFolder* results = nullptr;
+  bool results = false;
 };
 
 ResultTable tabulate_runs(const doe::Study& study, const doe::Design& design,
@@ -54,8 +45,10 @@ ResultTable tabulate_runs(const doe::Study& study, const doe::Design& design,
       cells.push_back(setting_cell(study.factors[i], run.settings[i], wanted.for_people));
     }
     if (wanted.responses) {
-      for (const auto& value : results_so_far(study, wanted.results, run.number))
-        cells.emplace_back(value);
+      const doe::ResponseValues values = wanted.results
+                                             ? doe::status_of(study, run.number).values
+                                             : doe::ResponseValues(study.responses.size());
+      cells.insert(cells.end(), values.begin(), values.end());
     }
     table.add_row(std::move(cells));
   }
@@ -134,13 +127,16 @@ std::string alias_text(const doe::Assessment& assessment) {
 
 }  // namespace
 
-ResultTable design_table(const doe::Study& study, const doe::Design& design) {
-  return tabulate_runs(study, design, {});
+std::string addition_text(const doe::Addition& addition) {
+  return fmt::format("{}, runs {} to {}", addition.method, addition.first_run, addition.last_run);
 }
 
-ResultTable worksheet(const doe::Study& study, const doe::Design& design,
-                      const doe::ResultsFolder* results) {
-  return tabulate_runs(study, design, {.responses = true, .results = results});
+ResultTable design_table(const doe::Study& study, const doe::Design& design, bool for_people) {
+  return tabulate_runs(study, design, {.for_people = for_people});
+}
+
+ResultTable worksheet(const doe::Study& study, const doe::Design& design, bool with_results) {
+  return tabulate_runs(study, design, {.responses = true, .results = with_results});
 }
 
 std::string design_summary(const doe::Study& study, const doe::Design& design,
@@ -150,6 +146,7 @@ std::string design_summary(const doe::Study& study, const doe::Design& design,
     text += fmt::format("{:<12}{}\n", label, display(value));
   };
   add("Design", fmt::format("{} ({})", design.title, name_of(study.design.operation)));
+  for (const doe::Addition& addition : design.additions) add("Added", addition_text(addition));
   const int blocks = design.runs.back().block;
   add("Runs",
       fmt::format("{}{}, {} of them distinct and {} at the centre", design.runs.size(),
@@ -179,12 +176,17 @@ std::string design_json(const doe::Study& study, const doe::Design& design,
         model_name(model), model.coefficients, model.rank, model.error_degrees,
         encode_strings(model.lost_terms));
   };
+  const auto encode_addition = [](const doe::Addition& addition) {
+    return fmt::format(R"({{"method":{},"first_run":{},"last_run":{}}})",
+                       json_string(addition.method), addition.first_run, addition.last_run);
+  };
   const JsonMembers members{{"name", json_string(study.name)},
                             {"operation", json_string(name_of(study.design.operation))},
                             {"design", json_string(design.title)},
                             {"seed", or_null(design.seed)},
                             {"resolution", or_null(assessment.resolution)},
                             {"notes", encode_strings(design.notes)},
+                            {"additions", encode_each("[]", design.additions, encode_addition)},
                             {"responses", goal_table(study).render(Format::json)},
                             {"models", encode_each("[]", assessment.models, encode_model)},
                             {"aliases", encode_each("[]", assessment.aliases, encode_strings)},

@@ -40,6 +40,9 @@ std::string series_markup(const Series& series, const Ruler& across, const Ruler
     if (series.mark == Series::Mark::dots) {
       marks += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}"><title>{}</title></circle>)",
                            x, y, radius, escape_html(point.tip));
+      if (point.caption.empty()) continue;
+      marks += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="end">{}</text>)", x - 8,
+                           y + 4, escape_html(point.caption));
     } else if (series.mark == Series::Mark::steps && !marks.empty()) {
       marks += fmt::format("H{:.1f}V{:.1f}", x, y);
     } else {

@@ -40,6 +40,8 @@ struct PlotPoint {
   double y = 0;
   /// Shown when a dot is pointed at.
   std::string tip;
+  /// Written to the left of a dot.
+  std::string caption;
 };
 
 struct Series {

@@ -84,9 +84,9 @@ TEST(Conventions, EveryHelpHasASummaryAUsageAndAnExample) {
 }
 
 TEST(Conventions, AnOptionTakesTheSameKindOfValueEverywhere) {
-  // A study's model is a formula, and `doe analyze` has several tables. The rest take more words
-  // in one command than in another.
-  const std::set<std::string> exceptions{"--csv",    "--model",  "--device",
+  // A study's model is a formula, `doe analyze` has several tables, and a new study has a goal of
+  // its own. The rest take more words in one command than in another.
+  const std::set<std::string> exceptions{"--csv",    "--goal",   "--model",   "--device",
                                          "--family", "--format", "--selector"};
   std::map<std::string, std::string> placeholders;
   for (const HelpPage& page : help_pages()) {

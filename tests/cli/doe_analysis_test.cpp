@@ -161,7 +161,7 @@ TEST_F(DoeAnalysis, TheReportFitsWideAndNarrowScreensInABrowser) {
                     "--user-data-dir=" + (folder / "profile").string(), "--dump-dom",
                     "file://" + harness.string()}},
                   {.timeout_seconds = 60});
-  EXPECT_THAT(browser.out, HasSubstr("1280: 23 plots, overflow 0; 360: 23 plots, overflow 0;"))
+  EXPECT_THAT(browser.out, HasSubstr("1280: 25 plots, overflow 0; 360: 25 plots, overflow 0;"))
       << browser.err;
 }
 

@@ -65,7 +65,7 @@ def help_texts(*command):
     text = subprocess.check_output([TILEWISE, *command, "--help"], text=True)
     texts = {command: text}
     listing = re.search(r"^Commands.*\n((  .*\n)+)", text, re.MULTILINE)
-    for name in re.findall(r"^  (\w+)", listing[1] if listing else "", re.MULTILINE):
+    for name in re.findall(r"^  ([\w-]+)", listing[1] if listing else "", re.MULTILINE):
         texts.update(help_texts(*command, name))
     return texts
 

@@ -76,6 +76,7 @@ def make(folder, environment):
     shutil.copy(ROOT / "models/native-mlp.model", folder / "my.model")
     for line in [
         "doe run --config config.json --seed 42",
+        "doe run --config config.json --results-dir after",
         "tune --replay cache.json.gz --budget 20 --output tuning_results.json",
         "import cache.json.gz convolution_cache.json.gz ktt_output.json",
         "import cache.json.gz --store node1.db",

@@ -85,6 +85,7 @@ def test_commands_in_prose_exist():
 
 def test_options_in_prose_exist():
     others = {"--array", "--fix", "--no-build", "--out"}  # of sbatch and of scripts
+    others |= {"--session"}  # of doehelper
     options = set(re.findall(r"\n  (--[\w-]+)", "".join(help_texts().values()))) | {"--help"}
     unknown = [
         f"{mention}: {mention.text}"

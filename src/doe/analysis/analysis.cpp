@@ -174,6 +174,7 @@ Analysis analyze(const Dataset& data, std::size_t response, const Formula* formu
     return analysis;
   }
 
+  if (formula != nullptr && formula->standard() == "default") formula = nullptr;
   ChosenModel chosen = choose_model(sample, formula);
   analysis.fit = std::move(chosen.fit);
   analysis.shortfall = std::move(chosen.shortfall);
@@ -197,13 +198,8 @@ Analysis analyze(const Dataset& data, std::size_t response, const Formula* formu
 std::vector<Analysis> analyze_all(const Dataset& data, std::span<const Formula> formulas) {
   std::vector<Analysis> all;
   for (const doe::Response& response : data.study.responses) {
-    const Formula* chosen = nullptr;
-    for (const Formula& formula : formulas) {
-      const bool is_general =
-          formula.response().empty() && (chosen == nullptr || chosen->response().empty());
-      if (is_general || formula.response() == response.name) chosen = &formula;
-    }
-    all.push_back(analyze(data, all.size(), chosen));
+    all.push_back(analyze(data, all.size(), formula_for(formulas, response.name)));
+    if (all.back().fit) add_box_cox(all.back());
   }
   if (std::ranges::none_of(all, [](const Analysis& analysis) { return analysis.fit != nullptr; }))
     reject("{}: {}", data.origin, all.front().notes.front());

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "doe/analysis/box_cox.hpp"
 #include "doe/analysis/model_choice.hpp"
 #include "doe/analysis/significance.hpp"
 #include "doe/analysis/surface.hpp"
@@ -58,6 +59,8 @@ struct Analysis {
   std::vector<LevelSummary> levels;
   std::vector<Coefficient> equation;
   std::optional<StationaryPoint> stationary;
+  /// Only `analyze_all` seeks it.
+  std::optional<BoxCox> box_cox;
   Shortfall shortfall;
   /// In whole sentences: what is missing from the figures, and why.
   std::vector<std::string> notes;
@@ -71,6 +74,9 @@ struct Analysis {
 /// Fills in the notes of an analysis that has all its figures. The residuals called for the `added`
 /// terms.
 void add_notes(Analysis& analysis, const std::vector<std::string>& added);
+
+/// Fills in `box_cox`, with a note if another scale would do better.
+void add_box_cox(Analysis& analysis);
 
 Analysis analyze(const Dataset& data, std::size_t response, const Formula* formula = nullptr);
 

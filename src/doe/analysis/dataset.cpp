@@ -286,9 +286,11 @@ Dataset dataset_of(doe::Study study, doe::Observations observations) {
                     "are of type II.",
                     data.missing.size(), data.missing.size() + data.runs.size()));
   }
-  // A study maximises by default, which is seldom meant for a time or a cost.
+  // A study maximises by default, which is seldom meant for a time or a cost. One that is
+  // in no file has no such default.
   for (const doe::Response& response : data.study.responses) {
-    if (response.lacks_goal && higher_is_better(response.name) == false)
+    if (response.lacks_goal &&
+        (data.study.file.empty() || higher_is_better(response.name) == false))
       data.undirected.insert(response.name);
   }
   mark_added_centres(data);

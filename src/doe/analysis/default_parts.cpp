@@ -20,6 +20,15 @@ bool is_surface_operation(Operation operation) {
          operation == Operation::d_optimal;
 }
 
+/// Whether runs were added between a factor's planned settings, beyond a centre point.
+bool is_filled_in(const doe::Study& study, const doe::Factor& factor, const Coding& coding) {
+  const Operation operation = study.design.operation;
+  std::size_t planned = factor.levels.size();
+  if (planned == 2 && (operation == Operation::linear_sweep || operation == Operation::log_sweep))
+    planned = study.design.sweep_points.value_or(doe::default_sweep_points);
+  return coding.levels.size() > (planned == 2 ? 2 : planned + 1);
+}
+
 /// Whether each pair of their levels meets about equally often.
 bool are_crossed(const Sample& sample, std::span<const Coding> codings, std::size_t a,
                  std::size_t b) {
@@ -107,8 +116,11 @@ std::vector<Part> default_parts(const Sample& sample, std::span<const Coding> co
     if (!factor.numeric()) return true;
     if (coding.levels.size() <= 2 || data.study.is_mixture()) return false;
     const bool recurs = 2 * coding.levels.size() <= sample.runs.size();
-    if (data.source == Dataset::Source::design)
-      return !factor.continuous() || (recurs && !is_surface_operation(data.study.design.operation));
+    if (data.source == Dataset::Source::design) {
+      return !factor.continuous() ||
+             (recurs && !is_surface_operation(data.study.design.operation) &&
+              !is_filled_in(data.study, factor, coding));
+    }
     if (factor.continuous() || !recurs || spacing == Spacing::star) return false;
     return spacing != Spacing::scatter || is_lopsided(coding);
   };

@@ -1,9 +1,12 @@
 #include "doe/analysis/distributions.hpp"
 
+#include <algorithm>
 #include <boost/math/distributions/chi_squared.hpp>
 #include <boost/math/distributions/fisher_f.hpp>
+#include <boost/math/distributions/non_central_f.hpp>
 #include <boost/math/distributions/normal.hpp>
 #include <boost/math/distributions/students_t.hpp>
+#include <cmath>
 
 namespace tilewise::analysis {
 namespace {
@@ -19,6 +22,18 @@ double f_tail(double f, double numerator_df, double denominator_df) {
   const boost::math::fisher_f_distribution<double, QuietPolicy> fisher(numerator_df,
                                                                        denominator_df);
   return cdf(complement(fisher, f));
+}
+
+double f_power(double noncentrality, double numerator_df, double denominator_df, double alpha) {
+  if (!(numerator_df > 0 && denominator_df > 0 && noncentrality >= 0)) return NAN;
+  constexpr double most_noncentrality = 1e8;  // the series takes its square root in terms
+  double rest = 0;
+  const double share =
+      boost::math::ibetac_inv(numerator_df / 2, denominator_df / 2, alpha, &rest, QuietPolicy());
+  const double critical = share / rest * denominator_df / numerator_df;
+  const boost::math::non_central_f_distribution<double, QuietPolicy> shifted(
+      numerator_df, denominator_df, std::min(noncentrality, most_noncentrality));
+  return cdf(complement(shifted, critical));
 }
 
 double chi_squared_tail(double chi_squared, double df) {

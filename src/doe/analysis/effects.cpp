@@ -83,11 +83,7 @@ Effect effect_of(const Fit& fit, std::size_t t) {
     effect.std_error = estimate.std_error;
     effect.spread = spread_of(fit, contrast);
   }
-  std::vector<std::size_t> relatives;
-  for (std::size_t other = 0; other < model.terms().size(); ++other) {
-    if (model.terms()[other].contains(effect.term)) relatives.push_back(other);
-  }
-  effect.squares = fit.solution().explained(t, relatives);
+  effect.squares = fit.solution().explained(t, model.relatives_of(effect.term));
   if (effect.squares.sum <= fit.sample().rounding) effect.squares.sum = 0;
   effect.percent = 100 * effect.squares.sum / fit.sample().total.sum;
   const SumOfSquares error = fit.error_for(effect.term);

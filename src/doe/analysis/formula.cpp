@@ -198,7 +198,7 @@ Formula::Formula(std::string text) : text_(std::move(text)) {
 
 std::string_view Formula::standard() const {
   const std::string_view given = trim(std::string_view(text_).substr(start_));
-  for (const std::string_view name : {"main", "interactions", "linear", "quadratic"}) {
+  for (const std::string_view name : {"default", "main", "interactions", "linear", "quadratic"}) {
     if (given == name) return name;
   }
   return {};
@@ -219,6 +219,16 @@ std::vector<Term> Formula::terms(const doe::Study& study) const {
   for (const Product& product : FormulaParser(text_, start_, resolve).parse())
     terms.push_back({Term::Kind::product, product});
   return terms;
+}
+
+const Formula* formula_for(std::span<const Formula> formulas, std::string_view response) {
+  const Formula* chosen = nullptr;
+  for (const Formula& formula : formulas) {
+    const bool is_general =
+        formula.response().empty() && (chosen == nullptr || chosen->response().empty());
+    if (is_general || formula.response() == response) chosen = &formula;
+  }
+  return chosen;
 }
 
 std::vector<Term> main_effects(std::span<const Part> parts) {

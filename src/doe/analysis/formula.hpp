@@ -22,7 +22,9 @@ class Formula {
   Transform transform() const { return transform_; }
   /// The factors that it names. None if it takes them all.
   const std::vector<std::string>& factors() const { return factors_; }
-  /// "main", "interactions", "linear" or "quadratic" if it is that word, and else empty.
+  /// The part after the tilde.
+  std::string right_side() const { return text_.substr(start_); }
+  /// "default", "main", "interactions", "linear" or "quadratic" if it is that word, and else empty.
   std::string_view standard() const;
 
   /// Throws InputError for an unknown factor, or a power of one that isn't a number.
@@ -35,6 +37,9 @@ class Formula {
   Transform transform_;
   std::vector<std::string> factors_;
 };
+
+/// The last of the formulas that names a response, or else the last that names none, or else null.
+const Formula* formula_for(std::span<const Formula> formulas, std::string_view response);
 
 /// The terms of the standard models, given how each factor enters.
 std::vector<Term> main_effects(std::span<const Part> parts);

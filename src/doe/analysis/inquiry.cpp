@@ -27,7 +27,7 @@ Dataset study_dataset(const Request& request, const std::vector<std::string>& re
   if (!request.factors.empty()) {
     reject("--factor chooses among a table's columns; with --config, name the terms with --model");
   }
-  doe::Study study = doe::read_study(*request.config);
+  doe::Study study = request.study ? *request.study : doe::read_study(*request.config);
   std::vector<doe::Response> chosen;
   for (const std::string& name : responses)
     chosen.push_back(study.responses[study.response_index(name)]);
@@ -38,7 +38,7 @@ Dataset study_dataset(const Request& request, const std::vector<std::string>& re
 
 Dataset plain_dataset(const Request& request, const std::vector<Formula>& formulas,
                       std::vector<std::string> responses) {
-  if (!request.source.data) {
+  if (!request.source.data && !request.source.table) {
     reject(
         "nothing to analyse; give a study with --config FILE, or a table or tuning result with "
         "--data FILE");
@@ -64,8 +64,9 @@ Dataset plain_dataset(const Request& request, const std::vector<Formula>& formul
       for (const std::string& name : formula.factors()) add_once(factors, name);
     }
   }
-  return read_dataset(*request.source.data,
-                      {std::move(responses), std::move(factors), request.source.partial});
+  const ColumnChoice choice{std::move(responses), std::move(factors), request.source.partial};
+  return request.source.table ? dataset_of(*request.source.table, choice)
+                              : read_dataset(*request.source.data, choice);
 }
 
 bool is_direction(std::string_view item) {
@@ -127,8 +128,8 @@ Inquiry::Inquiry(const Request& request) {
   const std::vector<Formula> formulas(request.models.begin(), request.models.end());
   std::vector<std::string> responses;
   for (const std::string& name : request.responses) add_once(responses, name);
-  data_ = request.config ? study_dataset(request, responses)
-                         : plain_dataset(request, formulas, responses);
+  data_ = request.config || request.study ? study_dataset(request, responses)
+                                          : plain_dataset(request, formulas, responses);
 
   doe::Study& study = data_.study;
   if (study.file.empty()) study.file = data_.origin;

@@ -18,6 +18,8 @@ struct Request {
   std::vector<std::string> factors;
   std::vector<std::string> models;
   std::vector<std::string> goals;
+  /// In place of `config`, one that is in memory.
+  std::optional<doe::Study> study;
 };
 
 /// Applies "max", "min" or "target=V", and then any of ",low=V", ",high=V", ",weight=V",

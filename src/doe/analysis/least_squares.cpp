@@ -346,6 +346,24 @@ bool LeastSquares::is_entangled(std::size_t group) const {
 }
 
 SumOfSquares LeastSquares::explained(std::size_t group, std::span<const std::size_t> absent) const {
+  return explained(group, absent, moments_, coefficients_);
+}
+
+SumOfSquares LeastSquares::explained(std::size_t group, std::span<const std::size_t> absent,
+                                     const SparseRow& truth) const {
+  std::vector<Real> moments(width_);
+  std::vector<Real> coefficients(width_);
+  for (std::size_t i = 0; i < width_; ++i) {
+    for (const auto& [column, value] : truth) moments[i] += gram_[column * width_ + i] * value;
+    for (std::size_t j = 0; j < width_ && moments[i] != 0; ++j)
+      coefficients[j] += inverse_[i * width_ + j] * moments[i];
+  }
+  return explained(group, absent, moments, coefficients);
+}
+
+SumOfSquares LeastSquares::explained(std::size_t group, std::span<const std::size_t> absent,
+                                     const std::vector<Real>& moments,
+                                     const std::vector<Real>& coefficients) const {
   // The inverse's block for a few groups tells what dropping them costs, without a new fit.
   const bool refit = is_entangled(group);
   std::vector<ColumnGroup> order;
@@ -355,7 +373,7 @@ SumOfSquares LeastSquares::explained(std::size_t group, std::span<const std::siz
   }
   order.push_back(groups_[group]);
   const auto gain = small_ ? gain_of_last<Real> : gain_of_last<double>;
-  return refit ? gain(gram_, moments_, order) : gain(inverse_, coefficients_, order);
+  return refit ? gain(gram_, moments, order) : gain(inverse_, coefficients, order);
 }
 
 }  // namespace tilewise::analysis

@@ -62,6 +62,9 @@ class LeastSquares {
 
   /// What a group explains when it enters last, in the model that lacks the `absent` groups.
   SumOfSquares explained(std::size_t group, std::span<const std::size_t> absent) const;
+  /// The same if the response were exactly the model with these coefficients.
+  SumOfSquares explained(std::size_t group, std::span<const std::size_t> absent,
+                         const SparseRow& truth) const;
 
   /// For each row.
   const std::vector<Real>& fitted() const { return fitted_; }
@@ -71,6 +74,9 @@ class LeastSquares {
   template <typename Scalar>
   void solve(const RowSource& source, std::span<const double> weights, std::span<const Real> y);
   void refine(const RowSource& source, std::span<const double> weights, std::span<const Real> y);
+  SumOfSquares explained(std::size_t group, std::span<const std::size_t> absent,
+                         const std::vector<Real>& moments,
+                         const std::vector<Real>& coefficients) const;
   bool is_entangled(std::size_t group) const;
 
   std::vector<ColumnGroup> groups_;

@@ -161,6 +161,14 @@ std::string Model::name(const Term& term) const {
   return join(names, ":");
 }
 
+std::vector<std::size_t> Model::relatives_of(const Term& term) const {
+  std::vector<std::size_t> relatives;
+  for (std::size_t other = 0; other < terms_.size(); ++other) {
+    if (terms_[other].contains(term)) relatives.push_back(other);
+  }
+  return relatives;
+}
+
 std::size_t Model::term_of(std::size_t column) const {
   return std::ranges::upper_bound(groups_, column, {}, &ColumnGroup::first) - groups_.begin() - 1;
 }

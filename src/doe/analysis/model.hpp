@@ -81,6 +81,8 @@ class Model {
 
   /// "a", "a:b", "a^2".
   std::string name(const Term& term) const;
+  /// The positions of the terms that contain it.
+  std::vector<std::size_t> relatives_of(const Term& term) const;
   std::size_t term_of(std::size_t column) const;
   /// Whether a term has the factor, and whether one takes it level by level.
   bool uses(std::size_t factor) const { return used_[factor]; }

@@ -56,20 +56,24 @@ class ModelChooser {
     return fit_all(formula.terms(data_.study));
   }
 
-  ChosenModel fit_default() const {
+  /// What the runs' settings alone decide.
+  struct Plan {
+    FitPointer fit;
+    bool is_second_order = false;
+    /// The model of the second order, if it was affordable but passed over.
+    FitPointer richest;
+  };
+
+  Plan plan() const {
     const Terms mains = with_curvature(main_effects(parts_));
     FitPointer plain = fit_terms(mains);
-    if (data_.source == Dataset::Source::search && !is_two_level())
-      return finish({std::move(plain)}, nullptr);
+    if (keeps_to_main_effects()) return {std::move(plain)};
 
     const Terms interactions = with_curvature(two_factor_model(parts_));
     const Terms second_order = with_squares(interactions, parts_, 3);
     FitPointer richest = is_affordable(second_order) ? fit_terms(second_order) : nullptr;
-    if (richest && is_whole(*richest) && keeps_power(*richest, *plain)) {
-      ChosenModel chosen =
-          extend(with_likelier_aliases(std::move(richest)), third_order_terms(), third_order_level);
-      return finish(std::move(chosen), nullptr);
-    }
+    if (richest && is_whole(*richest) && keeps_power(*richest, *plain))
+      return {std::move(richest), true};
     for (const Terms& terms : {with_squares(mains, parts_, 3), interactions}) {
       if (terms == mains || terms == second_order || !is_affordable(terms)) continue;
       FitPointer fit = fit_terms(terms);
@@ -78,7 +82,18 @@ class ModelChooser {
       plain = std::move(fit);
       break;
     }
-    ChosenModel chosen = extend(std::move(plain), second_order_terms(), second_order_level);
+    return {std::move(plain), false, std::move(richest)};
+  }
+
+  ChosenModel fit_default() const {
+    auto [planned, is_second_order, richest] = plan();
+    if (keeps_to_main_effects()) return finish({std::move(planned)}, nullptr);
+    if (is_second_order) {
+      ChosenModel chosen =
+          extend(with_likelier_aliases(std::move(planned)), third_order_terms(), third_order_level);
+      return finish(std::move(chosen), nullptr);
+    }
+    ChosenModel chosen = extend(std::move(planned), second_order_terms(), second_order_level);
     if (!richest) return finish(std::move(chosen), nullptr);
     if (!is_whole(*richest)) {
       const bool has_gaps = richest->solution().rank() < static_cast<int>(richest->model().width());
@@ -100,6 +115,10 @@ class ModelChooser {
   bool is_two_level() const {
     return std::ranges::all_of(codings_,
                                [](const Coding& coding) { return coding.levels.size() <= 2; });
+  }
+
+  bool keeps_to_main_effects() const {
+    return data_.source == Dataset::Source::search && !is_two_level();
   }
 
   /// Nobody expects a table's many levels to have met in every combination.
@@ -308,6 +327,10 @@ class ModelChooser {
 ChosenModel choose_model(const Sample& sample, const Formula* formula) {
   const ModelChooser chooser(sample);
   return formula != nullptr ? chooser.fit_formula(*formula) : chooser.fit_default();
+}
+
+std::unique_ptr<const Fit> planned_model(const Sample& sample) {
+  return ModelChooser(sample).plan().fit;
 }
 
 }  // namespace tilewise::analysis

@@ -36,4 +36,7 @@ struct ChosenModel {
 /// further terms that its residuals call for.
 ChosenModel choose_model(const Sample& sample, const Formula* formula);
 
+/// The default model before any result calls for more terms, which depends on the runs alone.
+std::unique_ptr<const Fit> planned_model(const Sample& sample);
+
 }  // namespace tilewise::analysis

@@ -36,6 +36,8 @@ void note_shortfall(Analysis& analysis) {
                 ? " One more run would fix that."
                 : fmt::format(" {} more runs would fix that.", shortfall.runs.size());
   }
+  if (!shortfall.runs.empty() && analysis.sample->data->source == Dataset::Source::design)
+    text += " 'tilewise doe augment' adds runs to a study.";
   analysis.notes.push_back(std::move(text));
 }
 
@@ -111,7 +113,8 @@ void note_factors(Analysis& analysis) {
     if (effect.term.kind == Term::Kind::curvature && effect.is_significant()) {
       analysis.notes.emplace_back(
           "The centre points show curvature, but not which factor has it. Predictions between the "
-          "corners leave it out; a central composite design would place it.");
+          "corners leave it out; axial runs would place it ('tilewise doe augment "
+          "--type star_points').");
     }
     if (!effect.term.is_main_effect() || model.study().is_mixture()) continue;
     if (std::isnan(effect.size)) entangled.push_back(effect.name);
@@ -135,6 +138,19 @@ void note_factors(Analysis& analysis) {
 }
 
 }  // namespace
+
+void add_box_cox(Analysis& analysis) {
+  analysis.box_cox = box_cox_of(*analysis.fit);
+  if (!analysis.box_cox || !analysis.box_cox->suggestion) return;
+  const auto& [power, low, high, suggestion] = *analysis.box_cox;
+  const std::string& name = analysis.response->name;
+  const bool is_plain = name.find_first_of(" +-*:^()~/,") == std::string::npos;
+  analysis.notes.push_back(fmt::format(
+      "{} would fit better than {}: the Box-Cox power is {:.2f} (95%: {:.2f} to {:.2f}). Try "
+      "--model '{} ~ default'.",
+      suggestion->name(name), analysis.fitted_name(), power, low, high,
+      suggestion->name(is_plain ? name : "`" + name + "`")));
+}
 
 void add_notes(Analysis& analysis, const std::vector<std::string>& added) {
   const Sample& sample = *analysis.sample;

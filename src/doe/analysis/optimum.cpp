@@ -29,15 +29,7 @@ double value_at(const Analysis& analysis, const doe::Settings& settings) {
 }
 
 Outcome outcome_at(const Analysis& analysis, const doe::Settings& settings) {
-  if (!analysis.fit) return {value_at(analysis, settings)};
-  const Prediction prediction = analysis.fit->predict(settings);
-  const auto interval = [&](double margin) {
-    const double a = analysis.sample->transform.inverse(prediction.mean.value - margin);
-    const double b = analysis.sample->transform.inverse(prediction.mean.value + margin);
-    return a <= b ? Interval{a, b} : Interval{b, a};
-  };
-  return {value_at(analysis, settings), interval(prediction.mean.margin()),
-          interval(prediction.run_margin)};
+  return analysis.fit ? outcome_of(*analysis.fit, settings) : Outcome{value_at(analysis, settings)};
 }
 
 class Optimizer {
@@ -45,14 +37,12 @@ class Optimizer {
   explicit Optimizer(std::vector<const Analysis*> analyses)
       : data_(*analyses.front()->sample->data), optimum_{std::move(analyses)} {
     for (const Analysis* analysis : optimum_.analyses) {
-      const std::string& name = analysis->response->name;
-      if (data_.undirected.contains(name)) {
-        reject("nothing says whether a higher or a lower {} is better; add --goal {} or --goal {}",
-               in_quotes(name), in_quotes(name + ":max"), in_quotes(name + ":min"));
-      }
+      require_direction(*analysis);
       scores_.emplace_back(*analysis);
     }
   }
+
+  double run_merit(std::size_t run) const { return merit(observed_values(run)); }
 
   Optimum run(std::size_t top) {
     rank_runs(top);
@@ -103,8 +93,7 @@ class Optimizer {
   void rank_runs(std::size_t top) {
     std::vector<std::pair<double, std::size_t>> ranked;
     for (std::size_t run = 0; run < data_.runs.size(); ++run) {
-      if (const double value = merit(observed_values(run)); !std::isnan(value))
-        ranked.emplace_back(-value, run);
+      if (const double value = run_merit(run); !std::isnan(value)) ranked.emplace_back(-value, run);
     }
     std::ranges::sort(ranked);
     for (const auto& [cost, run] : ranked) {
@@ -199,6 +188,25 @@ class Optimizer {
 
 }  // namespace
 
+Outcome outcome_of(const Fit& fit, const doe::Settings& settings) {
+  const Transform& transform = fit.sample().transform;
+  const Prediction prediction = fit.predict(settings);
+  const auto interval = [&](double margin) {
+    const double a = transform.inverse(prediction.mean.value - margin);
+    const double b = transform.inverse(prediction.mean.value + margin);
+    return a <= b ? Interval{a, b} : Interval{b, a};
+  };
+  return {transform.inverse(prediction.mean.value), interval(prediction.mean.margin()),
+          interval(prediction.run_margin)};
+}
+
+void require_direction(const Analysis& analysis) {
+  const std::string& name = analysis.response->name;
+  if (!analysis.sample->data->undirected.contains(name)) return;
+  reject("nothing says whether a higher or a lower {} is better; add --goal {} or --goal {}",
+         in_quotes(name), in_quotes(name + ":max"), in_quotes(name + ":min"));
+}
+
 Desirability::Desirability(const Analysis& analysis) : response_(analysis.response) {
   if (response_->bounds) {
     std::tie(low_, high_) = *response_->bounds;
@@ -237,6 +245,12 @@ double Desirability::shortfall(double value) const { return std::max(-ramp(value
 
 Optimum optimize(std::vector<const Analysis*> analyses, std::size_t top) {
   return Optimizer(std::move(analyses)).run(top);
+}
+
+std::vector<double> run_merits(std::vector<const Analysis*> analyses) {
+  const std::size_t runs = analyses.front()->sample->values.size();
+  const Optimizer optimizer(std::move(analyses));
+  return transformed(indices(runs), [&](std::size_t run) { return optimizer.run_merit(run); });
 }
 
 std::vector<Optimum> optimize_each(std::span<const Analysis> analyses, std::size_t top) {

@@ -41,6 +41,9 @@ struct Outcome {
   Interval of_run;
 };
 
+/// What a model predicts, with the intervals, all in the response's own units.
+Outcome outcome_of(const Fit& fit, const doe::Settings& settings);
+
 /// Settings, with a figure for each of the responses that were optimised.
 struct Candidate {
   /// The number of a run with these settings, or 0.
@@ -69,6 +72,12 @@ struct Optimum {
 /// For one response its own optimum, and for several their best compromise. Throws InputError if
 /// nothing says which way one of them is better.
 Optimum optimize(std::vector<const Analysis*> analyses, std::size_t top = 5);
+
+/// How good each of the dataset's runs is by those responses, higher being better. Throws likewise.
+std::vector<double> run_merits(std::vector<const Analysis*> analyses);
+
+/// Throws InputError if nothing says which way the response is better.
+void require_direction(const Analysis& analysis);
 
 /// The optimum of each response that varies.
 std::vector<Optimum> optimize_each(std::span<const Analysis> analyses, std::size_t top = 5);

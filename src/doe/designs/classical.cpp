@@ -12,8 +12,6 @@
 namespace tilewise::doe {
 namespace {
 
-constexpr int default_sweep_points = 8;
-
 /// "2^3 x 3^1".
 std::string level_counts(const Study& study) {
   std::map<std::size_t, int> counts;

@@ -1,17 +1,19 @@
+#include "doe/designs/d_optimal.hpp"
+
+#include <Eigen/Cholesky>
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "doe/designs/domain.hpp"
 #include "doe/designs/layout.hpp"
 #include "doe/designs/orthonormal.hpp"
-#include "doe/designs/polynomial.hpp"
 
 namespace tilewise::doe {
 namespace {
 
-constexpr std::size_t most_coefficients = 200;
 /// Roughly how many multiplications may pass before the last start. A start may take 20 times more.
 constexpr double exchange_budget = 3e8;
 constexpr std::size_t most_candidates = 1500;
@@ -20,9 +22,8 @@ constexpr std::size_t most_candidates = 1500;
 /// from all over the domain, it keeps the independent ones, and makes them orthonormal there.
 class Regressors {
  public:
-  Regressors(const Study& study, ModelOrder order, std::span<const Settings> spread)
-      : model_(study, order) {
-    if (spread.size() < model_.width() || model_.width() > most_coefficients) return;
+  Regressors(Polynomial model, std::span<const Settings> spread) : model_(std::move(model)) {
+    if (spread.size() < model_.width() || model_.width() > most_optimal_coefficients) return;
     const auto columns = static_cast<Eigen::Index>(model_.width());
     const Eigen::Index rows = std::ssize(spread);
     Eigen::MatrixXd matrix(rows + columns, columns);
@@ -48,14 +49,51 @@ class Regressors {
   Eigen::MatrixXd basis_;
 };
 
+/// Whether the parts keep to a total that no constraint states, so that only whole blends may be
+/// exchanged.
+bool is_simplex(const Study& study) { return study.is_mixture() && !study.constrained_total; }
+
+std::vector<Settings> spread_over(const Study& study, Domain& domain, std::uint64_t seed) {
+  Random random(seed);
+  if (is_simplex(study)) return drawn_blends(study, most_candidates, random);
+  return domain.sample(domain.solvable().empty() ? 0 : 1000);
+}
+
+void check_width(const Study& study, const Regressors& model, ModelOrder order) {
+  if (model.width() <= most_optimal_coefficients) return;
+  unsuitable(study, "the {} model has {} coefficients, and the limit is {}",
+             model_order_names.at(static_cast<std::size_t>(order)), model.width(),
+             most_optimal_coefficients);
+}
+
+/// X'X of the earlier runs. A block that gets no more runs counts only by its runs' differences
+/// from their mean, which leaves the constant to stand for the block that does.
+Eigen::MatrixXd information_of(const Regressors& model, const EarlierRuns& earlier) {
+  const auto width = static_cast<Eigen::Index>(model.width());
+  Eigen::MatrixXd information = Eigen::MatrixXd::Zero(width, width);
+  std::map<int, std::pair<Eigen::VectorXd, double>> closed_blocks;
+  for (const Run& run : earlier.runs) {
+    const Eigen::VectorXd row = model.row(run.settings);
+    information.noalias() += row * row.transpose();
+    if (!earlier.new_block && run.block == earlier.runs.back().block) continue;
+    auto& [sum, count] =
+        closed_blocks.try_emplace(run.block, Eigen::VectorXd::Zero(width), 0).first->second;
+    sum += row;
+    ++count;
+  }
+  for (const auto& [block, totals] : closed_blocks)
+    information.noalias() -= totals.first / totals.second * totals.first.transpose();
+  return information;
+}
+
 /// The richest model that leaves a run over, to estimate error with.
 ModelOrder affordable_model(const Study& study, std::size_t runs,
                             std::span<const Settings> spread) {
   ModelOrder best = ModelOrder::linear;
   for (const ModelOrder order : {ModelOrder::interactions, ModelOrder::quadratic}) {
-    const std::size_t width = Regressors(study, order, spread).width();
-    if (width < std::min(runs, most_coefficients) &&
-        width > Regressors(study, best, spread).width())
+    const std::size_t width = Regressors({study, order}, spread).width();
+    if (width < std::min(runs, most_optimal_coefficients) &&
+        width > Regressors({study, best}, spread).width())
       best = order;
   }
   return best;
@@ -71,6 +109,7 @@ class Candidates {
 
   /// Corners of the domain, the middles of edges from them, and some of `spread`.
   std::vector<Settings> pool(std::span<const Settings> spread) {
+    if (is_simplex(study_)) return {spread.begin(), spread.end()};
     const auto few = spread.first(std::min(spread.size(), most_candidates / 5));
     std::set<Settings> found(few.begin(), few.end());
     const bool solves = !domain_.solvable().empty();
@@ -153,18 +192,21 @@ class Candidates {
 /// Exchanges a run for one from the pool, or for a neighbour, whenever that raises det(X'X).
 class ExchangeSearch {
  public:
-  ExchangeSearch(const Study& study, Domain& domain, ModelOrder order,
-                 std::span<const Settings> spread, std::uint64_t seed)
+  ExchangeSearch(const Study& study, Domain& domain, const Polynomial& model,
+                 std::span<const Settings> spread, std::uint64_t seed,
+                 const EarlierRuns& earlier = {})
       : study_(study),
         domain_(domain),
-        model_(study, order, spread),
+        model_(model, spread),
         random_(seed),
-        candidates_(study, domain, order, random_),
+        candidates_(study, domain, model.order(), random_),
         pool_(candidates_.pool(spread)),
         pool_rows_(pool_.size(), model_.width()),
         work_(-domain.work() / 10) {
     if (pool_.empty()) unsuitable(study, "found no run that meets the constraints");
     for (Eigen::Index i = 0; i < pool_rows_.rows(); ++i) pool_rows_.row(i) = model_.row(pool_[i]);
+    const Eigen::MatrixXd identity = Eigen::MatrixXd::Identity(model_.width(), model_.width());
+    earlier_inverse_ = (information_of(model_, earlier) + ridge * identity).ldlt().solve(identity);
   }
 
   std::vector<Settings> best_design(std::size_t runs) {
@@ -180,7 +222,8 @@ class ExchangeSearch {
         if (log_determinant_ < best_from_pool + least_gain) continue;
         best_from_pool = log_determinant_;
       }
-      converge(&ExchangeSearch::best_neighbour);
+      converge(is_simplex(study_) ? &ExchangeSearch::best_of_pool
+                                  : &ExchangeSearch::best_neighbour);
       if (log_determinant_ < best_score + least_gain) continue;
       best_score = log_determinant_;
       best = points_;
@@ -217,7 +260,7 @@ class ExchangeSearch {
 
   /// Starts again from the runs, which sheds the rounding errors of the updates.
   void refresh() {
-    inverse_ = Eigen::MatrixXd::Identity(pool_rows_.cols(), pool_rows_.cols()) / ridge;
+    inverse_ = earlier_inverse_;
     log_determinant_ = 0;
     pool_gains_.resize(0);
     for (const Settings& point : points_) update(point, 1);
@@ -279,6 +322,7 @@ class ExchangeSearch {
   /// Each one's `gain`, kept up once it is asked for.
   Eigen::VectorXd pool_gains_;
   std::vector<Settings> points_;
+  Eigen::MatrixXd earlier_inverse_;
   Eigen::MatrixXd inverse_;
   double log_determinant_ = 0;
   double work_;
@@ -289,14 +333,12 @@ class ExchangeSearch {
 Layout d_optimal(const Study& study, std::uint64_t seed) {
   std::size_t runs = sample_count(study);
   Domain domain(study, seed);
-  const std::vector<Settings> spread = domain.sample(domain.solvable().empty() ? 0 : 1000);
+  const std::vector<Settings> spread = spread_over(study, domain, seed);
   const ModelOrder order = study.design.model.value_or(affordable_model(study, runs, spread));
   const std::string_view name = model_order_names.at(static_cast<std::size_t>(order));
-  const std::size_t coefficients = Regressors(study, order, spread).width();
-  if (coefficients > most_coefficients) {
-    unsuitable(study, "the {} model has {} coefficients, and the limit is {}", name, coefficients,
-               most_coefficients);
-  }
+  const Regressors regressors({study, order}, spread);
+  check_width(study, regressors, order);
+  const std::size_t coefficients = regressors.width();
   if (!study.design.samples) runs = std::max(runs, coefficients + 1);
   if (runs < coefficients) {
     unsuitable(
@@ -305,7 +347,25 @@ Layout d_optimal(const Study& study, std::uint64_t seed) {
         name, coefficients);
   }
   return {fmt::format("D-optimal for the {} model", name),
-          ExchangeSearch(study, domain, order, spread, seed).best_design(runs)};
+          ExchangeSearch(study, domain, {study, order}, spread, seed).best_design(runs)};
+}
+
+std::size_t runs_lacking(const Study& study, const Polynomial& model, const EarlierRuns& earlier) {
+  Domain domain(study, 0);
+  const Regressors regressors(model, spread_over(study, domain, 0));
+  check_width(study, regressors, model.order());
+  Eigen::MatrixXd information = information_of(regressors, earlier);
+  const std::vector<bool> independent = orthonormalize(information, information.rows());
+  return std::count(independent.begin(), independent.end(), false);
+}
+
+std::vector<Settings> d_optimal_additions(const Study& study, const Polynomial& model,
+                                          const EarlierRuns& earlier, std::size_t count,
+                                          std::uint64_t seed) {
+  Domain domain(study, seed);
+  const std::vector<Settings> spread = spread_over(study, domain, seed);
+  check_width(study, {model, spread}, model.order());
+  return ExchangeSearch(study, domain, model, spread, seed, earlier).best_design(count);
 }
 
 }  // namespace tilewise::doe

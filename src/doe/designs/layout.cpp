@@ -68,6 +68,13 @@ std::vector<double> declared_settings(const Factor& factor) {
   return settings;
 }
 
+bool is_possible(const Study& study, const Settings& point) {
+  for (std::size_t i = 0; study.is_mixture() && i < point.size(); ++i) {
+    if (point[i] > study.factors[i].high()) return false;
+  }
+  return study.allows(point);
+}
+
 std::vector<Settings> combinations(const Study& study,
                                    const std::vector<std::vector<double>>& lists) {
   double count = 1;

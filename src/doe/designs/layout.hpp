@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "doe/design.hpp"
+#include "space/random.hpp"
 
 namespace tilewise::doe {
 
@@ -32,6 +33,8 @@ Layout simplex_lattice(const Study& study);
 Layout simplex_centroid(const Study& study);
 /// The blend that has as much of each part as of any other, above their least amounts.
 Settings even_blend(const Study& study);
+/// Distinct possible blends from so many draws: pure parts, edges and the inside.
+std::vector<Settings> drawn_blends(const Study& study, int draws, Random& random);
 // Each in its own file.
 Layout latin_hypercube(const Study& study, std::uint64_t seed);
 Layout d_optimal(const Study& study, std::uint64_t seed);
@@ -64,6 +67,9 @@ double stratified_setting(const Factor& factor, double share);
 /// Whether the factor has a setting halfway between its ends.
 bool has_middle(const Factor& factor);
 std::vector<double> declared_settings(const Factor& factor);
+
+/// Whether the constraints allow it, and a mixture has no more of a part than there is.
+bool is_possible(const Study& study, const Settings& point);
 
 /// Every combination of one setting from each list. The last list changes fastest.
 std::vector<Settings> combinations(const Study& study,

@@ -1,7 +1,10 @@
 // Designs for blends, whose parts add up to a constant.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
+#include <set>
 
 #include "doe/designs/layout.hpp"
 
@@ -71,6 +74,24 @@ void add_lattice_points(const Study& study, std::vector<int>& shares, int left, 
 Settings even_blend(const Study& study) {
   const auto parts = static_cast<int>(study.factors.size());
   return blend(study, std::vector(parts, 1), parts);
+}
+
+std::vector<Settings> drawn_blends(const Study& study, int draws, Random& random) {
+  constexpr std::array finenesses{1, 2, 3, 4, 6, 12, 20, 100};
+  const bool is_whole = std::ranges::any_of(study.factors, &Factor::integer);
+  std::set<Settings> blends;
+  for (int draw = 0; draw < draws; ++draw) {
+    int steps = random.pick(finenesses);
+    if (is_whole) steps = std::gcd(steps, static_cast<int>(std::min(spare_amount(study), 1e9)));
+    std::vector<int> shares{steps};
+    while (shares.size() < study.factors.size())
+      shares.push_back(static_cast<int>(random.below(steps + 1)));
+    std::ranges::sort(shares);
+    std::adjacent_difference(shares.begin(), shares.end(), shares.begin());
+    if (Settings point = blend(study, shares, steps); is_possible(study, point))
+      blends.insert(std::move(point));
+  }
+  return {blends.begin(), blends.end()};
 }
 
 Layout simplex_lattice(const Study& study) {

@@ -1,5 +1,7 @@
 #include "doe/designs/polynomial.hpp"
 
+#include <algorithm>
+
 #include "doe/designs/layout.hpp"
 
 namespace tilewise::doe {
@@ -22,21 +24,35 @@ void fill_main_effect(const Factor& factor, double setting, bool mixture,
 }  // namespace
 
 Polynomial::Polynomial(const Study& study, ModelOrder order)
-    : study_(&study), width_(study.is_mixture() ? 0 : 1) {
+    : study_(&study), order_(order), width_(study.is_mixture() ? 0 : 1) {
   const std::vector<Factor>& factors = study.factors;
   for (std::size_t i = 0; i < factors.size(); ++i) {
     add_term(factors[i].name, {i}, factors[i].continuous() ? 1 : factors[i].levels.size() - 1);
   }
   if (order == ModelOrder::linear) return;
   for (std::size_t i = 0; i < factors.size(); ++i) {
-    for (std::size_t j = i + 1; j < factors.size(); ++j) {
-      add_term(factors[i].name + ":" + factors[j].name, {i, j}, terms_[i].width * terms_[j].width);
-    }
+    for (std::size_t j = i + 1; j < factors.size(); ++j) add_product(i, j);
   }
-  if (order == ModelOrder::interactions || study.is_mixture()) return;
-  for (std::size_t i = 0; i < factors.size(); ++i) {
-    if (factors[i].continuous() && has_middle(factors[i]))
-      add_term(factors[i].name + "^2", {i, i}, 1);
+  if (order == ModelOrder::interactions) return;
+  for (std::size_t i = 0; i < factors.size(); ++i) add_product(i, i);
+}
+
+Polynomial::Polynomial(const Study& study,
+                       const std::set<std::pair<std::size_t, std::size_t>>& products)
+    : Polynomial(study, ModelOrder::linear) {
+  for (const auto& [i, j] : products) {
+    add_product(i, j);
+    order_ = std::max(order_, i == j ? ModelOrder::quadratic : ModelOrder::interactions);
+  }
+}
+
+void Polynomial::add_product(std::size_t i, std::size_t j) {
+  const Factor& factor = study_->factors[i];
+  if (i != j) {
+    add_term(factor.name + ":" + study_->factors[j].name, {i, j},
+             terms_[i].width * terms_[j].width);
+  } else if (factor.continuous() && has_middle(factor) && !study_->is_mixture()) {
+    add_term(factor.name + "^2", {i, i}, 1);
   }
 }
 

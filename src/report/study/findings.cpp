@@ -66,11 +66,17 @@ std::string effect_finding(const analysis::Analysis& analysis, const analysis::E
   if (std::isnan(effect.size))
     return fmt::format("{} changes with {} ({}).", response.name, names.front(), share);
   const doe::Factor& factor = study.factors[effect.term.parts.front().factor];
-  return fmt::format("Changing {} from {} to {}{} {} {} by {} on average ({}).{}", factor.name,
+  const analysis::Transform& transform = analysis.sample->transform;
+  const std::string ratio =
+      has_unit || transform.power() != 0
+          ? ""
+          : fmt::format(", which multiplies {} by {}", analysis.response->name,
+                        display(transform.inverse(effect.size)));
+  return fmt::format("Changing {} from {} to {}{} {} {} by {} on average{} ({}).{}", factor.name,
                      setting_text(factor, effect.from), setting_text(factor, effect.to),
                      factor.unit.empty() ? "" : " " + factor.unit,
                      effect.size > 0 ? "raises" : "lowers", response.name,
-                     amount_text(effect.size, response), share, caveat);
+                     amount_text(effect.size, response), ratio, share, caveat);
 }
 
 /// The factors in the model of which no term stands out from the noise.

@@ -135,6 +135,9 @@ class StudyPage {
                 "The strongest pairs. Where the lines aren't parallel, one factor's effect depends "
                 "on the other.",
                 interaction_plots(analysis), true);
+    add_gallery("Half-normal plot",
+                "Effects that are only noise follow the line. Real ones lie to its right.",
+                half_normal_plots(analysis), false);
     add_gallery("Response surfaces",
                 is_mixture ? "The model over blends of three parts. The dots are the observed runs."
                            : "The model with the other factors averaged. The dots are the observed "

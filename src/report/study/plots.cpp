@@ -18,6 +18,7 @@ using analysis::Fit;
 constexpr std::size_t most_pareto_bars = 15;
 constexpr std::size_t most_main_effect_plots = 16;
 constexpr std::size_t most_interaction_plots = 4;
+constexpr std::size_t least_half_normal_effects = 5;
 constexpr std::size_t most_run_dots = 600;
 constexpr std::size_t most_surface_marks = 120;
 constexpr int curve_steps = 32;
@@ -229,6 +230,42 @@ Html pareto_chart(const analysis::Analysis& analysis) {
   if (analysis.fit->residual().df > 0)
     bars.push_back({"unexplained", rest, fmt::format("{:.1f}%", rest), Colour::orange});
   return bar_chart(bars);
+}
+
+std::vector<Html> half_normal_plots(const analysis::Analysis& analysis) {
+  std::vector<const analysis::Effect*> effects = analysis.ranked_effects();
+  // Whole plots have a noise of their own, and so would lie on another line.
+  std::erase_if(effects, [&](const analysis::Effect* effect) {
+    return effect->squares.df != 1 || std::isnan(effect->spread) ||
+           analysis.fit->model().is_whole_plot(effect->term);
+  });
+  if (effects.size() < least_half_normal_effects) return {};
+  // Each is scaled to have the standard error of the most precise.
+  const analysis::Effect& unit = *std::ranges::min(effects, {}, &analysis::Effect::spread);
+  const auto size_of = [&](const analysis::Effect* effect) {
+    return std::sqrt(effect->squares.sum) * unit.spread;
+  };
+  const auto count = static_cast<double>(effects.size());
+  Series clear{"stands out", Series::Mark::dots, Colour::blue};
+  Series quiet{"could be noise", Series::Mark::dots, Colour::grey};
+  double rank = count;
+  double captioned = HUGE_VAL;
+  for (const analysis::Effect* effect : effects) {
+    PlotPoint point{size_of(effect), analysis::normal_quantile(0.5 + (rank-- - 0.5) / count / 2),
+                    effect->name + ": " + display(effect->size)};
+    const bool has_room = point.x > size_of(effects.front()) / 4 && point.y < captioned - 0.1;
+    if (has_room) {
+      point.caption = effect->name;
+      captioned = point.y;
+    }
+    (effect->is_significant() ? clear : quiet).points.push_back(std::move(point));
+  }
+  const double top = analysis::normal_quantile(1 - 0.25 / count);
+  const double noise =
+      analysis.name == analysis.fitted_name() ? unit.std_error : unit.spread * analysis.rmse;
+  const Series guide{"", Series::Mark::line, Colour::grey, {{0, 0}, {top * noise, top}}};
+  return {xy_plot({"size of the effect on " + fitted_label(analysis)}, {"half-normal quantile"},
+                  {guide, quiet, clear})};
 }
 
 std::vector<Html> main_effect_plots(const analysis::Analysis& analysis) {

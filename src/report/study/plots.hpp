@@ -10,6 +10,8 @@ namespace tilewise::report {
 
 /// Each term's share of the variation, the largest first.
 Html pareto_chart(const analysis::Analysis& analysis);
+/// The sizes of the effects that have one degree of freedom, against those that noise would give.
+std::vector<Html> half_normal_plots(const analysis::Analysis& analysis);
 /// Small, on one scale.
 std::vector<Html> main_effect_plots(const analysis::Analysis& analysis);
 /// Small, for the strongest two-factor interactions.

@@ -13,19 +13,6 @@
 namespace tilewise::report {
 namespace {
 
-std::string titled(std::string_view title, const ResultTable& table) {
-  if (table.rows().empty()) return {};
-  return fmt::format("\n{}\n{}", title, table.render(Format::table));
-}
-
-std::string sentence_lines(const std::vector<std::string>& sentences,
-                           std::string_view prefix = "") {
-  std::string text;
-  for (const std::string& sentence : sentences)
-    text += fmt::format("{}{}\n", prefix, display(sentence));
-  return text;
-}
-
 /// Where an effect is the whole story, the equation only says it again.
 bool needs_equation(const analysis::Analysis& analysis) {
   const analysis::Model& model = analysis.fit->model();
@@ -88,6 +75,17 @@ std::string lenth_json(const std::optional<analysis::Lenth>& lenth) {
                       {"simultaneous_margin", json_number(lenth->simultaneous_margin)}});
 }
 
+std::string box_cox_json(const analysis::Analysis& analysis) {
+  if (!analysis.box_cox) return "null";
+  const auto& [power, low, high, suggestion] = *analysis.box_cox;
+  return json_object(
+      {{"power", json_number(power)},
+       {"low", json_number(low)},
+       {"high", json_number(high)},
+       {"suggestion",
+        suggestion ? json_string(suggestion->name(analysis.response->name)) : "null"}});
+}
+
 std::string response_json(const analysis::Analysis& analysis) {
   JsonMembers aliases;
   for (const analysis::Effect& effect : analysis.effects) {
@@ -102,6 +100,7 @@ std::string response_json(const analysis::Analysis& analysis) {
                       {"left_out", json_list(analysis.shortfall.terms, json_string)},
                       {"aliases", json_object(aliases)},
                       {"lenth", lenth_json(analysis.lenth)},
+                      {"box_cox", box_cox_json(analysis)},
                       {"stationary_point", stationary_json(analysis)}});
 }
 

@@ -17,34 +17,7 @@ using analysis::Optimum;
 
 constexpr std::size_t most_shown_levels = 8;
 
-/// A table whose rows each belong to a response.
-class ResponseTable {
- public:
-  ResponseTable(Reader reader, std::vector<Column> columns)
-      : reader_(reader), table_(with_first(std::move(columns), Column{"response"})) {}
-
-  void add(const Analysis& analysis, std::vector<Cell> cells) {
-    table_.add_row(with_first(std::move(cells), Cell(analysis.name)));
-  }
-  ResultTable take() { return std::move(table_); }
-
- private:
-  template <typename Item>
-  std::vector<Item> with_first(std::vector<Item> items, Item first) const {
-    if (reader_ == Reader::program) items.insert(items.begin(), std::move(first));
-    return items;
-  }
-
-  Reader reader_;
-  ResultTable table_;
-};
-
 const doe::Study& study_of(const Analysis& analysis) { return analysis.sample->data->study; }
-
-/// People need two digits of a p-value.
-Cell p_cell(double p, Reader reader) {
-  return figure_cell(reader == Reader::program ? p : to_real(fmt::format("{:.2g}", p)).value_or(p));
-}
 
 std::string effect_remark(const Analysis& analysis, const Effect& effect) {
   std::vector<std::string> remarks;
@@ -61,21 +34,6 @@ std::string effect_remark(const Analysis& analysis, const Effect& effect) {
                       (shown.size() < effect.aliases.size() ? ", …" : ""));
   }
   return join(remarks, "; ");
-}
-
-/// One whose name is taken gets a prefix.
-void add_factor_columns(std::vector<Column>& columns, const doe::Study& study) {
-  for (const doe::Factor& factor : study.factors) {
-    const bool is_taken =
-        factor.name == "response" || std::ranges::count(columns, factor.name, &Column::key) > 0;
-    columns.push_back({(is_taken ? "factor." : "") + factor.name, {}, factor.name});
-  }
-}
-
-void add_setting_cells(std::vector<Cell>& cells, const doe::Study& study,
-                       const doe::Settings& settings) {
-  for (std::size_t f = 0; f < settings.size(); ++f)
-    cells.push_back(level_cell(study.factors[f], settings[f]));
 }
 
 /// How much worse than its best run a response is.
@@ -124,6 +82,36 @@ void add_optimum_rows(ResultTable& table, const Optimum& optimum, const Candidat
 }
 
 }  // namespace
+
+std::string titled(std::string_view title, const ResultTable& table) {
+  if (table.rows().empty()) return {};
+  return fmt::format("\n{}\n{}", title, table.render(Format::table));
+}
+
+std::string sentence_lines(const std::vector<std::string>& sentences, std::string_view prefix) {
+  std::string text;
+  for (const std::string& sentence : sentences)
+    text += fmt::format("{}{}\n", prefix, display(sentence));
+  return text;
+}
+
+Cell p_cell(double p, Reader reader) {
+  return figure_cell(reader == Reader::program ? p : to_real(fmt::format("{:.2g}", p)).value_or(p));
+}
+
+void add_factor_columns(std::vector<Column>& columns, const doe::Study& study) {
+  for (const doe::Factor& factor : study.factors) {
+    const bool is_taken =
+        factor.name == "response" || std::ranges::count(columns, factor.name, &Column::key) > 0;
+    columns.push_back({(is_taken ? "factor." : "") + factor.name, {}, factor.name});
+  }
+}
+
+void add_setting_cells(std::vector<Cell>& cells, const doe::Study& study,
+                       const doe::Settings& settings) {
+  for (std::size_t f = 0; f < settings.size(); ++f)
+    cells.push_back(level_cell(study.factors[f], settings[f]));
+}
 
 Cell figure_cell(double value) { return std::isnan(value) ? Cell() : Cell(value); }
 
@@ -179,7 +167,7 @@ ResultTable effects_table(Analyses analyses, Reader reader) {
                               figure_cell(effect->std_error), p_cell(effect->p_value, reader),
                               figure_cell(effect->percent)};
       if (reader == Reader::person) cells.emplace_back(effect_remark(analysis, *effect));
-      table.add(analysis, std::move(cells));
+      table.add(analysis.name, std::move(cells));
     }
   }
   return table.take();
@@ -194,8 +182,8 @@ ResultTable anova_table(Analyses analyses, Reader reader) {
                                {"p_value", {}, "p"}});
   for (const Analysis& analysis : analyses) {
     for (const auto& [source, squares, f, p] : analysis.anova) {
-      table.add(analysis, {source, squares.df, squares.sum, figure_cell(squares.mean()),
-                           figure_cell(f), p_cell(p, reader)});
+      table.add(analysis.name, {source, squares.df, squares.sum, figure_cell(squares.mean()),
+                                figure_cell(f), p_cell(p, reader)});
     }
   }
   return table.take();
@@ -213,11 +201,11 @@ ResultTable levels_table(Analyses analyses, Reader reader) {
   for (const Analysis& analysis : analyses) {
     for (const analysis::LevelSummary& level : analysis.levels) {
       const doe::Factor& factor = study_of(analysis).factors[level.factor];
-      table.add(analysis, {factor.name,
-                           reader == Reader::person ? setting_text(factor, level.setting)
-                                                    : factor.text(level.setting),
-                           level.runs, level.mean, figure_cell(level.std_dev), level.least,
-                           level.most, figure_cell(level.adjusted_mean)});
+      table.add(analysis.name, {factor.name,
+                                reader == Reader::person ? setting_text(factor, level.setting)
+                                                         : factor.text(level.setting),
+                                level.runs, level.mean, figure_cell(level.std_dev), level.least,
+                                level.most, figure_cell(level.adjusted_mean)});
     }
   }
   return table.take();
@@ -229,7 +217,8 @@ ResultTable equation_table(Analyses analyses, Reader reader) {
       {{"term"}, {"coefficient", equation_decimals(analyses)}, {"std_error", {}, "std error"}});
   for (const Analysis& analysis : analyses) {
     for (const auto& [term, estimate, reach] : analysis.equation)
-      table.add(analysis, {term, figure_cell(estimate.value), figure_cell(estimate.std_error)});
+      table.add(analysis.name,
+                {term, figure_cell(estimate.value), figure_cell(estimate.std_error)});
   }
   return table.take();
 }
@@ -244,7 +233,7 @@ ResultTable goodness_table(Analyses analyses, Reader reader) {
                                {"df_resid", {}, "residual df"}});
   for (const Analysis& analysis : analyses) {
     if (!analysis.fit) continue;
-    table.add(analysis,
+    table.add(analysis.name,
               {analysis.sample->runs.size(), static_cast<double>(analysis.sample->mean),
                analysis.r2, figure_cell(analysis.adjusted_r2), figure_cell(analysis.predicted_r2),
                figure_cell(analysis.rmse), analysis.fit->residual().df});
@@ -261,7 +250,7 @@ ResultTable further_runs_table(Analyses analyses, Reader reader) {
     for (const doe::Settings& settings : analysis.shortfall.runs) {
       std::vector<Cell> cells;
       add_setting_cells(cells, study, settings);
-      table.add(analysis, std::move(cells));
+      table.add(analysis.name, std::move(cells));
     }
   }
   return table.take();
