@@ -4,6 +4,7 @@
 #include "base/log.hpp"
 #include "cli/doe_design.hpp"
 #include "doe/analysis/inquiry.hpp"
+#include "doe/execute.hpp"
 #include "doe/sequence/batch.hpp"
 #include "doe/sequence/ledger.hpp"
 #include "report/design_summary.hpp"
@@ -85,6 +86,8 @@ void extend_study(const ExtendArguments& arguments, const doe::Study& study, con
   const doe::Design before = ledger ? ledger->design() : folder.plan(seed);
   const std::optional<doe::Extension> extension = choose(before);
   if (!extension) return;
+  // A kernel's specification may lack a setting, which would stop every later `doe run`.
+  if (!study.execution.specification.empty()) doe::rehearse(study, extension->design);
   if (ledger) ledger->hand_out(extension->design);
   print_added_runs(arguments, study, extension->design, before.runs.size());
   for (const std::string& text : extension->notes) note("{}", text);

@@ -150,6 +150,9 @@ void init_study(const InitArguments& arguments) {
     write_file(folder / name, content, {.executable = content.starts_with("#!")});
     fmt::print("{}\n", (folder / name).lexically_normal().string());
   }
+  // Without it, the study would take a folder of that name in the current one for its own.
+  std::error_code taken;
+  std::filesystem::create_directory(folder / "results", taken);
   if (is_outlined) note("give the factors and responses their names, levels and goals next");
 }
 

@@ -307,6 +307,22 @@ def test_init_overwrites_nothing_and_invents_no_result():
     assert Path("test.py").read_text() == script and not Path("config.json").exists()
 
 
+def test_a_new_study_keeps_out_of_its_neighbours_results():
+    for folder, value in [(".", 1), ("second", 2)]:
+        tilewise("doe", "init", "--factors", 2, "--budget", 4, "--output-dir", folder)
+        study = ("--config", f"{folder}/config.json")
+        tilewise("doe", "record", *study, "--run", 1, "--value", f"response_1={value}")
+    assert json.loads(results()["run_1.json"]) == {"response_1": 1}
+
+
+def test_runs_that_a_kernel_cannot_take_are_not_added():
+    tilewise("doe", "init", "--template", "cuda")
+    os.chdir("cuda")
+    Path("config.json").write_text(Path("config.json").read_text().replace("ordinal", "continuous"))
+    assert "not among its values" in doe("augment", "--type", "star_points", status=2).stderr
+    assert len(table("status")) == 48
+
+
 def test_a_template_runs():
     assert "\nscript " in tilewise("doe", "init", "--list").stdout
     tilewise("doe", "init", "--template", "script")
