@@ -15,7 +15,10 @@ template <typename Work>
 auto interruptibly(const Work& work) {
   constexpr std::chrono::milliseconds between_checks(20);
   std::atomic<bool> cancel = false;
-  auto result = std::async(std::launch::async, [&] { return work(cancel); });
+  auto result = std::async(std::launch::async, [&] {
+    const InsideLibrary inside;
+    return work(cancel);
+  });
   const auto has_ended = [&] {
     const WithoutGil released;
     return result.wait_for(between_checks) == std::future_status::ready;

@@ -51,6 +51,10 @@ void wait_or_end_now(int status, void* /*unused*/) {
 
 }  // namespace
 
+InsideLibrary::InsideLibrary() { ++inside; }
+
+InsideLibrary::~InsideLibrary() { --inside; }
+
 WithoutGil::WithoutGil() {
   ++inside;
   thread_ = PyEval_SaveThread();

@@ -6,6 +6,15 @@
 
 namespace tilewise::python {
 
+/// Marks a thread as inside the library for a scope, so that an exit doesn't pull it away.
+class InsideLibrary {
+ public:
+  InsideLibrary();
+  InsideLibrary(const InsideLibrary&) = delete;
+  InsideLibrary& operator=(const InsideLibrary&) = delete;
+  ~InsideLibrary();
+};
+
 /// Gives up the GIL for a scope. Unlike nanobind's guard, it lets a program end while a daemon
 /// thread is inside.
 class WithoutGil {

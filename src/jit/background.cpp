@@ -16,6 +16,11 @@ namespace {
 /// Its thread lives only while there are jobs. Nothing joins it, since a forked child could not.
 class BackgroundCompiler {
  public:
+  /// An exit waits for a compile in hand, but only once NVRTC has made one.
+  BackgroundCompiler() {
+    cuda::compile({.source = "__global__ void nothing() {}", .architecture = "sm_80"});
+  }
+
   void add(std::string name, std::function<void()> job) {
     const std::scoped_lock lock(mutex_);
     if (!names_.insert(std::move(name)).second) return;

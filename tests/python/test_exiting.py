@@ -5,8 +5,6 @@ import sys
 
 import pytest
 
-pytest.importorskip("torch")
-
 # Each new shape is planned, which uses PyTorch's views. The handler is older than ours, so it
 # runs later, and it needs the threads to go on.
 PLANNING = """
@@ -31,5 +29,27 @@ sys.exit(7)
 
 
 def test_a_program_keeps_its_status_while_daemon_threads_plan():
+    pytest.importorskip("torch")
     ended = subprocess.run([sys.executable, "-c", PLANNING], capture_output=True, text=True)
     assert (ended.returncode, ended.stdout) == (7, "True\n"), ended.stderr
+
+
+# The exit comes while NVRTC is in its first compile.
+COMPILING = """
+import sys, threading, time, tilewise
+from pathlib import Path
+
+problem = {"m": 64, "n": 512, "k": 512, "epilogue": "bias_gelu"}
+work = lambda: tilewise.precompile([problem], device="h100")
+(thread := threading.Thread(target=work, daemon=True)).start()
+while thread.is_alive() and "libnvrtc" not in Path("/proc/self/maps").read_text():
+    time.sleep(0.001)
+time.sleep(float(sys.argv[1]))
+sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize("delay", ["0.01", "0.04"])
+def test_a_program_keeps_its_status_while_a_daemon_thread_compiles(delay, tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEWISE_CACHE_DIR", str(tmp_path))
+    assert subprocess.run([sys.executable, "-c", COMPILING, delay]).returncode == 7
