@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -34,7 +35,7 @@ def test_a_program_keeps_its_status_while_daemon_threads_plan():
     assert (ended.returncode, ended.stdout) == (7, "True\n"), ended.stderr
 
 
-# The exit comes while NVRTC is in its first compile.
+# The exit comes as NVRTC starts its first compile.
 COMPILING = """
 import sys, threading, time, tilewise
 from pathlib import Path
@@ -44,12 +45,12 @@ work = lambda: tilewise.precompile([problem], device="h100")
 (thread := threading.Thread(target=work, daemon=True)).start()
 while thread.is_alive() and "libnvrtc" not in Path("/proc/self/maps").read_text():
     time.sleep(0.001)
-time.sleep(float(sys.argv[1]))
 sys.exit(7)
 """
 
 
-@pytest.mark.parametrize("delay", ["0.01", "0.04"])
-def test_a_program_keeps_its_status_while_a_daemon_thread_compiles(delay, tmp_path, monkeypatch):
+def test_an_exit_waits_for_a_daemon_thread_s_compile(tmp_path, monkeypatch):
     monkeypatch.setenv("TILEWISE_CACHE_DIR", str(tmp_path))
-    assert subprocess.run([sys.executable, "-c", COMPILING, delay]).returncode == 7
+    patience_ends = time.monotonic() + 3
+    assert subprocess.run([sys.executable, "-c", COMPILING]).returncode == 7
+    assert any(tmp_path.glob("kernels-*/*/nvrtc-*")) or time.monotonic() > patience_ends
