@@ -162,9 +162,9 @@ def test_checks_each_kind_once_and_sums_up(emulated):
     layers = [Layer(Dense), Layer(Dense), Layer(Rows), nn.Identity()]
     state = torch.get_rng_state()
     assert str(start(*layers, layers[0])).split("\n  ") == [
-        "takes 2 16-bit linear layers",
-        "takes 1 FP8 linear layers",
-        "leaves 1 layers of experts: Tilewise has no kernel for them",
+        "takes 16-bit linear layers (2)",
+        "takes FP8 linear layers (1)",
+        "leaves layers of experts (1): Tilewise has no kernel for them",
     ]
     assert len(emulated) == runs_for_two_kinds
     assert torch.equal(torch.get_rng_state(), state)

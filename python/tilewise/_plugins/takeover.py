@@ -53,9 +53,9 @@ class Summary(NamedTuple):
     left: Counter[Left]
 
     def __str__(self) -> str:
-        lines = [f"takes {count} {format} linear layers" for format, count in self.taken.items()]
+        lines = [f"takes {format} linear layers ({n})" for format, n in self.taken.items()]
         lines = lines or ["takes no layers"]
-        lines += [f"leaves {count} {x.what}: {x.reason}" for x, count in self.left.items()]
+        lines += [f"leaves {left.what} ({n}): {left.reason}" for left, n in self.left.items()]
         return "\n  ".join(lines)
 
     def log(self, server: Server, is_first_rank: bool) -> None:

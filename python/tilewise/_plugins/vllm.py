@@ -59,6 +59,8 @@ def _consider(layer: nn.Module) -> Offer | Left | None:
     if any(getattr(x, "_vllm_is_uva_offloaded", False) for x in layer.parameters()):
         return Left("offloaded linear layers", "their weights aren't on the GPU")
     scheme = getattr(layer, "scheme", None) or method
+    if getattr(layer, "weight", None) is None or layer.weight.dim() != 2:
+        return uncovered(scheme)
     offers = (format(layer, scheme) for format in (_sixteen_bit, _fp8_by_rows, _fp8_by_blocks))
     return next(filter(None, offers), uncovered(scheme))
 
@@ -70,7 +72,7 @@ def _sixteen_bit(layer: nn.Module, method: Any) -> Offer | None:
     if type(method) not in (UnquantizedLinearMethod, UnquantizedEmbeddingMethod):
         return None
     weight, theirs = layer.weight, method.apply
-    if weight.dim() != 2 or weight.dtype not in gemms.SIXTEEN_BIT_FORMATS:
+    if weight.dtype not in gemms.SIXTEEN_BIT_FORMATS:
         return None
     return Offer(
         gemms.SIXTEEN_BIT_FORMATS[weight.dtype],
@@ -116,7 +118,7 @@ def _fp8_by_blocks(layer: nn.Module, scheme: Any) -> Offer | None:
     from vllm.model_executor.kernels.linear.fp8.block_base import Fp8BlockLinearKernel
 
     kernel = _fp8_kernel(scheme, Fp8BlockLinearKernel)
-    if kernel is None or kernel.weight_group_shape != gemms.SCALE_BLOCK or layer.weight.dim() != 2:
+    if kernel is None or kernel.weight_group_shape != gemms.SCALE_BLOCK:
         return None
 
     def attributes(multiply: Multiply) -> dict[str, Any]:

@@ -34,8 +34,8 @@ def test_takes_sharded_layers(server, format, emulated, monkeypatch, caplog):
     assert not emulated
     server.start(torch.nn.ModuleList([column, row, server.experts()]), monkeypatch)
     assert caplog.messages[-1].splitlines()[1:] == [
-        f"  takes 2 {OURS[FORMATS[format][1]]} linear layers",
-        "  leaves 1 layers of experts: Tilewise has no kernel for them",
+        f"  takes {OURS[FORMATS[format][1]]} linear layers (2)",
+        "  leaves layers of experts (1): Tilewise has no kernel for them",
     ]
     warmed = {
         (run.n, run.k, run.scaling, run.epilogue) for run in emulated if hasattr(run, "warmed")
@@ -114,4 +114,4 @@ def test_leaves_a_kind_whose_result_differs(server, format, emulated, monkeypatc
 def test_leaves_other_formats(server, emulated, monkeypatch, caplog):
     layer, _, _ = loaded_layer(server, "16-bit", params_dtype=torch.float32)
     server.start(layer, monkeypatch)
-    assert "leaves 1 linear layers of UnquantizedLinearMethod" in caplog.text and not emulated
+    assert "leaves linear layers of UnquantizedLinearMethod (1)" in caplog.text and not emulated
