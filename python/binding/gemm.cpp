@@ -97,6 +97,7 @@ class Gemm {
     operands.bias = pointer_to(address_if(problem_.epilogue.bias));
     operands.a_scales.data = operands.b_scales.data =
         pointer_to<float>(address_if(problem_.scaling != Scaling::none));
+    operands.group_rows = pointer_to<std::int32_t>(address_if(problem_.grouping != Grouping::none));
     const gemm::Call call = gemm::make_call(problem_, operands, settings_.options.constraints);
 
     const cuda::ScopedContext scope(context_for(gpu_));
