@@ -9,7 +9,7 @@
 
 namespace tilewise::cli {
 
-void StudyArguments::declare(Command& command) {
+void StudyArguments::declare_study(Command& command) {
   command.option("--config FILE", &config, "The study: its factors, responses and design")
       .required()
       .option("--seed N", &seed,
@@ -19,12 +19,12 @@ void StudyArguments::declare(Command& command) {
 }
 
 void DesignArguments::declare(Command& command) {
-  StudyArguments::declare(command);
+  declare_study(command);
   command.section("Output").option(
       "--csv FILE", &csv, "Write the runs and their responses as a table that --data reads");
 }
 
-doe::Study StudyArguments::read_study() const {
+doe::Study StudyArguments::named_study() const {
   doe::Study study = doe::read_study(config);
   if (results_directory) {
     if (results_directory->empty()) reject("--results-dir is empty; name a folder");
@@ -34,7 +34,7 @@ doe::Study StudyArguments::read_study() const {
 }
 
 doe::Study StudyArguments::study_with_results() const {
-  doe::Study study = read_study();
+  doe::Study study = named_study();
   study.results_directory = doe::ResultsFolder(study).with_results().path();
   return study;
 }
@@ -47,7 +47,7 @@ std::string StudyArguments::command_line(std::string_view verb, const doe::Study
 }
 
 doe::Study DesignArguments::read_study() const {
-  doe::Study study = StudyArguments::read_study();
+  doe::Study study = named_study();
   if (csv) protect_inputs(study, *csv);
   if (const auto& withheld = study.execution.withheld; !withheld.empty()) {
     note("the script doesn't get {}; to pass a value, put it under fixed_factors",

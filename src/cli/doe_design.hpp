@@ -15,8 +15,8 @@ struct StudyArguments {
   std::optional<std::int64_t> seed;
   std::optional<std::string> results_directory;
 
-  void declare(Command& command);
-  doe::Study read_study() const;
+  void declare_study(Command& command);
+  doe::Study named_study() const;
   /// The same, with the folder of its latest session if that is where the results are.
   doe::Study study_with_results() const;
   /// Another command for the same study, to tell the user of.

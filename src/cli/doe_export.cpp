@@ -13,7 +13,7 @@ struct SheetArguments : StudyArguments {
   bool partial = false;
 
   void declare(Command& command) {
-    StudyArguments::declare(command);
+    declare_study(command);
     command.section("Output")
         .choice("--format", &format, {"table", "csv", "json", "tsv", "markdown"}, "How to write it")
         .option("--output FILE", &output, "Where to write (default: stdout)");

@@ -116,7 +116,7 @@ void augment_study(const AugmentArguments& arguments) {
 
 void declare_augment(Command& command) {
   AugmentArguments& arguments = command.action(augment_study);
-  arguments.declare(command);
+  arguments.declare_study(command);
   command.section("Runs to add")
       .choice("--type", &arguments.how.type,
               {doe::augmentation_names.begin(), doe::augmentation_names.end()}, "What to add")
@@ -159,7 +159,7 @@ void add_batch(const BatchArguments& arguments) {
 
 void declare_next_batch(Command& command) {
   BatchArguments& arguments = command.action(add_batch);
-  arguments.declare(command);
+  arguments.declare_study(command);
   command
       .flag("--partial", &arguments.request.source.partial, "Go on while some runs lack a result")
       .option("--response NAME", &arguments.request.responses, "Pursue only this response")

@@ -69,7 +69,7 @@ void show_power(const PowerArguments& arguments) {
 
 void declare_power(Command& command) {
   PowerArguments& arguments = command.action(show_power);
-  arguments.declare(command);
+  arguments.declare_study(command);
   command.option("--data FILE", &arguments.request.source.data, "The runs and results, as a table")
       .flag("--partial", &arguments.request.source.partial,
             "Take the noise from the runs that are done")

@@ -107,7 +107,7 @@ void record_results(const RecordArguments& arguments) {
 
 void declare_record(Command& command) {
   RecordArguments& arguments = command.action(record_results);
-  arguments.declare(command);
+  arguments.declare_study(command);
   command.section("Results")
       .option("--run N|all", &arguments.run, "Ask for this run's results, or for all that are left")
       .option("--value NAME=NUMBER", &arguments.values, "A result of that run, without being asked")

@@ -20,7 +20,7 @@ void show_status(const StatusArguments& arguments) {
 
 void declare_status(Command& command) {
   StatusArguments& arguments = command.action(show_status);
-  arguments.declare(command);
+  arguments.declare_study(command);
   declare_format(command, arguments.format, "csv and json list every run");
   command.example("tilewise doe status --config config.json");
 }

@@ -25,7 +25,7 @@ double f_tail(double f, double numerator_df, double denominator_df) {
 }
 
 double f_power(double noncentrality, double numerator_df, double denominator_df, double alpha) {
-  if (!(numerator_df > 0 && denominator_df > 0 && noncentrality >= 0)) return NAN;
+  if (!(std::min(numerator_df, denominator_df) > 0) || !(noncentrality >= 0)) return NAN;
   constexpr double most_noncentrality = 1e8;  // the series takes its square root in terms
   double rest = 0;
   const double share =

@@ -18,9 +18,9 @@ void check_question(const PowerQuestion& question) {
   if (!(sigma > 0)) reject("--sigma: expected a positive number, got {}", sigma);
   if (!(plot_sigma >= 0)) reject("--plot-sigma: expected 0 or more, got {}", plot_sigma);
   if (!(delta > 0)) reject("--delta: expected a positive number, got {}", delta);
-  if (!(alpha >= 1e-12 && alpha < 1))
+  if (!(alpha >= 1e-12) || alpha >= 1)
     reject("--alpha: expected a chance between 0 and 1, such as 0.05, got {}", alpha);
-  if (!(target > alpha && target < 1))
+  if (!(target > alpha) || target >= 1)
     reject("--power: expected a chance between --alpha and 1, such as 0.8, got {}", target);
 }
 

@@ -173,7 +173,7 @@ class Augmenter {
   std::vector<Settings> star_points() const {
     const std::vector<std::size_t> axes = curved_factors();
     const double distance = how_.distance.value_or(1);
-    if (!(distance > 0 && distance <= 10))
+    if (!(distance > 0) || distance > 10)
       reject("--distance: expected a number above 0 and up to 10, got {}", distance);
     const int centre_runs = how_.runs.value_or(usual_centre_runs);
     check_size(study_, static_cast<double>(count_centres() * (2 * axes.size() + centre_runs)));
