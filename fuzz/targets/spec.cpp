@@ -46,8 +46,8 @@ void read_spec_kernel(std::string_view input) {
   const JsonView section = spec.root().at("KernelSpecification");
   refuse_outside_paths(section);
   const KernelSpec kernel = read_kernel_spec(section, spec.space(), scratch_folder());
-  kernel.configured_source(kernel.program, any_configuration(spec.space()));
-  if (kernel.reference) kernel.shape(*kernel.reference, kernel.reference_configuration);
+  kernel.configured_source(kernel.kernels.back(), any_configuration(spec.space()));
+  for (const auto& each : kernel.reference) kernel.shape(each, kernel.reference_configuration);
   for (const KernelArgument& argument : kernel.arguments) {
     if (argument.bytes() > 256) continue;
     require(kernel.content(argument, argument.fill).size() == argument.bytes(), "it is filled");

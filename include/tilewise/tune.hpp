@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -120,6 +121,25 @@ class TILEWISE_API Tuner {
  private:
   struct State;
   std::unique_ptr<State> state_;
+};
+
+/// A dispatch table from `tilewise tune --table`. Copies are cheap, and any thread may use one.
+class TILEWISE_API Table {
+ public:
+  /// `device` is a name in the table; by default, this machine's. Throws InputError if the file is
+  /// damaged or lacks the device. With `extrapolate`, no size is too far from those tuned.
+  explicit Table(const std::string& path, const std::string& device = {}, bool extrapolate = false);
+
+  /// The names of the sizes, in the order in which they are to be given.
+  const std::vector<std::string>& sizes() const;
+  /// Throws InputError, saying why, if the table has no answer. The result lives as long as it.
+  const Configuration& lookup(std::initializer_list<Value> size) const;
+  /// The same, but null if it has none.
+  const Configuration* find(std::initializer_list<Value> size) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
 };
 
 }  // namespace tilewise::tuning

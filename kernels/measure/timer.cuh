@@ -16,3 +16,14 @@ extern "C" __global__ void flush_l2(const uint4* zeros, unsigned long long count
 /// Stands for the activation or norm between two of a model's products. It knows nothing of
 /// dependent launch, so it neither starts early nor lets the next kernel do so.
 extern "C" __global__ void spacer(unsigned* counters) { counters[threadIdx.x] += 1; }
+
+/// Keeps a stream busy while the host queues the work to be timed, so that it runs without gaps.
+extern "C" __global__ void hold(unsigned long long nanoseconds) {
+  const auto now = [] {
+    unsigned long long time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    return time;
+  };
+  for (const unsigned long long start = now(); now() - start < nanoseconds;) {
+  }
+}

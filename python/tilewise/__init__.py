@@ -5,14 +5,19 @@ from typing import TYPE_CHECKING
 
 from tilewise import _core, doe
 from tilewise._core import Error, InputError
-from tilewise._kernel import Kernel
 from tilewise._select import Pick, explain, precompile, rank, select
-from tilewise._space import Permutation, Real
-from tilewise._tune import Evaluation, Result, Tuner, tune
+from tilewise._tuning.functions import Timed, time_gpu
+from tilewise._tuning.kernel import Kernel
+from tilewise._tuning.results import EntryCheck, Evaluation, Result, SizeResult
+from tilewise._tuning.search import Tuner, check_table, compile_only, tune, tune_sizes
+from tilewise._tuning.space import Permutation, Real
+from tilewise._tuning.subjects import Replay
+from tilewise._tuning.table import Table
 
 __version__: str = _core.version
 
 __all__ = [
+    "EntryCheck",
     "Error",
     "Evaluation",
     "InputError",
@@ -20,14 +25,22 @@ __all__ = [
     "Permutation",
     "Pick",
     "Real",
+    "Replay",
     "Result",
+    "SizeResult",
+    "Table",
+    "Timed",
     "Tuner",
+    "check_table",
+    "compile_only",
     "doe",
     "explain",
     "precompile",
     "rank",
     "select",
+    "time_gpu",
     "tune",
+    "tune_sizes",
 ]
 
 # These import PyTorch when they are first used, so `import *` leaves them out.

@@ -2,89 +2,20 @@
 
 #include "base/files.hpp"
 #include "base/log.hpp"
-#include "base/option_values.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 #include "cli/common_options.hpp"
-#include "cli/gemm_options.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/outputs.hpp"
-#include "cli/scale_options.hpp"
+#include "cli/tune_arguments.hpp"
 #include "jit/device_state.hpp"
-#include "measure/replay_runner.hpp"
-#include "report/result_tables.hpp"
 #include "report/search_report.hpp"
-#include "store/read_results.hpp"
-#include "store/write_results.hpp"
+#include "report/sizes_report.hpp"
 #include "tune/gemm_search.hpp"
 #include "tune/spec_options.hpp"
 
 namespace tilewise::cli {
 namespace {
-
-struct TuneArguments {
-  std::optional<std::string> spec;
-  std::optional<std::string> replay;
-  std::optional<std::string> gemm;
-  GemmOptions gemm_options;
-  bool count = false;
-
-  std::optional<std::string> strategy;
-  std::int64_t seed = 0;
-  std::optional<std::int64_t> budget;
-  std::optional<std::string> time_limit;
-  std::optional<double> target;
-  std::vector<std::string> objectives;
-  std::vector<std::string> metrics;
-  std::optional<std::string> prior;
-
-  RunnerSettings runner;
-  std::string cache;
-  std::optional<std::string> timeout;
-  std::optional<int> jobs;
-  int retime = SearchOptions{}.retime_rounds;
-  std::optional<std::string> store;
-  bool fresh = false;
-  ScaleOptions scale;
-
-  std::optional<std::string> output;
-  std::optional<std::string> report;
-  std::optional<std::string> winner;
-  std::string format = "table";
-};
-
-/// Lays the command line over what a specification asks for.
-SearchOptions search_options(const TuneArguments& arguments, SearchOptions options) {
-  options.strategy = arguments.strategy.value_or(options.strategy);
-  options.seed = arguments.seed;
-  if (arguments.budget || arguments.time_limit || arguments.target) {
-    options.budget = arguments.budget;
-    options.time_limit_seconds.reset();
-    if (arguments.time_limit)
-      options.time_limit_seconds = parse_seconds(*arguments.time_limit, "--time-limit");
-    options.target = arguments.target;
-  }
-  if (!arguments.objectives.empty()) options.objectives.clear();
-  for (const std::string& list : arguments.objectives) {
-    for (const std::string_view text : split(list, ','))
-      options.objectives.push_back(Objective::parse(trim(text)));
-  }
-  for (const std::string& text : arguments.metrics)
-    options.metrics.push_back(parse_derived_metric(text));
-  if (arguments.prior) options.prior = read_all_results(*arguments.prior);
-  if (arguments.timeout) options.timeout_seconds = parse_seconds(*arguments.timeout, "--timeout");
-  options.jobs = arguments.jobs;
-  options.retime_rounds = arguments.retime;
-  if (!arguments.replay) options.store = arguments.scale.store(arguments.store);
-  options.shard = arguments.scale.shard();
-  options.pool = arguments.scale.pool();
-  if (options.pool.ray && arguments.runner.device) {
-    reject("Ray gives each worker its GPU; drop --gpu");
-  }
-  options.resume = !arguments.fresh;
-  options.show_progress = true;
-  options.cancel = catch_interrupts();
-  return options;
-}
 
 void print_count(const Space& space, const std::string& format) {
   const Count count = space.count();
@@ -95,45 +26,35 @@ void print_count(const Space& space, const std::string& format) {
   table.print(report::parse_format(format));
 }
 
-void write_outputs(const TuneArguments& arguments, const SearchOutcome& outcome) {
-  if (arguments.format == "table") fmt::print("{}", report::search_summary(outcome));
-  if (arguments.format == "json") fmt::print("{}", report::search_json(outcome));
-  if (arguments.format == "csv")
-    report::records_table({&outcome.results, 1}).print(report::Format::csv);
-  if (const auto& path = arguments.output) {
-    write_file(*path, path->ends_with(".csv")
-                          ? report::records_table({&outcome.results, 1}).render(report::Format::csv)
-                          : t4_json(outcome.results));
-  }
-  if (arguments.report) write_file(*arguments.report, report::search_page(outcome));
-  if (const auto& path = arguments.winner; path && !outcome.finalists.empty()) {
-    write_file(*path, path->ends_with(".json") ? report::search_json(outcome)
-                                               : report::winner_header(outcome));
-  }
+void print_outcome(const SizesOutcome& outcome, const std::vector<std::string>& names,
+                   const std::string& format) {
+  const bool is_one = outcome.sizes.size() == 1;
+  const SearchOutcome& first = outcome.sizes.front().search;
+  if (format == "csv") return fmt::print("{}", report::evaluations_csv(outcome));
+  if (format == "json")
+    return fmt::print("{}",
+                      is_one ? report::search_json(first) : report::sizes_json(outcome, names));
+  fmt::print("{}", is_one ? report::search_summary(first) : report::sizes_summary(outcome, names));
 }
 
-void conclude(const TuneArguments& arguments, const SearchOutcome& outcome) {
-  // Ctrl-C during the check of stored results must not empty the last search's outputs.
-  if (outcome.stop != StopReason::cancelled || !outcome.results.records.empty()) {
-    write_outputs(arguments, outcome);
+void fail_without_choice(const SizeOutcome& size) {
+  if (size.choice) return;
+  const std::string where = size.size.empty() ? "" : " at " + settings_text(size.size);
+  if (!size.search.finalists.empty()) {
+    fail("none of the configurations that were kept works{}; raise --most-configurations", where);
   }
-  if (outcome.stop == StopReason::cancelled && !arguments.replay)
-    note("interrupted; the same command resumes");
-  end_if_interrupted();
-  // Only the merged results can tell that nothing works.
-  if (!outcome.finalists.empty() || arguments.scale.shard()) return;
-  const std::vector<Record>& records = outcome.results.records;
+  const std::vector<Record>& records = size.search.results.records;
   const auto failed =
       std::ranges::find_if(records, [](const Record& record) { return !record.measurement.ok(); });
-  fail("no configuration worked{}{}{}",
-       outcome.resumed > 0 ? " (--fresh tries all the stored ones again)" : "",
+  fail("no configuration worked{}{}{}{}", where,
+       size.search.resumed > 0 ? " (--fresh tries all the stored ones again)" : "",
        failed == records.end() ? "" : "; the first failure was:\n",
        failed == records.end() ? "" : failed->measurement.message);
 }
 
-void refuse_to_overwrite_sources(const TuneArguments& arguments, const TuningSpec& spec,
+void refuse_to_overwrite_sources(const report::SearchFiles& files, const TuningSpec& spec,
                                  const Inputs& used = {}) {
-  for (const auto& output : {arguments.output, arguments.report, arguments.winner}) {
+  for (const auto& output : {files.output, files.report, files.winner}) {
     if (!output || !std::filesystem::is_regular_file(*output)) continue;
     // A program may well include the last winner, or copy the folder that holds the last report.
     if (report::is_search_output(read_bytes(*output))) continue;
@@ -145,8 +66,39 @@ void refuse_to_overwrite_sources(const TuneArguments& arguments, const TuningSpe
   }
 }
 
-void tune_replay(const TuneArguments& arguments, const std::string& file,
-                 const std::optional<TuningSpec>& spec) {
+/// `spec` is the one that is run, if any is.
+void search_and_report(const TuneArguments& arguments, std::span<const Subject> subjects,
+                       const std::vector<std::string>& names, SearchOptions defaults,
+                       const TuningSpec* spec = nullptr) {
+  if (arguments.count) {
+    for (const Subject& subject : subjects) print_count(subject.space, arguments.format);
+    return;
+  }
+  report::SearchFiles files = arguments.files;
+  files.facts = {names, spec == nullptr ? "" : spec->path().string(), timing_of(arguments)};
+  files.check(subjects);
+  if (spec != nullptr) refuse_to_overwrite_sources(files, *spec);
+  const SearchOptions options = search_options(arguments, std::move(defaults));
+  const SizesOutcome outcome = search_sizes(subjects, options, arguments.most_configurations);
+  for (const SizeOutcome& size : outcome.sizes) {
+    if (spec != nullptr) refuse_to_overwrite_sources(files, *spec, size.search.state.inputs);
+  }
+  const bool is_cancelled = outcome.stop == StopReason::cancelled;
+  const auto has_results = [](const SizeOutcome& size) {
+    return !size.search.results.records.empty();
+  };
+  // Ctrl-C during the check of stored results must not empty the last search's outputs.
+  if (!is_cancelled || std::ranges::all_of(outcome.sizes, has_results)) {
+    print_outcome(outcome, names, arguments.format);
+    files.write(subjects, outcome, options);
+  }
+  if (is_cancelled && !arguments.replay) note("interrupted; the same command resumes");
+  end_if_interrupted();
+  // Only the merged results can tell that nothing works.
+  if (!arguments.scale.shard()) std::ranges::for_each(outcome.sizes, fail_without_choice);
+}
+
+void tune_replay(const TuneArguments& arguments, const std::optional<TuningSpec>& spec) {
   if (arguments.store) reject("a replay measures nothing, so it stores nothing; drop --store");
   if (const PoolOptions pool = arguments.scale.pool();
       pool.ray || pool.workers || arguments.scale.shard()) {
@@ -154,12 +106,17 @@ void tune_replay(const TuneArguments& arguments, const std::string& file,
         "a replay measures nothing, so there is no work to share; drop --ray, --workers and "
         "--shard");
   }
-  ReplayRunner runner(read_results(file));
-  const Space& space = spec ? spec->space() : runner.space();
-  if (arguments.count) return print_count(space, arguments.format);
+  const std::vector<Results> experiments = replayed_results(arguments);
+  if (experiments.empty()) reject("{} has no results", arguments.replay.value());
+  if (experiments.size() > 1 && !arguments.problems && arguments.constants.empty()) {
+    reject("{} has {} experiments; choose sizes with --constant or --problems, or export one",
+           arguments.replay.value(), experiments.size());
+  }
+  const SizeList list = sizes_of(arguments, experiments.front().experiment.problem);
   SearchOptions defaults = spec ? read_search_options(*spec) : SearchOptions{};
-  if (!spec) defaults.objectives = runner.results().objectives;
-  conclude(arguments, run_search(space, runner, search_options(arguments, std::move(defaults))));
+  if (!spec) defaults.objectives = experiments.front().objectives;
+  search_and_report(arguments, replay_subjects(experiments, list.sizes, spec ? &*spec : nullptr),
+                    list.names, std::move(defaults));
 }
 
 void tune_gemm(const TuneArguments& arguments, const std::string& sizes) {
@@ -167,31 +124,78 @@ void tune_gemm(const TuneArguments& arguments, const std::string& sizes) {
     reject("--gemm takes the place of a T1 file or --replay; give only one");
   if (!arguments.cache.empty() || arguments.runner.repeats)
     reject("--gemm times as 'tilewise bench' does; drop --cache and --repeats");
+  if (arguments.problems || !arguments.constants.empty() || !arguments.files.tables.empty()) {
+    reject(
+        "--gemm tunes one problem, and saves its winner itself; drop --constant, --problems and "
+        "--table");
+  }
   const GemmOptions& gemm = arguments.gemm_options;
   const auto workload = gemm::Workload::packed(gemm.problem(sizes), gemm.constraints());
   if (arguments.count)
     return print_count(gemm_space(workload, Device::local().state().description), arguments.format);
-  conclude(arguments,
-           search_gemm(workload, arguments.runner.device, search_options(arguments, {})));
+  // Its space depends on the GPU that the search is given.
+  const Subject subject{.space = Space({Parameter::boolean("unknown")}),
+                        .search = [&](const Space&, const SearchOptions& options) {
+                          return search_gemm(workload, arguments.runner.device, options);
+                        }};
+  search_and_report(arguments, {&subject, 1}, {}, {});
+}
+
+void tune_spec(const TuneArguments& arguments, const TuningSpec& spec) {
+  const SizeList list = sizes_of(arguments, spec.constants());
+  RunnerSettings settings = runner_settings(arguments);
+  std::vector<Subject> subjects;
+  for (const Variables& size : list.sizes) {
+    subjects.push_back(spec_subject(spec.with(size), size, settings));
+    settings.is_checked_by_caller = true;  // One warning will do.
+  }
+  search_and_report(arguments, subjects, list.names,
+                    arguments.count ? SearchOptions{} : read_search_options(spec), &spec);
+}
+
+void refuse_stray_options(const TuneArguments& arguments) {
+  if (!arguments.gemm && arguments.gemm_options.is_changed())
+    reject("--dtype, --sms and the like describe a GEMM; use them with --gemm MxNxK");
+  if (arguments.tolerance && !arguments.check) reject("--tolerance goes with --check");
+  if (arguments.device && !arguments.compile_only && !arguments.replay) {
+    reject(
+        "--device describes a GPU for --compile-only or --replay; choose one to run on with --gpu");
+  }
+  const std::array modes{arguments.count, arguments.compile_only, arguments.check.has_value()};
+  if (std::ranges::count(modes, true) > 1)
+    reject("give only one of --count, --compile-only and --check");
+  if ((arguments.gemm && arguments.check) ||
+      ((arguments.gemm || arguments.replay) && arguments.compile_only)) {
+    reject("{} is for a T1 file's kernel or command",
+           arguments.check ? "--check" : "--compile-only");
+  }
 }
 
 void tune(const TuneArguments& arguments) {
-  if (arguments.output) refuse_to_export_over_measurements(*arguments.output);
+  refuse_stray_options(arguments);
+  if (arguments.check) return check_dispatch_table(arguments, *arguments.check);
+  if (arguments.files.output) refuse_to_export_over_measurements(*arguments.files.output);
   if (arguments.gemm) return tune_gemm(arguments, *arguments.gemm);
-  if (arguments.gemm_options.is_changed())
-    reject("--dtype, --sms and the like describe a GEMM; use them with --gemm MxNxK");
   std::optional<TuningSpec> spec;
   if (arguments.spec) spec.emplace(*arguments.spec);
-  if (arguments.replay) return tune_replay(arguments, *arguments.replay, spec);
+  if (arguments.replay) return tune_replay(arguments, spec);
   if (!spec) reject("there is nothing to tune; give a T1 file, --gemm MxNxK or --replay FILE");
-  if (arguments.count) return print_count(spec->space(), arguments.format);
-  refuse_to_overwrite_sources(arguments, *spec);
-  RunnerSettings settings = arguments.runner;
-  if (!arguments.cache.empty()) settings.cold_cache = arguments.cache == "cold";
-  const SearchOutcome outcome =
-      search_spec(*spec, search_options(arguments, read_search_options(*spec)), settings);
-  refuse_to_overwrite_sources(arguments, *spec, outcome.inputs);
-  conclude(arguments, outcome);
+  if (arguments.compile_only) return compile_configurations(arguments, *spec);
+  tune_spec(arguments, *spec);
+}
+
+void declare_size_options(Command& command, TuneArguments& into) {
+  command.section("Sizes and deployment")
+      .option("--constant NAME=VALUES", &into.constants,
+              "Tune for each value, as in N=256,1024; one budget covers all")
+      .option("--problems FILE", &into.problems, "Tune for each row of this table of constants")
+      .option("--table FILE", &into.files.tables,
+              "Write a dispatch table, as JSON or, to a .h file, as C++")
+      .option("--most-configurations K", &into.most_configurations,
+              "Serve all sizes with at most K configurations")
+      .within(1)
+      .option("--check FILE", &into.check, "Time a table's entries again; exit 1 if any is stale")
+      .option("--tolerance X", &into.tolerance, "How far an entry's time may move (default: 0.1)");
 }
 
 void declare_search_options(Command& command, TuneArguments& into) {
@@ -232,6 +236,7 @@ void declare_measuring_options(Command& command, TuneArguments& into) {
       .within(1, most_jobs)
       .option("--store FILE", &into.store,
               "Keep results here, and resume from it (default: your own)")
+      .flag("--keep-spills", &into.keep_spills, "Run CUDA configurations that spill registers too")
       .flag("--fresh", &into.fresh, "Measure again what the store already has");
 }
 
@@ -241,20 +246,29 @@ void declare_tune(Command& command) {
       .option("--replay FILE", &arguments.replay, "Search earlier results instead of running")
       .option("--gemm MxNxK", &arguments.gemm,
               "Tune one of our GEMMs, and save the winner for select and matmul")
-      .flag("--count", &arguments.count, "Print the number of valid configurations, and stop");
+      .flag("--count", &arguments.count, "Print the number of valid configurations, and stop")
+      .flag("--compile-only", &arguments.compile_only,
+            "Build configurations and run none; needs no GPU");
+  declare_device_name(command, &arguments.device,
+                      "The GPU to compile for, or that replayed timings came from");
   declare_search_options(command, arguments);
+  declare_size_options(command, arguments);
   declare_measuring_options(command, arguments);
   arguments.scale.declare(command);
   arguments.gemm_options.declare_kind(command);
   declare_format(command, arguments.format);
   command
-      .option("--output FILE", &arguments.output,
+      .option("--output FILE", &arguments.files.output,
               "Write every evaluation, as T4 or, to a .csv file, as CSV")
-      .option("--report FILE", &arguments.report, "Write an HTML report")
-      .option("--winner FILE", &arguments.winner,
+      .option("--report FILE", &arguments.files.report, "Write an HTML report")
+      .option("--winner FILE", &arguments.files.winner,
               "Write the winner as #defines or, to a .json file, as JSON")
       .example("tilewise tune examples/tune/opencl/matmul.json --budget 30 --report report.html")
       .example("tilewise tune --replay cache.json.gz --budget 100 --seed 1 --output out.json")
+      .example(
+          "tilewise tune examples/tune/c/transpose.json --budget 12 --constant N=64,256 --table "
+          "sizes.json")
+      .example("tilewise tune examples/tune/cuda/blur.json --budget 4 --compile-only --device a100")
       .example("tilewise tune --gemm 200x4096x14336 --budget 40");
 }
 

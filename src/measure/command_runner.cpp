@@ -1,14 +1,13 @@
 #include "measure/command_runner.hpp"
 
 #include <algorithm>
-#include <fstream>
-#include <set>
 
 #include "base/files.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
 #include "measure/command_spec.hpp"
 #include "measure/input_watcher.hpp"
+#include "measure/machine.hpp"
 #include "measure/printed_metrics.hpp"
 #include "measure/printed_time.hpp"
 #include "measure/source_files.hpp"
@@ -18,30 +17,6 @@ namespace tilewise {
 namespace {
 
 constexpr std::size_t kept_output_length = 4000;
-
-/// The value of the first "key: value" line in one of the kernel's files.
-std::string system_field(const std::filesystem::path& file, std::string_view key) {
-  std::ifstream stream(file);
-  for (std::string line; std::getline(stream, line);) {
-    if (line.starts_with(key)) return std::string(trim(line.substr(line.find(':') + 1)));
-  }
-  return {};
-}
-
-/// The CPU and any NVIDIA GPUs, since there is no telling which a command uses.
-std::string machine_name() {
-  std::set<std::string> gpus;
-  std::error_code no_driver;
-  for (const auto& gpu :
-       std::filesystem::directory_iterator("/proc/driver/nvidia/gpus", no_driver)) {
-    gpus.insert(system_field(gpu.path() / "information", "Model"));
-  }
-  std::string name = system_field("/proc/cpuinfo", "model name");
-  if (name.empty()) name = "CPU part " + system_field("/proc/cpuinfo", "CPU part");
-  for (const std::string& gpu : gpus) name += " + " + gpu;
-  const auto chosen = environment_variable("CUDA_VISIBLE_DEVICES");
-  return gpus.size() > 1 && chosen ? fmt::format("{} (devices {})", name, *chosen) : name;
-}
 
 /// One run of the command that went wrong.
 struct CommandFailure : std::exception {
@@ -71,7 +46,8 @@ class CommandRunner final : public Runner {
   }
 
   Build build(const Trial& trial) override {
-    if (!spec_.build.mentions("dir")) return {};
+    const bool builds_now = spec_.build.mentions("dir") || trial.builds_only;
+    if (!builds_now || spec_.build.words.empty()) return {};
     return watched(trial, [&](FileAccesses* seen) -> Build {
       try {
         for (const auto& left : std::filesystem::directory_iterator(trial.folder)) remove_all(left);

@@ -150,12 +150,12 @@ Invocation CommandSpec::invocation(const Line& line, const Variables& configurat
 }
 
 CommandSpec read_command_spec(const JsonView& section, const Space& space,
-                              const std::filesystem::path& folder) {
+                              const std::filesystem::path& folder, const Variables& constants) {
   section.allow_keys({"Name", "Build", "Run", "Parameters", "Environment", "Constants", "Metrics",
                       "Sources", "Ignore"});
   CommandSpec spec{.folder = folder,
                    .parameters = space.names(),
-                   .constants = read_constants(section),
+                   .constants = read_constants(section, constants),
                    .sources = read_sources(section, folder),
                    .section_text = canonical_text(section)};
   std::vector<std::string> known = names_with(space.names(), spec.constants);

@@ -52,7 +52,7 @@ struct CommandSpec {
 
 /// Reads and checks a CommandSpecification. Paths are relative to `folder`.
 CommandSpec read_command_spec(const JsonView& section, const Space& space,
-                              const std::filesystem::path& folder);
+                              const std::filesystem::path& folder, const Variables& constants = {});
 
 /// The listed sources, those that the lines name, and the first program to run. They are known
 /// before anything runs, and where nothing can be traced, but are seldom all that matters.

@@ -45,6 +45,7 @@ GpuTimer::GpuTimer()
 GpuTimer::GpuTimer(const cuda::CompiledKernel& module)
     : flush_(module.cubin, "flush_l2"),
       spacer_(module.cubin, "spacer"),
+      hold_(module.cubin, "hold"),
       flush_blocks_(flush_blocks_per_sm *
                     current_device_attribute(cuda::DeviceAttribute::multiprocessor_count)),
       zeros_(std::size_t{2} * current_device_attribute(cuda::DeviceAttribute::l2_cache_size)),
@@ -53,10 +54,14 @@ GpuTimer::GpuTimer(const cuda::CompiledKernel& module)
   counters_.fill(0);
 }
 
-void GpuTimer::flush_l2() const {
+void GpuTimer::flush_l2(cuda::StreamHandle stream) const {
   const std::uint64_t vectors = zeros_.size() / 16;
-  flush_.launch({.grid = {flush_blocks_}, .block = {timer_block_threads}, .stream = stream_.get()},
+  flush_.launch({.grid = {flush_blocks_}, .block = {timer_block_threads}, .stream = stream},
                 zeros_.data(), vectors, counters_.data());
+}
+
+void GpuTimer::hold(cuda::StreamHandle stream, double seconds) const {
+  hold_.launch({.stream = stream}, static_cast<std::uint64_t>(1e9 * seconds));
 }
 
 Burst GpuTimer::capture(const Launcher& launch, const BurstOptions& options) const {
@@ -69,7 +74,7 @@ Burst GpuTimer::capture(const Launcher& launch, const BurstOptions& options) con
     spacer_.launch({.block = {timer_block_threads}, .stream = stream}, counters_.data());
   };
   const auto enqueue = [&] {
-    if (options.cold_l2) flush_l2();
+    if (options.cold_l2) flush_l2(stream);
     if (options.launches > 1) launch_next();
     start_.record(stream);
     // Nothing comes between these, so dependent launches become programmatic edges of the graph.

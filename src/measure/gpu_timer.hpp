@@ -69,13 +69,17 @@ class GpuTimer {
   /// As `capture`, but first times one launch to choose `options.launches`.
   Burst capture_sized(const Launcher& launch, BurstOptions options = {}) const;
 
+  // For work on another stream.
+  void flush_l2(cuda::StreamHandle stream) const;
+  void hold(cuda::StreamHandle stream, double seconds) const;
+
  private:
   friend class Burst;
   explicit GpuTimer(const cuda::CompiledKernel& module);
-  void flush_l2() const;
 
   cuda::Kernel flush_;
   cuda::Kernel spacer_;
+  cuda::Kernel hold_;
   unsigned flush_blocks_;
   cuda::DeviceBuffer zeros_;
   cuda::DeviceBuffer counters_;

@@ -21,8 +21,15 @@ class LaunchFailure : public Error {
   Status status_;
 };
 
-/// What differs between CUDA and OpenCL. The methods are called in the order below, and those from
-/// `load` on again for each configuration.
+/// One of the kernels that a configuration launches.
+struct KernelStage {
+  const KernelProgram* kernel;
+  const Binary* binary;
+  LaunchShape shape;
+};
+
+/// What differs between CUDA, OpenCL and the host. The methods are called in the order below, and
+/// those from `load` on again for each configuration.
 class KernelBackend {
  public:
   struct Device {
@@ -39,23 +46,28 @@ class KernelBackend {
 
   virtual Device device() const = 0;
   /// Takes nothing from a cache without reading the headers, which is how they come to be known.
-  virtual Build compile(const KernelProgram& program, const std::string& source) = 0;
+  /// `scratch` is an empty folder.
+  virtual Build compile(const KernelProgram& program, const std::string& source,
+                        const LaunchShape& shape, const std::filesystem::path& scratch) = 0;
   virtual void allocate() = 0;
 
-  /// Readies a kernel, and gives each argument its content afresh.
-  virtual void load(const Build& build, const LaunchShape& shape,
-                    std::span<const std::string> contents) = 0;
-  /// Launches the kernel `count` times, and waits.
+  /// Readies the kernels, and gives each argument its content afresh.
+  virtual void load(std::span<const KernelStage> stages, std::span<const std::string> contents) = 0;
+  /// Launches them in turn `count` times, and waits.
   virtual void launch(int count) = 0;
   virtual std::string download(std::size_t argument) = 0;
-  /// A function that times the kernel once more, in milliseconds. Valid until the next `load`.
+  /// A function that times them once more, in milliseconds. Valid until the next `load`.
   virtual std::function<double()> timer(bool cold_cache) = 0;
-  /// The share of a multiprocessor's warps that the loaded kernel can fill, if the driver tells.
+  /// The share of a multiprocessor's warps that they can fill at least, if the driver tells.
   virtual std::optional<double> occupancy() { return std::nullopt; }
 };
 
-/// `spec` must outlive the backend.
-std::unique_ptr<KernelBackend> make_cuda_backend(const KernelSpec& spec);
+// `spec` must outlive the backend.
+
+/// With the name or file of a GPU's description, it needs no GPU, and can only compile.
+std::unique_ptr<KernelBackend> make_cuda_backend(const KernelSpec& spec,
+                                                 const std::string& described_gpu);
+std::unique_ptr<KernelBackend> make_host_backend(const KernelSpec& spec);
 std::unique_ptr<KernelBackend> make_opencl_backend(const KernelSpec& spec);
 
 }  // namespace tilewise

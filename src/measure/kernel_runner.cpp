@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/files.hpp"
 #include "base/hash.hpp"
+#include "base/ranges.hpp"
 #include "measure/input_watcher.hpp"
 #include "measure/output_checker.hpp"
 #include "measure/power_meter.hpp"
@@ -15,8 +17,8 @@ namespace {
 constexpr double power_batch_ms = 10;
 
 std::vector<std::filesystem::path> code_files(const KernelSpec& spec) {
-  std::vector files{spec.program.file};
-  if (spec.reference) files.push_back(spec.reference->file);
+  std::vector files = transformed(spec.kernels, &KernelProgram::file);
+  for (const KernelProgram& kernel : spec.reference) files.push_back(kernel.file);
   return with_includes(std::move(files), spec.include_folders);
 }
 
@@ -30,16 +32,34 @@ std::vector<std::filesystem::path> data_files(const KernelSpec& spec) {
   return files;
 }
 
+std::unique_ptr<KernelBackend> make_backend(const KernelSpec& spec,
+                                            const std::string& described_gpu) {
+  if (spec.is_host_code()) return make_host_backend(spec);
+  return spec.language == KernelSpec::Language::cuda ? make_cuda_backend(spec, described_gpu)
+                                                     : make_opencl_backend(spec);
+}
+
+/// A pipeline has the worst of its kernels' resources.
+void add_kernel(Build& pipeline, Build kernel) {
+  pipeline.status = kernel.status;
+  pipeline.message = std::move(kernel.message);
+  std::ranges::move(kernel.binaries, std::back_inserter(pipeline.binaries));
+  pipeline.inputs.merge(kernel.inputs);
+  for (const auto& [name, value] : kernel.resources) {
+    double& worst = pipeline.resources.try_emplace(name, value).first->second;
+    worst = name == occupancy_metric ? std::min(worst, value) : std::max(worst, value);
+  }
+}
+
 class KernelRunner final : public Runner {
  public:
-  KernelRunner(KernelSpec spec, const KernelTiming& timing)
+  KernelRunner(KernelSpec spec, const KernelTiming& timing, const std::string& described_gpu)
       : spec_(std::move(spec)),
         timing_(timing),
         code_hash_(hash_files(code_files(spec_))),
         watcher_(spec_.folder),
         inputs_(digest_sources()),
-        backend_(spec_.language == KernelSpec::Language::cuda ? make_cuda_backend(spec_)
-                                                              : make_opencl_backend(spec_)) {}
+        backend_(make_backend(spec_, described_gpu)) {}
 
   RunnerTraits describe() override {
     const KernelBackend::Device device = backend_->device();
@@ -52,23 +72,23 @@ class KernelRunner final : public Runner {
     const std::string method =
         fmt::format("{} cache, {}{}", timing_.cold_cache ? "cold" : "hot",
                     timing_.repetition.text(), timing_.energy ? ", NVML energy" : "");
-    return {.experiment = {spec_.program.name, spec_.constants, device.name, device.versions,
+    return {.experiment = {names_text(spec_.kernels), spec_.constants, device.name, device.versions,
                            method, source.hex()},
             .compiles = true,
             .runs_on_cpu = device.is_cpu,
             .gpus = device.is_cpu ? 0 : device.count};
   }
 
-  Build build(const Trial& trial) override { return compile(spec_.program, trial.configuration); }
+  Build build(const Trial& trial) override { return compile(spec_.kernels, trial.configuration); }
 
   void start() override {
     if (timing_.energy) meter_.emplace(backend_->device().pci_address);
     backend_->allocate();
     Build reference;
-    if (spec_.reference) {
-      reference = compile(*spec_.reference, spec_.reference_configuration);
+    if (!spec_.reference.empty()) {
+      reference = compile(spec_.reference, spec_.reference_configuration);
       if (reference.status != Status::ok) {
-        reject("the reference kernel '{}' does not compile: {}", spec_.reference->name,
+        reject("the reference kernel '{}' does not compile: {}", names_text(spec_.reference),
                reference.message);
       }
       inputs_.merge(reference.inputs);
@@ -95,10 +115,26 @@ class KernelRunner final : public Runner {
   Measurement check_and_measure(const Trial& trial, const Build& build) {
     try {
       checker_.value().check(trial, build);
+      if (trial.keeps_outputs) keep_outputs(trial);
       return measure(trial);
     } catch (const LaunchFailure& failure) {
       return Measurement::failure(failure.status(), failure.what());
     }
+  }
+
+  void keep_outputs(const Trial& trial) const {
+    for (std::size_t i = 0; i < spec_.arguments.size(); ++i) {
+      if (!spec_.arguments[i].is_output) continue;
+      write_file(trial.output_file(i), backend_->download(i), {.durable = false});
+    }
+  }
+
+  Build compile(const std::vector<KernelProgram>& kernels, const Variables& configuration) {
+    Build build;
+    for (const KernelProgram& kernel : kernels) {
+      if (build.status == Status::ok) add_kernel(build, compile(kernel, configuration));
+    }
+    return build;
   }
 
   Build compile(const KernelProgram& program, const Variables& configuration) {
@@ -108,14 +144,17 @@ class KernelRunner final : public Runner {
     } catch (const InputError& error) {
       return {Status::invalid, error.what()};
     }
-    return watcher_.watch([&](FileAccesses& seen) {
+    const LaunchShape shape = spec_.shape(program, configuration);
+    const TempDir scratch;
+    const auto traced = [&](FileAccesses& seen) {
       Build build;
       trace_file_accesses(seen, [&](const BeginTrace& begin) {
         begin();
-        build = backend_->compile(program, source);
+        build = backend_->compile(program, source, shape, scratch.path());
       });
       return build;
-    });
+    };
+    return watcher_.watch(traced, scratch.path());
   }
 
   Measurement measure(const Trial& trial) {
@@ -161,8 +200,9 @@ std::vector<std::filesystem::path> kernel_files(const KernelSpec& spec) {
   return files;
 }
 
-std::unique_ptr<Runner> make_kernel_runner(KernelSpec spec, const KernelTiming& timing) {
-  return std::make_unique<KernelRunner>(std::move(spec), timing);
+std::unique_ptr<Runner> make_kernel_runner(KernelSpec spec, const KernelTiming& timing,
+                                           const std::string& described_gpu) {
+  return std::make_unique<KernelRunner>(std::move(spec), timing, described_gpu);
 }
 
 }  // namespace tilewise

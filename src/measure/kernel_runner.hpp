@@ -8,9 +8,6 @@
 
 namespace tilewise {
 
-/// A metric of CUDA kernels: the percentage of an SM's warps that the launch can keep resident.
-inline constexpr const char* occupancy_metric = "occupancy";
-
 struct KernelTiming {
   Repetition repetition;
   /// Whether the device's cache is emptied before each timed launch.
@@ -18,9 +15,11 @@ struct KernelTiming {
   bool energy = false;
 };
 
-/// Compiles, checks and times a CUDA or OpenCL kernel in this process, which should be a worker:
-/// a bad kernel can crash it, hang it, or leave its device context unusable.
-std::unique_ptr<Runner> make_kernel_runner(KernelSpec spec, const KernelTiming& timing);
+/// Compiles, checks and times kernels in this process, which should be a worker:
+/// a bad kernel can crash it, hang it, or leave its device context unusable. With a
+/// `described_gpu` it only compiles, and needs no GPU for CUDA.
+std::unique_ptr<Runner> make_kernel_runner(KernelSpec spec, const KernelTiming& timing,
+                                           const std::string& described_gpu = {});
 
 /// Its sources, the headers that they plainly include, and its data.
 std::vector<std::filesystem::path> kernel_files(const KernelSpec& spec);

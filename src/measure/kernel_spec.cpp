@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/math.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
 
 namespace tilewise {
@@ -71,7 +72,8 @@ LaunchShape KernelSpec::shape(const KernelProgram& kernel, const Variables& conf
     shape.blocks.at(i) = blocks;
     shape.threads.at(i) = size_from(axis.threads, variables, 1);
   }
-  for (const KernelArgument& argument : arguments) {
+  for (const std::size_t place : kernel.arguments) {
+    const KernelArgument& argument = arguments[place];
     if (!argument.local_count) continue;
     shape.local_bytes.push_back(size_from(*argument.local_count, variables, 1) *
                                 static_cast<std::int64_t>(argument.bytes()));
@@ -86,6 +88,7 @@ std::string KernelSpec::configured_source(const KernelProgram& kernel,
   // Kernels written for Kernel Tuner test its macro before they fall back on their own defaults.
   macros.insert({{"TILEWISE", 1}, {"kernel_tuner", 1}});
   macros.erase("ProblemSize");
+  for (const std::string& name : not_macros) macros.erase(name);
   const LaunchShape launch = shape(kernel, configuration);
   for (std::size_t i = 0; i < launch.blocks.size(); ++i) {
     const std::string name = fmt::format("grid_size_{}", "xyz"[i]);
@@ -123,6 +126,23 @@ std::string KernelSpec::content(const KernelArgument& argument, const Fill& fill
     for (std::size_t i = 0; i < lanes; ++i) store_value(type, buffer, i, fill.value);
   }
   return buffer;
+}
+
+std::string KernelSpec::computed_content(const KernelArgument& argument,
+                                         const Variables& configuration) const {
+  Variables variables = configuration;
+  variables.insert(constants.begin(), constants.end());
+  const Expression& formula = argument.formula.value();
+  const Value value = formula.evaluate(variables);
+  if (!value.is_number()) {
+    reject("{}: {} gives {}, and a number is needed", formula.place(), in_quotes(formula.text()),
+           value.repr());
+  }
+  return content(argument, {.value = value});
+}
+
+std::string names_text(std::span<const KernelProgram> kernels) {
+  return join(transformed(kernels, &KernelProgram::name), " + ");
 }
 
 }  // namespace tilewise

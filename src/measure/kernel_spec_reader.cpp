@@ -21,11 +21,13 @@ class KernelSpecReader {
   KernelSpecReader(const JsonView& section, const Space& space, std::filesystem::path folder)
       : section_(section), space_(space), folder_(std::move(folder)) {}
 
-  KernelSpec read() {
-    spec_.language =
-        static_cast<KernelSpec::Language>(read_choice(section_.at("Language"), {"CUDA", "OpenCL"}));
+  KernelSpec read(const Variables& constants) {
+    spec_.language = static_cast<KernelSpec::Language>(
+        read_choice(section_.at("Language"), {"CUDA", "OpenCL", "C", "C++", "Fortran"}));
+    if (spec_.is_host_code()) spec_.compiler = section_.text_or("Compiler", "");
     spec_.folder = folder_;
-    spec_.constants = read_constants(section_);
+    spec_.constants = read_constants(section_, constants);
+    spec_.not_macros = transformed(items_of(section_, "NotMacros"), &JsonView::text);
     names_ = names_with(space_.names(), spec_.constants);
     fixed_ = space_.value_lists();
     fixed_.insert(spec_.constants.begin(), spec_.constants.end());
@@ -39,10 +41,9 @@ class KernelSpecReader {
     spec_.include_folders = options.include_folders;
     spec_.compiler_options = options.others;
     spec_.section_text = canonical_text(section_);
-    spec_.program.name = section_.at("KernelName").text();
-    read_geometry(section_, spec_.program);
-    read_source(section_.at("KernelFile"), spec_.program);
     for (const JsonView& argument : items_of(section_, "Arguments")) read_argument(argument);
+    for (const JsonView& kernel : items_of(section_, "Kernels")) read_kernel(kernel, true);
+    if (spec_.kernels.empty()) read_kernel(section_, false);
     for (const JsonView& check : items_of(section_, "ReferenceArguments")) read_check(check);
     if (const auto reference = section_.find("ReferenceKernel")) read_reference(*reference);
     return std::move(spec_);
@@ -58,6 +59,29 @@ class KernelSpecReader {
     }
   }
 
+  void read_kernel(const JsonView& json, bool is_in_pipeline) {
+    KernelProgram& program = spec_.kernels.emplace_back(KernelProgram{
+        .name = json.at("KernelName").text(), .arguments = indices(spec_.arguments.size())});
+    if (is_in_pipeline) {
+      json.allow_keys({"KernelName", "KernelFile", "Arguments", "GlobalSize", "LocalSize",
+                       "GlobalSizeType", "ProblemSize", "GridDivX", "GridDivY", "GridDivZ",
+                       "SharedMemory"});
+      read_passed_arguments(json, program);
+    }
+    read_geometry(json, program);
+    read_source((json.find("KernelFile") ? json : section_).at("KernelFile"), program);
+  }
+
+  void read_passed_arguments(const JsonView& json, KernelProgram& program) const {
+    if (!json.find("Arguments")) return;
+    program.arguments.clear();
+    for (const JsonView& name : items_of(json, "Arguments")) {
+      const auto found = std::ranges::find(spec_.arguments, name.text(), &KernelArgument::name);
+      if (found == spec_.arguments.end()) name.expected("the Name of one of the arguments");
+      program.arguments.push_back(found - spec_.arguments.begin());
+    }
+  }
+
   void read_source(const JsonView& file, KernelProgram& program) const {
     program.file = existing_file(file, folder_);
     program.source = read_text(program.file);
@@ -65,10 +89,13 @@ class KernelSpecReader {
 
   /// Kernel Tuner divides ProblemSize by GridDivX, Y and Z. KTT has GlobalSize.
   void read_geometry(const JsonView& json, KernelProgram& program) const {
-    const std::vector<JsonView> problem = items_of(section_, "ProblemSize");
+    if (spec_.is_host_code()) return;
+    const auto inherited = [&](std::string_view key) { return json.find(key) ? json : section_; };
+    const std::vector<JsonView> problem = items_of(inherited("ProblemSize"), "ProblemSize");
     const bool divided = json.find("GridDivX") || json.find("GridDivY") || json.find("GridDivZ");
     const bool by_problem = !problem.empty() && (divided || !json.find("GlobalSize"));
-    const auto unit = json.find("GlobalSizeType");
+    const bool is_in_pipeline = section_.find("Kernels").has_value();
+    const auto unit = (is_in_pipeline ? inherited("GlobalSizeType") : json).find("GlobalSizeType");
     const bool counts_threads = unit ? read_choice(*unit, {"CUDA", "OpenCL", "Vulkan"}) == 1
                                      : spec_.language == KernelSpec::Language::opencl;
     for (std::size_t i = 0; i < axis_names.size(); ++i) {
@@ -157,7 +184,14 @@ class KernelSpecReader {
             read_choice(json.at("MemoryType"), {"Scalar", "Vector", "Local", "Symbol"})),
         .fill = read_fill(json)};
     if (argument.memory == Memory::symbol && !cuda) {
-      json.at("MemoryType").expected("Scalar, Vector or Local, since OpenCL has no symbols");
+      json.at("MemoryType").expected("Scalar, Vector or Local, since only CUDA has symbols");
+    }
+    if (argument.memory == Memory::local && spec_.is_host_code()) {
+      json.at("MemoryType").expected("Scalar or Vector, since a host has no local memory");
+    }
+    if (const auto formula = json.find("Value")) {
+      if (argument.memory != Memory::scalar) formula->refuse("only a Scalar has one");
+      argument.formula = read_expression(*formula, names_);
     }
     argument.fills_symbol =
         argument.memory == Memory::symbol || (cuda && json.text_or("MemType", "") == "Constant");
@@ -207,13 +241,17 @@ class KernelSpecReader {
   }
 
   void read_reference(const JsonView& json) {
-    json.allow_keys({"KernelName", "KernelFile", "Configuration", "GlobalSize", "LocalSize",
-                     "GlobalSizeType", "GridDivX", "GridDivY", "GridDivZ", "SharedMemory",
-                     "AbsoluteTolerance", "RelativeTolerance", "ValidationMethod",
-                     "ValidationThreshold"});
-    KernelProgram& program = spec_.reference.emplace(spec_.program);
-    program.name = json.text_or("KernelName", program.name);
-    if (const auto file = json.find("KernelFile")) read_source(*file, program);
+    json.allow_keys({"KernelName", "KernelFile", "Arguments", "ProblemSize", "Configuration",
+                     "GlobalSize", "LocalSize", "GlobalSizeType", "GridDivX", "GridDivY",
+                     "GridDivZ", "SharedMemory", "AbsoluteTolerance", "RelativeTolerance",
+                     "ValidationMethod", "ValidationThreshold"});
+    spec_.reference = spec_.kernels;
+    if (spec_.kernels.size() > 1 && json.find("KernelName")) {
+      spec_.reference = {{.file = spec_.kernels.front().file,
+                          .source = spec_.kernels.front().source,
+                          .arguments = indices(spec_.arguments.size())}};
+    }
+    if (spec_.reference.size() == 1) read_reference_kernel(json, spec_.reference.front());
 
     // The tuned kernel may share the file, so every parameter needs some value.
     Variables& configuration = spec_.reference_configuration;
@@ -224,19 +262,25 @@ class KernelSpecReader {
       given->allow_keys({space_.names().begin(), space_.names().end()});
       for (const auto& [name, value] : given->members()) configuration[name] = read_scalar(value);
     }
+    check_outputs_against_reference(json);
+  }
+
+  void read_reference_kernel(const JsonView& json, KernelProgram& program) {
+    program.name = json.text_or("KernelName", program.name);
+    if (const auto file = json.find("KernelFile")) read_source(*file, program);
+    read_passed_arguments(json, program);
     const auto is_given = [&](std::string_view key) { return json.find(key).has_value(); };
-    if (std::ranges::any_of(
-            std::array{"LocalSize", "GlobalSize", "GridDivX", "GridDivY", "GridDivZ"}, is_given)) {
+    constexpr std::array sizes{"LocalSize", "GlobalSize", "GridDivX", "GridDivY", "GridDivZ"};
+    if (std::ranges::any_of(sizes, is_given) || spec_.kernels.size() > 1) {
       program.axes = {};
       read_geometry(json, program);
-    } else {
-      spec_.reference_borrows_grid =
-          program.name != spec_.program.name || program.file != spec_.program.file;
+    } else if (!spec_.is_host_code()) {
+      const KernelProgram& tuned = spec_.kernels.front();
+      spec_.reference_borrows_grid = program.name != tuned.name || program.file != tuned.file;
     }
     if (const auto shared = json.find("SharedMemory")) {
       program.shared_bytes = read_expression(*shared, names_);
     }
-    check_outputs_against_reference(json);
   }
 
   void check_outputs_against_reference(const JsonView& json) {
@@ -266,8 +310,8 @@ class KernelSpecReader {
 }  // namespace
 
 KernelSpec read_kernel_spec(const JsonView& section, const Space& space,
-                            const std::filesystem::path& folder) {
-  return KernelSpecReader(section, space, folder).read();
+                            const std::filesystem::path& folder, const Variables& constants) {
+  return KernelSpecReader(section, space, folder).read(constants);
 }
 
 }  // namespace tilewise

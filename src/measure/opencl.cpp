@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/ranges.hpp"
 #include "base/shared_library.hpp"
+#include "cuda/toolkit.hpp"
 
 namespace tilewise::opencl {
 
@@ -25,26 +27,49 @@ const Api& api() {
   return loaded;
 }
 
-cl_device_id find_device(int platform, int device) {
+namespace {
+
+/// Each platform's.
+std::vector<std::vector<cl_device_id>> all_devices() {
   constexpr cl_uint most = 64;
-  std::array<cl_platform_id, most> platforms{};
-  cl_uint platform_count = 0;
-  api().clGetPlatformIDs(most, platforms.data(), &platform_count);
+  std::vector<cl_platform_id> platforms(most);
+  cl_uint count = 0;
+  api().clGetPlatformIDs(most, platforms.data(), &count);
+  platforms.resize(std::min(count, most));
+  return transformed(platforms, [](cl_platform_id platform) {
+    std::vector<cl_device_id> devices(most);
+    cl_uint found = 0;
+    api().clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, most, devices.data(), &found);
+    devices.resize(std::min(found, cl_uint{most}));
+    return devices;
+  });
+}
+
+}  // namespace
+
+cl_device_id find_device(int platform, int device) {
+  const std::vector<std::vector<cl_device_id>> devices = all_devices();
   std::string present;
-  for (cl_uint p = 0; p < std::min(platform_count, most); ++p) {
-    std::array<cl_device_id, most> devices{};
-    cl_uint count = 0;
-    api().clGetDeviceIDs(platforms.at(p), CL_DEVICE_TYPE_ALL, most, devices.data(), &count);
-    for (cl_uint d = 0; d < std::min(count, most); ++d) {
-      if (std::cmp_equal(p, platform) && std::cmp_equal(d, device)) return devices.at(d);
+  for (std::size_t p = 0; p < devices.size(); ++p) {
+    for (std::size_t d = 0; d < devices[p].size(); ++d) {
+      if (std::cmp_equal(p, platform) && std::cmp_equal(d, device)) return devices[p][d];
       present += fmt::format("\n  platform {}, device {}: {}", p, d,
-                             device_text(devices.at(d), CL_DEVICE_NAME));
+                             device_text(devices[p][d], CL_DEVICE_NAME));
     }
   }
   if (present.empty())
     fail("OpenCL has no device; install your device's driver, or PoCL for the CPU");
   reject("OpenCL has no device {} on platform {}; choose one of these:{}", device, platform,
          present);
+}
+
+std::vector<std::string> device_names() {
+  std::vector<std::string> names;
+  if (!cuda::can_load([] { api(); })) return names;
+  for (const std::vector<cl_device_id>& platform : all_devices()) {
+    for (cl_device_id device : platform) names.push_back(device_text(device, CL_DEVICE_NAME));
+  }
+  return names;
 }
 
 std::string device_text(cl_device_id device, cl_device_info what) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 namespace tilewise::opencl {
 
@@ -33,6 +34,8 @@ const Api& api();
 
 /// Throws InputError, listing the devices that there are, if this one is not among them.
 cl_device_id find_device(int platform, int device);
+/// Of all platforms' devices. Empty if OpenCL is not installed.
+std::vector<std::string> device_names();
 std::string device_text(cl_device_id device, cl_device_info what);
 
 /// "CL_OUT_OF_RESOURCES (-5)".

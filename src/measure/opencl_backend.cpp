@@ -45,7 +45,8 @@ class OpenClBackend final : public KernelBackend {
         .count = devices_on_platform()};
   }
 
-  Build compile(const KernelProgram& program, const std::string& source) override {
+  Build compile(const KernelProgram& program, const std::string& source,
+                const LaunchShape& /*shape*/, const std::filesystem::path& /*scratch*/) override {
     // The comment keeps a driver's own cache from overlooking a changed header.
     const std::string text = fmt::format("{}// {}\n", source, std::random_device()());
     const char* start = text.c_str();
@@ -55,7 +56,7 @@ class OpenClBackend final : public KernelBackend {
     // Drivers disagree on how to quote a path with spaces, so the kernel's folder goes unnamed.
     std::filesystem::current_path(program.file.parent_path());
     const cl_int code = build_program(built);
-    if (code == CL_SUCCESS) return {.binary = binary_of(built), .entry = program.name};
+    if (code == CL_SUCCESS) return {.binaries = {{binary_of(built), program.name}}};
     const std::string log = log_of(built);
     return {Status::compile_error, log.empty() ? opencl::error_name(code) : log};
   }
@@ -69,21 +70,15 @@ class OpenClBackend final : public KernelBackend {
     }
   }
 
-  void load(const Build& build, const LaunchShape& shape,
-            std::span<const std::string> contents) override {
-    const auto* binary = reinterpret_cast<const unsigned char*>(build.binary.data());
-    const std::size_t size = build.binary.size();
-    const auto program =
-        create_opencl<opencl::Program>("loading the program", cl_.clCreateProgramWithBinary,
-                                       context_.get(), 1, &device_, &size, &binary, nullptr);
-    check_opencl(build_program(program), "loading the program");
-    kernel_ = create_opencl<opencl::Kernel>(fmt::format("finding the kernel '{}'", build.entry),
-                                            cl_.clCreateKernel, program.get(), build.entry.c_str());
-    set_arguments(shape, contents);
-    check_local_memory();
-    for (std::size_t i = 0; i < local_.size(); ++i) {
-      local_.at(i) = shape.threads.at(i);
-      global_.at(i) = local_.at(i) * shape.blocks.at(i);
+  void load(std::span<const KernelStage> stages, std::span<const std::string> contents) override {
+    loaded_.clear();
+    for (const KernelStage& stage : stages) loaded_.push_back(load_kernel(stage, contents));
+    for (std::size_t i = 0; i < contents.size(); ++i) {
+      if (!buffers_[i]) continue;
+      check_opencl(
+          cl_.clEnqueueWriteBuffer(queue_.get(), buffers_[i].get(), CL_TRUE, 0, contents[i].size(),
+                                   contents[i].data(), 0, nullptr, nullptr),
+          "writing " + spec_.arguments[i].name);
     }
   }
 
@@ -107,6 +102,31 @@ class OpenClBackend final : public KernelBackend {
   }
 
  private:
+  struct Loaded {
+    opencl::Kernel kernel;
+    std::array<std::size_t, 3> global{};
+    std::array<std::size_t, 3> local{};
+  };
+
+  Loaded load_kernel(const KernelStage& stage, std::span<const std::string> contents) const {
+    const auto& [code, entry] = *stage.binary;
+    const auto* binary = reinterpret_cast<const unsigned char*>(code.data());
+    const std::size_t size = code.size();
+    const auto program =
+        create_opencl<opencl::Program>("loading the program", cl_.clCreateProgramWithBinary,
+                                       context_.get(), 1, &device_, &size, &binary, nullptr);
+    check_opencl(build_program(program), "loading the program");
+    Loaded loaded{create_opencl<opencl::Kernel>(fmt::format("finding the kernel '{}'", entry),
+                                                cl_.clCreateKernel, program.get(), entry.c_str())};
+    set_arguments(loaded.kernel.get(), stage, contents);
+    check_local_memory(loaded.kernel.get());
+    for (std::size_t i = 0; i < loaded.local.size(); ++i) {
+      loaded.local.at(i) = stage.shape.threads.at(i);
+      loaded.global.at(i) = loaded.local.at(i) * stage.shape.blocks.at(i);
+    }
+    return loaded;
+  }
+
   int devices_on_platform() const {
     std::array<cl_platform_id, 1> platform{};
     cl_.clGetDeviceInfo(device_, CL_DEVICE_PLATFORM, sizeof platform, platform.data(), nullptr);
@@ -161,37 +181,37 @@ class OpenClBackend final : public KernelBackend {
     return binary;
   }
 
-  void set_arguments(const LaunchShape& shape, std::span<const std::string> contents) {
+  void set_arguments(cl_kernel kernel, const KernelStage& stage,
+                     std::span<const std::string> contents) const {
+    const std::vector<std::size_t>& places = stage.kernel->arguments;
     cl_uint count = 0;
-    cl_.clGetKernelInfo(kernel_.get(), CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr);
-    if (count != contents.size()) {
+    cl_.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr);
+    if (count != places.size()) {
       throw LaunchFailure(Status::runtime_error,
                           fmt::format("the kernel takes {} arguments, and Arguments lists {}",
-                                      count, contents.size()));
+                                      count, places.size()));
     }
-    auto local_bytes = shape.local_bytes.begin();
+    auto local_bytes = stage.shape.local_bytes.begin();
     for (cl_uint i = 0; i < count; ++i) {
+      const std::size_t place = places[i];
       const auto set = [&](std::size_t size, const void* value) {
-        check_opencl(cl_.clSetKernelArg(kernel_.get(), i, size, value),
-                     "passing " + spec_.arguments[i].name);
+        check_opencl(cl_.clSetKernelArg(kernel, i, size, value),
+                     "passing " + spec_.arguments[place].name);
       };
-      if (cl_mem memory = buffers_[i].get()) {
-        check_opencl(cl_.clEnqueueWriteBuffer(queue_.get(), memory, CL_TRUE, 0, contents[i].size(),
-                                              contents[i].data(), 0, nullptr, nullptr),
-                     "writing " + spec_.arguments[i].name);
+      if (cl_mem memory = buffers_[place].get()) {
         set(sizeof(cl_mem), static_cast<const void*>(&memory));
-      } else if (spec_.arguments[i].local_count) {
+      } else if (spec_.arguments[place].local_count) {
         set(*local_bytes++, nullptr);
       } else {
-        set(contents[i].size(), contents[i].data());
+        set(contents[place].size(), contents[place].data());
       }
     }
   }
 
-  void check_local_memory() const {
+  void check_local_memory(cl_kernel kernel) const {
     cl_ulong needed = 0;
-    cl_.clGetKernelWorkGroupInfo(kernel_.get(), device_, CL_KERNEL_LOCAL_MEM_SIZE, sizeof needed,
-                                 &needed, nullptr);
+    cl_.clGetKernelWorkGroupInfo(kernel, device_, CL_KERNEL_LOCAL_MEM_SIZE, sizeof needed, &needed,
+                                 nullptr);
     if (const cl_ulong present = device_number(CL_DEVICE_LOCAL_MEM_SIZE); needed > present) {
       throw LaunchFailure(
           Status::invalid,
@@ -211,11 +231,18 @@ class OpenClBackend final : public KernelBackend {
                  "emptying the cache");
   }
 
-  double time_launch() {
+  double time_launch() const {
+    double milliseconds = 0;
+    for (const Loaded& loaded : loaded_) milliseconds += time_kernel(loaded);
+    return milliseconds;
+  }
+
+  double time_kernel(const Loaded& loaded) const {
     cl_event event = nullptr;
-    check_opencl(cl_.clEnqueueNDRangeKernel(queue_.get(), kernel_.get(), 3, nullptr, global_.data(),
-                                            local_.data(), 0, nullptr, &event),
-                 "the launch");
+    check_opencl(
+        cl_.clEnqueueNDRangeKernel(queue_.get(), loaded.kernel.get(), 3, nullptr,
+                                   loaded.global.data(), loaded.local.data(), 0, nullptr, &event),
+        "the launch");
     const opencl::Event owned(event);
     check_opencl(cl_.clWaitForEvents(1, &event), "the kernel");
     const auto nanoseconds = [&](cl_profiling_info moment) {
@@ -235,9 +262,7 @@ class OpenClBackend final : public KernelBackend {
   opencl::Queue queue_;
   std::vector<opencl::Buffer> buffers_;
   opencl::Buffer flush_;
-  opencl::Kernel kernel_;
-  std::array<std::size_t, 3> global_{};
-  std::array<std::size_t, 3> local_{};
+  std::vector<Loaded> loaded_;
 };
 
 }  // namespace

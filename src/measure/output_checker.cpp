@@ -47,7 +47,7 @@ OutputChecker::OutputChecker(const KernelSpec& spec, KernelBackend& backend, Bui
   // Zeros that come of inputs left at zero would pass a kernel that computes nothing.
   const bool is_by_kernel = std::ranges::none_of(
       spec.checks, [](const OutputCheck& check) { return check.expected.has_value(); });
-  if (!spec.reference || !is_by_kernel ||
+  if (spec.reference.empty() || !is_by_kernel ||
       !std::ranges::all_of(outputs_, is_all_zeros, &Output::expected)) {
     return;
   }
@@ -66,14 +66,14 @@ OutputChecker::OutputChecker(const KernelSpec& spec, KernelBackend& backend, Bui
 }
 
 void OutputChecker::check(const Trial& trial, const Build& build) {
-  const LaunchShape shape = spec_.shape(spec_.program, trial.configuration);
-  std::vector<std::string> actual = launch(build, shape, &Output::poisoned, trial);
+  const std::vector<KernelStage> stages = prepare(spec_.kernels, build, trial.configuration);
+  std::vector<std::string> actual = launch(stages, &Output::poisoned, trial);
   if (!first_mismatch(actual)) return;
-  if (needs_its_fill(actual)) actual = launch(build, shape, &Output::filled, trial);
+  if (needs_its_fill(actual)) actual = launch(stages, &Output::filled, trial);
   const std::optional<std::string> mismatch = first_mismatch(actual);
   if (!mismatch) return;
   if (!spec_.reference_borrows_grid) throw LaunchFailure(Status::wrong_answer, *mismatch);
-  refuse_partial_reference(shape, actual);
+  refuse_partial_reference(stages.front().shape, actual);
   throw LaunchFailure(Status::wrong_answer,
                       fmt::format("{}; the reference has no grid of its own, and ran on that of {}",
                                   *mismatch, settings_text(spec_.reference_configuration)));
@@ -145,7 +145,7 @@ void OutputChecker::refuse_partial_reference(const LaunchShape& shape,
     reject(
         "the reference kernel '{}' ran on the grid of {}, which covers only part of the output; "
         "give ReferenceKernel its own GlobalSize and LocalSize",
-        spec_.reference.value().name, settings_text(spec_.reference_configuration));
+        names_text(spec_.reference), settings_text(spec_.reference_configuration));
   };
   // The kernel agrees wherever the reference wrote, and has written much more.
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
@@ -165,14 +165,15 @@ void OutputChecker::refuse_partial_reference(const LaunchShape& shape,
     }
   }
   // Or the reference agrees once it has as many threads, as that of a sum would.
-  LaunchShape wider = spec_.shape(spec_.reference.value(), spec_.reference_configuration);
+  std::vector<KernelStage> stages = prepare_reference();
+  LaunchShape& wider = stages.front().shape;
   const auto narrow = wider.blocks;
   for (std::size_t axis = 0; axis < narrow.size(); ++axis) {
     const std::int64_t threads = shape.blocks.at(axis) * shape.threads.at(axis);
     wider.blocks.at(axis) = std::max(narrow.at(axis), ceil_div(threads, wider.threads.at(axis)));
   }
   if (wider.blocks == narrow) return;
-  const std::vector<std::string> computed = launch(reference_, wider, &Output::poisoned);
+  const std::vector<std::string> computed = launch(stages, &Output::poisoned);
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     if (find_mismatch(outputs_[i].argument->type, actual[i], computed[i], outputs_[i].tolerance)) {
       return;
@@ -181,13 +182,29 @@ void OutputChecker::refuse_partial_reference(const LaunchShape& shape,
   refuse();
 }
 
-std::vector<std::string> OutputChecker::launch(const Build& build, const LaunchShape& shape,
-                                               Start start, const Trial& trial) {
+std::vector<KernelStage> OutputChecker::prepare(std::span<const KernelProgram> kernels,
+                                                const Build& build,
+                                                const Variables& configuration) try {
+  for (std::size_t i = 0; i < contents_.size(); ++i) {
+    const KernelArgument& argument = spec_.arguments[i];
+    if (argument.formula) contents_[i] = spec_.computed_content(argument, configuration);
+  }
+  std::vector<KernelStage> stages;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    stages.push_back({&kernels[i], &build.binaries.at(i), spec_.shape(kernels[i], configuration)});
+  }
+  return stages;
+} catch (const InputError& error) {
+  throw LaunchFailure(Status::invalid, error.what());
+}
+
+std::vector<std::string> OutputChecker::launch(std::span<const KernelStage> stages, Start start,
+                                               const Trial& trial) {
   trial.allow(trial.build_timeout_seconds);
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     contents_[spec_.checks[i].argument] = outputs_[i].*start;
   }
-  backend_.load(build, shape, contents_);
+  backend_.load(stages, contents_);
   trial.start_launch();
   backend_.launch(1);
   trial.allow(trial.build_timeout_seconds);
@@ -197,11 +214,12 @@ std::vector<std::string> OutputChecker::launch(const Build& build, const LaunchS
 }
 
 std::vector<std::string> OutputChecker::run_reference(Start start) {
-  if (!spec_.reference) return {};
+  if (spec_.reference.empty()) return {};
   try {
-    return launch(reference_, spec_.shape(*spec_.reference, spec_.reference_configuration), start);
+    return launch(prepare_reference(), start);
   } catch (const LaunchFailure& failure) {
-    reject("the reference kernel '{}' does not run: {}", spec_.reference->name, failure.what());
+    reject("the reference kernel '{}' does not run: {}", names_text(spec_.reference),
+           failure.what());
   }
 }
 

@@ -41,7 +41,13 @@ class OutputChecker {
   void refuse_empty_check() const;
   void refuse_partial_reference(const LaunchShape& shape, std::span<const std::string> actual);
 
-  std::vector<std::string> launch(const Build& build, const LaunchShape& shape, Start start,
+  /// Throws LaunchFailure if a size or a scalar cannot be worked out.
+  std::vector<KernelStage> prepare(std::span<const KernelProgram> kernels, const Build& build,
+                                   const Variables& configuration);
+  std::vector<KernelStage> prepare_reference() {
+    return prepare(spec_.reference, reference_, spec_.reference_configuration);
+  }
+  std::vector<std::string> launch(std::span<const KernelStage> stages, Start start,
                                   const Trial& trial = {});
   std::vector<std::string> run_reference(Start start);
   std::optional<std::string> first_mismatch(std::span<const std::string> actual) const;

@@ -64,6 +64,12 @@ Measurement Pipeline::run(const Built& built) {
     if (!std::exchange(started_, true)) runner_->start();
     measurement = runner_->run(built.trial, built.build);
   }
+  if (measurement.ok() && built.trial.verify) {
+    if (std::optional<std::string> fault = built.trial.verify(built.trial)) {
+      measurement = {Status::wrong_answer, {}, {}, *std::move(fault), 0, measurement.inputs};
+    }
+  }
+  if (measurement.ok()) measurement.metrics.merge(Metrics(built.build.resources));
   measurement.compile_ms += built.milliseconds;
   // A run's view of a file is the later one, and would hide an edit since the build.
   for (const auto& [name, digest] : built.build.inputs) {

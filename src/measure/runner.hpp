@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/error.hpp"
 #include "store/results.hpp"
@@ -51,17 +52,34 @@ struct Trial {
   bool needs_time = false;
   /// Whether one sample will do, where each is a whole program's run.
   bool is_rough = false;
+  /// Whether a kernel's outputs after one launch should be left in `folder`, as `output_file`s.
+  bool keeps_outputs = false;
+  /// Says what is wrong with those, if anything is. It is called where the search runs.
+  std::function<std::optional<std::string>(const Trial&)> verify;
+  /// Whether no run will follow, so that `build` must do all the building that there is.
+  bool builds_only = false;
+
+  std::filesystem::path output_file(std::size_t argument) const {
+    return folder / fmt::format("output{}.bin", argument);
+  }
 
   void start_launch() const { allow(timeout_seconds); }
+};
+
+struct Binary {
+  std::string code;
+  /// The kernel's name in the code.
+  std::string entry;
 };
 
 struct Build {
   Status status = Status::ok;
   std::string message;
-  std::string binary;
-  /// The kernel's name in the binary.
-  std::string entry;
+  /// One for each kernel.
+  std::vector<Binary> binaries;
   Inputs inputs;
+  /// What the compiler's report tells of the configuration, such as its registers.
+  Metrics resources;
 };
 
 class Cancelled : public Error {
@@ -101,6 +119,21 @@ class Runner {
   /// The digests that these inputs have now, where the runner works.
   virtual Inputs inspect(const Inputs& /*inputs*/) { return {}; }
 };
+
+// A CUDA kernel's resources. Occupancy is the percentage of an SM's warps that it keeps resident.
+inline constexpr const char* registers_metric = "registers";
+inline constexpr const char* shared_bytes_metric = "shared_bytes";
+inline constexpr const char* spill_bytes_metric = "spill_bytes";
+inline constexpr const char* occupancy_metric = "occupancy";
+
+/// How the message starts for a configuration that was built, but was not worth a run.
+inline constexpr std::string_view dropped_mark = "not run: ";
+
+inline constexpr std::string_view spill_mark = "not run: it spills";
+
+inline bool was_dropped(const Measurement& measurement) {
+  return measurement.status == Status::invalid && measurement.message.starts_with(dropped_mark);
+}
 
 /// The `message` of a command's measurement. A search must not rank one kind against the other.
 inline constexpr const char* timed_by_program = "the time is the program's own";

@@ -53,10 +53,10 @@ std::filesystem::path existing_file(const JsonView& json, const std::filesystem:
   return path;
 }
 
-Variables read_constants(const JsonView& section) {
-  Variables constants;
+Variables read_constants(const JsonView& section, const Variables& given) {
+  Variables constants = given;
   for (const auto& [name, value] : members_of(section, "Constants")) {
-    constants[name] = read_scalar(value);
+    constants.emplace(name, read_scalar(value));
   }
   SharedSteps steps;
   Value::List sizes;

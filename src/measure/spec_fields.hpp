@@ -16,8 +16,8 @@ std::size_t read_choice(const JsonView& json, const std::vector<std::string_view
 /// A number, or an expression in a string, that may read only the `known` names.
 Expression read_expression(const JsonView& json, const std::vector<std::string>& known);
 
-/// A section's ProblemSize and Constants.
-Variables read_constants(const JsonView& section);
+/// A section's ProblemSize and Constants, with those `given` in place of its own.
+Variables read_constants(const JsonView& section, const Variables& given = {});
 
 std::filesystem::path existing_file(const JsonView& json, const std::filesystem::path& folder);
 

@@ -1,12 +1,12 @@
 #include "measure/tuning_spec.hpp"
 
 #include "base/log.hpp"
+#include "base/text.hpp"
 #include "measure/command_runner.hpp"
 #include "measure/command_spec.hpp"
 #include "measure/kernel_runner.hpp"
 #include "measure/spec_fields.hpp"
 #include "measure/worker.hpp"
-#include "space/t1.hpp"
 #include "store/encoding.hpp"
 
 namespace tilewise {
@@ -62,15 +62,48 @@ std::optional<T> integer_or_none(const Value& value) {
 TuningSpec::TuningSpec(const std::filesystem::path& path)
     : TuningSpec(read_text(path, {.limit = 4 * mebibyte}), path) {}
 
-TuningSpec::TuningSpec(std::string text, std::filesystem::path path)
+TuningSpec::TuningSpec(std::string text, std::filesystem::path path, Variables constants)
     : text_(std::move(text)),
       path_(std::move(path)),
       document_(text_, path_.string()),
-      space_(read_t1_space(root())) {
+      replaced_(std::move(constants)),
+      definition_(read_t1_definition(root())),
+      space_(definition_.build(this->constants())) {
   if (const auto timing = root().find("Timing")) {
     timing->allow_keys({"Warmup", "MinRepeats", "MaxRepeats", "Precision", "MaxSeconds", "Cache",
-                        "Timeout", "BuildTimeout"});
+                        "Timeout", "BuildTimeout", "KeepSpills"});
   }
+}
+
+TuningSpec TuningSpec::with(const Variables& constants) const {
+  if (constants.empty()) return *this;
+  Variables own = this->constants();
+  own.erase("ProblemSize");
+  const std::vector<std::string> known = names_with({}, own);
+  for (const auto& [name, value] : constants) {
+    if (own.contains(name)) continue;
+    reject("{} has no constant {}; add it to its Constants{}", path_.string(), in_quotes(name),
+           did_you_mean(name, known));
+  }
+  return {text_, path_, constants};
+}
+
+Variables TuningSpec::constants() const {
+  const auto section = root().find(is_command() ? "CommandSpecification" : "KernelSpecification");
+  return section ? read_constants(*section, replaced_) : replaced_;
+}
+
+bool TuningSpec::is_cuda() const {
+  const auto section = root().find("KernelSpecification");
+  return section && lower(trim(section->text_or("Language", ""))) == "cuda";
+}
+
+KernelSpec TuningSpec::read_kernel() const {
+  return read_kernel_spec(root().at("KernelSpecification"), space_, folder(), replaced_);
+}
+
+CommandSpec TuningSpec::read_command() const {
+  return read_command_spec(root().at("CommandSpecification"), space_, folder(), replaced_);
 }
 
 std::unique_ptr<Runner> TuningSpec::make_runner(const RunnerSettings& settings) const {
@@ -92,7 +125,8 @@ WorkerPool TuningSpec::make_pool(const RunnerSettings& settings, const PoolOptio
 
 void TuningSpec::check(const RunnerSettings& settings) const {
   read_runner(settings);
-  if (!is_command() && items_of(root().at("KernelSpecification"), "ReferenceArguments").empty() &&
+  if (is_command() || settings.is_checked_by_caller) return;
+  if (items_of(root().at("KernelSpecification"), "ReferenceArguments").empty() &&
       !root().at("KernelSpecification").find("ReferenceKernel")) {
     warn("{} has no ReferenceKernel or ReferenceArguments, so a wrong answer can win",
          path_.string());
@@ -108,6 +142,8 @@ WorkerJob TuningSpec::job(const RunnerSettings& settings) const {
                            {"cold_cache", value_or_none(settings.cold_cache)},
                            {"repeats", value_or_none(settings.repeats)},
                            {"energy", settings.energy},
+                           {"described_gpu", settings.described_gpu},
+                           {"constants", encode_variables(replaced_)},
                        })};
 }
 
@@ -117,8 +153,10 @@ std::unique_ptr<Runner> TuningSpec::make_runner_in_worker(const std::string& opt
                                 .device = integer_or_none(given.at("device")),
                                 .cold_cache = integer_or_none<bool>(given.at("cold_cache")),
                                 .repeats = integer_or_none(given.at("repeats")),
-                                .energy = given.at("energy").truthy()};
-  return TuningSpec(given.at("text").as_string(), given.at("path").as_string())
+                                .energy = given.at("energy").truthy(),
+                                .described_gpu = given.at("described_gpu").as_string()};
+  return TuningSpec(given.at("text").as_string(), given.at("path").as_string(),
+                    decode_variables(given.at("constants").as_string(), "a worker's constants"))
       .read_runner(settings)();
 }
 
@@ -127,12 +165,9 @@ std::filesystem::path TuningSpec::folder() const {
 }
 
 std::vector<std::filesystem::path> TuningSpec::files() const {
-  if (is_command()) {
-    return command_sources(read_command_spec(root().at("CommandSpecification"), space_, folder()));
-  }
-  const auto kernel = root().find("KernelSpecification");
-  if (!kernel) return {};
-  return kernel_files(read_kernel_spec(*kernel, space_, folder()));
+  if (is_command()) return command_sources(read_command());
+  if (!root().find("KernelSpecification")) return {};
+  return kernel_files(read_kernel());
 }
 
 std::function<std::unique_ptr<Runner>()> TuningSpec::read_runner(
@@ -144,12 +179,11 @@ std::function<std::unique_ptr<Runner>()> TuningSpec::read_runner(
     if (settings.platform || settings.device || settings.cold_cache) {
       reject("{} tunes a command, for which a device or a cache cannot be chosen", path_.string());
     }
-    return [spec = read_command_spec(root().at("CommandSpecification"), space_, folder()),
-            rule = read_repetition(root(), command_repetition, settings)] {
+    return [spec = read_command(), rule = read_repetition(root(), command_repetition, settings)] {
       return make_command_runner(spec, rule);
     };
   }
-  KernelSpec spec = read_kernel_spec(root().at("KernelSpecification"), space_, folder());
+  KernelSpec spec = read_kernel();
   spec.platform = static_cast<int>(settings.platform.value_or(spec.platform));
   spec.device = static_cast<int>(settings.device.value_or(spec.device));
   if (settings.energy && spec.language != KernelSpec::Language::cuda) {
@@ -158,7 +192,9 @@ std::function<std::unique_ptr<Runner>()> TuningSpec::read_runner(
   }
   const KernelTiming timing{read_repetition(root(), {}, settings),
                             settings.cold_cache.value_or(reads_cold(root())), settings.energy};
-  return [spec = std::move(spec), timing] { return make_kernel_runner(spec, timing); };
+  return [spec = std::move(spec), timing, gpu = settings.described_gpu] {
+    return make_kernel_runner(spec, timing, gpu);
+  };
 }
 
 }  // namespace tilewise

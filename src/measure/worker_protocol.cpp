@@ -54,10 +54,13 @@ Status status_in(const Message& message) {
 }
 
 Variables fields_of(const Build& build) {
+  Value::List binaries;
+  for (const auto& [code, entry] : build.binaries) {
+    binaries.emplace_back(Value::List{to_hex(code), entry});
+  }
   return {{"status", std::string(status_name(build.status))},
           {"message", build.message},
-          {"binary", to_hex(build.binary)},
-          {"entry", build.entry}};
+          {"binaries", Value(std::move(binaries))}};
 }
 
 Message done_with(Message message) {
@@ -176,7 +179,9 @@ Message build_request(const Trial& trial) {
                      {"folder", trial.folder.string()},
                      {"watch_inputs", trial.watch_inputs},
                      {"needs_time", trial.needs_time},
-                     {"is_rough", trial.is_rough}},
+                     {"is_rough", trial.is_rough},
+                     {"keeps_outputs", trial.keeps_outputs},
+                     {"builds_only", trial.builds_only}},
           .configuration = trial.configuration};
 }
 
@@ -214,6 +219,7 @@ Message reply_with(const RunnerTraits& traits) {
 Message reply_with(const Build& build) {
   Message reply = reply_with(build.inputs);
   reply.fields.merge(fields_of(build));
+  reply.metrics = build.resources;
   return reply;
 }
 
@@ -253,7 +259,9 @@ Trial trial_in(const Message& message) {
               .folder = message.text("folder"),
               .watch_inputs = message.flag("watch_inputs"),
               .needs_time = message.flag("needs_time"),
-              .is_rough = message.flag("is_rough")};
+              .is_rough = message.flag("is_rough"),
+              .keeps_outputs = message.flag("keeps_outputs"),
+              .builds_only = message.flag("builds_only")};
   trial.timeout_seconds = message.number("timeout").value_or(trial.timeout_seconds);
   trial.build_timeout_seconds =
       message.number("build_timeout").value_or(trial.build_timeout_seconds);
@@ -261,8 +269,13 @@ Trial trial_in(const Message& message) {
 }
 
 Build build_in(const Message& message) {
-  return {status_in(message), message.text("message"), from_hex(message.text("binary")),
-          message.text("entry"), inputs_in(message)};
+  Build build{status_in(message), message.text("message"), {}, inputs_in(message), message.metrics};
+  for (const Value& binary : message.list("binaries")) {
+    const Value::List& parts = binary.as_list();
+    if (parts.size() != 2) reject("a worker's binary is not a pair of its code and its entry");
+    build.binaries.push_back({from_hex(parts[0].as_string()), parts[1].as_string()});
+  }
+  return build;
 }
 
 Measurement measurement_in(const Message& message) {

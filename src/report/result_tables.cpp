@@ -8,14 +8,6 @@
 namespace tilewise::report {
 namespace {
 
-Cell setting_cell(const Variables& configuration, const std::string& name) {
-  const auto found = configuration.find(name);
-  if (found == configuration.end()) return {};
-  const Value& value = found->second;
-  if (value.is_integer()) return value.as_integer();
-  return value.is_number() ? Cell(value.as_real()) : Cell(value.text());
-}
-
 std::vector<std::string> varied_parameters(const Results& results) {
   std::vector<std::string> varied = results.parameters;
   std::erase_if(varied, [&](const std::string& name) {
@@ -35,6 +27,14 @@ void append_missing(std::vector<std::string>& names, const std::vector<std::stri
 }
 
 }  // namespace
+
+Cell setting_cell(const Variables& configuration, const std::string& name) {
+  const auto found = configuration.find(name);
+  if (found == configuration.end()) return {};
+  const Value& value = found->second;
+  if (value.is_integer()) return value.as_integer();
+  return value.is_number() ? Cell(value.as_real()) : Cell(value.text());
+}
 
 ResultTable records_table(std::span<const Results> all) {
   std::vector<std::string> parameters;

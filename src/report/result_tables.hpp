@@ -8,6 +8,9 @@
 
 namespace tilewise::report {
 
+/// Empty if there is no such variable.
+Cell setting_cell(const Variables& configuration, const std::string& name);
+
 /// For programs: a row for each record, with its experiment, parameters and metrics.
 ResultTable records_table(std::span<const Results> all);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/parameter_plot.hpp"
 #include "report/plot.hpp"
 #include "report/result_tables.hpp"
 #include "report/search_report.hpp"
@@ -12,6 +13,7 @@ namespace {
 // More dots than this add megabytes, and show nothing more.
 constexpr std::size_t most_dots = 3000;
 constexpr std::size_t most_listed = 10;
+constexpr std::size_t most_listed_failures = 200;
 
 Axis metric_axis(const Objective& objective) {
   return {metric_heading(objective.metric), Axis::Scale::automatic};
@@ -38,38 +40,29 @@ std::vector<PlotPoint> record_dots(const Results& results,
 
 class SearchPage {
  public:
-  explicit SearchPage(const SearchOutcome& outcome)
+  SearchPage(Page& page, const SearchOutcome& outcome)
       : outcome_(outcome),
         results_(outcome.results),
         objective_(results_.objectives.front()),
         ranked_(ranked_records(results_)),
-        page_("Tuning report", results_.experiment.kernel, subtitle()) {}
+        page_(page) {}
 
-  std::string render() {
+  void add_all() {
     if (!outcome_.finalists.empty()) {
       add_headlines();
       add_winner();
       add_convergence();
       add_importance();
+      add_parameters();
       for (std::size_t i = 1; i < results_.objectives.size(); ++i)
         add_trade_off(results_.objectives[i]);
       add_tables();
     }
-    if (const ResultTable failures = failures_table(results_); !failures.rows().empty()) {
-      page_.add_card("Failures", "Each counts as an evaluation.", html_table(failures));
-    }
+    add_failures();
     add_method();
-    return page_.render();
   }
 
  private:
-  std::string subtitle() const {
-    std::vector<std::string> parts{results_.experiment.device,
-                                   settings_text(results_.experiment.problem)};
-    std::erase(parts, "");
-    return join(parts, " · ");
-  }
-
   double position_of(const Record* record) const {
     return static_cast<double>(record - results_.records.data() + 1);
   }
@@ -81,6 +74,7 @@ class SearchPage {
                    winner.rounds > 1
                        ? figure(winner.estimate.low) + " to " + figure(winner.estimate.high)
                        : "measured once");
+    if (outcome_.untuned) add_gain_over_default(outcome_.untuned->measurement);
     const double typical = value_of(ranked_[ranked_.size() / 2], objective_);
     if (const double best = winner.estimate.median; best > 0 && typical > 0) {
       page_.add_stat("Gain",
@@ -94,6 +88,40 @@ class SearchPage {
         std::ranges::find(results_.records, winner.configuration, &Record::configuration);
     page_.add_stat("Found at evaluation", fmt::format("{}", position_of(&*found)),
                    "strategy: " + outcome_.strategy);
+  }
+
+  void add_gain_over_default(const Measurement& untuned) {
+    if (const std::optional<double> gain = outcome_.gain()) {
+      page_.add_stat("Gain over the default", fmt::format("{:.2f}×", *gain),
+                     "which gives " + figure(untuned.metrics.at(objective_.metric)));
+    } else if (!untuned.ok()) {
+      page_.add_stat("The default", status_name(untuned.status), gist(untuned.message));
+    }
+  }
+
+  void add_parameters() {
+    const std::vector<Html> plots = parameter_plots(results_);
+    if (plots.empty()) return;
+    page_.add_card(
+        "Each parameter",
+        "The line joins each value's best. Red dots are failures, drawn beyond the worst result.",
+        gallery(plots, true));
+  }
+
+  void add_failures() {
+    const ResultTable kinds = failures_table(results_);
+    if (kinds.rows().empty()) return;
+    ResultTable each({{"failure"}, {"configuration"}, {"message"}});
+    for (const auto& [configuration, measurement, run, timestamp] : results_.records) {
+      if (measurement.ok() || each.rows().size() == most_listed_failures) continue;
+      each.add_row({status_name(measurement.status),
+                    settings_text(configuration, results_.parameters), gist(measurement.message)});
+    }
+    const bool has_all = each.rows().size() + ranked_.size() == results_.records.size();
+    Html body = html_table(kinds);
+    body += folded(has_all ? "Each failure" : fmt::format("The first {}", most_listed_failures),
+                   html_table(each));
+    page_.add_card("Failures", "", body);
   }
 
   void add_winner() {
@@ -187,11 +215,20 @@ class SearchPage {
   const Results& results_;
   const Objective& objective_;
   std::vector<const Record*> ranked_;
-  Page page_;
+  Page& page_;
 };
 
 }  // namespace
 
-std::string search_page(const SearchOutcome& outcome) { return SearchPage(outcome).render(); }
+void add_search(Page& page, const SearchOutcome& outcome) { SearchPage(page, outcome).add_all(); }
+
+std::string search_page(const SearchOutcome& outcome) {
+  const Experiment& experiment = outcome.results.experiment;
+  std::vector<std::string> subtitle{experiment.device, settings_text(experiment.problem)};
+  std::erase(subtitle, "");
+  Page page("Tuning report", experiment.kernel, join(subtitle, " · "));
+  add_search(page, outcome);
+  return page.render();
+}
 
 }  // namespace tilewise::report

@@ -37,8 +37,15 @@ std::string winner_lines(const SearchOutcome& outcome) {
   for (const auto& [name, value] : winner.metrics) {
     if (name != objective) text += fmt::format("\n  {}: {}", name, metric_text(name, value));
   }
+  if (const std::optional<double> gain = outcome.gain()) {
+    const double before = outcome.untuned.value().measurement.metrics.at(objective);
+    text += fmt::format("\n  gain: {:.2f}× over the default configuration's {}", *gain,
+                        metric_text(objective, before));
+  }
   return text + '\n';
 }
+
+}  // namespace
 
 std::string finalist_json(const Finalist& finalist, const Results& results) {
   return fmt::format(R"({{"configuration":{},"metrics":{},"low":{},"high":{},"rounds":{}}})",
@@ -47,16 +54,17 @@ std::string finalist_json(const Finalist& finalist, const Results& results) {
                      finalist.estimate.high, finalist.rounds);
 }
 
-}  // namespace
-
 std::string_view stop_text(StopReason reason) {
   return stop_words.at(static_cast<std::size_t>(reason)).text;
 }
 
 bool is_search_output(std::string_view text) {
-  constexpr std::array marks{"// Tilewise's best configuration", R"("pareto_front":)",
-                             "Tuning report</title>", R"("tilewise":{"version")",
-                             "kernel,problem,device,versions,"};
+  constexpr std::array marks{"// Tilewise's best configuration",
+                             R"("pareto_front":)",
+                             "Tuning report</title>",
+                             R"("tilewise":{"version")",
+                             "kernel,problem,device,versions,",
+                             R"("tilewise_table":)"};
   return std::ranges::any_of(
       marks, [&](const char* mark) { return text.find(mark) != std::string_view::npos; });
 }
@@ -105,6 +113,7 @@ std::string search_json(const SearchOutcome& outcome) {
       {"best", outcome.finalists.empty() ? "null" : finalist(outcome.finalists.front())},
       {"finalists", encode_each("[]", outcome.finalists, finalist)},
       {"pareto_front", encode_each("[]", pareto_front(results), on_front)},
+      {"gain", outcome.gain() ? encode_value(outcome.gain().value_or(0)) : "null"},
       {"strategy", json_string(outcome.strategy)},
       {"evaluations", std::to_string(results.records.size())},
       {"resumed", std::to_string(outcome.resumed)},

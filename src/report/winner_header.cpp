@@ -4,28 +4,11 @@
 
 #include "base/error.hpp"
 #include "measure/spec_fields.hpp"
+#include "report/c_text.hpp"
 #include "report/search_report.hpp"
 
 namespace tilewise::report {
 namespace {
-
-bool is_control_character(unsigned char c) { return c < ' ' || c == 0x7F; }
-
-std::string c_string(std::string_view text) {
-  std::string literal = "\"";
-  for (const char c : text) {
-    const bool makes_trigraph = c == '?' && literal.ends_with('?');
-    if (c == '"' || c == '\\' || makes_trigraph) literal += '\\';
-    if (c == '\n') {
-      literal += "\\n";
-    } else if (is_control_character(c)) {
-      literal += fmt::format("\\{:03o}", static_cast<int>(c));
-    } else {
-      literal += c;
-    }
-  }
-  return literal + '"';
-}
 
 /// Whether the preprocessor takes the text for tokens that stand for themselves, and end with it.
 bool is_inert(std::string_view text) {

@@ -5,7 +5,9 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/ranges.hpp"
 #include "base/text.hpp"
+#include "space/derived_expressions.hpp"
 #include "space/json_values.hpp"
 #include "space/limits.hpp"
 
@@ -156,13 +158,14 @@ Parameter t1_parameter(const T1Entry& entry, T1Usage& usage) {
   Parameter parameter = entry.find("Range") != nullptr ? t1_range(entry, name, type, usage)
                                                        : t1_values(entry, name, type, usage);
   if (const Value* given = entry.find("Default")) {
-    const bool wrapped = type != "permutation" && given->is_list() && given->as_list().size() == 1;
+    const bool wrapped = type != "permutation" && given->is_list() &&
+                         given->as_list().size() == 1 && !parameter.level_of(*given);
     parameter.default_value = unquoted_t1(wrapped ? given->as_list()[0] : *given, type);
   }
   return parameter;
 }
 
-Space t1_space(const JsonView& document) {
+SpaceDefinition t1_definition(const JsonView& document) {
   const auto section = document.is_object() ? document.find("ConfigurationSpace") : std::nullopt;
   if (!section) reject("expected a T1 document, which has a \"ConfigurationSpace\" object");
   for (const auto& [key, value] : section->members()) {
@@ -185,13 +188,21 @@ Space t1_space(const JsonView& document) {
     constraints.emplace_back(at_place(entry.place, [&] { return entry.text("Expression"); }),
                              entry.place);
   }
-  return Space(std::move(parameters), std::move(constraints));
+  return {std::move(parameters), std::move(constraints), document.place()};
 }
 
 }  // namespace
 
-Space read_t1_space(const JsonView& document) {
-  return at_place(document.place(), [&] { return t1_space(document); });
+Space SpaceDefinition::build(Variables constants) const {
+  for (const Parameter& parameter : parameters) constants.erase(parameter.name());
+  const auto fixed = [&](const Expression& condition) {
+    return with_constants(condition, constants);
+  };
+  return at_place(place, [&] { return Space(parameters, transformed(conditions, fixed)); });
+}
+
+SpaceDefinition read_t1_definition(const JsonView& document) {
+  return at_place(document.place(), [&] { return t1_definition(document); });
 }
 
 }  // namespace tilewise

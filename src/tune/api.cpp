@@ -7,6 +7,8 @@
 #include "tune/analysis.hpp"
 #include "tune/resume.hpp"
 #include "tune/spec_options.hpp"
+#include "tune/subject.hpp"
+#include "tune/table/lookup.hpp"
 
 namespace tilewise::tuning {
 
@@ -168,7 +170,7 @@ Result tune(const Space& space, const std::function<double(const Configuration&)
 Result tune_file(const std::string& path, const Options& options) {
   const TuningSpec spec(path);
   const SearchOutcome outcome =
-      search_spec(spec, search_options(options, read_search_options(spec)));
+      search_subject(spec_subject(spec, {}), search_options(options, read_search_options(spec)));
   return result_of(outcome.results, outcome.finalists);
 }
 
@@ -216,6 +218,32 @@ Result Tuner::result() const {
     finalists.push_back({best->configuration, best->measurement.metrics, {value, value, value}});
   }
   return result_of(session.results(), finalists);
+}
+
+struct Table::State {
+  TableLookup lookup;
+  std::vector<Configuration> configurations;
+};
+
+Table::Table(const std::string& path, const std::string& device, bool extrapolate) {
+  const DispatchTable table = DispatchTable::read(path);
+  const DeviceTable& part = device.empty() ? table.on_this_machine() : table.on(device);
+  const auto named = [&](const auto& values) {
+    return outer_configuration(table.variables(values));
+  };
+  state_ = std::make_shared<State>(
+      State{{table, part, extrapolate}, transformed(part.configurations, named)});
+}
+
+const std::vector<std::string>& Table::sizes() const { return state_->lookup.sizes(); }
+
+const Configuration& Table::lookup(std::initializer_list<Value> size) const {
+  return state_->configurations[state_->lookup.at(transformed(size, inner_value))];
+}
+
+const Configuration* Table::find(std::initializer_list<Value> size) const {
+  const std::optional<std::size_t> found = state_->lookup.find(transformed(size, inner_value));
+  return found ? &state_->configurations[*found] : nullptr;
 }
 
 }  // namespace tilewise::tuning

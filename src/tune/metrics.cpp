@@ -1,10 +1,12 @@
 #include "tune/metrics.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
 #include "base/error.hpp"
+#include "measure/runner.hpp"
 #include "store/metric_names.hpp"
 
 namespace tilewise {
@@ -16,13 +18,13 @@ void derive_metrics(Record& record, const Variables& problem,
   Variables variables = record.configuration;
   variables.insert(problem.begin(), problem.end());
   variables.insert(metrics.begin(), metrics.end());
-  for (const auto& [name, formula] : derived) {
+  for (const auto& [name, formula, function] : derived) {
     std::vector<std::string> known;
     for (const auto& variable : variables) known.push_back(variable.first);
     if (check_names) formula.check_names(known);
     metrics.erase(name);
     try {
-      const double value = formula.evaluate(variables).as_real();
+      const double value = function ? function(variables) : formula.evaluate(variables).as_real();
       variables[name] = value;
       if (std::isfinite(value)) metrics[name] = value;
     } catch (const InputError&) {
@@ -35,7 +37,7 @@ bool depends_on_time(std::span<const Objective> objectives,
                      std::span<const DerivedMetric> derived) {
   std::set<std::string> timed{time_metric};
   const auto is_timed = [&](const std::string& name) { return timed.contains(name); };
-  for (const auto& [name, formula] : derived) {
+  for (const auto& [name, formula, function] : derived) {
     if (std::ranges::any_of(formula.names(), is_timed)) timed.insert(name);
   }
   return std::ranges::any_of(objectives, is_timed, &Objective::metric);
@@ -61,6 +63,28 @@ bool refuse_impossible_time(Measurement& measurement, std::span<const Objective>
     return true;
   }
   return false;
+}
+
+std::vector<double> resource_features(const Metrics& metrics) {
+  constexpr std::array names{registers_metric, shared_bytes_metric, occupancy_metric};
+  if (!std::ranges::all_of(names, [&](const char* name) { return metrics.contains(name); }))
+    return {};
+  // From 16 to 256 registers, and from 1 to 256 KiB.
+  return {std::log2(std::max(metrics.at(registers_metric), 16.0) / 16) / 4,
+          std::log2(std::max(metrics.at(shared_bytes_metric), 1024.0) / 1024) / 8,
+          std::sqrt(std::max(metrics.at(occupancy_metric), 0.0) / 100)};
+}
+
+double spill_bytes(const Metrics& metrics) {
+  const auto found = metrics.find(spill_bytes_metric);
+  return found == metrics.end() ? 0 : found->second;
+}
+
+bool drop_if_it_spills(Build& build) {
+  if (build.status != Status::ok || spill_bytes(build.resources) == 0) return false;
+  build.status = Status::invalid;
+  build.message = fmt::format("{} {} bytes of registers", spill_mark, spill_bytes(build.resources));
+  return true;
 }
 
 void require_direction(const Objective& objective) {

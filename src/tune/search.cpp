@@ -18,6 +18,8 @@ constexpr int most_jobs = 1024;
 constexpr int most_retime_rounds = 1000;
 // A configuration this much slower than the best is timed only roughly.
 constexpr double clear_loss = 1.5;
+// If so many configurations spill before any works, probably all do.
+constexpr int patience_for_spills = 12;
 
 /// A runner, and the configurations that it has in hand, oldest first.
 struct SearchLane {
@@ -41,7 +43,9 @@ class SearchLoop {
                         .build_timeout_seconds = options.build_timeout_seconds,
                         .cancel = options.cancel,
                         .watch_inputs = true,
-                        .needs_time = depends_on_time(options.objectives, options.metrics)};
+                        .needs_time = depends_on_time(options.objectives, options.metrics),
+                        .keeps_outputs = options.verify != nullptr,
+                        .verify = options.verify};
     for (Runner* runner : runners) lanes_.emplace_back(*runner, jobs, pattern);
   }
 
@@ -51,7 +55,8 @@ class SearchLoop {
       resume();
       evaluate_all();
       outcome_.stop = session_->limit_reached().value_or(StopReason::exhausted);
-      outcome_.finalists = time_leaders();
+      if (!options_.is_partial) outcome_.finalists = time_leaders();
+      if (!outcome_.finalists.empty() && !options_.shard) outcome_.untuned = time_default();
     } catch (const Cancelled&) {
       outcome_.stop = StopReason::cancelled;
       // Stored results that have not been checked must name no winner.
@@ -59,19 +64,27 @@ class SearchLoop {
       outcome_.finalists = choose_finalists(*session_, lanes_.front().pipeline, 0, false);
     }
     outcome_.results = session_->results();
-    outcome_.inputs = session_->inputs();
+    outcome_.spent = session_->spent();
+    outcome_.state = session_->state();
     outcome_.seconds = clock.seconds();
     return std::move(outcome_);
   }
 
  private:
   void resume() {
+    if (options_.continued) {
+      if (options_.continued->experiment.device != traits_.experiment.device) {
+        fail("the device changed during the search; run the command again");
+      }
+      session_.emplace(space_, *options_.continued, options_);
+      return;
+    }
     StoredSearch stored = on_one_lane([&](Pipeline& pipeline) {
       return resume_search(space_, pipeline, options_, options_.show_progress);
     });
     outcome_.resumed = stored.records.size();
     session_.emplace(space_, std::move(stored), options_);
-    if (options_.show_progress && outcome_.resumed > 0) {
+    if (options_.show_progress && !options_.is_partial && outcome_.resumed > 0) {
       note("resuming from {} results in {}; --fresh measures them again", outcome_.resumed,
            options_.store.string());
     }
@@ -79,7 +92,8 @@ class SearchLoop {
 
   void evaluate_all() {
     std::optional<Progress> progress;
-    if (options_.show_progress) progress.emplace("tuning", evaluations_left());
+    if (options_.show_progress && !options_.is_partial)
+      progress.emplace("tuning", evaluations_left());
     const auto work = [&](std::size_t index) {
       SearchLane& lane = lanes_[index];
       try {
@@ -100,7 +114,7 @@ class SearchLoop {
   /// False once the search is over. An idle lane waits for the others, since one may yet be lost.
   bool refill(SearchLane& lane) {
     std::unique_lock lock(mutex_);
-    while (!has_failed_ && !session_->limit_reached()) {
+    while (!has_failed_ && !session_->limit_reached() && !is_out_of_patience()) {
       for (std::size_t room = lane.pipeline.room(); room > 0; --room) {
         std::optional<Variables> next = next_configuration();
         if (!next) break;
@@ -126,12 +140,24 @@ class SearchLoop {
     Pipeline::Built built = lane.pipeline.pop();
     std::unique_lock lock(mutex_);
     built.trial.cutoff_ms = cutoff();
+    if (drops_spills() && drop_if_it_spills(built.build)) ++spills_dropped_;
     lock.unlock();
     Measurement measurement = lane.pipeline.run(built);
     lock.lock();
     const Record& record = session_->tell(built.trial.configuration, std::move(measurement));
     lane.in_hand.pop_front();
     if (progress) show(record, *progress);
+  }
+
+  /// Where the leader itself spills, that is no sign of a loser.
+  bool drops_spills() const {
+    const Record* best = session_->best();
+    return !options_.keep_spills &&
+           (best == nullptr || spill_bytes(best->measurement.metrics) == 0);
+  }
+
+  bool is_out_of_patience() const {
+    return spills_dropped_ >= patience_for_spills && session_->best() == nullptr;
   }
 
   void retire(SearchLane& lane, const WorkerLost& loss) {
@@ -155,6 +181,29 @@ class SearchLoop {
     });
   }
 
+  std::optional<Record> time_default() {
+    const std::optional<Configuration> untuned = space_.default_configuration();
+    if (!untuned || space_.count().exact == 1U) return std::nullopt;
+    const Variables configuration = space_.variables(*untuned);
+    for (const Finalist& finalist : outcome_.finalists) {
+      if (finalist.configuration == configuration) {
+        return Record{configuration, {.metrics = finalist.metrics}};
+      }
+    }
+    for (const Record& record : session_->results().records) {
+      if (record.configuration == configuration && !was_dropped(record.measurement)) return record;
+    }
+    if (auto stored = session_->stored_repeat(configuration, 1)) {
+      return Record{configuration, *std::move(stored)};
+    }
+    Measurement measurement = on_one_lane([&](Pipeline& pipeline) {
+      pipeline.push(configuration);
+      return pipeline.run(pipeline.pop());
+    });
+    session_->vet(measurement);
+    return Record{configuration, session_->add_repeat(configuration, std::move(measurement), 1)};
+  }
+
   /// If the lane is lost, the next starts `work` again.
   template <typename Work>
   std::invoke_result_t<Work, Pipeline&> on_one_lane(const Work& work) {
@@ -176,7 +225,7 @@ class SearchLoop {
       size = (size + shard->count - shard->index) / shard->count;
     const std::size_t total = std::min(options_.budget.value_or(unknown), size);
     if (total == unknown || (options_.time_limit_seconds && !options_.budget)) return 0;
-    return static_cast<std::int64_t>(total - std::min(total, outcome_.resumed));
+    return static_cast<std::int64_t>(total - std::min(total, session_->spent()));
   }
 
   /// With any other objective, a slow configuration may still be wanted.
@@ -212,10 +261,24 @@ class SearchLoop {
   /// What lost lanes had in hand.
   std::vector<Variables> orphans_;
   bool has_failed_ = false;
+  int spills_dropped_ = 0;
   std::set<Status> failures_shown_;
 };
 
+bool is_dropped_spill(const Record& record) {
+  return record.measurement.message.starts_with(spill_mark);
+}
+
 }  // namespace
+
+std::optional<double> SearchOutcome::gain() const {
+  if (!untuned || finalists.empty()) return std::nullopt;
+  const Objective& objective = results.objectives.front();
+  const double before = untuned->measurement.metric(objective.metric).value_or(0);
+  const double after = finalists.front().estimate.median;
+  if (before <= 0 || after <= 0) return std::nullopt;
+  return objective.maximize ? after / before : before / after;
+}
 
 SearchOutcome run_search(const Space& space, Runner& runner, SearchOptions options) {
   return run_search(space, std::vector{&runner}, std::move(options));
@@ -234,6 +297,20 @@ SearchOutcome run_search(const Space& space, std::span<Runner* const> runners,
   if (!options.budget && !options.time_limit_seconds && !options.target &&
       options.strategy != "exhaustive") {
     options.budget = default_budget;
+  }
+  SearchOutcome outcome = SearchLoop(space, runners, options).run();
+  const std::vector<Record>& records = outcome.results.records;
+  if (outcome.stop == StopReason::cancelled || options.shard ||
+      std::ranges::any_of(records, &Measurement::ok, &Record::measurement) ||
+      std::ranges::none_of(records, is_dropped_spill)) {
+    return outcome;
+  }
+  if (options.show_progress) note("nothing works without spilling registers, so spills are kept");
+  options.keep_spills = true;
+  options.continued = std::move(outcome.state);
+  std::erase_if(options.continued->records, is_dropped_spill);
+  if (options.time_limit_seconds) {
+    options.time_limit_seconds = std::max(*options.time_limit_seconds - outcome.seconds, 1.0);
   }
   return SearchLoop(space, runners, options).run();
 }

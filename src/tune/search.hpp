@@ -26,6 +26,12 @@ struct SearchOptions : SessionOptions {
   bool show_progress = false;
   /// Where to measure, for the searches that make their own runners.
   PoolOptions pool;
+  /// Judges a kernel's outputs, as `Trial::verify` does.
+  std::function<std::optional<std::string>(const Trial&)> verify;
+  /// A search of this process's to go on with, in place of what the store has.
+  std::optional<StoredSearch> continued;
+  /// Whether the search will be continued, so that it needs no winner yet.
+  bool is_partial = false;
 };
 
 struct SearchOutcome {
@@ -39,7 +45,14 @@ struct SearchOutcome {
   std::string strategy;
   Count space_size;
   double seconds = 0;
-  Inputs inputs;
+  /// Where the space has a default configuration, how that did.
+  std::optional<Record> untuned;
+  /// How much of the budget has gone.
+  std::size_t spent = 0;
+  StoredSearch state;
+
+  /// How many times better than the default configuration the winner is, if both worked.
+  std::optional<double> gain() const;
 };
 
 /// Lets a strategy choose from `space` and `runner` measure, until a limit is reached.

@@ -9,6 +9,7 @@
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "measure/runner.hpp"
 #include "store/timestamp.hpp"
 #include "tune/input_changes.hpp"
 
@@ -17,6 +18,7 @@ namespace {
 
 // So many results without an objective, and none with it, mean that its name is wrong.
 constexpr int patience_for_objectives = 3;
+constexpr std::size_t free_drops_for_each_run = 4;
 constexpr std::uint64_t most_in_a_shard = 10'000'000;
 
 std::vector<PriorResult> matching_results(const Results& prior, const Space& space,
@@ -68,7 +70,7 @@ std::vector<PriorResult> choose_prior(const SessionOptions& options, const Space
 void check_session_options(const SessionOptions& options) {
   if (options.objectives.empty()) reject("there is no objective; name a metric, such as time");
   std::ranges::for_each(options.objectives, require_direction);
-  for (const auto& [name, formula] : options.metrics) {
+  for (const auto& [name, formula, function] : options.metrics) {
     if (!metric_unit(name).empty() || std::ranges::count(formula.names(), name) > 0) {
       reject("{}: '{}' is measured, so a formula cannot replace it; choose another name",
              formula.place(), name);
@@ -98,18 +100,26 @@ Session::Session(Space space, StoredSearch start, SessionOptions options)
   if (!options_.store.empty()) store_ = Store::open(options_.store);
   // With the same seed, a resumed strategy would first draw all that it drew before.
   const std::uint64_t seed = options_.seed ^ Random::scramble(start.records.size());
-  strategy_ = make_strategy(options_.strategy, space_,
-                            {.seed = seed,
-                             .budget = options_.budget,
-                             .objectives = options_.objectives.size(),
-                             .prior = choose_prior(options_, space_, results_.experiment),
-                             .ranking = std::move(options_.ranking)});
+  const StrategyOptions chosen{.seed = seed,
+                               .budget = options_.budget,
+                               .objectives = options_.objectives.size(),
+                               .prior = choose_prior(options_, space_, results_.experiment),
+                               .ranking = std::move(options_.ranking)};
+  strategy_ = options_.make_strategy ? options_.make_strategy(chosen)
+                                     : make_strategy(options_.strategy, space_, chosen);
   for (Record& record : start.records) {
     if (!best_) derive_metrics(record, results_.experiment.problem, options_.metrics, true);
     learn(std::move(record));
   }
   for (const Variables& failed : start.to_retry) retries_.push_back(space_.match(failed).value());
   if (options_.shard) plan_shard();
+  // The default goes first, so that no winner is worse than it.
+  const std::optional<Configuration> untuned = space_.default_configuration();
+  if (untuned && options_.strategy != "exhaustive" && std::ranges::count(retries_, *untuned) == 0 &&
+      std::ranges::count(results_.records, space_.variables(*untuned), &Record::configuration) ==
+          0) {
+    retries_.push_back(*untuned);
+  }
 }
 
 void Session::plan_shard() {
@@ -159,7 +169,7 @@ std::optional<Configuration> Session::next_configuration() {
 }
 
 std::optional<Variables> Session::ask() {
-  const bool handed_out = options_.budget && results_.records.size() + pending_ >= *options_.budget;
+  const bool handed_out = options_.budget && spent() + pending_ >= *options_.budget;
   if (handed_out || limit_reached()) return std::nullopt;
   const std::optional<Configuration> configuration = next_configuration();
   if (!configuration) return std::nullopt;
@@ -185,16 +195,30 @@ std::optional<StopReason> Session::limit_reached() const {
     if (objective.cost(best()->measurement) <= wanted) return StopReason::target;
   }
   if (space_.count().exact == results_.records.size()) return StopReason::exhausted;
-  if (options_.budget && results_.records.size() >= *options_.budget) return StopReason::budget;
+  if (options_.budget && spent() >= *options_.budget) return StopReason::budget;
   if (options_.time_limit_seconds && seconds() >= *options_.time_limit_seconds) {
     return StopReason::time_limit;
   }
   return std::nullopt;
 }
 
+StoredSearch Session::state() const {
+  StoredSearch state{results_.experiment, inputs_, results_.records, stored_repeats_};
+  for (const Configuration& retry : std::span(retries_).subspan(retried_)) {
+    state.to_retry.push_back(space_.variables(retry));
+  }
+  return state;
+}
+
+std::size_t Session::spent() const {
+  const std::size_t runs = std::min(options_.budget.value_or(dropped_), dropped_);
+  return results_.records.size() - std::min(dropped_, free_drops_for_each_run * runs);
+}
+
 Measurement Session::add_repeat(const Variables& configuration, Measurement measurement,
                                 int round) {
-  return save({configuration, std::move(measurement), round}).measurement;
+  stored_repeats_.push_back(save({configuration, std::move(measurement), round}));
+  return stored_repeats_.back().measurement;
 }
 
 std::optional<Measurement> Session::stored_repeat(const Variables& configuration, int round) const {
@@ -266,7 +290,9 @@ void Session::learn(Record record) {
   std::vector<double> costs;
   for (const Objective& objective : options_.objectives)
     costs.push_back(objective.cost(record.measurement));
-  strategy_->tell(space_.match(record.configuration).value(), costs);
+  strategy_->tell(space_.match(record.configuration).value(), costs,
+                  resource_features(record.measurement.metrics));
+  dropped_ += was_dropped(record.measurement) ? 1 : 0;
   results_.records.push_back(std::move(record));
   update_best(results_.records.size() - 1);
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,12 +20,15 @@ class Runner;
 
 struct SessionOptions {
   std::string strategy = "auto";
+  /// If set, it makes the strategy, whatever its name.
+  std::function<std::unique_ptr<Strategy>(const StrategyOptions&)> make_strategy;
   std::uint64_t seed = 0;
   /// The first decides the winner. With several, the search spreads along their Pareto front.
   std::vector<Objective> objectives{Objective{}};
   std::vector<DerivedMetric> metrics;
 
-  /// How many configurations to evaluate in all, failures and resumed ones included.
+  /// How many configurations to evaluate in all, failures and resumed ones included. Those that are
+  /// dropped without a run don't count, up to four times as many again.
   std::optional<std::size_t> budget;
   /// No evaluation starts after this.
   std::optional<double> time_limit_seconds;
@@ -44,6 +48,8 @@ struct SessionOptions {
   bool resume = true;
   /// Files that change as the search goes on, and so are no inputs even if a command reads them.
   std::vector<std::string> own_files;
+  /// Whether to run CUDA configurations that spill registers.
+  bool keep_spills = false;
   /// The limits on a launch and on a build. A stored timeout holds only under the same limit.
   double timeout_seconds = 60;
   double build_timeout_seconds = 300;
@@ -78,8 +84,13 @@ class Session {
 
   /// Stores a further measurement of a configuration, without telling the strategy.
   Measurement add_repeat(const Variables& configuration, Measurement measurement, int round);
-  /// One that an earlier search stored.
+  /// The latest, of this search or an earlier one.
   std::optional<Measurement> stored_repeat(const Variables& configuration, int round) const;
+
+  /// What another session needs to go on from here.
+  StoredSearch state() const;
+  /// How much of the budget has gone.
+  std::size_t spent() const;
 
   const Results& results() const { return results_; }
   const Inputs& inputs() const { return inputs_; }
@@ -113,6 +124,7 @@ class Session {
   std::deque<std::uint64_t> shard_left_;
   std::optional<std::size_t> best_;
   std::size_t pending_ = 0;
+  std::size_t dropped_ = 0;
   int results_without_objectives_ = 0;
   bool has_printed_times_ = false;
   bool has_met_impossible_time_ = false;

@@ -5,27 +5,10 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "measure/input_watcher.hpp"
-#include "measure/kernel_runner.hpp"
 #include "measure/spec_fields.hpp"
 
 namespace tilewise {
 namespace {
-
-constexpr int most_starts = 3;
-
-/// A command that copies or scans its folder reads the store and our log too.
-std::vector<std::string> own_files(const std::filesystem::path& store,
-                                   const std::filesystem::path& project) {
-  std::vector<std::string> names;
-  const std::vector<std::filesystem::path> files{store, store.string() + "-journal", "/dev/stdout",
-                                                 "/dev/stderr"};
-  for (const std::filesystem::path& file : files) {
-    std::error_code unusable;
-    names.push_back(input_name(weakly_canonical(absolute(file, unusable), unusable), project));
-  }
-  return names;
-}
 
 void read_search_section(const JsonView& section, SearchOptions& options) {
   // Other tuners' names for what we have too.
@@ -83,13 +66,13 @@ void read_objectives(const TuningSpec& spec, SearchOptions& options) {
 bool check_metrics(const TuningSpec& spec, const SearchOptions& options) {
   if (!spec.root().find("KernelSpecification")) return false;
   std::vector<std::string> metrics{time_metric, energy_metric, power_metric};
-  if (lower(spec.root().at("KernelSpecification").text_or("Language", "")) == "cuda") {
-    metrics.emplace_back(occupancy_metric);
+  if (spec.is_cuda()) {
+    metrics.insert(metrics.end(),
+                   {occupancy_metric, registers_metric, shared_bytes_metric, spill_bytes_metric});
   }
   std::vector<std::string> used;
-  for (const auto& [name, formula] : options.metrics) {
-    auto known =
-        names_with(spec.space().names(), read_constants(spec.root().at("KernelSpecification")));
+  for (const auto& [name, formula, function] : options.metrics) {
+    auto known = names_with(spec.space().names(), spec.constants());
     known.insert(known.end(), metrics.begin(), metrics.end());
     formula.check_names(known);
     used.insert(used.end(), formula.names().begin(), formula.names().end());
@@ -118,6 +101,7 @@ SearchOptions read_search_options(const TuningSpec& spec) {
   }
   read_objectives(spec, options);
   if (const auto timing = root.find("Timing")) {
+    options.keep_spills = timing->boolean_or("KeepSpills", false);
     options.timeout_seconds = timing->real_or("Timeout", options.timeout_seconds);
     options.build_timeout_seconds = timing->real_or("BuildTimeout", options.build_timeout_seconds);
   }
@@ -131,25 +115,6 @@ DerivedMetric parse_derived_metric(std::string_view text) {
     reject("the metric {} is not NAME=FORMULA, as in 'GB/s=8*N/time/1e6'", in_quotes(text));
   }
   return {name, Expression(std::string(trim(text.substr(sign + 1))), "the metric " + name)};
-}
-
-SearchOutcome search_spec(const TuningSpec& spec, SearchOptions options, RunnerSettings settings) {
-  settings.energy = check_metrics(spec, options);
-  check_session_options(options);
-  options.own_files = own_files(options.store, spec.folder());
-  for (int start = 1;; ++start) {
-    const Stopwatch clock;
-    try {
-      return run_search(spec.space(), spec.make_pool(settings, options.pool).runners(), options);
-    } catch (const InputsChanged& change) {
-      if (options.time_limit_seconds) *options.time_limit_seconds -= clock.seconds();
-      if (start == most_starts || options.time_limit_seconds.value_or(1) <= 0) {
-        fail("{}; run the command again, or list the file under Ignore if no result depends on it",
-             change.what());
-      }
-      warn("{}, so it starts again", change.what());
-    }
-  }
 }
 
 }  // namespace tilewise

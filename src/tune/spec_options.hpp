@@ -17,9 +17,4 @@ DerivedMetric parse_derived_metric(std::string_view text);
 /// beforehand. Returns whether any of them needs the energy meter.
 bool check_metrics(const TuningSpec& spec, const SearchOptions& options);
 
-/// Checks the metrics, then searches with the specification's own runner. If a source changes
-/// meanwhile, the search starts again.
-SearchOutcome search_spec(const TuningSpec& spec, SearchOptions options,
-                          RunnerSettings settings = {});
-
 }  // namespace tilewise

@@ -19,6 +19,7 @@ bool still_holds(const Record& record, const Space& space, const SessionOptions&
   const std::optional<Configuration> matched = space.match(record.configuration);
   if (!matched || space.variables(*matched) != record.configuration) return false;
   const Measurement& measurement = record.measurement;
+  if (options.keep_spills && measurement.message.starts_with(spill_mark)) return false;
   return measurement.status != Status::timeout ||
          measurement.message == timeout_message(options.timeout_seconds) ||
          measurement.message == timeout_message(options.build_timeout_seconds);
@@ -37,7 +38,8 @@ std::vector<Record> choose_suspects(const std::vector<Record>& records,
                                     const std::vector<int>& tries) {
   std::multimap<std::int64_t, std::size_t> by_age;
   for (std::size_t i = 0; i < records.size(); ++i) {
-    if (!records[i].measurement.ok()) by_age.emplace(records[i].timestamp, i);
+    const Measurement& measured = records[i].measurement;
+    if (!measured.ok() && !was_dropped(measured)) by_age.emplace(records[i].timestamp, i);
   }
   std::map<std::string, int> met;
   std::multimap<int, const Record*> by_turn;

@@ -60,9 +60,11 @@ class GuidedSearch : public Strategy {
     return space.decode(*point);
   }
 
-  void tell(const Configuration& configuration, std::span<const double> costs) override {
+  void tell(const Configuration& configuration, std::span<const double> costs,
+            std::span<const double> resources) override {
     const auto point = history_.space().encode(configuration);
     if (!point || !history_.space().valid(*point) || !history_.record(*point, costs)) return;
+    history_.set_resources(history_.runs() - 1, resources);
     technique_->observe(history_.runs() - 1);
   }
 

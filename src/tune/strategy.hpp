@@ -42,7 +42,12 @@ class Strategy {
   /// Reports one cost for each objective. Lower is better, so negate what is to be maximised.
   /// No costs, or one that is not finite, means failure. Results may come in any order, and need
   /// not have been asked for. One outside the space, or told before, is ignored.
-  virtual void tell(const Configuration& configuration, std::span<const double> costs) = 0;
+  /// `resources` are what building it showed, each from 0 to 1: as many for all, or none.
+  virtual void tell(const Configuration& configuration, std::span<const double> costs,
+                    std::span<const double> resources) = 0;
+  void tell(const Configuration& configuration, std::span<const double> costs) {
+    tell(configuration, costs, {});
+  }
 };
 
 /// The names that `make_strategy` takes. The first, "auto", is the default.

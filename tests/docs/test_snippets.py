@@ -71,7 +71,7 @@ def test_python_runs(snippet, desk_for, monkeypatch):
     tilewise = pytest.importorskip("tilewise")
     tree = ast.parse("\n" * (snippet.line - 1) + snippet.text, snippet.page)
     code = compile(tree, snippet.page, "exec")
-    if snippet.page not in ("docs/python.md", "docs/python-doe.md"):
+    if not re.fullmatch(r"docs/(python.*|deployment)\.md", snippet.page):
         pytest.importorskip("torch")
         text = re.sub(r"(?<![\w.])deep_gemm\.", "tilewise.deep_gemm.", snippet.text)
         for name in re.findall(r"\btilewise(?:\.\w+)+", text):

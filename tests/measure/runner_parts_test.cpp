@@ -97,7 +97,7 @@ TEST(Elements, ComparesWithinATolerance) {
 TEST(KernelSpec, LaunchesInBothDialects) {
   const auto blocks = [](const std::string& members) {
     const KernelSpec spec = kernel_with(members);
-    return spec.shape(spec.program, {{"block", 32}}).blocks;
+    return spec.shape(spec.kernels[0], {{"block", 32}}).blocks;
   };
   EXPECT_THAT(blocks(R"("GlobalSizeType": "CUDA")"), ElementsAre(100, 1, 1));
   EXPECT_THAT(blocks(R"("GlobalSizeType": "OpenCL")"), ElementsAre(4, 1, 1));
@@ -108,7 +108,7 @@ TEST(KernelSpec, LaunchesInBothDialects) {
 TEST(KernelSpec, DefinesParametersAndKeepsLineNumbers) {
   const KernelSpec spec = kernel_with(R"("Constants": {"N": 8})");
   const auto source = [&](int factor) {
-    return spec.configured_source(spec.program, {{"block", 32}, {"loop_unroll_factor", factor}});
+    return spec.configured_source(spec.kernels[0], {{"block", 32}, {"loop_unroll_factor", factor}});
   };
   EXPECT_THAT(source(4), testing::AllOf(HasSubstr("#define N 8\n"), HasSubstr("#define block 32\n"),
                                         HasSubstr("#line 1 \"k.cu\"\n#pragma unroll 4\n")));
@@ -136,7 +136,8 @@ TEST(KernelSpec, ReadsThePublicFiles) {
     folder.write(file, "");
     const TuningSpec spec(test::shared_path("tuning/t1") / name);
     const KernelSpec kernel = kernel_of(spec, folder.path());
-    EXPECT_GT(kernel.shape(kernel.program, spec.space().variables(spec.space().at(0))).blocks[0], 1)
+    EXPECT_GT(kernel.shape(kernel.kernels[0], spec.space().variables(spec.space().at(0))).blocks[0],
+              1)
         << name;
   }
 }
@@ -147,7 +148,7 @@ TEST(KernelSpec, TheCudaExamplesCompile) {
                           bool reference = false) {
     const std::filesystem::path folder = std::filesystem::absolute("examples/tune/cuda");
     const KernelSpec spec = kernel_of(TuningSpec(folder / name), folder);
-    const KernelProgram& program = reference ? spec.reference.value() : spec.program;
+    const KernelProgram& program = reference ? spec.reference.at(0) : spec.kernels[0];
     const std::string source =
         spec.configured_source(program, reference ? spec.reference_configuration : configuration);
     return cuda::compile(compile_request(spec, program, source, "sm_90a"));

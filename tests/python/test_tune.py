@@ -43,6 +43,125 @@ def test_passes_each_kind_of_value_as_it_was_given():
     assert all(sorted(at["order"]) == [0, 1, 2] for at in seen)
 
 
+def test_takes_tuples_and_none_as_values(tmp_path):
+    space = {"tile": [(16, 8), (32, 8), (64, 16)], "limit": [None, 2]}
+    options = {"store": tmp_path / "results.db", "name": "tiles", "retime_rounds": 0}
+
+    def measure(tile, limit):
+        assert type(tile) is tuple
+        return 1000 / tile[0] + (limit is not None)
+
+    for _ in range(2):
+        result = tilewise.tune(measure, space, "tile[0] * tile[1] < 1024", **options)
+        assert result.best.configuration == {"tile": (32, 8), "limit": None}
+        assert [each.status for each in result.evaluations] == ["ok"] * 4
+
+
+def through_a_helper(settings):
+    return (lambda key: settings[key])("bl" + "ock".strip()) * settings["unroll"] <= 512
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        lambda block, unroll: block * unroll <= 512,
+        lambda p: p["block"] * p["unroll"] <= 512,
+        lambda **p: p["block"] * p["unroll"] <= 512,
+        through_a_helper,
+    ],
+)
+def test_a_function_constrains_as_its_expression_does(constraint):
+    def tried(constraints):
+        result = tilewise.tune(cost, SPACE, constraints, strategy="exhaustive", retime_rounds=0)
+        return sorted(tuple(each.configuration.values()) for each in result.evaluations)
+
+    assert tried([constraint, "unroll != 2"]) == tried([LIMIT, "unroll != 2"])
+
+
+def test_a_function_constrains_a_space_that_is_too_large_to_list():
+    space = {"x": tilewise.Real(0, 1), "y": tilewise.Real(0, 1)}
+    result = tilewise.tune(lambda x, y: 3 - x - y, space, lambda p: p["x"] + p["y"] < 1, budget=20)
+    assert all(2 < each.metrics["time"] <= 3 for each in result.evaluations)
+    with pytest.raises(KeyError, match="z"):
+        tilewise.tune(lambda x, y: 1, space, lambda p: p["z"])
+
+
+def test_has_the_commands_metrics_repeats_and_files(tmp_path):
+    calls = []
+
+    def measure(block, unroll, mode):
+        calls.append(block)
+        if unroll == 8:
+            raise MemoryError("<too many>")
+        return cost(block, unroll, mode) * (100 if len(calls) % 3 == 0 else 1)
+
+    files = {
+        "report": tmp_path / "r.html",
+        "output": tmp_path / "o.json",
+        "winner": tmp_path / "w.h",
+    }
+    result = tilewise.tune(
+        measure,
+        SPACE,
+        LIMIT,
+        strategy="exhaustive",
+        repeats=3,
+        metrics={
+            "rate": lambda p: 8 / p["time"],
+            "twice": "2 * rate",
+            "sum": lambda rate, block: rate + block,
+        },
+        objectives="max:rate",
+        default={"block": 32, "unroll": 3, "mode": "plain"},
+        **files,
+    )
+    assert result.best.metrics == {"time": 1, "rate": 8, "twice": 16, "sum": 136}
+    assert result.gain == 5
+    assert "#define block 128" in files["winner"].read_text()
+    page = files["report"].read_text()
+    for part in [
+        "Gain over the default",
+        "5.00×",
+        "Each parameter",
+        "Each failure",
+        "&lt;too many&gt;",
+    ]:
+        assert part in page
+    assert page.split("Each parameter")[1].split("<h")[0].count("<svg") == len(SPACE)
+    replayed = tilewise.tune(tilewise.Replay(files["output"]), strategy="exhaustive")
+    assert replayed.best.configuration == result.best.configuration
+    files["report"].write_text("my notes")
+    with pytest.raises(ValueError, match="would be overwritten"):
+        tilewise.tune(cost, SPACE, report=files["report"])
+
+
+@pytest.mark.parametrize("strategy", ["auto", "exhaustive"])
+def test_the_default_is_always_timed(strategy):
+    options = {"default": {"x": 999}, "budget": 3, "strategy": strategy}
+    result = tilewise.tune(lambda x: x + 1, {"x": range(1000)}, **options)
+    assert len(result.evaluations) == 3
+    assert result.gain == 1000 / result.best.metrics["time"]
+    if strategy == "auto":
+        assert tilewise.tune(lambda x: 1000 - x, {"x": range(1000)}, **options).gain == 1
+
+
+def misbehave(x):
+    if x == 1:
+        time.sleep(60)
+    if x == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return {"time": x, "process": os.getpid()}
+
+
+@pytest.mark.skipif(not tilewise._core.is_cuda_unused(), reason="a spawned worker starts slowly")
+def test_workers_outlive_a_hang_and_a_crash():
+    result = tilewise.tune(misbehave, {"x": range(1, 7)}, timeout=2, workers=2, retime_rounds=0)
+    statuses = {row["x"]: row["status"] for row in result.records() if row["status"] != "ok"}
+    assert statuses == {1: "timeout", 2: "crash"}
+    assert result.best.configuration == {"x": 3}
+    assert result.best.metrics["process"] != os.getpid()
+
+
 def test_an_exception_fails_one_configuration():
     result = tilewise.tune(lambda x: {"GB/s": 6 / x}, {"x": range(4)}, objectives="max:GB/s")
     assert result.best.configuration == {"x": 1}
@@ -101,10 +220,15 @@ def test_asks_and_is_told():
         ((cost,), {}, TypeError, "the space is None"),
         (("__global__ void k() {}", SPACE), {}, TypeError, "tilewise.Kernel"),
         ((cost, {"x": 3}), {}, TypeError, "x is 3"),
-        ((cost, {"x": [None]}), {}, TypeError, "x has the value None"),
+        ((cost, {"x": [print]}), {}, TypeError, "x has the value <built-in"),
         ((cost, {"x": []}), {}, ValueError, "x"),
         ((cost, SPACE, "blok > 1"), {}, ValueError, "blok"),
-        ((cost, SPACE, [lambda: True]), {}, TypeError, "expected a string"),
+        ((cost, SPACE, [3]), {}, TypeError, "expected a string"),
+        ((cost, SPACE, lambda block, blok: True), {}, ValueError, "takes 'blok'"),
+        ((cost, SPACE), {"default": {"block": 32}}, ValueError, "no value for 'unroll'"),
+        ((cost, SPACE), {"cache": "cold"}, ValueError, "cache= is for kernels"),
+        ((cost, SPACE), {"repeats": 0}, ValueError, "repeats is 0"),
+        ((cost, SPACE), {"budgett": 3}, TypeError, "budgett"),
         ((cost, SPACE), {"budget": -1}, TypeError, "budget is -1"),
         ((cost, SPACE), {"strategy": "luck"}, ValueError, "luck"),
         ((cost, SPACE), {"store": "results.db"}, ValueError, "store= needs name="),
@@ -138,54 +262,3 @@ def test_ctrl_c_reaches_a_search_in_workers(tmp_path):
         tilewise.tune(path)
     signal.signal(signal.SIGINT, handler)
     assert not (tmp_path / "finished").exists()
-
-
-SOURCES = {
-    "OpenCL": """__kernel void scale(__global float* y, __global const float* x, float by, long n) {
-        const int i = get_global_id(0);
-        if (i < n) y[i] = x[i] * by + (BLOCK == 32);
-    }""",
-    "CUDA": """__global__ void scale(float* y, const float* x, float by, long long n) {
-        const int i = blockIdx.x * BLOCK + threadIdx.x;
-        if (i < n) y[i] = x[i] * by + (BLOCK == 32);
-    }""",
-}
-
-
-@pytest.mark.parametrize(
-    ("language", "library"),
-    [
-        ("OpenCL", "numpy"),
-        ("OpenCL", "torch"),
-        pytest.param("CUDA", "torch", marks=pytest.mark.gpu),
-    ],
-)
-def test_tunes_a_kernel_on_arrays(language, library, tmp_path):
-    numpy = pytest.importorskip("numpy")
-    arrays = pytest.importorskip(library)
-    x = arrays.arange(200, dtype=arrays.float32)[::2]
-    x = x.cuda() if language == "CUDA" else x
-    # A negated view's memory holds the values with the other sign.
-    expected = (x * -2.5)._neg_view() if library == "torch" else x * 2.5
-    kernel = tilewise.Kernel(
-        SOURCES[language],
-        "scale",
-        [arrays.zeros_like(x), x, 2.5, numpy.int64(100)],
-        block="BLOCK",
-        grid="ceil(100 / BLOCK)",
-        expected={0: expected},
-        language=language,
-    )
-    options = {"store": tmp_path / "results.db", "retime_rounds": 0}
-    result = tilewise.tune(kernel, {"BLOCK": [32, 64]}, **options)
-    statuses = {row["BLOCK"]: row["status"] for row in result.records()}
-    assert statuses == {32: "wrong_answer", 64: "ok"}
-    assert tilewise.tune(kernel, {"BLOCK": [32, 64]}, **options).records() == result.records()
-
-
-def test_refuses_an_expected_output_of_another_type():
-    numpy = pytest.importorskip("numpy")
-    output = numpy.zeros(4, numpy.float32)
-    kernel = tilewise.Kernel("", "k", [output], block=1, grid=1, expected={0: numpy.zeros(4)})
-    with pytest.raises(ValueError, match=r"expected\[0\] is float64 .* is float32"):
-        tilewise.tune(kernel, {"x": [1]})

@@ -32,12 +32,12 @@ std::size_t distinct_configurations(const Results& results) {
 struct BuildingRunner final : Runner {
   RunnerTraits describe() override { return {.experiment = {.kernel = "k"}, .compiles = true}; }
   Build build(const Trial& trial) override {
-    return {.binary = trial.configuration.at("m").text()};
+    return {.binaries = {{trial.configuration.at("m").text()}}};
   }
 
   Measurement run(const Trial& /*trial*/, const Build& build) override {
     if (lifetime-- == 0) throw WorkerLost("a worker was lost");
-    return Measurement::of({{time_metric, std::stod(build.binary)}});
+    return Measurement::of({{time_metric, std::stod(build.binaries.at(0).code)}});
   }
 
   int lifetime = 1000;

@@ -81,12 +81,12 @@ TEST_F(SharedSearch, AShardTakesItsSliceAndCountsIt) {
 }
 
 TEST(WorkerProtocol, CarriesAnyBytesAndPassesOverWhatItDoesNotKnow) {
-  const Build build{Status::ok, "a\n\"b\"", std::string("\0\xff\n", 3), "entry"};
+  const Build build{Status::ok, "a\n\"b\"", {{std::string("\0\xff\n", 3), "entry"}}};
   const Trial trial{.configuration = {{"x", 0.1}, {"word", "it's"}}, .cutoff_ms = 2};
   const std::string line = protocol::run_request(trial, build).json();
   EXPECT_EQ(line.find('\n'), std::string::npos);
   const auto request = protocol::Message::parse(line);
-  EXPECT_EQ(protocol::build_in(request).binary, build.binary);
+  EXPECT_EQ(protocol::build_in(request).binaries.at(0).code, build.binaries[0].code);
   EXPECT_EQ(protocol::build_in(request).message, build.message);
   EXPECT_EQ(protocol::trial_in(request).configuration, trial.configuration);
   EXPECT_EQ(protocol::trial_in(request).cutoff_ms, 2);

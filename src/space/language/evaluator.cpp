@@ -8,6 +8,9 @@
 
 namespace tilewise::language {
 
+// About what a short Python function costs.
+constexpr std::uint64_t host_call_steps = 50;
+
 Value Evaluator::run() {
   try {
     Value result = evaluate(tree_.root);
@@ -67,6 +70,7 @@ Value Evaluator::evaluate_compound(const Node& node) {
     case Op::index: return item_at(operands[0], operands[1], meter_);
     case Op::slice: return slice_of(operands[0], operands[1], operands[2], operands[3], meter_);
     case Op::call: return call_builtin(node.slot, operands, meter_);
+    case Op::host_call: meter_.charge(host_call_steps); return tree_.host_function(operands);
     case Op::list:
       for (const Value& item : operands) meter_.weigh(item);
       return Value(std::move(operands));

@@ -215,6 +215,7 @@ class Parser {
 
   static Node call(std::string_view name, Node arguments) {
     arguments.op = Op::call;
+    arguments.value = std::string(name);
     arguments.slot = find_builtin(name, arguments.children.size(), arguments.position);
     return arguments;
   }

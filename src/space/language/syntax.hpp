@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -62,6 +64,8 @@ enum class Op : std::uint8_t {
   slice,
   list,
   call,
+  // Calls the tree's own function with its children.
+  host_call,
   // A comprehension's children are its element and then clauses, each with one child.
   comprehension,
   for_clause,
@@ -106,6 +110,7 @@ struct SyntaxTree {
   std::vector<std::string> names;
   std::vector<std::size_t> name_positions;
   std::size_t locals = 0;
+  std::function<Value(std::span<const Value>)> host_function;
 
   /// Throws InputError with the place, the text round the fault and its column.
   [[noreturn]] void report(const language::Fault& fault) const;

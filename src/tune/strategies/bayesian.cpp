@@ -1,10 +1,8 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
-#include <numeric>
 #include <unordered_set>
 
-#include "tune/strategies/surrogate.hpp"
+#include "tune/strategies/resource_model.hpp"
 #include "tune/strategies/technique.hpp"
 
 namespace tilewise::search {
@@ -33,30 +31,11 @@ constexpr double unwarned_share = 0.4;
 /// A ranking was made for this very GPU and size.
 constexpr double ranking_order_slope = 0.7;
 
-std::vector<double> standardised(std::vector<double> values) {
-  const auto count = static_cast<double>(values.size());
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
-  double variance = 0;
-  for (const double value : values) variance += (value - mean) * (value - mean) / count;
-  for (double& value : values) value = (value - mean) / std::sqrt(variance + 1e-12);
-  return values;
-}
-
 class BayesianOptimisation : public Technique {
  public:
   BayesianOptimisation(const Context& context, Model model, Acquisition acquisition)
-      : Technique(context), encoder_(history_.space()), acquisition_(acquisition) {
-    std::vector<Feature> features = encoder_.features();
-    if (!guide_.empty()) {
-      for (const Feature& trend : {guide_warning, guide_order}) {
-        features.push_back(trend);
-        features.back().family = encoder_.features().back().family + 1;
-      }
-      if (guide_.has_ranking()) features.back().slope = ranking_order_slope;
-    }
-    width_ = features.size();
-    surrogate_ =
-        model == Model::forest ? make_forest() : make_gaussian_process(std::move(features));
+      : Technique(context), encoder_(history_.space()), model_(model), acquisition_(acquisition) {
+    make_surrogate();
   }
 
   std::optional<Point> propose() override {
@@ -82,13 +61,38 @@ class BayesianOptimisation : public Technique {
     double promise;
   };
 
-  void describe(const Point& point, FeatureRows& rows) const {
-    encoder_.append(point, rows.values);
-    if (guide_.empty()) return;
-    const double expectation =
-        guide_.expectation(point, std::span(rows.values).last(encoder_.features().size()));
-    rows.values.push_back(static_cast<float>(std::pow(std::max(expectation, unwarned_share), 2)));
-    rows.values.push_back(static_cast<float>(std::sqrt(expectation)));
+  void make_surrogate() {
+    std::vector<Feature> features = encoder_.features();
+    if (resources_) {
+      std::ranges::copy(resources_->features(features.back().family + 1),
+                        std::back_inserter(features));
+    }
+    if (!guide_.empty()) {
+      const std::size_t family = features.back().family + 1;
+      for (const Feature& trend : {guide_warning, guide_order}) {
+        features.push_back(trend);
+        features.back().family = family;
+      }
+      if (guide_.has_ranking()) features.back().slope = ranking_order_slope;
+    }
+    width_ = features.size();
+    surrogate_ =
+        model_ == Model::forest ? make_forest() : make_gaussian_process(std::move(features));
+  }
+
+  FeatureRows describe(std::span<const Point> points) const {
+    FeatureRows rows{width_};
+    const FeatureRows resources = resources_ ? resources_->predict(points) : FeatureRows{};
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      encoder_.append(points[i], rows.values);
+      const auto encoded = std::span(rows.values).last(encoder_.features().size());
+      const double expectation = guide_.empty() ? 0 : guide_.expectation(points[i], encoded);
+      std::ranges::copy(resources[i], std::back_inserter(rows.values));
+      if (guide_.empty()) continue;
+      rows.values.push_back(static_cast<float>(std::pow(std::max(expectation, unwarned_share), 2)));
+      rows.values.push_back(static_cast<float>(std::sqrt(expectation)));
+    }
+    return rows;
   }
 
   /// All runs while they are few. Later the best, the latest and a random share of the rest.
@@ -105,20 +109,25 @@ class BayesianOptimisation : public Technique {
 
   /// The model learns ranks, so that neither the costs' scale nor a failure can distort it.
   void fit() {
-    FeatureRows rows{width_};
+    if (!resources_ && history_.resources().size() >= opening_runs) {
+      resources_.emplace(history_, encoder_);
+      make_surrogate();
+    }
+    if (resources_) resources_->fit(history_.random());
+    std::vector<Point> points;
     std::vector<double> costs;
     for (const Run run : modelled_runs()) {
-      describe(history_.point(run), rows);
+      points.push_back(history_.point(run));
       costs.push_back(history_.costs()[run]);
     }
     const std::span pending(history_.pending());
-    for (const Point& point : pending.last(std::min(pending.size(), max_modelled_pending)))
-      describe(point, rows);
+    std::ranges::copy(pending.last(std::min(pending.size(), max_modelled_pending)),
+                      std::back_inserter(points));
     std::vector<double> targets = quantiles(costs);
     for (double& target : targets) target = std::pow(target, rank_exponent);
-    targets = standardised(std::move(targets));
+    standardise(targets);
     incumbent_ = targets.front();
-    surrogate_->fit(rows, targets, history_.random());
+    surrogate_->fit(describe(points), targets, history_.random());
   }
 
   void add_neighbours(const Point& point, std::vector<Point>& points) {
@@ -154,12 +163,10 @@ class BayesianOptimisation : public Technique {
   double promise(const Prediction& prediction) const {
     const std::size_t turn = history_.runs() + history_.pending().size();
     if (turn > runs_before_polishing && turn % 3 == 0) return -prediction.mean;
-    const double gain = incumbent_ - prediction.mean - improvement_margin;
+    const double bar = incumbent_ - improvement_margin;
     if (acquisition_ == Acquisition::confidence_bound)
-      return gain + (confidence_deviations * prediction.deviation);
-    const double z = gain / prediction.deviation;
-    const double density = std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
-    return (gain * std::erfc(-z / std::numbers::sqrt2) / 2) + (prediction.deviation * density);
+      return bar - prediction.mean + (confidence_deviations * prediction.deviation);
+    return expected_improvement(prediction, bar);
   }
 
   /// Scores the new ones among `points`, and keeps the candidates in order of promise.
@@ -168,9 +175,7 @@ class BayesianOptimisation : public Technique {
       return history_.seen(point) || !considered_.insert(PointHash()(point)).second;
     });
     if (points.empty()) return;
-    FeatureRows rows{width_};
-    for (const Point& point : points) describe(point, rows);
-    const std::vector<Prediction> predictions = surrogate_->predict(rows);
+    const std::vector<Prediction> predictions = surrogate_->predict(describe(points));
     for (std::size_t i = 0; i < points.size(); ++i) {
       candidates_.push_back({std::move(points[i]), promise(predictions[i])});
     }
@@ -179,7 +184,9 @@ class BayesianOptimisation : public Technique {
 
   const Guide& guide_ = context_.guide;
   Encoder encoder_;
+  Model model_;
   Acquisition acquisition_;
+  std::optional<ResourceModel> resources_;
   std::size_t width_ = 0;
   std::unique_ptr<Surrogate> surrogate_;
   double incumbent_ = 0;

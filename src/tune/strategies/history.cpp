@@ -59,6 +59,13 @@ void History::mark_pending(const Point& point) {
   pending_.push_back(point);
 }
 
+void History::forget_pending() {
+  if (pending_.empty()) return;
+  for (const Point& point : std::exchange(pending_, {})) told_.erase(point);
+  remainder_.reset();
+  is_exhausted_ = false;
+}
+
 bool History::record(const Point& point, std::span<const double> costs) {
   const bool failed =
       costs.empty() || !std::ranges::all_of(costs, [](double cost) { return std::isfinite(cost); });

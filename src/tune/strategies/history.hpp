@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -38,7 +39,15 @@ class History {
   const std::vector<Point>& pending() const { return pending_; }
   bool seen(const Point& point) const { return told_.contains(point); }
 
+  /// Of the runs that have any.
+  const std::map<Run, std::vector<double>>& resources() const { return resources_; }
+
+  void set_resources(Run run, std::span<const double> resources) {
+    if (!resources.empty()) resources_[run].assign(resources.begin(), resources.end());
+  }
   void mark_pending(const Point& point);
+  /// So that they may be suggested again.
+  void forget_pending();
   /// False if the point has a result already.
   bool record(const Point& point, std::span<const double> costs);
   /// Draws new weights for the objectives, to aim at another part of the Pareto front.
@@ -70,6 +79,7 @@ class History {
   std::vector<std::vector<double>> by_objective_;
   std::vector<double> weights_;
   std::vector<double> costs_;
+  std::map<Run, std::vector<double>> resources_;
   Run best_ = 0;
   /// Once most of a listed space has been seen: the numbers of the rest.
   std::optional<std::vector<std::uint64_t>> remainder_;

@@ -11,6 +11,17 @@ struct Prediction {
   double deviation = 0;
 };
 
+struct Spread {
+  double mean = 0;
+  double deviation = 0;
+};
+
+/// Gives the values zero mean and unit variance, and returns what they had.
+Spread standardise(std::vector<double>& values);
+
+/// The mean of how far a result falls below `bar`, counting nothing where it doesn't.
+double expected_improvement(const Prediction& prediction, double bar);
+
 /// A cheap stand-in for measuring.
 class Surrogate {
  public:

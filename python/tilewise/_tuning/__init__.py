@@ -1,0 +1,1 @@
+"""Tuning from Python: what the package puts in the terms of the library's search."""

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "tune/sizes/size_model.hpp"
+#include "tune/strategy.hpp"
+
+namespace tilewise::search {
+
+// The model must outlive these strategies, which add their results to it.
+
+/// Chooses for one size by expected improvement, in the light of all sizes' results.
+std::unique_ptr<Strategy> make_size_strategy(SizeModel& model, std::size_t size,
+                                             const StrategyOptions& options);
+
+/// Asks for one configuration.
+std::unique_ptr<Strategy> make_single_trial(SizeModel& model, std::size_t size,
+                                            Configuration configuration);
+
+/// What that size's best next run is expected to gain. Infinite while nothing has worked there.
+double size_promise(SizeModel& model, std::size_t size);
+
+}  // namespace tilewise::search
