@@ -9,7 +9,7 @@ import pytest
 
 import tilewise
 
-torch = pytest.importorskip("torch")
+torch = pytest.importorskip("torch", minversion="2.7")
 
 from tensors import assert_close, randn, random_view, small_model
 
