@@ -105,6 +105,8 @@ def test_a_layer_that_once_had_a_hook_runs_ours(emulated):
 
 
 def test_swapped_layers_run_under_fsdp_and_tensor_parallelism(device, tmp_path):
+    if device == "cpu" and torch.__version__ < "2.7":
+        pytest.skip("this PyTorch's FSDP needs a GPU")
     # Ranks can't share a GPU.
     count = 2 if device == "cpu" else min(torch.cuda.device_count(), 2)
     command = [sys.executable, Path(__file__).with_name("ranks.py"), device, tmp_path / "store"]

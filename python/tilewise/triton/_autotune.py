@@ -37,14 +37,14 @@ def autotune(
     check_names(names or {})
 
     def decorate(kernel: Any) -> Autotuner:
-        tuner = triton.autotune(list(configs), list(key), *options, **named_options)(kernel)
-        for name in tuner.keys:
-            # Triton ignores such a name, and keeps its first choice for every value of it.
-            if name not in tuner.arg_names:
+        for name in key:
+            # Triton 3.6 ignores such a name, and keeps its first choice for every value of it.
+            if name not in kernel.arg_names:
                 raise InputError(
-                    f"key has {name!r}, but the arguments of {tuner.base_fn.__name__} are "
-                    f"{', '.join(tuner.arg_names)}"
+                    f"key has {name!r}, but the kernel's arguments are "
+                    f"{', '.join(kernel.arg_names)}"
                 )
+        tuner = triton.autotune(list(configs), list(key), *options, **named_options)(kernel)
         return _Picker(tuner, names or {}, os.fspath(selector))
 
     return decorate
