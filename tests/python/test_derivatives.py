@@ -127,6 +127,15 @@ def test_tangents_in_a_compiled_function(emulated, monkeypatch, way, backend):
     assert_close(compiled()[0], way(torch.matmul, *given)[0], tolerance=0.03)
 
 
+def test_inference_tensors_have_no_tangents(emulated, monkeypatch):
+    monkeypatch.setattr("tilewise._torch.derivatives.uses_forward_mode", True)
+    with torch.inference_mode():
+        a = randn(4, 4)
+        expected = torch.ops.tilewise.matmul.default(a, a)
+    for b in (a, a.clone()):
+        assert torch.equal(torch.ops.tilewise.matmul.default(a, b), expected)
+
+
 def test_a_sparse_operand_is_refused_in_forward_mode_too(emulated):
     with forward_ad.dual_level(), pytest.raises(RuntimeError, match="expected a dense tensor"):
         tilewise.matmul(randn(4, 4).to_sparse(), randn(4, 4))

@@ -68,7 +68,9 @@ def test_a_layer_is_one_node_whose_gradients_are_not_rounded(device):
         assert_close(leaf.grad, expected, torch.float32, 1e-5)
 
 
-def test_a_usual_step_needs_no_plan(device, monkeypatch):
+@pytest.mark.parametrize("after_forward_mode", [False, True])
+def test_a_usual_step_needs_no_plan(device, monkeypatch, after_forward_mode):
+    monkeypatch.setattr("tilewise._torch.derivatives.uses_forward_mode", after_forward_mode)
     monkeypatch.setattr(launch, "_plans", {})
     model, x = swapped_twin(small_model()), randn(2, 5, 32, requires_grad=True)
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")

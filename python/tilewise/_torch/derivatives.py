@@ -100,11 +100,19 @@ def _is_differentiated(arguments: Sequence[Any]) -> bool:
     uses_forward_mode = uses_forward_mode or forward_ad._current_level >= 0
     if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in arguments):
         return True
-    if not uses_forward_mode:
-        return False
+    return uses_forward_mode and _has_tangent(arguments)
+
+
+def _has_tangent(arguments: Sequence[Any]) -> bool:
     dense = [x for x in arguments if _is_float(x) and x.layout == torch.strided]
     with torch._C._DisableTorchDispatch():
-        return any(torch._unpack_dual(x, 0)[1] is not None for x in dense)
+        return any(not x.is_inference() and torch._unpack_dual(x, 0)[1] is not None for x in dense)
+
+
+def reaches_forward_mode(arguments: Sequence[Any]) -> bool:
+    """Whether the dispatcher would take a call to autograd, which would find a tangent."""
+    autograd = torch._C.DispatchKey.AutogradFunctionality
+    return not torch._C._dispatch_tls_is_dispatch_key_excluded(autograd) and _has_tangent(arguments)
 
 
 def _is_float(argument: object) -> bool:

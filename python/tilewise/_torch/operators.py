@@ -116,7 +116,7 @@ def _add_shortcut(operator: Any, product_of: Callable[..., _core.Product | None]
         if (
             len(arguments) == count
             and observer_of(*arguments[:3]) == NOBODY
-            and not derivatives.uses_forward_mode
+            and not (derivatives.uses_forward_mode and derivatives.reaches_forward_mode(arguments))
             and (product := product_of(*arguments))
         ):
             return product.launch()
