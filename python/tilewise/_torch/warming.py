@@ -32,7 +32,7 @@ def warm_up(model: nn.Module, max_tokens: int) -> None:
     """Compiles and loads every kernel that the linear layers can need for up to so many rows.
 
     It covers the layers that `swap_linear` takes, under the current settings and autocast, and
-    their backward pass if any parameter needs a gradient. It runs no layer, and allocates nothing.
+    their backward pass if any parameter needs a gradient. It runs no layer, and keeps no memory.
     """
     if operator.index(max_tokens) < 1:
         raise InputError(f"tilewise.warm_up: max_tokens is {max_tokens}; expected 1 or more")
@@ -40,6 +40,10 @@ def warm_up(model: nn.Module, max_tokens: int) -> None:
     for layer in {_described(layer) for layer in swappable_layers(model)}:
         if layer.dtype not in SIXTEEN_BIT_TYPES:
             continue
+        if goes_backward and layer.has_bias:
+            # The bias's gradient takes ones, and PyTorch's kernel for those loads at its first use.
+            with torch.cuda.device(layer.gpu):
+                torch.ones(2, dtype=layer.dtype, device=runtime.DEVICE_TYPE)
         for tokens in _telling_counts(max_tokens):
             for size, arguments in _gemms(layer, tokens, goes_backward):
                 warm_up_call(arguments, layer.gpu, max_tokens if tokens > 1 else 1, size)
