@@ -288,10 +288,10 @@ TEST(DoeExamples, TheCudaKernelCompiles) {
   };
   const doe::Study study = doe::read_study("examples/doe/cuda/study.json");
   for (const doe::Settings& settings : {doe::Settings{128, 16, 2, 0}, {512, 48, 8, 1}}) {
-    EXPECT_THAT(compile(spec.program, study.variables(settings)).lowered_name,
+    EXPECT_THAT(compile(spec.kernels[0], study.variables(settings)).lowered_name,
                 HasSubstr("polynomial"));
   }
-  EXPECT_THAT(compile(spec.reference.value(), spec.reference_configuration).lowered_name,
+  EXPECT_THAT(compile(spec.reference.at(0), spec.reference_configuration).lowered_name,
               HasSubstr("plain"));
 }
 
