@@ -12,7 +12,7 @@
 namespace tilewise::report {
 namespace {
 
-Cell setting_cell(const doe::Factor& factor, double setting, bool for_people) {
+Cell level_cell(const doe::Factor& factor, double setting, bool for_people) {
   // A table for people would round a real number, and they may have to dial it in.
   if (!factor.numeric()) return factor.text(setting);
   if (const auto whole = to_integer(factor.text(setting))) return *whole;
@@ -42,7 +42,7 @@ ResultTable tabulate_runs(const doe::Study& study, const doe::Design& design,
     if (blocked) cells.emplace_back(run.block);
     if (split) cells.emplace_back(run.whole_plot);
     for (std::size_t i = 0; i < run.settings.size(); ++i) {
-      cells.push_back(setting_cell(study.factors[i], run.settings[i], wanted.for_people));
+      cells.push_back(level_cell(study.factors[i], run.settings[i], wanted.for_people));
     }
     if (wanted.responses) {
       const doe::ResponseValues values = wanted.results
