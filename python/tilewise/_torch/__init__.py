@@ -1,4 +1,4 @@
-"""GEMMs on PyTorch's tensors. Each module uses only those above it.
+"""Our kernels on PyTorch's tensors. Each module uses only those above it.
 
 runtime      what is asked of PyTorch's CUDA side
 exiting      daemon threads at the end of a program
@@ -11,27 +11,35 @@ derivatives  their gradients and tangents
 operators    the registered operators
 training     a linear layer's own node in autograd's graph
 functions    the public functions, which choose between a launch and an operator
+fused        what the operations below share
+norms        RMSNorm and LayerNorm
+attention    decode attention, after what `attention_reference` computes
 sharded      a linear layer's part in tensor parallelism
 modules      nn.Linear
 warming      readying its kernels ahead of time
 installing   our kernels behind PyTorch's own operators
 """
 
+from tilewise._torch.attention import decode_attention
 from tilewise._torch.exiting import guard_exit
 from tilewise._torch.functions import grouped_matmul, linear, matmul, pad_groups, scaled_matmul
 from tilewise._torch.installing import install
 from tilewise._torch.launch import configure
 from tilewise._torch.modules import Linear, swap_linear
+from tilewise._torch.norms import layer_norm, rms_norm
 from tilewise._torch.warming import warm_up
 
 __all__ = [
     "Linear",
     "configure",
+    "decode_attention",
     "grouped_matmul",
     "install",
+    "layer_norm",
     "linear",
     "matmul",
     "pad_groups",
+    "rms_norm",
     "scaled_matmul",
     "swap_linear",
     "warm_up",
