@@ -41,4 +41,5 @@ NB_MODULE(_core, module) {  // NOLINT(readability-identifier-naming,performance-
   python::bind_product(module);
   python::bind_install(module);
   python::bind_triton(module);
+  python::bind_triton_ir(module);
 }

@@ -18,5 +18,6 @@ void bind_gemm(nb::module_& module);
 void bind_product(nb::module_& module);
 void bind_install(nb::module_& module);
 void bind_triton(nb::module_& module);
+void bind_triton_ir(nb::module_& module);
 
 }  // namespace tilewise::python

@@ -15,7 +15,8 @@ namespace {
 
 const Family* stored_family(const Experiment& experiment) {
   for (const Family* family : ops::families()) {
-    if (experiment.kernel == family->facts.stored_name) return family;
+    const std::string_view name = family->facts.stored_name;
+    if (!name.empty() && experiment.kernel == name) return family;
   }
   return nullptr;
 }
@@ -88,6 +89,10 @@ Task task_from(const Family& family, const Variables& problem, const std::string
 }
 
 Results results_for(const Family& family, const Task& task, Experiment conditions) {
+  if (family.facts.stored_name.empty()) {
+    reject("the store can't hold {} timings; give their table to 'train' or 'evaluate' as it is",
+           family.facts.name);
+  }
   conditions.kernel = family.facts.stored_name;
   conditions.problem = variables_from(split(task.operation().columns, ','), task.cells());
   const std::vector<std::string_view> names = split(family.facts.columns, ',');

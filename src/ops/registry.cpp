@@ -4,15 +4,14 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "ops/gemm/family.hpp"
+#include "ops/triton_ir/family.hpp"
 
 namespace tilewise::ops {
 
 std::vector<const Family*>& families() {
   static std::vector<const Family*> all{
-      &gemm::sm90::family(),
-      &gemm::cutlass::family(),
-      &gemm::triton::family(),
-      &gemm::mma::family(),
+      &gemm::sm90::family(), &gemm::cutlass::family(), &gemm::triton::family(),
+      &gemm::mma::family(),  &triton_ir::family(),
   };
   return all;
 }

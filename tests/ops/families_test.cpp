@@ -1,4 +1,4 @@
-// What every registered family must do.
+// What every registered family of GEMMs must do.
 
 #include <fmt/core.h>
 #include <rapidcheck.h>
@@ -83,7 +83,15 @@ TEST_P(EveryFamily, ExplainsItsPickAndTheRunnersUp) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Registry, EveryFamily, testing::ValuesIn(ops::family_names()));
+std::vector<std::string> gemm_family_names() {
+  std::vector<std::string> names = ops::family_names();
+  std::erase_if(names, [](const std::string& name) {
+    return &ops::find_family(name).facts.operation != &operation();
+  });
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(Registry, EveryFamily, testing::ValuesIn(gemm_family_names()));
 
 TEST(Registry, NamesTheFamiliesThatItHas) {
   EXPECT_REJECTED(ops::find_family("cublas"), "'cublas'; expected one of native, ");

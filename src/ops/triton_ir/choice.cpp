@@ -1,0 +1,71 @@
+#include "ops/triton_ir/choice.hpp"
+
+#include <cmath>
+
+#include "base/error.hpp"
+
+namespace tilewise::triton_ir {
+namespace {
+
+/// A few spills stay in L1, and the fastest configuration often has some.
+constexpr double harmless_spills = 24;
+
+}  // namespace
+
+const Plan& Code::plan(int warps, int stages, const DeviceDescription& device) const {
+  if (warps < 1 || warps > 1024) reject("num_warps is {}; expected a power of two up to 32", warps);
+  const std::scoped_lock lock(mutex_);
+  const std::array key{warps, stages, device.compute_capability};
+  return plans_.try_emplace(key, tracer.program(), warps, stages, device).first->second;
+}
+
+void even_out_footprints(std::span<Configuration> all) {
+  if (all.empty()) return;
+  for (double Counts::* member : {&Counts::read_footprint, &Counts::written_footprint}) {
+    const auto size = [&](std::size_t place) { return all[place].counts.*member; };
+    const double median = size(ops::places_by(all.size(), size)[all.size() / 2]);
+    for (Configuration& one : all) {
+      if (std::abs(one.counts.*member - median) <= 0.25 * median) one.counts.*member = median;
+    }
+  }
+}
+
+Choice::Choice(std::vector<Configuration> configurations, DeviceDescription device,
+               ops::Ranker::Shared ranker)
+    : configurations_(std::move(configurations)),
+      device_(std::move(device)),
+      selector_{&family(), std::move(ranker)} {
+  if (configurations_.empty()) reject("there is no configuration to choose");
+  even_out_footprints(configurations_);
+  rank();
+}
+
+void Choice::rank() {
+  const ops::Selection selection =
+      selector_.select(task_of({}, configurations_), device_, configurations_.size());
+  order_.clear();
+  for (const ops::Rated& pick : selection.picks) order_.push_back(place_of(pick.kernel));
+  std::ranges::stable_partition(
+      order_, [&](std::size_t place) { return Occupancy(at(place), device_).blocks_per_sm > 0; });
+  account_ = selection.ranker != nullptr ? selection.ranker->origin : "the analytical model";
+  if (!selection.doubt.empty()) {
+    account_ +=
+        fmt::format(", as a fallback from {}: {}", selector_.ranker->origin, selection.doubt);
+  }
+}
+
+bool Choice::correct(std::size_t place, double registers, double spilled_registers) {
+  if (spilled_registers <= Occupancy(at(place), device_).spilled_registers + harmless_spills)
+    return false;
+  Configuration& compiled = configurations_[place];
+  compiled.counts.registers = registers + spilled_registers;
+  compiled.register_limit = static_cast<int>(std::max(registers, 1.0));
+  rank();
+  return true;
+}
+
+std::vector<std::string> Choice::table_rows(Labels labels) const {
+  return triton_ir::table_rows(task_of(std::move(labels), configurations_));
+}
+
+}  // namespace tilewise::triton_ir

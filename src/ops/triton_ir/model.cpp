@@ -1,0 +1,166 @@
+#include "ops/triton_ir/model.hpp"
+
+#include <cmath>
+
+namespace tilewise::triton_ir {
+namespace {
+
+constexpr double registers_per_sm = 65536;
+
+/// A maximum that counts the lesser limits too: all of them at a `sharpness` of 1.
+double smooth_max(double sharpness, std::initializer_list<double> limits) {
+  const double highest = std::max(std::max(limits), 1e-30);
+  double sum = 0;
+  for (const double limit : limits) sum += std::pow(limit / highest, sharpness);
+  return highest * std::pow(sum, 1 / sharpness);
+}
+
+/// An SM runs its programs in waves. Each wave takes what its programs need of the busiest
+/// resource, or what one program needs from start to end if that is longer. Times are in an SM's
+/// cycles.
+class Waves {
+ public:
+  Waves(const Configuration& configuration, const DeviceDescription& device, const Costs& costs)
+      : configuration_(configuration), device_(device), costs_(costs) {}
+
+  Forecast predict() const {
+    const Limits one = demand();
+    const double busy = smooth_max(1 + 3 * costs_.sm_sharpness,
+                                   {one.tensor, one.issue, one.special, one.shared, one.l1});
+    const double shared_by_all = smooth_max(4, {one.l2, one.dram, one.dispatch});
+    const double alone = std::max(time_alone(one), busy);
+    const auto wave = [&](double programs) {
+      // One program's own needs are part of its time alone, so only the others add to that.
+      const double sharpness = 1 + 2 * costs_.wave_sharpness;
+      const double crowd = std::pow(std::ceil(programs / device_.sms), sharpness) - 1;
+      const double on_sm = smooth_max(sharpness, {alone, busy * std::pow(crowd, 1 / sharpness)});
+      return smooth_max(1 + 3 * costs_.memory_sharpness, {on_sm, programs * shared_by_all});
+    };
+    const double full = std::max(0.0, std::ceil(occupancy_.waves) - 1);
+    const double last = std::max(1.0, counts_.programs - full * slots_);
+    // The longest program may start last, and then runs nearly alone.
+    const double straggling = (counts_.imbalance - 1) * alone;
+    // Clusters divide a program among blocks, which is not modelled and seldom pays.
+    const double clustering = configuration_.ctas > 1 ? 1 + 0.25 * costs_.cluster : 1;
+    return {in_all(one, full + 1), 2 * costs_.launch_share * device_.rates.launch_us,
+            (full * wave(slots_) + wave(last) + straggling) * clustering / cycles_per_us_};
+  }
+
+ private:
+  double spill_accesses() const {
+    return 2 * costs_.spill * occupancy_.spilled_registers * (1 + counts_.loop_trips);
+  }
+
+  /// Rereads miss L2 only if the data outgrow it, and then seldom: resident programs share tiles.
+  double dram_bytes() const {
+    const double footprint = counts_.read_footprint + counts_.written_footprint;
+    const double rereads = counts_.programs * counts_.loaded_sector_bytes - counts_.read_footprint;
+    const double excess =
+        1 - 0.5 * static_cast<double>(device_.l2_bytes) / std::max(footprint, 1.0);
+    return footprint + costs_.reread * 0.05 * std::max(rereads, 0.0) * std::max(excess, 0.0);
+  }
+
+  /// What one program takes of an SM's resources, and of those that all the SMs share.
+  Limits demand() const {
+    const Rates& rates = device_.rates;
+    const double warps = configuration_.warps;
+    const double operations_per_cycle = 1.3e6 * rates.tensor_tflops / cycles_per_us_ / device_.sms;
+    // Only Hopper has faster instructions than mma.sync.
+    const double mma_slowness = device_.compute_capability == 90 ? 1.5 * costs_.mma : 1;
+    const double sectors = counts_.loaded_sector_bytes + counts_.stored_sector_bytes +
+                           3 * costs_.atomic * counts_.atomic_bytes;
+    const double spilled_lines = 2 * spill_accesses() * warps;
+    const double dram = dram_bytes() / std::max(counts_.programs, 1.0);
+    const double missing = std::min(1.0, dram / std::max(sectors, 1.0));
+    const double latency =
+        rates.clock_ghz * (2 * rates.l2_latency_ns + rates.dram_latency_ns * std::sqrt(missing));
+    const double instructions = counts_.instructions + 2 * spill_accesses();
+    return {.tensor =
+                (costs_.wgmma * counts_.wgmma_operations + mma_slowness * counts_.mma_operations) /
+                operations_per_cycle,
+            .issue = costs_.issue * instructions * warps / 4,
+            .special = costs_.special * 2 * counts_.special_instructions * warps,
+            .shared = 0.75 * costs_.shared * counts_.shared_traffic / 128,
+            .l1 = costs_.line * (std::max(counts_.lines, counts_.memory_instructions * warps) +
+                                 sectors / 128 + spilled_lines),
+            .l2 = 0.75 * costs_.l2 * sectors * rates.clock_ghz / rates.l2_gb_per_s,
+            .dram = costs_.dram * dram * rates.clock_ghz / rates.dram_gb_per_s,
+            .load_latency = latency * (costs_.load_wait * counts_.load_waits +
+                                       costs_.pipelined_wait * counts_.pipelined_waits),
+            .program_latency =
+                1200 * costs_.program_start + 2 * costs_.warp_step * instructions +
+                20 * costs_.access_step * (counts_.memory_instructions + 2 * spill_accesses()) +
+                costs_.barrier * (20 + 2 * warps) * counts_.barriers +
+                25 * costs_.shuffle * counts_.shuffle_steps + 60 * costs_.dot_wait * counts_.dots,
+            .dispatch = 1.5 * costs_.dispatch};
+  }
+
+  /// Pipelined loads overlap the rest. Other loads hold the whole program up.
+  double time_alone(const Limits& one) const {
+    const double waits = counts_.load_waits + counts_.pipelined_waits;
+    const double exposed = one.load_latency * counts_.load_waits / std::max(waits, 1e-9);
+    // A warp has only its own quarter of the SM's tensor cores.
+    const double tensor = one.tensor * std::max(1.0, 4.0 / configuration_.warps);
+    const double work =
+        smooth_max(1 + costs_.program_sharpness, {one.program_latency, tensor, one.shared, one.l1});
+    return exposed + smooth_max(3, {work, one.load_latency - exposed});
+  }
+
+  Limits in_all(const Limits& one, double waves) const {
+    const double per_sm = std::ceil(counts_.programs / device_.sms) / cycles_per_us_;
+    const double all = counts_.programs / cycles_per_us_;
+    return {.tensor = per_sm * one.tensor,
+            .issue = per_sm * one.issue,
+            .special = per_sm * one.special,
+            .shared = per_sm * one.shared,
+            .l1 = per_sm * one.l1,
+            .l2 = all * one.l2,
+            .dram = all * one.dram,
+            .load_latency = waves * one.load_latency / cycles_per_us_,
+            .program_latency = waves * one.program_latency / cycles_per_us_,
+            .dispatch = all * one.dispatch};
+  }
+
+  const Configuration& configuration_;
+  const DeviceDescription& device_;
+  const Costs& costs_;
+  const Counts& counts_ = configuration_.counts;
+  const Occupancy occupancy_{configuration_, device_};
+  const double slots_ = device_.sms * std::max(occupancy_.blocks_per_sm, 1);
+  const double cycles_per_us_ = 1e3 * device_.rates.clock_ghz;
+};
+
+}  // namespace
+
+Costs Costs::nominal() {
+  return ops::costs_from<Costs>(std::vector<double>(sizeof(Costs) / sizeof(double), 1));
+}
+
+Occupancy::Occupancy(const Configuration& configuration, const DeviceDescription& device) {
+  const Counts& counts = configuration.counts;
+  const int warps = configuration.warps;
+  registers = std::clamp<double>(std::min({counts.registers, registers_per_sm / (32 * warps),
+                                           1.0 * configuration.register_limit}),
+                                 1, 255);
+  spilled_registers = std::max(0.0, counts.registers - registers);
+  const bool data_centre = device.compute_capability % 10 == 0 && device.compute_capability < 120;
+  // Each of an SM's four schedulers has a quarter of its registers, and CUDA keeps 1 KiB a block.
+  const double warps_by_registers =
+      4 * std::floor(registers_per_sm / 4 / (256 * std::ceil(registers / 8)));
+  const std::pair<double, std::string_view> limits[] = {
+      {std::min((data_centre ? 64 : 48) / warps, data_centre ? 32 : 16), "threads"},
+      {std::floor(warps_by_registers / warps), "registers"},
+      {std::floor(device.shared_bytes_per_sm / (counts.shared_bytes + 1024)), "shared memory"}};
+  const auto [blocks, name] =
+      *std::ranges::min_element(limits, {}, [](auto one) { return one.first; });
+  blocks_per_sm = static_cast<int>(blocks);
+  limit = name;
+  waves = counts.programs / (device.sms * std::max(blocks_per_sm, 1));
+}
+
+Forecast forecast(const Configuration& configuration, const DeviceDescription& device,
+                  const Costs& costs) {
+  return Waves(configuration, device, costs).predict();
+}
+
+}  // namespace tilewise::triton_ir
