@@ -128,7 +128,7 @@ def test_unusual_names_are_asked_for_and_then_understood():
     names = "out x w tokens N K"
     a, b, c, *sizes = arguments(8, 4096, 4096)
     with pytest.raises(tilewise.InputError, match=r"which argument is m: .*tokens.*names="):
-        picker([LARGE, SKINNY], Kernel(names))[(1,)](c, a, b, *sizes)
+        picker([LARGE, SKINNY], Kernel(names), names={"a": "x"})[(1,)](c, a, b, *sizes)
     known = {"m": "tokens", "a": "x", "b": "w", "n": lambda named: named["w"].shape[1]}
     tuned = picker([LARGE, SKINNY], Kernel(names), names=known)
     tuned[(1,)](c, a, b, *sizes)

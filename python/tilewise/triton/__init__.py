@@ -1,6 +1,8 @@
-"""Triton GEMMs configured without autotuning: ours, or a kernel of your own."""
+"""Triton kernels configured without autotuning: our GEMM, your own kernels, or a library's."""
 
 from tilewise.triton._autotune import autotune, perf_model
+from tilewise.triton._explaining import explain
+from tilewise.triton._installing import Installation, install, uninstall
 from tilewise.triton._matmul import matmul
 
-__all__ = ["autotune", "matmul", "perf_model"]
+__all__ = ["Installation", "autotune", "explain", "install", "matmul", "perf_model", "uninstall"]

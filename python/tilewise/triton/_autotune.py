@@ -1,7 +1,6 @@
 """Stand-ins for Triton's autotuner and for its `perf_model`."""
 
 import contextlib
-import copy
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +11,8 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources, PTXASError
 
-from tilewise._core import InputError
+from tilewise._core import InputError, TritonJudge
+from tilewise.triton._choosing import Call, Policy, decide
 from tilewise.triton._family import rank
 from tilewise.triton._reading import Names, Reading, check_names
 
@@ -26,15 +26,22 @@ def autotune(
     *options: Any,
     names: Names | None = None,
     selector: str | os.PathLike[str] = "auto",
+    by_code: bool = False,
+    measure: int = 0,
     **named_options: Any,
 ) -> Callable[[Any], Autotuner]:
-    """`triton.autotune` for a GEMM-like kernel. It compiles one of `configs`, and times none.
+    """`triton.autotune` for any kernel. It compiles one of `configs`, and times none.
 
-    `names` says which arguments are the sizes and the blocks, where theirs aren't the usual ones.
-    `selector` is "auto", "analytical", or a file from `tilewise train`. Triton's other options are
-    taken, and those about timing have no effect.
+    A GEMM whose sizes and blocks have the usual names, or those in `names`, is ranked as a GEMM.
+    Any other kernel is ranked by its code, and so is a GEMM with `by_code` or `measure`. With
+    `measure` above 1, so many are timed. `selector` is "auto", "analytical", or a file from
+    `tilewise train`. Triton's other options are taken, and those about timing apply only to that.
     """
     check_names(names or {})
+    policy = Policy.checked(measure, selector)
+    by_code = by_code or measure > 1
+    if names and by_code:
+        raise InputError("a kernel that is ranked by its code or timed takes no names; drop them")
 
     def decorate(kernel: Any) -> Autotuner:
         for name in key:
@@ -45,7 +52,7 @@ def autotune(
                     f"{', '.join(kernel.arg_names)}"
                 )
         tuner = triton.autotune(list(configs), list(key), *options, **named_options)(kernel)
-        return _Picker(tuner, names or {}, os.fspath(selector))
+        return Picker(tuner, None if by_code else names or {}, policy)
 
     return decorate
 
@@ -65,48 +72,77 @@ def _is_modelled(arguments: Mapping[str, Any]) -> bool:
     return bool(arguments.get("num_ctas", 1) == 1)
 
 
-class _Picker(Autotuner):
+class Picker(Autotuner):
     """Has all of an Autotuner's attributes, such as `best_config`, `cache` and `warmup`."""
 
-    def __init__(self, tuner: Autotuner, names: Names, selector: str) -> None:
+    has_own_policy = True
+
+    def __init__(self, tuner: Autotuner, names: Names | None, policy: Policy) -> None:
+        """Without `names`, the kernel is never taken for a GEMM."""
         self.__dict__.update(vars(tuner))
         self._names = names
-        self._selector = selector
+        self.policy = policy
+        # Triton's autotuner, for the keys that we can't choose for.
+        self._tuner = tuner
+        tuner.cache, tuner.has_own_policy = {}, True
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        arguments = dict(zip(self.arg_names, args, strict=False)) | kwargs
-        key = (
-            *(arguments.get(name) for name in self.keys),
-            *(str(value.dtype) for value in arguments.values() if hasattr(value, "dtype")),
-        )
+        call = Call(self, args, kwargs)
+        key = call.key()
         if key in self.cache:
             return self._launch(self.cache[key], args, kwargs)
-        *leaders, last = self._ranked(args, kwargs)
-        for config in leaders:
+        ranked = self._ranked(call)
+        if not ranked:
+            result = self._tuner.run(*args, **kwargs)
+            self.best_config = self.cache[key] = self._tuner.best_config
+            return result
+        for config in ranked[:-1]:
             with contextlib.suppress(*_UNBUILDABLE):
                 return self._adopt(key, config, args, kwargs)
-        return self._adopt(key, last, args, kwargs)
+        return self._adopt(key, ranked[-1], args, kwargs)
 
     def warmup(self, *args: Any, **kwargs: Any) -> list[Any]:
         """Compiles the pick alone."""
-        return [self.fn.warmup(*args, **kwargs, **self._ranked(args, kwargs)[0].all_kwargs())]
+        ranked = self._ranked(Call(self, args, kwargs))
+        if not ranked:
+            return list(self._tuner.warmup(*args, **kwargs))
+        return [self.fn.warmup(*args, **kwargs, **ranked[0].all_kwargs())]
 
-    def _ranked(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[triton.Config]:
-        """All the configurations. Those that the model can't judge come last, in their order."""
-        named = dict(zip(self.arg_names, args, strict=False))
-        # Triton's pruning reads the arguments from here. On a copy, they don't outlive the call.
-        pruner = copy.copy(self)
-        pruner.nargs = named
-        configs = list(pruner.prune_configs(kwargs))
+    def _ranked(self, call: Call) -> list[triton.Config]:
+        """The configurations to try in turn. None of them, if Triton must tune."""
+        configs = call.pruned()
         if len(configs) == 1:
             return configs
+        if by_names := self.rank_gemm(call, configs):
+            return by_names
+        # A bad selector is the caller's mistake, and no reason to fall back.
+        if self.policy.selector != "auto":
+            TritonJudge("h100", self.policy.selector)
+        # Triton's timing reads the arguments from here.
+        self.nargs: dict[str, Any] | None = dict(zip(self.arg_names, call.args, strict=False))
+        try:
+            decision = decide(call, configs, self.policy)
+        finally:
+            self.nargs = None
+        return [] if decision is None else [decision.config]
+
+    def rank_gemm(self, call: Call, configs: list[triton.Config]) -> list[triton.Config] | None:
+        """If it is a GEMM: all of them. Those that the model can't judge come last, in order."""
+        if self._names is None:
+            return None
         judged = [config for config in configs if _is_modelled(config.all_kwargs())] or configs
         # Keywords go in the kernel's order, which says which tensors are A and B.
-        named |= {name: kwargs[name] for name in self.arg_names if name in kwargs}
+        named = dict(zip(self.arg_names, call.args, strict=False))
+        named |= {name: call.kwargs[name] for name in self.arg_names if name in call.kwargs}
         readings = [Reading(named | config.all_kwargs(), self._names) for config in judged]
-        gemm = {**readings[0].gemm(), "selector": self._selector}
-        picks = rank(gemm, [reading.candidate() for reading in readings])
-        ranked = [judged[pick.place] for pick in picks]
+        try:
+            gemm = {**readings[0].gemm(), "selector": self.policy.selector}
+            candidates = [reading.candidate() for reading in readings]
+        except InputError:
+            if self._names:
+                raise
+            return None
+        ranked = [judged[pick.place] for pick in rank(gemm, candidates)]
         taken = {id(config) for config in ranked}
         return ranked + [config for config in configs if id(config) not in taken]
 
