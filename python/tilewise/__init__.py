@@ -46,6 +46,7 @@ __all__ = [
 # These import PyTorch when they are first used, so `import *` leaves them out.
 _NEED_TORCH = (
     "Linear",
+    "compile_graph",
     "configure",
     "decode_attention",
     "grouped_matmul",
@@ -53,6 +54,7 @@ _NEED_TORCH = (
     "layer_norm",
     "linear",
     "matmul",
+    "optimize",
     "pad_groups",
     "rms_norm",
     "scaled_matmul",

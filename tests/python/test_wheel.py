@@ -63,6 +63,14 @@ def test_selects_and_finds_its_workers(run):
     assert run("python", "-c", program) == "{'x': 2}\nTrue\n"
 
 
+def test_torch_compile_can_find_its_backend(run):
+    program = (
+        "from importlib.metadata import entry_points\n"
+        "print(entry_points(group='torch_dynamo_backends')['tilewise'].value)\n"
+    )
+    assert run("python", "-c", program) == "tilewise._torch.compiling:compile_graph\n"
+
+
 def test_the_servers_find_its_plugins(run):
     program = (
         "from importlib.metadata import entry_points\n"

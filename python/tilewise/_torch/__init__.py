@@ -18,19 +18,24 @@ sharded      a linear layer's part in tensor parallelism
 modules      nn.Linear
 warming      readying its kernels ahead of time
 installing   our kernels behind PyTorch's own operators
+models       rewriting a whole model
+compiling    the backend of torch.compile
 """
 
 from tilewise._torch.attention import decode_attention
+from tilewise._torch.compiling import compile_graph
 from tilewise._torch.exiting import guard_exit
 from tilewise._torch.functions import grouped_matmul, linear, matmul, pad_groups, scaled_matmul
 from tilewise._torch.installing import install
 from tilewise._torch.launch import configure
+from tilewise._torch.models.optimizing import optimize
 from tilewise._torch.modules import Linear, swap_linear
 from tilewise._torch.norms import layer_norm, rms_norm
 from tilewise._torch.warming import warm_up
 
 __all__ = [
     "Linear",
+    "compile_graph",
     "configure",
     "decode_attention",
     "grouped_matmul",
@@ -38,6 +43,7 @@ __all__ = [
     "layer_norm",
     "linear",
     "matmul",
+    "optimize",
     "pad_groups",
     "rms_norm",
     "scaled_matmul",

@@ -1,0 +1,12 @@
+"""`optimize`, which rewrites a model's layers. Each module uses only those above it.
+
+merging      weights that lie side by side, and still look separate
+projecting   one GEMM for several linear layers
+rewriting    what a rewrite is, and when a module runs it
+checking     whether a module computes what a rewrite does
+parts        the rewrites of linear layers, norms and gated MLPs
+caches       where transformers' caches take a new token
+decoder      the rewrites of attention and of a whole decoder layer
+report       what was reached, and why the rest was left
+optimizing   the walk over a model
+"""

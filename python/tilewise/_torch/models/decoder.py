@@ -1,0 +1,230 @@
+"""The rewrites of transformers' attention with rotary embedding, and of its decoder layers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.compiler import is_compiling
+
+from tilewise._torch.attention import decode_attention
+from tilewise._torch.models.caches import open_slot
+from tilewise._torch.models.checking import TrialCache
+from tilewise._torch.models.parts import GatedMlp, Norm, normalise
+from tilewise._torch.models.projecting import has_kernels, project
+from tilewise._torch.models.rewriting import Call, Rewrite, children, parts_of
+from tilewise._torch.modules import Linear
+
+# The first three are used, and the rest are known to make no difference.
+_ARGUMENTS = frozenset(
+    (
+        "position_embeddings",
+        "attention_mask",
+        "past_key_values",
+        "position_ids",
+        "use_cache",
+        "output_attentions",
+        "output_hidden_states",
+        "output_router_logits",
+        "num_items_in_batch",
+    )
+)
+_HEAD_SIZES = (64, 128, 256)
+_HEAD_NORMS = ("q_norm", "k_norm")
+_NORMS = ("input_layernorm", "post_attention_layernorm")
+_SANDWICH_NORMS = ("pre_feedforward_layernorm", "post_feedforward_layernorm")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention(Rewrite):
+    title = "rotary attention"
+
+    has_norms: bool
+
+    @classmethod
+    def proposals(cls, module: nn.Module) -> Iterator[Rewrite]:
+        for readers in (("q_proj", "k_proj", "v_proj"), ("qkv_proj",)):
+            if {*readers, "o_proj"} <= module._modules.keys():
+                has_norms = set(_HEAD_NORMS) <= module._modules.keys()
+                expected: dict[str, type] = dict.fromkeys((*readers, "o_proj"), Linear)
+                parts = parts_of(module, expected | dict.fromkeys(_HEAD_NORMS * has_norms, Norm))
+                yield cls(parts=parts, readers=readers, writer="o_proj", has_norms=has_norms)
+
+    def obstacle(self, module: nn.Module, dtype: torch.dtype) -> str | None:
+        # Only for this one does the mask say all: the others get windows and caps by other ways.
+        implementation = getattr(getattr(module, "config", None), "_attn_implementation", None)
+        if implementation != "sdpa":
+            return f"its attention implementation is {implementation!r}, not 'sdpa'"
+        return Rewrite.obstacle(self, module, dtype)
+
+    def trials(self, module: nn.Module, width: int) -> Iterator[Call]:
+        size = module.head_dim
+        rows = sum(layer.weight.shape[0] for layer in children(module, self.readers))
+        kv_heads = (rows - module.o_proj.weight.shape[1]) // (2 * size)
+        for scale, tokens, past in ((1, 3, None), (3, 1, 4), (1e-3, 2, 3)):
+            angles = 3 * torch.randn(2, tokens, size // 2).repeat(1, 1, 2)
+            options = {
+                "position_embeddings": (angles.cos(), angles.sin()),
+                "attention_mask": None,
+                "past_key_values": None,
+                "position_ids": torch.randint(1 << 20, (2, tokens)),
+                "use_cache": tokens == 1,
+            }
+            if past is not None:
+                options["attention_mask"] = (
+                    torch.arange(past + tokens).expand(2, 1, tokens, -1) != 1
+                )
+                options["past_key_values"] = TrialCache(torch.randn(2, 2, kv_heads, past, size))
+            yield (scale * torch.randn(2, tokens, width),), options
+
+    def accepts(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> bool:
+        for name, value in options.items():
+            if name not in _ARGUMENTS and value is not None:
+                return False
+        rotation = options.get("position_embeddings")
+        if not isinstance(rotation, tuple) or len(rotation) != 2 or x.dim() != 3:
+            return False
+        cos = rotation[0]
+        return bool(
+            cos.shape[1:] == (x.shape[1], module.head_dim)
+            and cos.dtype == x.dtype
+            and not cos.requires_grad
+            # A cache may hold what needs a gradient, as in prefix tuning.
+            and not (torch.is_grad_enabled() and _holds_gradients(options.get("past_key_values")))
+        )
+
+    def run(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> tuple[Tensor, None]:
+        return self.compute(module, x, options), None
+
+    def compute(
+        self,
+        module: nn.Module,
+        x: Tensor,
+        options: dict[str, Any],
+        residual: Tensor | None = None,
+        is_constant: bool = False,
+    ) -> Tensor:
+        out, size = module._modules["o_proj"], module.head_dim
+        qkv = project(x, children(module, self.readers), None, None, is_constant)
+        batch, tokens, features = qkv.shape
+        heads = out._parameters["weight"].shape[1] // size
+        kv_heads = (features // size - heads) // 2
+        qkv = qkv.view(batch, tokens, features // size, size)
+        q, k, v = qkv.split_with_sizes((heads, kv_heads, kv_heads), 2)
+        mixed = self._mix(module, q, k, v, options)
+        return project(mixed.flatten(2), [out], None, residual, is_constant)
+
+    def _mix(
+        self, module: nn.Module, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]
+    ) -> Tensor:
+        """All are [batch, tokens, heads, head size]."""
+        cos, sin = options["position_embeddings"]
+        mask, cache = options.get("attention_mask"), options.get("past_key_values")
+        norms = children(module, _HEAD_NORMS) if self.has_norms else []
+        # The kernel is causal, which a mask for several tokens need not be.
+        decodes = cache is not None and q.shape[1] == 1 and _is_plain(mask) and _suits(q)
+        seen = mask.select(1, 0) if decodes and mask is not None else None
+
+        fused_norms = _norm_arguments(norms) if decodes else None
+        slot = None if fused_norms is None else open_slot(cache, module.layer_idx, k)
+        if slot is not None and fused_norms is not None:
+            mixed = decode_attention(
+                q, *slot, k=k, v=v, mask=seen, scale=module.scaling, cos=cos, sin=sin, **fused_norms
+            )
+            slot.close()
+            return mixed
+
+        if norms:
+            # A compiler fuses a norm's own code with the rotation.
+            pairs = zip(norms, (q, k), strict=True)
+            q, k = [norm(x) if is_compiling() else normalise(norm, x) for norm, x in pairs]
+        q, k, v = _rotated(q, cos, sin), _rotated(k, cos, sin).transpose(1, 2), v.transpose(1, 2)
+        if cache is not None:
+            k, v = cache.update(k, v, module.layer_idx)
+        if decodes:
+            k, v = k.transpose(1, 2), v.transpose(1, 2)
+            return decode_attention(q, k, v, mask=seen, scale=module.scaling)
+        from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+
+        attend = ALL_ATTENTION_FUNCTIONS["sdpa"]
+        return attend(module, q.transpose(1, 2), k, v, mask, dropout=0.0, scaling=module.scaling)[0]
+
+
+def _holds_gradients(cache: Any) -> bool:
+    layers = getattr(cache, "layers", ())
+    held = [getattr(layer, name, None) for layer in layers for name in ("keys", "values")]
+    return any(isinstance(x, Tensor) and x.requires_grad for x in held)
+
+
+def _is_plain(mask: Any) -> bool:
+    """Whether it only hides keys, and the same ones from every head."""
+    return mask is None or (
+        mask.dtype == torch.bool and mask.dim() == 4 and mask.shape[1] == 1 and mask.shape[3] > 1
+    )
+
+
+def _suits(q: Tensor) -> bool:
+    """On a GPU where we have no kernel, PyTorch's is faster than our reference."""
+    return bool(q.is_cpu or (q.shape[3] in _HEAD_SIZES and has_kernels(q)))
+
+
+def _norm_arguments(norms: list[Any]) -> dict[str, Any] | None:
+    """None if the two differ in more than their weights."""
+    if not norms:
+        return {}
+    (eps, offset), of_k = [norm._tilewise.settings(norm) for norm in norms]
+    q_norm, k_norm = [norm._parameters["weight"] for norm in norms]
+    arguments = {"q_norm": q_norm, "k_norm": k_norm, "eps": eps, "weight_offset": offset}
+    return arguments if (eps, offset) == of_k else None
+
+
+def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    low, high = x.chunk(2, -1)
+    return torch.addcmul(x * cos.unsqueeze(2), torch.cat([-high, low], -1), sin.unsqueeze(2))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecoderLayer(Rewrite):
+    title = "decoder layer"
+
+    # Whether the results of attention and of the MLP are normalised too, as Gemma's are.
+    is_sandwich: bool
+    constant_weights: bool = False
+
+    @classmethod
+    def proposals(cls, module: nn.Module) -> Iterator[Rewrite]:
+        if {"self_attn", "mlp", *_NORMS} <= module._modules.keys():
+            is_sandwich = set(_SANDWICH_NORMS) <= module._modules.keys()
+            norms: dict[str, type] = dict.fromkeys(_NORMS + _SANDWICH_NORMS * is_sandwich, Norm)
+            parts = parts_of(module, {"self_attn": Attention, "mlp": GatedMlp, **norms})
+            yield cls(parts=parts, is_sandwich=is_sandwich)
+
+    def trials(self, module: nn.Module, width: int) -> Iterator[Call]:
+        attention = module.self_attn
+        for (x,), options in attention._tilewise.trials(attention, width):
+            yield (x,), options
+        yield (1e6 * x,), options | {"attention_mask": None, "past_key_values": None}
+
+    def accepts(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> bool:
+        attention = module._modules["self_attn"]
+        return bool(attention._tilewise.accepts(attention, x, options))
+
+    def run(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> Tensor:
+        attention, mlp, first, second = children(module, ("self_attn", "mlp", *_NORMS))
+        attend, expand = attention._tilewise.compute, mlp._tilewise.compute
+        # A hook may have written the weights just now.
+        is_constant = (
+            self.constant_weights
+            and not module._forward_pre_hooks
+            and "forward" not in module.__dict__
+        )
+        if not self.is_sandwich:
+            x = attend(attention, normalise(first, x), options, x, is_constant)
+            return expand(mlp, normalise(second, x), x, is_constant)
+        third, fourth = children(module, _SANDWICH_NORMS)
+        mixed = attend(attention, normalise(first, x), options, None, is_constant)
+        normed, x = normalise(third, normalise(second, mixed), x)
+        return x + normalise(fourth, expand(mlp, normed, None, is_constant))

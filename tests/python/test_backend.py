@@ -1,0 +1,145 @@
+"""The backend of torch.compile. Without a GPU, its pass runs on graphs as Inductor lowers them."""
+
+import math
+
+import pytest
+
+import tilewise
+
+torch = pytest.importorskip("torch")
+
+from tensors import assert_close, randn
+from torch import nn
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._inductor.decomposition import select_decomp_table
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn import functional
+
+from tilewise._torch.compiling.fusing import FuseGemms
+
+
+def fused(graph):
+    FuseGemms()(graph.graph)
+    graph.graph.lint()
+    graph.recompile()
+    return graph
+
+
+def spelt_gelu(x):
+    return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
+def gated(y, activation=functional.silu, order=1):
+    gate, up = y.chunk(2, -1)[::order]
+    return activation(gate) * up
+
+
+def used_twice(y):
+    return y.relu() + y.sum(-1, keepdim=True)
+
+
+# Of x (2, 3, 16), the weight (32, 16), its bias and a residual.
+CASES = {
+    "plain": (lambda x, w, b, r: x @ w.T, ["none"]),
+    "bias": (lambda x, w, b, r: functional.linear(x, w, b), ["bias"]),
+    "added bias": (lambda x, w, b, r: (x @ w.T + b).relu(), ["bias_relu"]),
+    "silu": (lambda x, w, b, r: r + functional.silu(x @ w.T), ["silu_residual"]),
+    "gelu": (lambda x, w, b, r: functional.gelu(x @ w.T, approximate="tanh"), ["gelu"]),
+    "spelt gelu": (lambda x, w, b, r: spelt_gelu(functional.linear(x, w, b)), ["bias_gelu"]),
+    "swiglu": (lambda x, w, b, r: gated(functional.linear(x, w, b)), ["bias_swiglu"]),
+    "dropout": (
+        lambda x, w, b, r: functional.dropout(functional.linear(x, w, b), 0.5, False) + r,
+        ["bias_residual"],
+    ),
+    "sum of two": (lambda x, w, b, r: x @ w.T + (2 * x) @ w.T, ["none", "residual"]),
+    "addmm": (lambda x, w, b, r: torch.addmm(r[0], x[0], w.T.contiguous()), ["residual"]),
+    "batch": (lambda x, w, b, r: (x.mT @ r).relu(), ["none"]),
+    "up first": (lambda x, w, b, r: gated(x @ w.T, order=-1), ["none"]),
+    "geglu": (lambda x, w, b, r: gated(x @ w.T, spelt_gelu), ["none"]),
+    "gate across k": (lambda x, w, b, r: gated(x @ w.T.contiguous()), ["none"]),
+    "quick gelu": (lambda x, w, b, r: (y := x @ w.T) * torch.sigmoid(1.702 * y), ["none"]),
+    "used twice": (lambda x, w, b, r: used_twice(x @ w.T), ["none"]),
+    "returned too": (lambda x, w, b, r: torch.stack([y := x @ w.T, y + r]), ["none"]),
+    "doubled": (lambda x, w, b, r: (y := x @ w.T) + y, ["none"]),
+    "scaled sum": (lambda x, w, b, r: torch.add(r, x @ w.T, alpha=2), ["none"]),
+    "wider sum": (lambda x, w, b, r: x @ w.T + r.float(), ["none"]),
+    "broadcast sum": (lambda x, w, b, r: x @ w.T + r[:, :1], ["none"]),
+    "late bias": (lambda x, w, b, r: (x @ w.T).relu() + b, ["relu"]),
+    "late activation": (lambda x, w, b, r: (x @ w.T + r).relu(), ["residual"]),
+    "scaled addmm": (lambda x, w, b, r: torch.addmm(b, x[0], w.T, beta=2), []),
+    "float32": (lambda x, w, b, r: x.float() @ w.T.float(), []),
+}
+
+
+def operands(rows=3):
+    return randn(2, rows, 16), randn(32, 16) / 4, randn(32), randn(2, rows, 32)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_fuses_what_the_kernel_can_do_and_no_more(emulated, name):
+    (function, epilogues), inputs = CASES[name], operands()
+    graph = fused(make_fx(function, select_decomp_table(), tracing_mode="fake")(*inputs))
+    expected = function(*inputs)
+    assert_close(graph(*inputs), expected, expected.dtype, tolerance=0.02)
+    assert [run.epilogue for run in emulated] == epilogues
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = nn.Linear(32, 128), nn.Linear(64, 32)
+
+    def forward(self, x):
+        return x + self.down(gated(self.up(x)))
+
+
+def test_trains_and_infers_with_dynamic_sizes(device, request):
+    model, backend = Block().bfloat16(), tilewise.compile_graph
+    if device == "cpu":  # Inductor's code for a CPU takes a C++ compiler many seconds.
+        backend = aot_autograd(
+            fw_compiler=lambda graph, _: make_boxed_func(fused(graph)),
+            decompositions=select_decomp_table(),
+        )
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=backend)
+    for rows in (5, 9):
+        x = randn(2, rows, 32, requires_grad=True)
+        results = [run(x) for run in (compiled, model)]
+        assert_close(*results, tolerance=0.02)
+        grads = [torch.autograd.grad(y.sum(), (x, *model.parameters())) for y in results]
+        for actual, expected in zip(*grads, strict=True):
+            assert_close(actual, expected, tolerance=0.03)
+    with torch.no_grad():
+        assert_close(compiled(x), results[1], tolerance=0.02)
+    if device == "cpu":
+        epilogues = [run.epilogue for run in request.getfixturevalue("emulated")]
+        assert epilogues[:2] == ["bias", "bias_residual"]
+        assert epilogues[-2:] == ["bias_swiglu", "bias_residual"]
+
+
+def test_passes_on_modes_and_options_and_keeps_the_user_s_pass(monkeypatch):
+    monkeypatch.setattr(torch._inductor, "compile", lambda graph, inputs, settings: settings)
+    seen, graph = [], torch.fx.Graph()
+    options = {"post_grad_custom_pre_pass": seen.append, "shape-padding": True}
+    settings = tilewise.compile_graph(None, [], mode="reduce-overhead", options=options)
+    assert settings["triton.cudagraphs"]
+    assert settings["shape_padding"]
+    settings["post_grad_custom_pre_pass"](graph)
+    assert seen == [graph]
+    assert settings["post_grad_custom_pre_pass"].uuid() is None
+    assert FuseGemms().uuid() == FuseGemms().uuid() is not None
+
+
+@pytest.mark.gpu
+def test_leaves_no_gemm_to_cublas_in_a_cuda_graph():
+    from torch._inductor.utils import run_and_get_code
+
+    model = nn.Sequential(Block(), nn.LayerNorm(32), Block()).to("cuda", torch.bfloat16)
+    compiled = torch.compile(model, backend=tilewise.compile_graph, mode="reduce-overhead")
+    with torch.no_grad():
+        _, [code] = run_and_get_code(compiled, randn(2, 7, 32).cuda())
+        for _ in range(3):
+            x = randn(2, 7, 32).cuda()
+            assert_close(compiled(x), model(x), tolerance=0.03)
+    assert code.count("= torch.ops.tilewise.linear.default(") == 4
+    assert "extern_kernels." not in code
