@@ -13,11 +13,13 @@ int main(int count, char** words) try {
   constexpr std::size_t lookups = 1 << 14;
   tilewise::Random random(0);
   std::vector<std::int64_t> sizes(3 * lookups);
-  for (std::int64_t& size : sizes) size = static_cast<std::int64_t>((16 + random.below(16)) << random.below(8));
+  for (std::int64_t& size : sizes)
+    size = static_cast<std::int64_t>((16 + random.below(16)) << random.below(8));
   double least = 1;
   for (int round = 0; round < 100; ++round) {
     const tilewise::Stopwatch stopwatch;
-    for (std::size_t i = 0; i < sizes.size(); i += 3) table.lookup({sizes[i], sizes[i + 1], sizes[i + 2]});
+    for (std::size_t i = 0; i < sizes.size(); i += 3)
+      table.lookup({sizes[i], sizes[i + 1], sizes[i + 2]});
     least = std::min(least, stopwatch.seconds() / lookups);
   }
   fmt::print("tuning::Table {:.0f} ns\n", 1e9 * least);

@@ -36,11 +36,11 @@ class Form:
     def __init__(self, timings: Path, **kind: str) -> None:
         self.candidates = timings.parent / "candidates.csv"
         with self.candidates.open() as file:
-            self._kernels = {row.pop("candidate"): row for row in csv.DictReader(file)}
+            self.kernels = {row.pop("candidate"): row for row in csv.DictReader(file)}
         self.rows: dict[Size, list[dict[str, str]]] = defaultdict(list)
         with gzip.open(timings, "rt") as file:
             for row in csv.DictReader(file):
-                if kind.items() <= (row | self._kernels[row["candidate"]]).items():
+                if kind.items() <= (row | self.kernels[row["candidate"]]).items():
                     self.rows[int(row["m"]), int(row["n"]), int(row["k"])].append(row)
 
     def replay(self, sizes: list[Size], folder: Path) -> tilewise.Replay:
@@ -63,7 +63,7 @@ class Form:
         """Of the optimum. It is zero for no answer, and for a kernel that can't run the size."""
         times = {row["candidate"]: float(row["time_us"]) for row in self.rows[size]}
         for candidate, time in times.items():
-            kernel = self._kernels[candidate]
+            kernel = self.kernels[candidate]
             if configuration and all(
                 kernel.get(name, str(value)) == str(value) for name, value in configuration.items()
             ):

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "base/ranges.hpp"
 #include "measure/callback_runner.hpp"
@@ -90,6 +91,20 @@ Result result_of(const Results& results, std::span<const Finalist> finalists) {
   result.high = winner.estimate.high;
   return result;
 }
+
+/// A size on the stack, since allocating would cost as much as looking it up.
+class InnerSize {
+ public:
+  explicit InnerSize(std::initializer_list<Value> size) : count_(size.size()) {
+    if (count_ > values_.size()) reject("a table takes at most {} sizes", values_.size());
+    std::ranges::transform(size, values_.begin(), inner_value);
+  }
+  std::span<const InnerValue> values() const { return std::span(values_).first(count_); }
+
+ private:
+  std::array<InnerValue, most_table_sizes> values_;
+  std::size_t count_;
+};
 
 SearchOptions search_options(const Options& given, SearchOptions options = {}) {
   if (!given.strategy.empty()) options.strategy = given.strategy;
@@ -238,11 +253,11 @@ Table::Table(const std::string& path, const std::string& device, bool extrapolat
 const std::vector<std::string>& Table::sizes() const { return state_->lookup.sizes(); }
 
 const Configuration& Table::lookup(std::initializer_list<Value> size) const {
-  return state_->configurations[state_->lookup.at(transformed(size, inner_value))];
+  return state_->configurations[state_->lookup.at(InnerSize(size).values())];
 }
 
 const Configuration* Table::find(std::initializer_list<Value> size) const {
-  const std::optional<std::size_t> found = state_->lookup.find(transformed(size, inner_value));
+  const std::optional<std::size_t> found = state_->lookup.find(InnerSize(size).values());
   return found ? &state_->configurations[*found] : nullptr;
 }
 

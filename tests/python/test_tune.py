@@ -145,6 +145,20 @@ def test_the_default_is_always_timed(strategy):
         assert tilewise.tune(lambda x: 1000 - x, {"x": range(1000)}, **options).gain == 1
 
 
+def test_a_search_learns_from_a_kernels_resources():
+    def measure(a, b, c, reports):
+        occupancy = 100 * 2 ** -((a + b + c) / 3)
+        resources = {"registers": 32, "shared_bytes": 0, "occupancy": occupancy}
+        return {"time": 1 + abs(a + b + c - 11) + abs(a - b) / 20, **(resources if reports else {})}
+
+    def total_time(reports):
+        space = {"a": range(1, 8), "b": range(1, 8), "c": range(1, 8), "reports": [reports]}
+        results = [tilewise.tune(measure, space, budget=16, seed=seed) for seed in range(12)]
+        return sum(row["time"] for result in results for row in result.records())
+
+    assert total_time(True) < total_time(False)
+
+
 def misbehave(x):
     if x == 1:
         time.sleep(60)

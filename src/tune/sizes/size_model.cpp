@@ -16,6 +16,7 @@ constexpr double infinite_loss = std::numeric_limits<double>::infinity();
 /// The process sees no more runs than this: those that are best, and nearest in size.
 constexpr std::size_t most_sized_runs = 320;
 constexpr double octaves_in_a_unit = 3;
+constexpr double most_wasted_doublings = 3;
 constexpr double least_failure_loss = 1;
 constexpr std::int64_t smallest_tile = 8;
 /// The process learns log(loss + this), which tells the leaders apart and presses the worst
@@ -157,7 +158,8 @@ void SizeModel::describe(const Variables& size, const Configuration& configurati
   for (const auto& [name, parameter] : tilings_) {
     const double tiles =
         size.at(name).as_real() / std::max(configuration[parameter].as_real(), 1.0);
-    rows.waste.values.push_back(static_cast<float>(1 - (tiles / std::ceil(tiles))));
+    const double doublings = std::min(std::log2(std::ceil(tiles) / tiles), most_wasted_doublings);
+    rows.waste.values.push_back(static_cast<float>(doublings / most_wasted_doublings));
   }
 }
 
@@ -222,16 +224,14 @@ std::vector<Prediction> SizeModel::predict(const Variables& size,
 std::vector<double> SizeModel::expected_losses(const Variables& size,
                                                std::span<const Configuration> configurations) {
   return transformed(predict(size, configurations, true), [](const Prediction& prediction) {
-    constexpr double risk = 0.5;
-    return std::exp(prediction.mean + (risk * std::pow(prediction.deviation, 2))) - loss_offset;
+    return std::exp(prediction.mean + (std::pow(prediction.deviation, 2) / 2)) - loss_offset;
   });
 }
 
 std::vector<double> SizeModel::expected_gains(std::size_t size,
                                               std::span<const Configuration> configurations) {
   return transformed(predict(sizes_[size], configurations, true), [](const Prediction& prediction) {
-    constexpr double margin = 0;
-    return loss_offset * expected_improvement(prediction, std::log(loss_offset) - margin);
+    return loss_offset * expected_improvement(prediction, std::log(loss_offset));
   });
 }
 

@@ -23,8 +23,7 @@ struct LearntWeight {
   float usual = 1;
   Hyperparameter offset;
 
-  LearntWeight(float usual_value, float spread)
-      : usual(usual_value), offset{.spread = spread} {}
+  LearntWeight(float usual_value, float spread) : usual(usual_value), offset{.spread = spread} {}
   float operator()() const { return usual * std::exp(offset.value); }
   /// `gradient` is the likelihood's, by the weight itself.
   void climb(float gradient) { offset.climb(gradient * (*this)()); }
@@ -108,6 +107,7 @@ class GaussianSizeProcess final : public SizeProcess {
   }
 
  private:
+  static constexpr float part_sharpness = 2;
   static constexpr float level_variance = 1;
   static constexpr float problem_level_variance = 2;
 
@@ -152,7 +152,7 @@ class GaussianSizeProcess final : public SizeProcess {
     }
     for (std::size_t i = 0; i < in_whole_.size(); ++i) {
       made.whole += in_whole_[i]() * made.parameter_gaps[i];
-      made.parameter_likenesses.push_back(decayed(sharp_ * made.parameter_gaps[i]));
+      made.parameter_likenesses.push_back(decayed(part_sharpness * made.parameter_gaps[i]));
       made.parts += alone_[i]() * made.parameter_likenesses.back();
     }
     made.whole = decayed(made.whole);
@@ -242,7 +242,6 @@ class GaussianSizeProcess final : public SizeProcess {
   std::vector<LearntWeight> slopes_;
   std::vector<LearntWeight> by_size_;
   std::vector<LearntWeight> by_waste_;
-  float sharp_ = 2;
   LearntWeight whole_everywhere_{0.5F, 0.7F};
   LearntWeight whole_near_{0.5F, 0.7F};
   LearntWeight whole_here_{0.1F, 0.7F};

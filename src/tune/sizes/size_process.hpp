@@ -12,8 +12,8 @@ struct SizedRows {
   FeatureRows configuration;
   /// The logarithm of each size, about the middle of its range.
   FeatureRows size;
-  /// For each pair of a size and a parameter, the share of work that is wasted if that parameter
-  /// is the extent of the tiles that cover that size.
+  /// For each pair of a size and a parameter, how much work is wasted, from 0 to 1, if that
+  /// parameter is the extent of the tiles that cover that size.
   FeatureRows waste;
   /// Equal for rows of one problem.
   std::vector<std::size_t> problem;

@@ -15,7 +15,7 @@
 namespace tilewise {
 namespace {
 
-constexpr double usual_cells = 1024;
+constexpr double usual_cells = 2048;
 constexpr double most_cells = 65'536;
 constexpr double finest_step_octaves = 0.5;
 /// Only a configuration that came this close to the best at some size may serve an untuned one.
@@ -48,24 +48,29 @@ std::vector<double> edges_between(double low, double high, double most_steps) {
 std::vector<TableAxis> axes_for(const std::vector<std::string>& names,
                                 std::span<const Variables> sizes) {
   std::vector<TableAxis> axes;
-  double kinds = 1;
+  std::vector<double> counts;
+  double combinations = 1;
   double magnitudes = 0;
   for (const std::string& name : names) {
     const std::vector<Value> values = distinct_values(sizes, name);
+    counts.push_back(static_cast<double>(values.size()));
+    combinations *= counts.back();
     if (is_magnitude(sizes, name)) {
       const auto [low, high] = std::ranges::minmax(transformed(values, &Value::as_real));
       axes.push_back({.low = low, .high = high});
       magnitudes += low < high ? 1 : 0;
     } else {
       axes.push_back({values});
-      kinds *= static_cast<double>(values.size());
     }
   }
-  const double most_steps =
-      std::max(std::pow(usual_cells / kinds, 1 / std::max(magnitudes, 1.0)), 1.0);
+  // The more values of a size were tuned, the finer its steps.
+  const double steps_a_value = std::pow(usual_cells / combinations, 1 / std::max(magnitudes, 1.0));
   double cells = 1;
-  for (TableAxis& axis : axes) {
-    if (!axis.is_exact()) axis.edges = edges_between(axis.low, axis.high, most_steps);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    TableAxis& axis = axes[i];
+    if (!axis.is_exact()) {
+      axis.edges = edges_between(axis.low, axis.high, std::max(steps_a_value * counts[i], 1.0));
+    }
     cells *= static_cast<double>(axis.steps());
   }
   if (names.size() > most_table_sizes || cells > most_cells) {
@@ -185,10 +190,29 @@ class DeviceTableBuilder {
     });
   }
 
+  /// Where a cell is judged. A step that has tuned values will mostly be asked about those.
+  Variables middle_of(const std::vector<std::size_t>& steps) const {
+    Variables middle =
+        size_in(steps, [](double low, double high) { return std::sqrt(low * high); });
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (part_.axes[i].is_exact()) continue;
+      const auto [low, high] = bounds_of(part_.axes[i], steps[i]);
+      double logarithms = 0;
+      double count = 0;
+      for (const TableEntry& entry : part_.entries) {
+        const double tuned = entry.size[i].as_real();
+        if (tuned > high || (tuned <= low && steps[i] > 0)) continue;
+        logarithms += std::log2(tuned);
+        ++count;
+      }
+      // Rounding must not put it just past a whole number of tiles.
+      if (count > 0) middle[table_.sizes[i]] = std::exp2(logarithms / count) * (1 - 1e-9);
+    }
+    return middle;
+  }
+
   std::vector<std::size_t> choices_for(const std::vector<std::size_t>& steps) {
-    constexpr double at = 0.5;
-    const Variables middle =
-        size_in(steps, [](double low, double high) { return low * std::pow(high / low, at); });
+    const Variables middle = middle_of(steps);
     const std::size_t nearest = by_nearness(entry_sizes_, middle).front();
     if (!is_same_kind(middle, entry_sizes_[nearest])) return {};
     // Nothing is known round an earlier table's size but its winner.
@@ -211,8 +235,7 @@ class DeviceTableBuilder {
   std::vector<Configuration> ranked_for(const Variables& size) {
     std::vector<std::size_t> nearest = by_nearness(model_.sizes(), size);
     std::erase_if(nearest, [&](std::size_t i) { return !is_same_kind(size, model_.sizes()[i]); });
-    constexpr std::size_t extra = 1;
-    nearest.resize(std::min(nearest.size(), size.size() + extra));
+    nearest.resize(std::min(nearest.size(), size.size() + 1));
     std::vector<Configuration> trusted = candidates_;
     std::erase_if(trusted, [&](const Configuration& candidate) {
       bool has_worked = false;

@@ -75,9 +75,10 @@ std::optional<std::size_t> TableLookup::find(std::span<const Value> size) const 
     if (!place) return std::nullopt;
     places[i] = *place;
     const TableAxis& axis = part_.axes[i];
-    const auto is_below = [&](double edge) { return edge < *place; };
-    cell = (cell * axis.steps()) + (axis.is_exact() ? static_cast<std::size_t>(*place)
-                                                    : std::ranges::count_if(axis.edges, is_below));
+    std::size_t step = axis.is_exact() ? static_cast<std::size_t>(*place) : 0;
+    // Counting all the edges has no branch to mispredict.
+    for (const double edge : axis.edges) step += static_cast<std::size_t>(edge < *place);
+    cell = (cell * axis.steps()) + step;
   }
   const auto tuned = std::ranges::partition_point(keys_, [&](const Key& key) {
     return std::ranges::lexicographical_compare(key.places, places);
