@@ -21,7 +21,7 @@ constexpr double least_failure_loss = 1;
 constexpr std::int64_t smallest_tile = 8;
 /// The process learns log(loss + this), which tells the leaders apart and presses the worst
 /// together.
-constexpr double loss_offset = 0.15;
+constexpr double loss_offset = 0.7;
 
 Space union_of_spaces(std::span<const Subject> subjects) {
   const Subject& first = subjects.front();
@@ -231,7 +231,7 @@ std::vector<double> SizeModel::expected_losses(const Variables& size,
 std::vector<double> SizeModel::expected_gains(std::size_t size,
                                               std::span<const Configuration> configurations) {
   return transformed(predict(sizes_[size], configurations, true), [](const Prediction& prediction) {
-    return loss_offset * expected_improvement(prediction, std::log(loss_offset));
+    return expected_improvement(prediction, std::log(loss_offset));
   });
 }
 

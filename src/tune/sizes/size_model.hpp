@@ -29,7 +29,7 @@ class SizeModel {
   /// The loss to expect at a size that need not have been tuned.
   std::vector<double> expected_losses(const Variables& size,
                                       std::span<const Configuration> configurations);
-  /// The fall in loss to expect from trying each at a tuned size.
+  /// The expected improvement of trying each at a tuned size.
   std::vector<double> expected_gains(std::size_t size,
                                      std::span<const Configuration> configurations);
 

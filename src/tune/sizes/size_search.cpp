@@ -17,8 +17,6 @@ namespace {
 
 /// A size's even share of the budget takes about so many visits.
 constexpr std::size_t visits_a_size = 7;
-/// Each size gets this much of its share. The rest goes where most is expected of it.
-constexpr double assured_share = 0.6;
 constexpr std::size_t runs_a_visit_without_budget = 4;
 /// Kept back for each size, to try the few configurations that are to serve them all.
 constexpr std::size_t covering_runs = 2;
@@ -110,42 +108,29 @@ class SizeSearch {
     }
   }
 
+  /// Each size gets its even share, however much the store holds of the others. Giving more to
+  /// those of which the model expects most finds worse winners.
   void explore_jointly(std::optional<std::size_t> budget) {
     const std::size_t share = budget.value_or(SIZE_MAX) / count();
     const std::size_t step =
         budget ? std::max<std::size_t>(share / visits_a_size, 1) : runs_a_visit_without_budget;
-    const auto assured =
-        static_cast<std::size_t>(std::ceil(assured_share * static_cast<double>(share)));
-    for (std::size_t level = 0; level < assured;) {
-      // The first visits are short, since their runs are blind.
-      level = std::min(level + (level == 0 ? std::min<std::size_t>(step, 4) : step), assured);
-      bool has_gone_on = false;
-      for (std::size_t size = 0; size < count(); ++size) {
-        if (!is_open(size) || (is_visited_[size] && seconds_left() <= 0)) continue;
-        has_gone_on = true;
-        if (search_of(size).spent < level) visit_jointly(size, level);
-      }
-      if (!has_gone_on) return;
-    }
-    spend_by_promise(budget.value_or(0), step);
+    // The first visits are short, since their runs are blind.
+    std::size_t level = std::min<std::size_t>(step, 4);
+    while (raise_all_to(level, SIZE_MAX) && level < share) level = std::min(level + step, share);
+    // What is left over, or what exhausted sizes can't use.
+    while (budget && spent() < *budget && raise_all_to(level + step, *budget)) level += step;
   }
 
-  void spend_by_promise(std::size_t budget, std::size_t step) {
-    const auto promise_of = [&](std::size_t size) {
-      if (!is_open(size)) return -1.0;
-      // A size at which nothing works must not take it all.
-      const double promise = search::size_promise(model_, size);
-      return std::isinf(promise) && search_of(size).spent * count() >= 2 * budget ? 0 : promise;
-    };
-    std::vector<double> promises;
-    for (std::size_t turn = 0; spent() < budget && seconds_left() > 0; ++turn) {
-      if (turn % count() == 0) promises = transformed(indices(count()), promise_of);
-      const auto top = std::ranges::max_element(promises);
-      if (*top < 0) return;
-      const std::size_t size = top - promises.begin();
-      visit_jointly(size, search_of(size).spent + std::min(step, budget - spent()));
-      *top = promise_of(size);
+  /// Spends no more than `budget` in all. Returns whether any size can go on.
+  bool raise_all_to(std::size_t level, std::size_t budget) {
+    bool can_go_on = false;
+    for (std::size_t size = 0; size < count() && spent() < budget; ++size) {
+      if (!is_open(size) || (is_visited_[size] && seconds_left() <= 0)) continue;
+      can_go_on = true;
+      const std::size_t own = search_of(size).spent;
+      if (own < level) visit_jointly(size, own + std::min(level - own, budget - spent()));
     }
+    return can_go_on;
   }
 
   void visit_jointly(std::size_t size, std::size_t budget) {

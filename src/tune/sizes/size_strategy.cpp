@@ -140,10 +140,4 @@ std::unique_ptr<Strategy> make_single_trial(SizeModel& model, std::size_t size,
   return std::make_unique<SingleTrial>(model, size, std::move(configuration));
 }
 
-double size_promise(SizeModel& model, std::size_t size) {
-  const History& history = model.history(size);
-  if (history.runs() == 0 || !std::isfinite(history.costs()[history.best()])) return HUGE_VAL;
-  return best_proposal(model, size).gain;
-}
-
 }  // namespace tilewise::search

@@ -15,7 +15,4 @@ std::unique_ptr<Strategy> make_size_strategy(SizeModel& model, std::size_t size,
 std::unique_ptr<Strategy> make_single_trial(SizeModel& model, std::size_t size,
                                             Configuration configuration);
 
-/// What that size's best next run is expected to gain. Infinite while nothing has worked there.
-double size_promise(SizeModel& model, std::size_t size);
-
 }  // namespace tilewise::search
