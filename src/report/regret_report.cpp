@@ -62,10 +62,10 @@ Html regret_by_time(const RegretStudy& study) {
 
 Html worst_picks(const RegretStudy& study) {
   const std::vector<Regrets>& regrets = study.selectors.front().regrets;
-  auto order = ops::places_by(regrets.size(), [&](std::size_t i) { return -regrets[i].first; });
-  order.resize(std::min(order.size(), worst_picks_shown));
+  const auto order =
+      ops::places_by(regrets.size(), [&](std::size_t i) { return -regrets[i].first; });
   std::vector<Bar> bars;
-  for (const std::size_t i : order) {
+  for (const std::size_t i : std::span(order).first(std::min(order.size(), worst_picks_shown))) {
     bars.push_back({study.timings.problems[i].task.describe(), regrets[i].first,
                     regret_text(regrets[i].first)});
   }

@@ -211,7 +211,8 @@ class Collection {
 
   Measurement measure(const Lane& lane, const Job& job) const {
     const Pending& kernel = job.left.front();
-    const Build& build = await(kernel.build, [&] { return stopped_.load(); });
+    await(kernel.build, [&] { return stopped_.load(); });
+    const Build& build = kernel.build.get();
     if (build.status != Status::ok) return Measurement::failure(build.status, build.message);
     return lane.runner->run(
         {.configuration = with_problem(kernel.settings, job.results.experiment.problem),
@@ -337,7 +338,8 @@ CollectSummary compile_plan(const CollectOptions& options) {
     Progress progress("compiling", std::ssize(binaries));
     for (const auto& needed : builds) {
       for (const std::shared_future<Build>& pending : needed) {
-        const Build& build = await(pending, stop);
+        await(pending, stop);
+        const Build& build = pending.get();
         if (build.status != Status::ok && summary.failed++ == 0) {
           note("first {}: {}", status_name(build.status), gist(build.message));
         }

@@ -68,11 +68,9 @@ void CompileFarm::fill(std::vector<Order> orders) {
   }
 }
 
-const Build& await(const std::shared_future<Build>& build, const std::function<bool()>& stop) {
+void await(const std::shared_future<Build>& build, const std::function<bool()>& stop) {
   while (!stop()) {
-    if (build.wait_for(std::chrono::milliseconds(20)) == std::future_status::ready) {
-      return build.get();
-    }
+    if (build.wait_for(std::chrono::milliseconds(20)) == std::future_status::ready) return;
   }
   throw Cancelled();
 }

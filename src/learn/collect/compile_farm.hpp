@@ -46,6 +46,6 @@ class CompileFarm {
 };
 
 /// Waits for a build. Throws Cancelled once `stop` is true.
-const Build& await(const std::shared_future<Build>& build, const std::function<bool()>& stop);
+void await(const std::shared_future<Build>& build, const std::function<bool()>& stop);
 
 }  // namespace tilewise::learn
