@@ -13,7 +13,7 @@ target_link_libraries(tilewise_test_support PUBLIC tilewise_cuda GTest::gmock ra
 
 # Builds from nothing gain from a precompiled header. Everyday builds gain more from ccache.
 if(CMAKE_UNITY_BUILD)
-  file(CONFIGURE OUTPUT empty.cpp CONTENT "int main() {}\n")
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "// The support library has main.\n")
   add_executable(tilewise_test_header EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
   target_link_libraries(tilewise_test_header PRIVATE tilewise_test_support)
   target_precompile_headers(tilewise_test_header PRIVATE
