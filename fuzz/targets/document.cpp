@@ -1,4 +1,5 @@
-// The other JSON documents: studies and their results, devices, lists of problems, and trees.
+// The other JSON documents: studies and their results, devices, lists of problems, trees and
+// dispatch tables.
 
 #include "base/encoding.hpp"
 #include "device/description.hpp"
@@ -9,6 +10,8 @@
 #include "paths.hpp"
 #include "rank/training.hpp"
 #include "readers.hpp"
+#include "report/table_header.hpp"
+#include "tune/table/lookup.hpp"
 
 namespace tilewise::fuzz {
 namespace {
@@ -83,6 +86,20 @@ void read_tree_document(std::string_view input) {
   forest.score(row, {&score, 1});
 }
 
+void read_dispatch_document(std::string_view input) {
+  const DispatchTable table = DispatchTable::parse(input, "table.json");
+  for (const DeviceTable& part : table.devices) {
+    const TableLookup lookup(table, part);
+    for (TableEntry entry : part.entries) {
+      require(lookup.find(entry.size).has_value(), "a tuned size has an answer");
+      for (Value& size : entry.size) size = size.is_number() ? Value(1.5 * size.as_real()) : size;
+      require(lookup.find(entry.size).value_or(0) < part.configurations.size(), "it is listed");
+    }
+  }
+  const std::string header = report::table_header(table, "table");
+  require(DispatchTable::parse(header, "table.h").json() == table.json(), "a header reads back");
+}
+
 void read_any_document(std::string_view input) {
   const JsonDocument document(input, "any.json");
   if (!document.root().is_text()) return;
@@ -91,11 +108,14 @@ void read_any_document(std::string_view input) {
   require(JsonDocument(json_string(text), "it").root().text() == text, "text reads back");
 }
 
-constexpr Reader readers_of_documents[] = {
-    {"JSON", read_any_document},           {"study", read_study_document},
-    {"run order", read_order_document},    {"run's result", read_result_document},
-    {"device", read_device_document},      {"problem list", read_problem_document},
-    {"XGBoost's tree", read_tree_document}};
+constexpr Reader readers_of_documents[] = {{"JSON", read_any_document},
+                                           {"study", read_study_document},
+                                           {"run order", read_order_document},
+                                           {"run's result", read_result_document},
+                                           {"device", read_device_document},
+                                           {"problem list", read_problem_document},
+                                           {"XGBoost's tree", read_tree_document},
+                                           {"dispatch table", read_dispatch_document}};
 
 }  // namespace
 

@@ -14,6 +14,7 @@
 #include "space/language/evaluator.hpp"
 #include "store/shards.hpp"
 #include "store/timestamp.hpp"
+#include "tune/sizes/sizes.hpp"
 #include "tune/spec_options.hpp"
 
 namespace tilewise::fuzz {
@@ -99,6 +100,7 @@ constexpr Reader readers_of_lines[] = {
     {"timestamp", read_timestamp_line},
     {"metric pattern", read_pattern_line},
     {"derived metric", [](std::string_view input) { parse_derived_metric(input); }},
+    {"constant", [](std::string_view input) { SizeList().cross(input); }},
     {"objective", [](std::string_view input) { Objective::parse(input); }},
     {"duration", [](std::string_view input) { parse_seconds(input, "it"); }},
     {"fold", [](std::string_view input) { parse_fold(input); }},

@@ -16,6 +16,7 @@
 #include "ops/gemm/sm90/winners.hpp"
 #include "ops/gemm/tables.hpp"
 #include "readers.hpp"
+#include "tune/sizes/sizes.hpp"
 
 namespace tilewise::fuzz {
 namespace {
@@ -45,6 +46,16 @@ void read_table_cells(std::string_view input) {
 void read_table_problems(std::string_view input) {
   for (const Problem& problem : gemm::problems_in(table_with(input, {"n", "k"}))) {
     gemm::Workload::packed(problem, {.group_alignment = 8});
+  }
+}
+
+void read_table_sizes(std::string_view input) {
+  expect_word(input, "k");
+  const std::vector<std::string> constants{"M", "N", "K", "dtype"};
+  const SizeList list = SizeList::read(scratch_file("sizes.csv", input), constants);
+  for (const Variables& size : list.sizes) {
+    require(size.size() == list.names.size(), "a size sets each constant");
+    require(size_distance(size, list.sizes.front()) >= 0, "sizes are some way apart");
   }
 }
 
@@ -99,6 +110,7 @@ void read_table_observations(std::string_view input) {
 constexpr Reader readers_of_tables[] = {
     {"cells", read_table_cells},
     {"problems", read_table_problems},
+    {"sizes to tune", read_table_sizes},
     {"CUTLASS candidates",
      [](std::string_view input) {
        expect_word(input, "schedule");
