@@ -109,7 +109,8 @@ class ConditionWriter {
     std::string name = node.value.as_string();
     name = name == "int" ? "trunc" : name.substr(name.find('.') + 1);
     const bool is_unary = std::ranges::count(std::array{"floor", "ceil", "trunc", "abs"}, name) > 0;
-    if (!is_unary && !((name == "min" || name == "max") && node.children.size() > 1)) refuse(node);
+    const bool is_extremum = (name == "min" || name == "max") && node.children.size() > 1;
+    if (!is_unary && !is_extremum) refuse(node);
     std::string text = write(node.children[0]);
     if (is_unary) return fmt::format("{}({})", name, text);
     for (const Node& operand : std::span(node.children).subspan(1)) {

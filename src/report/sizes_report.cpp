@@ -76,10 +76,12 @@ std::string loss_text(const SizesOutcome& outcome) {
     if (worst == nullptr || size.share_of_best() < worst->share_of_best()) worst = &size;
   }
   if (worst == nullptr) return {};
-  return fmt::format(
-      "Keeping {} configuration{} loses {:.1f}% on average, and {:.1f}% at worst, at {}.",
-      kept.size(), kept.size() == 1 ? "" : "s", 100 * (1 - (total / count)),
-      100 * (1 - *worst->share_of_best()), settings_text(worst->size));
+  const std::string keeping =
+      fmt::format("Keeping {} configuration{}", kept.size(), kept.size() == 1 ? "" : "s");
+  if (worst->share_of_best() == 1.0) return keeping + " loses nothing.";
+  return fmt::format("{} loses {:.1f}% on average, and {:.1f}% at worst, at {}.", keeping,
+                     100 * (1 - (total / count)), 100 * (1 - *worst->share_of_best()),
+                     settings_text(worst->size));
 }
 
 std::string sizes_summary(const SizesOutcome& outcome, const Names& names) {

@@ -199,6 +199,8 @@ def test_messages_are_in_pythons_terms(capfd):
         tilewise.tune(dataclasses.replace(kernel, expected=[y + 1]), {"x": [1]}, **QUICK)
     with pytest.raises(TypeError, match="a list with None for each input"):
         tilewise.tune(dataclasses.replace(kernel, expected=y), {"x": [1]})
+    with pytest.raises(TypeError, match="expected the code"):
+        tilewise.tune(dataclasses.replace(kernel, source="kernels/k.c"), {"x": [1]})
     launched = tilewise.Kernel("", "k", [y], block=(1, "blok"), grid=1, expected=[y + 1])
     with pytest.raises(ValueError, match=r"^block\[1\]: column 1: unknown name 'blok'"):
         tilewise.tune(launched, {"block": [1]})

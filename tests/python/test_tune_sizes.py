@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import pickle
 import random
 import subprocess
 from pathlib import Path
@@ -99,6 +100,34 @@ def test_damage_never_changes_an_answer(table_text, tmp_path):
     assert refusals > 250
     with pytest.raises(tilewise.InputError, match=r"version 2.*upgrade"):
         answers(table_text.replace('"tilewise_table": 1', '"tilewise_table": 2'))
+
+
+@pytest.mark.parametrize("broken", [64, 1000, 1024, 2048])
+def test_a_table_has_no_answer_where_nothing_worked(broken, tmp_path):
+    def measure(n, x):
+        assert n != broken
+        return x
+
+    sizes = [64, 1000, 1024, 2048]
+    with pytest.warns(RuntimeWarning, match="no configuration worked at"):
+        tilewise.tune_sizes(measure, {"x": [1, 2]}, sizes={"n": sizes}, table=tmp_path / "t.json")
+    table = tilewise.Table(tmp_path / "t.json")
+    assert [table.get(n=n) for n in sizes] == [None if n == broken else {"x": 1} for n in sizes]
+    assert table.get(n=80) == (None if broken == 64 else {"x": 1})
+    assert table.get(n=3000) == (None if broken == 2048 else {"x": 1})
+
+
+def test_sizes_come_from_a_data_frame_and_a_table_survives_pickling(tmp_path):
+    sizes = pytest.importorskip("pandas").DataFrame({"n": [2, 8], "kind": ["a", "b"]})
+    path = tmp_path / "t.json"
+    tilewise.tune_sizes(lambda n, kind, x: 1 + abs(x - n), {"x": [2, 8]}, sizes=sizes, table=path)
+    table = pickle.loads(pickle.dumps(tilewise.Table(path, extrapolate=True)))
+    assert table.lookup(n=999, kind="b") == {"x": 8}
+
+
+def test_a_function_that_ignores_the_sizes_gets_a_warning():
+    with pytest.warns(RuntimeWarning, match=r"takes none of the sizes \(N\)"):
+        tilewise.tune_sizes(lambda x, n=64: x * n, {"x": [1, 2]}, sizes={"N": [1, 2]})
 
 
 def test_a_table_of_version_1_opens():

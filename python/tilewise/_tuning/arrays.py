@@ -33,7 +33,7 @@ class Spoilt:
     def __init__(self, array: Any) -> None:
         is_tensor = hasattr(array, "data_ptr")
         base = getattr(array, "_base" if is_tensor else "base", None)
-        owner = base if hasattr(base, "dtype") else array
+        owner: Any = base if hasattr(base, "dtype") else array
         self._owner = weakref.ref(owner)
         # A copy on the GPU would leave right answers in the memory that is handed out next.
         self._content = owner.detach().to("cpu", copy=True) if is_tensor else _on_host(owner)

@@ -146,6 +146,10 @@ class KernelFile:
         }
 
     def _stage(self, kernel: Kernel) -> dict[str, Any]:
+        if not isinstance(kernel.source, str) or re.fullmatch(r"[\w./~-]+\.\w+", kernel.source):
+            raise TypeError(
+                f"source is {kernel.source!r:.60}; expected the code, as from Path(...).read_text()"
+            )
         if kernel.source not in self._sources:
             name = f"kernel{len(self._sources) or ''}.{_language(kernel)}"
             self._sources[kernel.source] = name

@@ -63,9 +63,9 @@ def tune_sizes(
 ) -> list[SizeResult]:
     """Tunes several sizes under one budget, each starting from what the others have shown.
 
-    `sizes` is a dict of lists, for all their combinations, or a list of dicts. A T1 file has them
-    as its constants, and a function takes them as keywords. A function that takes them and no
-    parameter makes each size's subject, such as its `Kernel`.
+    `sizes` is a dict of lists, for all their combinations, a list of dicts or a pandas DataFrame. A
+    T1 file has them as its constants, and a function takes them as keywords. A function that takes
+    them and no parameter makes each size's subject, such as its `Kernel`.
     """
     plain = plain_options({**options, "most_configurations": most_configurations})
     return _search(subject, space, constraints, _each_size(sizes), plain)
@@ -193,7 +193,11 @@ def _search(
 
 def _each_size(sizes: Sizes) -> list[dict[str, Any]]:
     rows: Iterable[Any] = sizes
-    if isinstance(sizes, Mapping):
+    if isinstance(sizes, str | os.PathLike):
+        raise TypeError(f"sizes is {sizes!r}; read that table first, as with pandas.read_csv")
+    if hasattr(sizes, "columns") and hasattr(sizes, "to_dict"):
+        rows = sizes.to_dict("records")
+    elif isinstance(sizes, Mapping):
         lists = [
             list(values)
             if isinstance(values, Iterable) and not isinstance(values, str)

@@ -184,6 +184,13 @@ class Subjects(contextlib.ExitStack):
         # What a factory has made is for this size already.
         takes_size = subject is self._subject or not signatures.takes_any_keyword(function)
         extra = signatures.wanted(function, size) if takes_size else {}
+        if size and not extra and subject is self._subject:
+            warnings.warn(
+                f"{signatures.name_of(function)} takes none of the sizes ({', '.join(size)}), so "
+                "it measures the same work at each",
+                RuntimeWarning,
+                stacklevel=5,
+            )
 
         def lane(worker: Worker | None) -> Callable[..., Any]:
             def run(configuration: dict[str, Any], cutoff: float | None, is_cancelled: Any) -> Any:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+from pathlib import Path
 from typing import Any
 
 from tilewise import _core
@@ -32,6 +34,13 @@ class Table(_core.Table):
         """With `extrapolate`, no size is too far from those that were tuned."""
         super().__init__(os.fspath(path), device, bool(extrapolate))
         self.device, self.sizes, self.configurations, self.entries = self._content()
+        self._reopen = functools.partial(
+            type(self), Path(path).absolute(), device=self.device, extrapolate=extrapolate
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, such as one in a spawned process, reads the file again."""
+        return self._reopen, ()
 
     def __repr__(self) -> str:
         return f"Table({len(self.entries)} entries by {self.sizes} on {self.device!r})"

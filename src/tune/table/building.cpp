@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/log.hpp"
 #include "base/ranges.hpp"
@@ -85,6 +86,12 @@ std::pair<double, double> bounds_of(const TableAxis& axis, std::size_t step) {
           step == axis.edges.size() ? axis.high : axis.edges[step]};
 }
 
+bool is_in_step(const TableAxis& axis, std::size_t step, const Value& value) {
+  if (axis.is_exact()) return axis.values[step] == value;
+  return std::cmp_equal(std::ranges::lower_bound(axis.edges, value.as_real()) - axis.edges.begin(),
+                        step);
+}
+
 class DeviceTableBuilder {
  public:
   DeviceTableBuilder(const DispatchTable& table, std::span<const Subject> subjects,
@@ -120,7 +127,9 @@ class DeviceTableBuilder {
   }
 
   DeviceTable finish() {
-    part_.axes = axes_for(table_.sizes, entry_sizes_);
+    std::vector<Variables> searched = entry_sizes_;
+    searched.insert(searched.end(), failed_sizes_.begin(), failed_sizes_.end());
+    part_.axes = axes_for(table_.sizes, searched);
     std::vector<std::size_t> steps(part_.axes.size());
     do {
       part_.cells.push_back(choices_for(steps));
@@ -144,7 +153,7 @@ class DeviceTableBuilder {
       model_.record(place, space.match(record.configuration).value(),
                     failed_again ? HUGE_VAL : objective.cost(record.measurement));
     }
-    if (!size.choice) return;
+    if (!size.choice) return failed_sizes_.push_back(size.size);
     const double value = size.choice->metrics.at(part_.metric);
     add_entry(
         size.size, in_order(table_.parameters, size.choice->configuration),
@@ -211,10 +220,23 @@ class DeviceTableBuilder {
     return middle;
   }
 
+  /// Whether a size at which nothing worked is in the cell, or is nearer to it than `tuned`.
+  bool borders_on_failure(const std::vector<std::size_t>& steps, const Variables& middle,
+                          const Variables& tuned) const {
+    return std::ranges::any_of(failed_sizes_, [&](const Variables& failed) {
+      const auto is_inside = [&](std::size_t i) {
+        return is_in_step(part_.axes[i], steps[i], failed.at(table_.sizes[i]));
+      };
+      return std::ranges::all_of(indices(steps.size()), is_inside) ||
+             size_distance(middle, failed) < size_distance(middle, tuned);
+    });
+  }
+
   std::vector<std::size_t> choices_for(const std::vector<std::size_t>& steps) {
     const Variables middle = middle_of(steps);
     const std::size_t nearest = by_nearness(entry_sizes_, middle).front();
     if (!is_same_kind(middle, entry_sizes_[nearest])) return {};
+    if (borders_on_failure(steps, middle, entry_sizes_[nearest])) return {};
     // Nothing is known round an earlier table's size but its winner.
     std::vector<Configuration> ranked;
     if (nearest < tuned_now_) ranked = ranked_for(middle);
@@ -296,6 +318,7 @@ class DeviceTableBuilder {
   DeviceTable part_;
   std::vector<Expression> conditions_;
   std::vector<Variables> entry_sizes_;
+  std::vector<Variables> failed_sizes_;
   /// The entries of this search come first.
   std::size_t tuned_now_ = 0;
   std::vector<Configuration> candidates_;

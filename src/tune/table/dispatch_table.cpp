@@ -68,7 +68,7 @@ TableAxis read_axis(const JsonView& json) {
                  json.at("low").real(),
                  json.at("high").real(),
                  transformed(json.at("edges").items(), &JsonView::real)};
-  if (!(axis.low > 0 && axis.low <= axis.high) || !std::ranges::is_sorted(axis.edges)) {
+  if (axis.low <= 0 || axis.low > axis.high || !std::ranges::is_sorted(axis.edges)) {
     json.refuse("expected 0 < low <= high, and edges that rise");
   }
   return axis;
@@ -200,8 +200,9 @@ std::string json_in(std::string_view text) {
 
 [[noreturn]] void refuse_device(const DispatchTable& table, std::string_view instead) {
   const auto quoted = [](const DeviceTable& part) { return Value(part.device).repr(); };
-  reject("the table of {} is for {}, not for {}; tune on that device too, or name one of those",
-         in_quotes(table.kernel), join(transformed(table.devices, quoted), " and "), instead);
+  reject("the table{} is for {}, not for {}; tune on that device too, or name one of those",
+         table.kernel.empty() ? "" : " of " + in_quotes(table.kernel),
+         join(transformed(table.devices, quoted), " and "), instead);
 }
 
 }  // namespace

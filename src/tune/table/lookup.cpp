@@ -102,6 +102,10 @@ std::size_t TableLookup::at(std::span<const Value> size) const {
       reject("{} is {}, and the table has it only as {}; tune that too", sizes_[i], size[i].repr(),
              join(transformed(axis.values, &Value::repr), " or "));
     }
+    if (!size[i].is_number()) {
+      reject("{} is {}, which is no number; the table answers from {} to {}", sizes_[i],
+             size[i].repr(), axis.low / table_reach, axis.high * table_reach);
+    }
     reject(
         "{} is {}, but was tuned from {} to {}, so the table answers from {} to {}; tune that "
         "size too",
