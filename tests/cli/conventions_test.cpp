@@ -97,6 +97,9 @@ TEST(Conventions, AnOptionTakesTheSameKindOfValueEverywhere) {
         EXPECT_THAT(placeholder, StartsWith("NAME"));
       } else if (name == "--format") {
         EXPECT_THAT(split(placeholder, '|'), testing::IsSupersetOf({"table", "csv", "json"}));
+      } else if (name == "--table" && page.path() == "tilewise tune") {
+        // It writes a dispatch table, where `doe analyze` prints one of its own.
+        EXPECT_EQ(placeholder, "FILE");
       } else if (!exceptions.contains(name)) {
         EXPECT_EQ(placeholders.emplace(name, placeholder).first->second, placeholder);
       }

@@ -276,6 +276,31 @@ TEST_F(GpuTune, TunesTheBlurAgainstItsReference) {
   EXPECT_THAT(last.out, HasSubstr("over 6 more timings"));
 }
 
+TEST_F(GpuTune, APipelinesTableHoldsUntilItsKernelChanges) {
+  const std::string source = read_bytes(example("cuda/sum.cu"));
+  folder.write("sum.cu", source);
+  folder.write("sum.json", read_bytes(example("cuda/sum.json")));
+  last = tilewise({"tune", "sum.json", "--constant", "N=65536,262144", "--budget", "8", "--retime",
+                   "2", "--table", "table.json"});
+  ASSERT_EQ(last.status.code, 0) << last.err;
+  EXPECT_THAT(last.out, Not(HasSubstr("wrong_answer")));
+  const std::string table = folder / "table.json";
+  EXPECT_TRUE(tuning::Table(table).lookup({std::int64_t{100'000}}).contains("BLOCKS"));
+
+  // So wide a tolerance leaves room for other users of the GPU.
+  const Words check{"tune", "--check", table, "--tolerance", "10"};
+  last = tilewise(check);
+  EXPECT_EQ(last.status.code, 0) << last.out << last.err;
+
+  std::string slowed = source;
+  folder.write("sum.cu",
+               slowed.insert(source.find("float total"),
+                             "for (const auto end = clock64() + 10000000; clock64() < end;) {}\n"));
+  last = tilewise(check);
+  EXPECT_EQ(last.status.code, 1) << last.err;
+  EXPECT_THAT(last.out, HasSubstr("it has risen"));
+}
+
 TEST_F(GpuTune, MeasuresEnergy) {
   const Results results = tune({example("cuda/blur.json"), "--budget", "3", "--retime", "0",
                                 "--cache", "hot", "--objective", "time,energy"});
