@@ -15,6 +15,7 @@ from many_sizes import DATA, Form
 import tilewise
 
 BUDGET = 20
+SEEDS = 3
 BINARY = ("tile_m", "tile_n", "tile_k", "warps", "stages", "stream_k")
 
 
@@ -37,12 +38,12 @@ def resources_by_binary() -> dict[tuple[str, ...], dict[str, float]]:
     return found
 
 
-def main(path: Path, timings: str = "validation_times.csv.gz") -> None:
-    form = Form(DATA / "triton" / timings, b_layout="col")
+def main(path: Path) -> None:
+    form = Form(DATA / "triton/validation_times.csv.gz", b_layout="col")
     resources = resources_by_binary()
     for label, known in [("without", {}), ("with", resources)]:
         shares = []
-        for seed, rows in enumerate(list(form.rows.values())[:120]):
+        for seed, rows in enumerate(SEEDS * list(form.rows.values())):
             cache = {}
             for row in rows:
                 kernel = form.kernels[row["candidate"]]
@@ -57,7 +58,8 @@ def main(path: Path, timings: str = "validation_times.csv.gz") -> None:
             shares.append(
                 min(each["time"] for each in cache.values()) / best.metrics["time"] if best else 0
             )
-        print(f"{label:8}{statistics.mean(shares):.3f}")
+        error = statistics.stdev(shares) / len(shares) ** 0.5
+        print(f"{label:8}{statistics.mean(shares):.3f} ± {error:.3f}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ namespace tilewise::search {
 namespace {
 
 constexpr std::size_t max_modelled_builds = 64;
-constexpr double resource_weight = 1;
+/// One kernel's resources span a small part of a feature's range. With less weight, the model can't
+/// follow a time that peaks at some occupancy.
+constexpr double resource_weight = 30;
 
 }  // namespace
 
