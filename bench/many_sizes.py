@@ -5,6 +5,7 @@ Usage: python bench/many_sizes.py [TRIALS]
 
 import csv
 import gzip
+import math
 import random
 import statistics
 import subprocess
@@ -71,6 +72,16 @@ class Form:
         return 0
 
 
+def nearest_optimum(form: Form, tuned: list[Size], size: Size) -> dict[str, str]:
+    """What a table of exhaustive searches would answer, if it gave the nearest size's winner."""
+
+    def distance(other: Size) -> float:
+        return math.hypot(*(math.log2(a / b) for a, b in zip(size, other, strict=True)))
+
+    rows = form.rows[min(tuned, key=distance)]
+    return form.kernels[min(rows, key=lambda row: float(row["time_us"]))["candidate"]]
+
+
 def scattered(sizes: list[Size], chance: random.Random) -> tuple[list[Size], list[Size]]:
     """Any twelve, and the others that lie within their ranges."""
     tuned = chance.sample(sizes, SIZES)
@@ -111,7 +122,8 @@ def trial(form: Form, draw: Draw, seed: int, folder: Path) -> list[float]:
         return statistics.mean(map(form.share, tuned, choices))
 
     looked_up = [form.share(size, table.get(**named(size))) for size in between]
-    return [found(together), found(alone), statistics.mean(looked_up)]
+    borrowed = [form.share(size, nearest_optimum(form, tuned, size)) for size in between]
+    return [found(together), found(alone), statistics.mean(looked_up), statistics.mean(borrowed)]
 
 
 def main() -> None:
@@ -120,7 +132,7 @@ def main() -> None:
     cutlass = Form(
         DATA / "cutlass/validation_times.csv.gz", dtype="bf16", b_layout="col", epilogue="none"
     )
-    print(f"{'':32}together  alone  between")
+    print(f"{'':32}together   alone between nearest")
     for name, form, draw in [
         ("Triton, 2 layers x 6 values of m", triton, layers(2)),
         ("Triton, 3 layers x 4 values of m", triton, layers(3)),
