@@ -11,6 +11,20 @@
 #include "store/results.hpp"
 
 namespace tilewise {
+namespace {
+
+std::size_t cell_of(std::span<const TableAxis> axes, std::span<const double> places) {
+  std::size_t cell = 0;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    std::size_t step = axes[i].is_exact() ? static_cast<std::size_t>(places[i]) : 0;
+    // Counting all the edges has no branch to mispredict.
+    for (const double edge : axes[i].edges) step += static_cast<std::size_t>(edge < places[i]);
+    cell = (cell * axes[i].steps()) + step;
+  }
+  return cell;
+}
+
+}  // namespace
 
 bool holds_for(const Expression& condition, std::span<const std::string> names,
                std::span<const Value> values) try {
@@ -23,12 +37,16 @@ bool holds_for(const Expression& condition, std::span<const std::string> names,
 }
 
 TableLookup::TableLookup(const DispatchTable& table, DeviceTable part, bool extrapolates)
-    : sizes_(table.sizes), part_(std::move(part)), extrapolates_(extrapolates) {
+    : sizes_(table.sizes),
+      part_(std::move(part)),
+      extrapolates_(extrapolates),
+      has_key_(part_.cells.size()) {
   for (const TableEntry& entry : part_.entries) {
     Key& key = keys_.emplace_back(Key{{}, entry.configuration});
     for (std::size_t i = 0; i < sizes_.size(); ++i) {
       key.places.push_back(place_on(i, entry.size[i]).value());
     }
+    has_key_[cell_of(part_.axes, key.places)] = true;
   }
   std::ranges::stable_sort(keys_, {}, &Key::places);
   const auto parsed = transformed(part_.conditions, [&](const std::string& text) {
@@ -69,22 +87,19 @@ std::optional<std::size_t> TableLookup::find(std::span<const Value> size) const 
   }
   std::array<double, most_table_sizes> storage;
   const std::span places(storage.data(), size.size());
-  std::size_t cell = 0;
   for (std::size_t i = 0; i < size.size(); ++i) {
     const std::optional<double> place = place_on(i, size[i]);
     if (!place) return std::nullopt;
     places[i] = *place;
-    const TableAxis& axis = part_.axes[i];
-    std::size_t step = axis.is_exact() ? static_cast<std::size_t>(*place) : 0;
-    // Counting all the edges has no branch to mispredict.
-    for (const double edge : axis.edges) step += static_cast<std::size_t>(edge < *place);
-    cell = (cell * axis.steps()) + step;
   }
-  const auto tuned = std::ranges::partition_point(keys_, [&](const Key& key) {
-    return std::ranges::lexicographical_compare(key.places, places);
-  });
-  if (tuned != keys_.end() && std::ranges::equal(tuned->places, places))
-    return tuned->configuration;
+  const std::size_t cell = cell_of(part_.axes, places);
+  if (has_key_[cell]) {
+    const auto tuned = std::ranges::partition_point(keys_, [&](const Key& key) {
+      return std::ranges::lexicographical_compare(key.places, places);
+    });
+    if (tuned != keys_.end() && std::ranges::equal(tuned->places, places))
+      return tuned->configuration;
+  }
   for (const std::size_t configuration : part_.cells[cell]) {
     if (allows(configuration, size)) return configuration;
   }

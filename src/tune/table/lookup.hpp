@@ -38,6 +38,8 @@ class TableLookup {
   DeviceTable part_;
   bool extrapolates_;
   std::vector<Key> keys_;
+  /// By cell. Most hold no tuned size, and searching the keys is much of a lookup's cost.
+  std::vector<bool> has_key_;
   std::vector<std::vector<Expression>> conditions_;
 };
 
