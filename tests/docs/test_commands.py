@@ -11,7 +11,7 @@ import pytest
 from pages import help_examples, help_texts, in_prose, shell_commands
 
 NEVER_RUN = {
-    r"^(pip|python3 -m venv|cmake|scripts/(build|setup|test|wheel))\b": "builds or tests Tilewise itself",
+    r"^(pip|python3 -m venv|cmake|scripts/(build|setup|test|wheel))\b": "builds or tests Tilewise",
     r"^scripts/train-models|> models/": "rewrites the built-in models or their data",
     r"^(sbatch|rsync)\b|--ray (?!local)": "needs a cluster",
     r"^build/\w+_bench": "is a benchmark, which is built on request",
