@@ -30,7 +30,14 @@ std::vector<Wish> wishes() {
     backward.b_layout = Layout::row;
     all.push_back({{backward}, bias ? 16U : 64U});
     backward.a_layout = Layout::col;
-    all.push_back({{backward}, bias ? 6U : 32U});
+    all.push_back({{backward}, bias ? 6U : 48U});
+    if (!bias) all.push_back({{{.a_layout = Layout::col}}, 40});
+    // Under autocast, gradients are written in FP32.
+    for (const Layout a_layout : {Layout::row, Layout::col}) {
+      if (!bias)
+        all.push_back(
+            {{{.a_layout = a_layout, .b_layout = Layout::row, .out_dtype = DType::f32}}, 16});
+    }
 
     // Layers of odd sizes.
     all.push_back({{.problem = forward, .aligned_output = false}, bias ? 12U : 24U});
@@ -50,10 +57,23 @@ std::vector<Wish> wishes() {
   return all;
 }
 
+/// Of any sizes that give the form.
+Problem draw_like(const Workload& form, Random& random) {
+  while (true) {
+    const Problem problem = draw_any_problem(random, 1e9, 1e12);
+    if (has_same_form(Workload::packed(problem), form)) return problem;
+  }
+}
+
 /// A few workloads get the constraints that servers use, so that the kit has kernels for them.
 std::vector<Workload> sample_for(const Workload& form, std::size_t count, std::uint64_t seed) {
   std::vector<Workload> sample = broad_sample(form, count, seed);
+  const bool is_plain = form.problem.epilogue == Epilogue{} &&
+                        output_type(form.problem) == form.problem.dtype && form.aligned_inputs() &&
+                        form.aligned_output;
+  Random random(seed);
   for (std::size_t i = 0; i < sample.size(); ++i) {
+    if (i % 4 == 3 && is_plain) sample[i].problem = draw_like(form, random);
     sample[i].constraints.batch_invariant = i % 20 == 0;
     if (i % 20 == 1) sample[i].constraints.sms = 112;
     // Beside an unaligned B, an aligned A is nearly always a lone row.
@@ -81,18 +101,17 @@ double predicted_loss(const Kit& kit, const DeviceDescription& device) {
 }
 
 std::string rows_for(const Wish& wish, const DeviceDescription& device) {
-  const auto& [problem, constraints, aligned_a, aligned_b, aligned_output] = wish.form;
-  const std::string form = fmt::format("{},{},{},{},{},{:d},{:d},{:d}", name_of(problem.dtype),
-                                       name_of(problem.a_layout), name_of(problem.b_layout),
-                                       epilogue_text(problem.epilogue), name_of(problem.scaling),
-                                       aligned_a, aligned_b, aligned_output);
-  Kit kit{wish.form};
+  const auto& [problem, constraints, aligned_a, aligned_b, aligned_output, has_workspace] =
+      wish.form;
+  const std::string form = fmt::format(
+      "{},{},{},{},{},{},{:d},{:d},{:d}", name_of(problem.dtype), name_of(output_type(problem)),
+      name_of(problem.a_layout), name_of(problem.b_layout), epilogue_text(problem.epilogue),
+      name_of(problem.scaling), aligned_a, aligned_b, aligned_output);
+  Kit kit{wish.form,
+          cover_own(sample_for(wish.form, 500 + 35 * wish.most, 1), device, wish.most, 1e-5)};
   std::string rows;
-  for (const auto& [workload, config] :
-       cover(sample_for(wish.form, 500 + 35 * wish.most, 1), device, wish.most, 1e-5).kernels) {
-    kit.binaries.push_back(config);
-    rows += fmt::format("{},{}\n", form, csv_cells(config));
-  }
+  for (const Config& config : kit.binaries) rows += fmt::format("{},{}\n", form, csv_cells(config));
+  add_companions(kit);
   fmt::print(stderr, "{:36} {:3} kernels lose {:.2f}%\n", form, kit.binaries.size(),
              100 * predicted_loss(kit, device));
   return rows;
@@ -107,7 +126,8 @@ int main() {
   const auto wishes = gemm::sm90::wishes();
   std::vector<std::string> rows(wishes.size());
   parallel_for(wishes.size(), [&](std::size_t i) { rows[i] = rows_for(wishes[i], device); });
-  fmt::print("dtype,a_layout,b_layout,epilogue,scaling,aligned_a,aligned_b,aligned_output,{}\n",
-             gemm::config_columns);
+  fmt::print(
+      "dtype,out_dtype,a_layout,b_layout,epilogue,scaling,aligned_a,aligned_b,aligned_output,{}\n",
+      gemm::config_columns);
   for (const std::string& kit : rows) fmt::print("{}", kit);
 }

@@ -1,5 +1,6 @@
-// Usage: pack_kernels PACK CACHE
-// Compiles the built-in kits into the file that src/jit/embedded.cpp includes.
+// Usage: pack_kernels PACK CACHE TYPE...
+// Compiles the built-in kits for those input types into the file that src/jit/embedded.cpp
+// includes.
 
 #include "base/files.hpp"
 #include "base/log.hpp"
@@ -8,6 +9,7 @@
 #include "base/text.hpp"
 #include "cuda/compile_cache.hpp"
 #include "jit/embedded.hpp"
+#include "ops/gemm/names.hpp"
 #include "ops/gemm/native/source.hpp"
 #include "ops/gemm/sm90/kit.hpp"
 
@@ -50,17 +52,17 @@ std::string packed(std::string_view name, std::string cubin) {
   return std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + cubin;
 }
 
-std::string pack(const cuda::CompileCache& cache) {
+std::string pack(const cuda::CompileCache& cache, std::span<char*> names) {
+  std::vector<DType> types;
+  for (const char* name : names) types.push_back(gemm::parse_name<DType>(name, "a built-in type"));
   if (!cuda::has_nvrtc()) {
     warn("there is no NVRTC, so no kernels are built in; each will be compiled on first use");
     return "";
   }
-  std::vector<gemm::native::Binary> binaries;
-  for (const gemm::sm90::Kit& kit : gemm::sm90::built_in_kits()) {
-    for (const Config& config : kit.binaries) {
-      binaries.push_back(gemm::native::binary_of(kit.form, config));
-    }
-  }
+  std::vector<gemm::native::Binary> binaries = gemm::sm90::built_in_binaries();
+  std::erase_if(binaries, [&](const auto& binary) {
+    return std::ranges::count(types, binary.spec.input) == 0;
+  });
   std::vector<std::string> parts(binaries.size());
   parallel_for(parts.size(), [&](std::size_t i) {
     parts[i] =
@@ -78,8 +80,9 @@ std::string pack(const cuda::CompileCache& cache) {
 }  // namespace tilewise
 
 int main(int count, char** arguments) try {
-  if (count != 3) throw tilewise::Error("usage: pack_kernels PACK CACHE");
-  tilewise::write_file(arguments[1], tilewise::pack(tilewise::cuda::CompileCache(arguments[2])));
+  if (count < 3) throw tilewise::Error("usage: pack_kernels PACK CACHE TYPE...");
+  tilewise::write_file(arguments[1], tilewise::pack(tilewise::cuda::CompileCache(arguments[2]),
+                                                    {arguments + 3, arguments + count}));
 } catch (const std::exception& error) {
   tilewise::warn("{}", error.what());
   return 1;

@@ -7,6 +7,7 @@ enum class Schedule : unsigned char {
   pingpong,          ///< two take turns at whole tiles
   cooperative,       ///< two share each tile, or three a tile of 192 rows
   portable,          ///< mma.sync without TMA, for any alignment and any GPU from sm_80
+  scalar,            ///< no tensor cores: a block sums `tile_n` elements of D, one by one
 };
 
 enum class StoreMethod : unsigned char { tma, direct };
@@ -26,7 +27,8 @@ struct Config {
   /// Neighbouring tiles that load their common operand once.
   int cluster_m = 1;
   int cluster_n = 1;
-  /// Blocks that share a tile's k.
+  /// Blocks that share a tile's k. More than 8, or than 1 in a portable or scalar kernel, need a
+  /// workspace.
   int split_k = 1;
   bool persistent = false;
   StoreMethod store = StoreMethod::tma;

@@ -48,6 +48,9 @@ class TILEWISE_API Plan {
   /// The kernel that it was made with; nothing if that is cuBLASLt's, or the problem is empty.
   std::optional<Config> config() const;
 
+  /// What that kernel needs as `Operands::workspace`; usually 0. With less, a slower one runs.
+  std::size_t workspace_bytes() const;
+
  private:
   struct State;
   std::shared_ptr<const State> state_;

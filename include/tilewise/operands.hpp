@@ -26,6 +26,9 @@ struct Scales {
   std::optional<std::int64_t> batch_stride;
 };
 
+/// No call uses more.
+constexpr std::size_t most_workspace_bytes = std::size_t{32} << 20;
+
 /// Where a problem's matrices are in device memory. Strides count elements. D must not overlap
 /// anything else, except that C may be D.
 struct Operands {
@@ -66,7 +69,8 @@ struct Operands {
   /// then starts loading B before the previous kernel ends.
   bool constant_b = false;
 
-  /// Optional, and used only where cuBLASLt takes over. Aligned to 256 bytes.
+  /// Optional scratch memory, which need not be cleared. With it, a small result with a long k gets
+  /// the whole GPU. Calls that may run at the same time each need their own.
   void* workspace = nullptr;
   std::size_t workspace_bytes = 0;
 };

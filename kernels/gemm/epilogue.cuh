@@ -45,7 +45,7 @@ TILEWISE_INLINE float activate(float x) {
 class Epilogue {
  public:
   TILEWISE_INLINE Epilogue(const Params& params, const Tile& tile)
-      : params_(params), tile_(tile), alpha_(params.alpha) {
+      : Epilogue(params, tile, params.alpha) {
     if constexpr (spec.scaling == Scaling::tensor) alpha_ *= *a_scale(0) * *b_scale(0);
   }
 
@@ -57,24 +57,28 @@ class Epilogue {
   }
 
   /// Asks for what `finish` will read, so that it comes from DRAM while the tile is multiplied.
-  TILEWISE_INLINE void prefetch(u32 thread, u32 threads) const {
+  /// Only L2 may be asked before the previous kernel has ended.
+  static TILEWISE_INLINE void prefetch(const Params& params, const Tile& tile, u32 thread,
+                                       u32 threads, bool into_l1) {
     constexpr u32 fold = spec.gated() ? 2 : 1;
     constexpr u32 m_extent = spec.m_extent();
     constexpr u32 n_extent = spec.n_extent();
-    const u32 m = tile_.m();
-    const u32 n = tile_.n();
-    const u32 b_column = min(column_of_b(params_, n + thread * 8), params_.n * fold - 1);
-    if (spec.bias && thread * 8 < n_extent) prefetch_nearby(bias(b_column));
+    const Epilogue places(params, tile, 1);
+    const auto ask = [&](const void* at) { into_l1 ? prefetch_nearby(at) : prefetch_line(at); };
+    const u32 m = tile.m();
+    const u32 n = tile.n();
+    const u32 b_column = min(column_of_b(params, n + thread * 8), params.n * fold - 1);
+    if (spec.bias && thread * 8 < n_extent) ask(places.bias(b_column));
     if constexpr (spec.scaling == Scaling::row) {
-      if (thread * 8 < n_extent) prefetch_nearby(b_scale(b_column));
-      if (thread * 8 < m_extent) prefetch_nearby(a_scale(min(m + thread * 8, params_.m - 1)));
+      if (thread * 8 < n_extent) ask(places.b_scale(b_column));
+      if (thread * 8 < m_extent) ask(places.a_scale(min(m + thread * 8, params.m - 1)));
     }
     if constexpr (spec.adds_c) {
       constexpr u32 line = line_bytes / output_size;
       constexpr u32 lines = (n_extent / fold + line - 1) / line;
       for (u32 i = thread; i < m_extent * lines; i += threads) {
         const Position at{m + i / lines, n / fold + i % lines * line};
-        if (at.inside(params_)) prefetch_line(address_in(params_.c, tile_.batch, at));
+        if (at.inside(params)) prefetch_line(address_in(params.c, tile.batch, at));
       }
     }
   }
@@ -83,22 +87,34 @@ class Epilogue {
   TILEWISE_INLINE float2 finish(float2 sum, float2 up, Position at) const {
     // Clamping costs less than a branch round each load, and what is outside is never stored.
     const Position first = clamp(at);
-    const Position second = paired ? first.second() : clamp(at.second());
-    float2 value = affine(sum, first, second, 0);
+    return finish<paired>(sum, up, first, paired ? first.second() : clamp(at.second()));
+  }
+
+  /// The same for one element, which must be inside D.
+  TILEWISE_INLINE float finish_one(float sum, float up, Position at) const {
+    return finish<false>({sum, sum}, {up, up}, at, at).x;
+  }
+
+ private:
+  TILEWISE_INLINE Epilogue(const Params& params, const Tile& tile, float alpha)
+      : params_(params), tile_(tile), alpha_(alpha) {}
+
+  template <bool together>
+  TILEWISE_INLINE float2 finish(float2 sum, float2 up, Position first, Position second) const {
+    float2 value = affine<together>(sum, first, second, 0);
     value = {activate(value.x), activate(value.y)};
     if constexpr (spec.gated()) {
-      up = affine(up, first, second, params_.n);
+      up = affine<together>(up, first, second, params_.n);
       value = {__fmul_rn(value.x, up.x), __fmul_rn(value.y, up.y)};
     }
     if constexpr (spec.adds_c) {
-      const float2 c = load_pair(address_in(params_.c, tile_.batch, first),
-                                 address_in(params_.c, tile_.batch, second));
+      const float2 c = load_pair<together>(address_in(params_.c, tile_.batch, first),
+                                           address_in(params_.c, tile_.batch, second));
       value = {fmaf(params_.beta, c.x, value.x), fmaf(params_.beta, c.y, value.y)};
     }
     return value;
   }
 
- private:
   /// A lane's two values are neighbours in memory, and both inside D or both outside.
   static constexpr bool paired = spec.aligned_output && !spec.swap_ab;
 
@@ -118,10 +134,11 @@ class Epilogue {
     return address_in(params_.bias, tile_.weights, {0, n});
   }
 
+  template <bool together>
   static TILEWISE_INLINE float2 load_pair(const char* first, const char* second) {
     if constexpr (spec.output == DType::f32) {
       return {*reinterpret_cast<const float*>(first), *reinterpret_cast<const float*>(second)};
-    } else if constexpr (paired) {
+    } else if constexpr (together) {
       const u32 bits = *reinterpret_cast<const u32*>(first);
       return {widen<spec.output>(bits), widen<spec.output>(bits >> 16)};
     }
@@ -135,9 +152,10 @@ class Epilogue {
   }
 
   /// `half` is where the gate or up columns start in B.
+  template <bool together>
   TILEWISE_INLINE float2 affine(float2 sum, Position first, Position second, u32 half) const {
     if constexpr (spec.bias) {
-      const float2 shift = load_pair(bias(half + first.n), bias(half + second.n));
+      const float2 shift = load_pair<together>(bias(half + first.n), bias(half + second.n));
       return {fmaf(sum.x, scale(first, half), shift.x), fmaf(sum.y, scale(second, half), shift.y)};
     }
     return {sum.x * scale(first, half), sum.y * scale(second, half)};

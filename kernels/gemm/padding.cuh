@@ -14,9 +14,11 @@ TILEWISE_INLINE void clear_padding(const Params& params) {
   if (m >= params.m || static_cast<u32>(params.group_rows[m]) < params.groups) return;
 
   char* const row = address_in(params.d, 0, {m, 0});
-  constexpr u32 step = spec.aligned_output ? unit_bytes : sizeof(u16);
-  for (u64 at = lane_index() * step; at < u64{params.n} * output_size; at += warp_size * step) {
-    if constexpr (spec.aligned_output) {
+  const u64 bytes = u64{params.n} * output_size;
+  const bool is_aligned = (reinterpret_cast<u64>(row) | bytes) % unit_bytes == 0;
+  const u32 step = is_aligned ? unit_bytes : sizeof(u16);
+  for (u64 at = lane_index() * step; at < bytes; at += warp_size * step) {
+    if (is_aligned) {
       *reinterpret_cast<uint4*>(row + at) = {};
     } else {
       *reinterpret_cast<u16*>(row + at) = 0;

@@ -53,6 +53,24 @@ struct Scales {
   i64 batch_stride;
 };
 
+/// How the steps along k are dealt out among the blocks that share a tile.
+struct Splits {
+  u32 steps;
+  u32 longer;       // the first so many take one step more
+  u32 chain_steps;  // the most that the tensor cores add to one running sum
+
+  constexpr u32 first(u32 split) const { return split * steps + (split < longer ? split : longer); }
+  constexpr u32 count(u32 split) const { return steps + (split < longer ? 1 : 0); }
+};
+
+/// The workspace, as [part][batch][m][columns of B].
+struct Parts {
+  float* sums;
+  Divisor count;
+  u32 pitch;  // of a row; it is even
+  u32 size;   // of a part
+};
+
 /// What a plain GEMM needs comes first, so that one line of the constant cache holds it.
 struct Params {
   u32 m;
@@ -63,16 +81,68 @@ struct Params {
   u32 groups;
   Matrix d;
   TileOrder order;
+  Splits splits;
   const int* group_rows;  // contiguous: each row's group; masked: each group's row count
   Matrix c;
   Matrix bias;
   Scales a_scales;
   Scales b_scales;
+  Parts parts;
 };
 
 struct PortableParams : Params {
   Matrix a;
   Matrix b;
+};
+
+struct MmaSource {
+  u64 cut_unit;  // in which the operand ends, if that isn't a whole one
+  u32 cut_bytes;
+  u32 side_offset;  // in a stage
+  bool is_ragged;
+  bool is_small;  // so that L1 can keep one of its matrices
+};
+
+struct MmaParams : PortableParams {
+  MmaSource a_source;
+  MmaSource b_source;
+  u32 stages;
+  u32 stage_bytes;
+  u32 crew_bytes;
+  bool has_ragged_output;
+};
+
+constexpr int element_threads_log2 = 8;
+constexpr int element_threads = 1 << element_threads_log2;
+
+/// How threads take the elements of D.
+struct ElementOrder {
+  u32 total;
+  Divisor per_matrix;
+  Divisor inner;  // the extent of the axis along which neighbouring slots lie
+  u32 slots_log2;
+  bool along_m;
+  bool slices_adjacent;  // neighbouring threads take one element's terms, not several elements
+};
+
+struct ElementParams : Params {
+  ElementOrder elements;
+};
+
+/// An operand in either layout.
+struct Strided {
+  const void* data;
+  i64 stride;  // along m for A, along n for B
+  i64 k_stride;
+  i64 batch_stride;
+};
+
+constexpr int scalar_occupancy = 4;  // blocks an SM
+
+struct ScalarParams : ElementParams {
+  Strided a;
+  Strided b;
+  bool loads_units;  // both are aligned lines along k
 };
 
 struct alignas(64) TensorMap {
@@ -97,8 +167,6 @@ struct HopperParams : Params {
   u32 team_size_log2;
   u32 team_rows_log2;
   u32 stages;
-  u32 steps_per_split;
-  u32 longer_splits;    // the first so many splits take one step more
   u32 side_offset;      // offsets are in shared memory
   u32 scratch_offset;   // of the staged store's buffers, or the split-K sums
   u32 staging_buffers;  // a consumer

@@ -54,6 +54,7 @@ struct Spec {
   bool pingpong;        // they take turns at whole tiles, instead of sharing each
   bool persistent;      // a block works through many tiles
   int split_k;          // blocks of a cluster that share a tile's k
+  bool parted;          // blocks share a tile's k through the workspace instead
   bool staged_store;    // results leave through shared memory and TMA
   bool aligned_output;  // the rows of C and D start and end on 16 bytes
 
@@ -162,7 +163,7 @@ struct Spec {
   constexpr int held_registers() const { return blocks() * output_columns() / 4; }
 
   constexpr int deferral_registers() const {
-    return held_registers() + (crowds_epilogue() ? 0 : 8);
+    return held_registers() + (gated() && adds_c ? 32 : crowds_epilogue() ? 0 : 8);
   }
 
   /// Whether a finished tile waits in registers, to be stored while the next is multiplied.
@@ -195,11 +196,6 @@ struct Spec {
   constexpr int register_occupancy() const {
     const int most = registers() > producer_registers() ? registers() : producer_registers();
     return most + 16 <= even_registers(2) ? 2 : 1;
-  }
-
-  /// The same for the portable kernel, whose tiles have a warpgroup for each 64 rows.
-  constexpr int portable_occupancy() const {
-    return (crowds_epilogue() && (adds_c || gated() || !aligned_output) ? 2 : 4) / consumers;
   }
 
   /// Even after rebalancing, ptxas fits each wgmma, above 26 others, in the registers at launch.

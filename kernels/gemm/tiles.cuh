@@ -38,7 +38,8 @@ class TileWalk {
   TILEWISE_INLINE bool next(Tile& tile) {
     if constexpr (!spec.persistent) {
       // The grid is the tiling, so the only tile needs no division.
-      const u32 batch = blockIdx.z / spec.split_k;
+      const u32 batch =
+          spec.parted ? params_.parts.count.divide(blockIdx.z) : blockIdx.z / spec.split_k;
       tile = params_.order.along_rows ? team_tile(index_, blockIdx.y, batch)
                                       : team_tile(blockIdx.y, index_, batch);
       return claim(tile);

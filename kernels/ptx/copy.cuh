@@ -30,6 +30,23 @@ TILEWISE_INLINE void copy_unit_if(bool wanted, u32 address, u64 source, int byte
 
 #undef TILEWISE_COPY_UNIT
 
+/// A whole unit, or with `clear` zeros. That is one instruction, where a cut copy takes several.
+template <bool through_l1 = false>
+TILEWISE_INLINE void copy_or_clear_unit_if(bool wanted, u32 address, u64 source, bool clear) {
+#define TILEWISE_COPY_OR_CLEAR(cache)                                                     \
+  asm volatile(                                                                           \
+      "{ .reg .pred p, q; setp.ne.u32 p, %2, 0; setp.ne.u32 q, %3, 0;"                    \
+      "@p cp.async." cache ".shared.global.L2::128B [%0], [%1], 16, q; }" ::"r"(address), \
+      "l"(source), "r"(static_cast<u32>(wanted)), "r"(static_cast<u32>(clear))            \
+      : "memory")
+  if constexpr (through_l1) {
+    TILEWISE_COPY_OR_CLEAR("ca");
+  } else {
+    TILEWISE_COPY_OR_CLEAR("cg");
+  }
+#undef TILEWISE_COPY_OR_CLEAR
+}
+
 TILEWISE_INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 /// Waits for all but the latest `pending` commits. The instruction takes only a constant.
@@ -62,13 +79,39 @@ TILEWISE_INLINE void store_unit(u32 address, uint4 unit) {
                : "memory");
 }
 
-/// Like a cut `copy_unit_if`, by plain loads of a byte each, which the thread waits for.
-TILEWISE_INLINE void copy_bytes(u32 address, u64 source, int bytes) {
-#pragma unroll 1
-  for (int i = 0; i < unit_bytes; ++i) {
-    const u32 byte = i < bytes ? reinterpret_cast<const unsigned char*>(source)[i] : 0;
-    asm volatile("st.shared.u8 [%0], %1;" ::"r"(address + i), "r"(byte) : "memory");
+/// The 16 bytes that start `shift` bytes into `low`, and go on in `high`.
+TILEWISE_INLINE uint4 shifted(uint4 low, uint4 high, u32 shift) {
+  u32 words[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+  for (int i = 0; i < 6; ++i) words[i] = (shift & 8) != 0 ? words[i + 2] : words[i];
+#pragma unroll
+  for (int i = 0; i < 5; ++i) words[i] = (shift & 4) != 0 ? words[i + 1] : words[i];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], shift * 8);
+  return {words[0], words[1], words[2], words[3]};
+}
+
+/// A mask of so many bytes, which may be any number.
+TILEWISE_INLINE uint4 first_bytes(int count) {
+  const auto word = [&](int first) { return __funnelshift_lc(~0U, 0, max(count - first, 0) * 8); };
+  return {word(0), word(4), word(8), word(12)};
+}
+
+/// Like a cut `copy_unit_if`, but into registers, by a plain load for each element.
+template <int element_bytes>
+TILEWISE_INLINE uint4 load_cut_unit(u64 source, int bytes) {
+  constexpr int size = element_bytes == 1 ? 1 : 2;
+  u32 words[4] = {};
+#pragma unroll
+  for (int at = 0; at < unit_bytes; at += size) {
+    u32 bits = 0;
+    if (at < bytes) {
+      bits = size == 1 ? __ldca(reinterpret_cast<const unsigned char*>(source + at))
+                       : __ldca(reinterpret_cast<const u16*>(source + at));
+    }
+    words[at / 4] |= bits << at % 4 * 8;
   }
+  return {words[0], words[1], words[2], words[3]};
 }
 
 /// To nearest even, as TMA does on the way. The tensor cores alone would truncate.

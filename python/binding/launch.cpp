@@ -4,7 +4,9 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "ops/gemm/mma/space.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/native/source.hpp"
 
 namespace tilewise::python {
 namespace {
@@ -18,15 +20,29 @@ std::atomic<std::shared_ptr<const Settings>>& shared_settings() {
   return settings;
 }
 
+/// To spare compiles, each form keeps to one tile, and now and then the scalar kernel.
+std::vector<Config> portable_configs(const gemm::Workload& workload,
+                                     const DeviceDescription& device) {
+  const std::vector<Config> binaries = gemm::mma::binaries(workload.problem);
+  const std::size_t first = gemm::mma::is_scalar(binaries.front()) && workload.problem.k % 3 == 0
+                                ? 0
+                                : std::hash<std::string>{}(gemm::native::kernel_name(
+                                      gemm::native::binary_of(workload, {})));
+  std::vector<Config> configs;
+  for (std::size_t i = 0; i < binaries.size() && configs.empty(); ++i) {
+    gemm::mma::append_launches(workload, device, binaries[(first + i) % binaries.size()], configs);
+  }
+  if (configs.empty()) fail("the portable kernel can't run {}", gemm::describe(workload.problem));
+  return configs;
+}
+
 void run_fallback(Fallback fallback, const gemm::Call& call, Stream stream) {
   jit::Gpu& gpu = jit::Gpu::current();
   if (fallback == Fallback::vendor) {
     if (gemm::HandOver::is_possible(call.workload) && gpu.hand_over().run(call, stream)) return;
     fail("cuBLASLt can't run {}", gemm::describe(call.workload.problem));
   }
-  const std::vector<Config> configs = gemm::mma::configs(call.workload, gpu.device());
-  if (configs.empty())
-    fail("the portable kernel can't run {}", gemm::describe(call.workload.problem));
+  const std::vector<Config> configs = portable_configs(call.workload, gpu.device());
   gpu.prepare(call.workload, configs[call.params.n % configs.size()])(call, stream);
 }
 

@@ -26,6 +26,7 @@ Plan::Plan(const Problem& problem, const Options& options) {
   if (!gemm::is_empty(problem)) {
     state.request.gpu = &jit::Gpu::current();
     state.route = route_for(state.request);
+    if (state.route.workspace_bytes() != 0) route_for(without_workspace(state.request));
   }
   state_ = std::make_shared<State>(state);
 }
@@ -44,5 +45,7 @@ std::optional<Config> Plan::config() const {
   const std::optional<gemm::native::Launcher>& launcher = state_->route.launcher;
   return launcher ? std::optional(launcher->config()) : std::nullopt;
 }
+
+std::size_t Plan::workspace_bytes() const { return state_->route.workspace_bytes(); }
 
 }  // namespace tilewise

@@ -51,6 +51,8 @@ struct DeviceDescription {
   int shared_bytes_for(int blocks_per_sm) const {
     return shared_bytes_per_sm / blocks_per_sm - 1024;
   }
+  /// The reverse of that.
+  int blocks_with(int shared_bytes) const { return shared_bytes_per_sm / (shared_bytes + 1024); }
 };
 
 /// The descriptions that ship with Tilewise, by name.

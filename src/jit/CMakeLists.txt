@@ -17,9 +17,10 @@ if(TILEWISE_BUILD_NVRTC)
 endif()
 set(TILEWISE_BUILD_CACHE ${PROJECT_BINARY_DIR}/kernel-cache CACHE PATH
     "Where the built-in kernels are kept between builds")
+set(TILEWISE_EMBED_TYPES bf16 f16 e4m3 CACHE STRING "The input types whose kernels are built in")
 
 add_executable(pack_kernels ${PROJECT_SOURCE_DIR}/tools/pack_kernels.cpp)
 target_link_libraries(pack_kernels PRIVATE tilewise_ops)
 add_custom_command(OUTPUT ${pack} DEPENDS pack_kernels COMMENT "Compiling the built-in kernels"
                    COMMAND ${CMAKE_COMMAND} -E env ${nvrtc} $<TARGET_FILE:pack_kernels>
-                           ${pack} ${TILEWISE_BUILD_CACHE})
+                           ${pack} ${TILEWISE_BUILD_CACHE} ${TILEWISE_EMBED_TYPES})

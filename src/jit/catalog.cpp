@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "jit/embedded.hpp"
+#include "ops/gemm/mma/space.hpp"
 #include "ops/gemm/native/source.hpp"
 #include "ops/gemm/sm90/kit.hpp"
 #include "ops/gemm/tables.hpp"
@@ -18,10 +19,9 @@ namespace native = gemm::native;
 
 std::atomic<std::uint64_t> compiles = 0;
 
-/// Named by the cache key of a tile-less kernel, so that a change to the source starts a new list.
+/// A change to the source starts a new list.
 fs::path catalog_folder(const DeviceDescription& device) {
-  static const std::string source =
-      cuda::cache_key(native::compile_request(native::binary_of({}, {}), 90));
+  static const std::string source = native::source_key();
   return cuda::compile_cache().folder() / "gemm" /
          fmt::format("sm{}-{}", device.compute_capability, source);
 }
@@ -81,12 +81,12 @@ void keep_config(const gemm::Workload& workload, const Config& config,
 
 std::vector<Config> compiled_configs(const gemm::Workload& workload,
                                      const DeviceDescription& device) {
-  std::vector<Config> configs;
+  // The second family's serve alignments that have no built-in kit too.
+  std::vector<Config> configs = gemm::mma::binaries(workload.problem);
   for (const gemm::sm90::Kit& kit : gemm::sm90::built_in_kits()) {
-    if (!embedded_kernels().empty() && gemm::sm90::has_same_form(kit.form, workload)) {
-      configs = kit.binaries;
-    }
+    if (gemm::sm90::has_same_form(kit.form, workload)) configs = kit.binaries;
   }
+  std::erase_if(configs, [&](const Config& config) { return !is_embedded(workload, config); });
   for (const fs::path& entry : files_in(form_folder(workload, device))) {
     try {
       const Config config = gemm::parse_config(entry.filename().native());

@@ -57,7 +57,7 @@ std::string Device::State::explain(const ops::Task& task) const {
 }
 
 std::span<const Config> Device::State::kit(const gemm::Workload& workload) const {
-  // The portable kernel has only two binaries.
+  // The second family alone has few binaries.
   if (gemm::is_empty(workload.problem) || !gemm::sm90::suits_hopper(workload, description)) {
     return {};
   }

@@ -15,9 +15,7 @@ class RuntimeBackend final : public ops::Backend {
   using Backend::Backend;
 
   std::string versions() const override { return "NVRTC " + cuda::nvrtc_version().text(); }
-  std::string source() const override {
-    return cuda::cache_key(gemm::native::compile_request(gemm::native::binary_of({}, {}), 90));
-  }
+  std::string source() const override { return gemm::native::source_key(); }
 
   std::string compile(std::span<const ops::Job> jobs, int compute_capability,
                       const std::atomic<bool>* /*cancel*/) const override try {
@@ -56,7 +54,16 @@ void CompileBatch::add(const ops::Task& task) {
   // An empty problem launches nothing.
   if (free.picks.front().microseconds == 0) return;
   add({task, free.picks.front().kernel});
-  add_unless_embedded({task, device_.state().within_kit(free).picks.front().kernel});
+  const ops::Kernel held = device_.state().within_kit(free).picks.front().kernel;
+  add_unless_embedded({task, held});
+  const auto is_parted = [](const ops::Kernel& kernel) {
+    return gemm::native::parts_of(gemm::config_of(kernel)) > 1;
+  };
+  if (device_.state().is_native() && (is_parted(held) || is_parted(free.picks.front().kernel))) {
+    gemm::Workload frugal = gemm::workload_of(task);
+    frugal.has_workspace = false;
+    add(gemm::task_of(frugal));
+  }
 }
 
 gemm::sm90::Cover CompileBatch::add_range(const Problem& problem, const Constraints& constraints,

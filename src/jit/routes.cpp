@@ -34,8 +34,11 @@ void warn_if_slow(const Request& request) {
 Launcher from_kit(Gpu& gpu, const gemm::Workload& workload, const ops::Selection& free) {
   const Config best = first_config(free);
   const Config held = first_config(gpu.handle().state().within_kit(free));
-  // Kernels that don't split k all sum in the same order, so the cache changes no result.
-  if (best.split_k == 1 && held.split_k == 1) {
+  // Hopper kernels that don't split k all sum in the same order, so the cache changes no result.
+  const auto sums_in_order = [](const Config& config) {
+    return config.split_k == 1 && !gemm::native::is_portable(config);
+  };
+  if (sums_in_order(best) && sums_in_order(held)) {
     if (auto launcher = gpu.try_prepare(workload, best, Reach::loaded)) return *launcher;
   }
   return gpu.prepare(workload, held);
@@ -143,6 +146,10 @@ bool Route::is_current() const { return !compile_count || *compile_count == jit:
 Route route_for(const Request& request) { return routes().get(request, true); }
 
 void follow(const Route& route, const Request& request, const Call& call, Stream stream) {
+  if (route.workspace_bytes() > call.workspace_bytes) {
+    const Request frugal = without_workspace(request);
+    return follow(routes().get(frugal, true), frugal, call, stream);
+  }
   const cuda::ScopedContext scope(request.gpu->context());
   if (route.launcher) return (*route.launcher)(call, stream);
   if (request.gpu->hand_over().run(call, stream)) return;

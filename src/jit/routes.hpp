@@ -15,6 +15,11 @@ struct Request {
   bool operator==(const Request&) const = default;
 };
 
+inline Request without_workspace(Request request) {
+  request.workload.has_workspace = false;
+  return request;
+}
+
 struct Route {
   /// Without one, cuBLASLt runs it.
   std::optional<Launcher> launcher;
@@ -28,7 +33,8 @@ struct Route {
 /// Found at the first such request, and remembered.
 Route route_for(const Request& request);
 
-/// The call must be of the request's workload.
+/// The call must be of the request's workload. If its workspace is too small, it takes another
+/// route.
 void follow(const Route& route, const Request& request, const Call& call, Stream stream);
 
 /// Compiles and loads all that the request could need with one of its sizes from 1 to `most`.

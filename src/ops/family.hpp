@@ -133,6 +133,9 @@ class Family {
 
   // Rankers.
 
+  /// Whether it is so unlike the rest that a ranker can't score it without having seen its like. It
+  /// then keeps the model's time, so the family must correct times.
+  virtual bool is_kind_apart(const Kernel& /*kernel*/) const { return false; }
   /// With those `columns` of the operation's features. None may read the model's fitted costs.
   virtual ranking::Rows rows(const Task& task, std::span<const Kernel> kernels,
                              const DeviceDescription& device,

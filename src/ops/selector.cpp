@@ -9,16 +9,22 @@ namespace {
 
 /// Moves each time towards the ranker's, by `share` of the way in logarithms. A ranker knows only
 /// ratios, so its times are scaled to agree with the model's over the first `anchors`.
-void blend(std::span<const Score> scores, double share, std::size_t anchors, std::span<Rated> all) {
-  double offset = 0;
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    all[i].microseconds = std::log(all[i].microseconds);
-    if (i < anchors)
-      offset += (all[i].microseconds + scores[i].log_speed) / static_cast<double>(anchors);
+void blend(const Family& family, std::span<const Score> scores, double share, std::size_t anchors,
+           std::span<Rated> all) {
+  const auto is_scored = [&](std::size_t i) {
+    return scores[i].familiar || !family.is_kind_apart(all[i].kernel);
+  };
+  double sum = 0;
+  double count = 0;
+  for (std::size_t i = 0; i < anchors; ++i) {
+    if (!is_scored(i)) continue;
+    sum += std::log(all[i].microseconds) + scores[i].log_speed;
+    ++count;
   }
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    all[i].microseconds =
-        std::exp(std::lerp(all[i].microseconds, offset - scores[i].log_speed, share));
+  for (std::size_t i = 0; i < all.size() && count > 0; ++i) {
+    if (!is_scored(i)) continue;
+    all[i].microseconds = std::exp(
+        std::lerp(std::log(all[i].microseconds), sum / count - scores[i].log_speed, share));
   }
 }
 
@@ -105,7 +111,7 @@ struct Contest {
   std::vector<Score> blended(std::span<Rated> all, double share, std::size_t anchors) const {
     if (selection.ranker == nullptr) return std::vector<Score>(all.size());
     std::vector<Score> scores = selection.ranker->scores(task, kernels_of(all), device);
-    blend(scores, share, anchors, all);
+    blend(family, scores, share, anchors, all);
     return scores;
   }
 

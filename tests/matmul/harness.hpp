@@ -13,6 +13,7 @@
 #include "jit/catalog.hpp"
 #include "jit/gpu.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/native/source.hpp"
 #include "ops/gemm/testbed.hpp"
 #include "support/gpu.hpp"
 
@@ -83,28 +84,98 @@ class Dice {
   std::mt19937 engine_;
 };
 
-/// Compiles all at once, then checks each case twice, for right and for repeatable results.
+/// Sizes that no tile divides. Only an operand's contiguous axis is kept a multiple of 16 bytes.
+inline Case ragged_case(Dice& dice, DType dtype) {
+  Case each;
+  Problem& problem = each.problem;
+  problem.dtype = dtype;
+  if (kernel::size_of(dtype) == 2) {
+    problem.a_layout = dice.among({Layout::row, Layout::col});
+    problem.b_layout = dice.among({Layout::row, Layout::col});
+  }
+  const auto size = [&](int most, int multiple) {
+    return multiple * dice.between(1, most / multiple);
+  };
+  const bool k_free = problem.a_layout == Layout::col && problem.b_layout == Layout::row;
+  problem.m = size(dice.among({40, 700, 700}), problem.a_layout == Layout::col ? 8 : 1);
+  problem.n = size(1100, problem.b_layout == Layout::col && dice.one_in(5) ? 1 : 8);
+  problem.k = size(dice.among({300, 2500, 2500}), k_free ? 1 : 16 / kernel::size_of(dtype));
+  problem.epilogue.residual = dice.one_in(4);
+  each.placement.input_padding = dice.among({0, 16});
+  each.placement.output_padding = dice.among({0, 0, 8, 8, 8, 3});
+  each.alpha = dice.among({1.0F, 1.0F, -0.375F});
+  each.constant_b = dice.one_in(4);
+  return each;
+}
+
+inline void add_features(Dice& dice, Case& each) {
+  Problem& problem = each.problem;
+  if (gemm::is_fp8(problem.dtype)) {
+    problem.scaling =
+        dice.among({Scaling::none, Scaling::tensor, Scaling::row, Scaling::block, Scaling::block});
+    problem.fast_accumulation = problem.scaling != Scaling::block && dice.one_in(2);
+  }
+  problem.out_dtype = dice.among({DType::bf16, DType::bf16, DType::f16, DType::f32});
+  problem.epilogue.bias = dice.one_in(2);
+  problem.epilogue.activation = static_cast<Activation>(dice.between(0, 4));
+  if (problem.epilogue.activation == Activation::swiglu) {
+    problem.n = (problem.n + 15) / 16 * 16;
+    problem.b_layout = Layout::col;
+    problem.k = (problem.k + 15) / 16 * 16;
+  }
+  each.alpha = 0.03F;
+
+  problem.batch = dice.among({1, 3, 5});
+  problem.grouping =
+      problem.batch == 1 ? Grouping::none : static_cast<Grouping>(dice.between(0, 2));
+  if (problem.grouping == Grouping::contiguous) {
+    std::vector<std::int64_t> rows(problem.batch);
+    for (std::int64_t& count : rows) count = dice.one_in(4) ? 0 : dice.between(1, 300);
+    rows.back() += 1;
+    each.constraints.group_alignment = each.placement.group_alignment =
+        dice.among({64, 128, 128, 256});
+    each.placement.group_rows = pad_groups(rows, each.placement.group_alignment).group_rows;
+    problem.m = static_cast<std::int64_t>(each.placement.group_rows.size());
+  } else if (problem.grouping == Grouping::masked) {
+    for (int group = 0; group < problem.batch; ++group) {
+      each.placement.group_rows.push_back(dice.between(-20, static_cast<int>(problem.m) + 20));
+    }
+  }
+}
+
+/// Checks the case twice, for right and for repeatable results.
+inline void expect_right(
+    gemm::Testbed& testbed, const Case& each,
+    const std::function<gemm::native::Launcher(const gemm::Workload&)>& prepare) {
+  SCOPED_TRACE(gemm::describe(each.problem) + " by " + gemm::describe(each.config));
+  debug("checking {} by {}", gemm::describe(each.problem), gemm::describe(each.config));
+  Operands operands = testbed.lay_out(each.problem, 1, each.placement).front();
+  operands.alpha = each.alpha;
+  operands.beta *= 0.5F;
+  operands.constant_b = each.constant_b;
+  const gemm::Call call = gemm::make_call(each.problem, operands, each.constraints);
+  const gemm::native::Launcher launcher = prepare(call.workload);
+  const auto run = [&] { launcher(call, nullptr); };
+  gemm::Verdict first;
+  EXPECT_NO_THROW(first = testbed.check(each.problem, operands, nullptr, run, 0x1p28));
+  EXPECT_EQ(first.fault, "");
+  EXPECT_EQ(testbed.check(each.problem, operands, nullptr, run, 0).checksum, first.checksum);
+}
+
+/// The same for many, which are compiled all at once.
 inline void expect_right(const std::vector<Case>& cases) {
   jit::Gpu& gpu = jit::Gpu::current();
   parallel_for(cases.size(), [&](std::size_t i) {
     const auto compiled = jit::compile_config(cases[i].workload(), cases[i].config, gpu.device());
-    EXPECT_EQ(compiled.resources.spill_bytes, 0) << compiled.lowered_name;
+    // The second family's largest tile keeps a few of its loop's constants in local memory.
+    EXPECT_LE(compiled.resources.spill_bytes, gemm::native::is_portable(cases[i].config) ? 32 : 0)
+        << gemm::native::kernel_name(gemm::native::binary_of(cases[i].workload(), cases[i].config));
   });
   gemm::Testbed testbed;
   for (const Case& each : cases) {
-    SCOPED_TRACE(gemm::describe(each.problem) + " by " + gemm::describe(each.config));
-    debug("checking {} by {}", gemm::describe(each.problem), gemm::describe(each.config));
-    Operands operands = testbed.lay_out(each.problem, 1, each.placement).front();
-    operands.alpha = each.alpha;
-    operands.beta *= 0.5F;
-    operands.constant_b = each.constant_b;
-    const gemm::Call call = gemm::make_call(each.problem, operands, each.constraints);
-    const gemm::native::Launcher launcher = gpu.prepare(call.workload, each.config);
-    const auto run = [&] { launcher(call, nullptr); };
-    gemm::Verdict first;
-    EXPECT_NO_THROW(first = testbed.check(each.problem, operands, nullptr, run, 0x1p28));
-    EXPECT_EQ(first.fault, "");
-    EXPECT_EQ(testbed.check(each.problem, operands, nullptr, run, 0).checksum, first.checksum);
+    expect_right(testbed, each, [&](const gemm::Workload& workload) {
+      return gpu.prepare(workload, each.config);
+    });
   }
 }
 

@@ -6,30 +6,6 @@
 namespace tilewise::test {
 namespace {
 
-/// Sizes that no tile divides. Only an operand's contiguous axis is kept a multiple of 16 bytes.
-Case ragged_case(Dice& dice, DType dtype) {
-  Case each;
-  Problem& problem = each.problem;
-  problem.dtype = dtype;
-  if (kernel::size_of(dtype) == 2) {
-    problem.a_layout = dice.among({Layout::row, Layout::col});
-    problem.b_layout = dice.among({Layout::row, Layout::col});
-  }
-  const auto size = [&](int most, int multiple) {
-    return multiple * dice.between(1, most / multiple);
-  };
-  const bool k_free = problem.a_layout == Layout::col && problem.b_layout == Layout::row;
-  problem.m = size(dice.among({40, 700, 700}), problem.a_layout == Layout::col ? 8 : 1);
-  problem.n = size(1100, problem.b_layout == Layout::col && dice.one_in(5) ? 1 : 8);
-  problem.k = size(dice.among({300, 2500, 2500}), k_free ? 1 : 16 / kernel::size_of(dtype));
-  problem.epilogue.residual = dice.one_in(4);
-  each.placement.input_padding = dice.among({0, 16});
-  each.placement.output_padding = dice.among({0, 0, 8, 8, 8, 3});
-  each.alpha = dice.among({1.0F, 1.0F, -0.375F});
-  each.constant_b = dice.one_in(4);
-  return each;
-}
-
 /// Few SMs make a persistent block take many tiles.
 void crowd_sometimes(Dice& dice, Case& each) {
   if (each.config.persistent && !dice.one_in(4)) each.constraints.sms = dice.among({8, 16});
@@ -97,41 +73,6 @@ TEST(KernelSample, CoversEveryValueOfEveryParameter) {
 TEST(GpuKernels, SampleOfConfigsIsRightAndRepeatable) {
   SKIP_WITHOUT_HOPPER();
   expect_right(sample_of_configs(jit::Gpu::current().device()));
-}
-
-void add_features(Dice& dice, Case& each) {
-  Problem& problem = each.problem;
-  if (gemm::is_fp8(problem.dtype)) {
-    problem.scaling =
-        dice.among({Scaling::none, Scaling::tensor, Scaling::row, Scaling::block, Scaling::block});
-    problem.fast_accumulation = problem.scaling != Scaling::block && dice.one_in(2);
-  }
-  problem.out_dtype = dice.among({DType::bf16, DType::bf16, DType::f16, DType::f32});
-  problem.epilogue.bias = dice.one_in(2);
-  problem.epilogue.activation = static_cast<Activation>(dice.between(0, 4));
-  if (problem.epilogue.activation == Activation::swiglu) {
-    problem.n = (problem.n + 15) / 16 * 16;
-    problem.b_layout = Layout::col;
-    problem.k = (problem.k + 15) / 16 * 16;
-  }
-  each.alpha = 0.03F;
-
-  problem.batch = dice.among({1, 3, 5});
-  problem.grouping =
-      problem.batch == 1 ? Grouping::none : static_cast<Grouping>(dice.between(0, 2));
-  if (problem.grouping == Grouping::contiguous) {
-    std::vector<std::int64_t> rows(problem.batch);
-    for (std::int64_t& count : rows) count = dice.one_in(4) ? 0 : dice.between(1, 300);
-    rows.back() += 1;
-    each.constraints.group_alignment = each.placement.group_alignment =
-        dice.among({64, 128, 128, 256});
-    each.placement.group_rows = pad_groups(rows, each.placement.group_alignment).group_rows;
-    problem.m = static_cast<std::int64_t>(each.placement.group_rows.size());
-  } else if (problem.grouping == Grouping::masked) {
-    for (int group = 0; group < problem.batch; ++group) {
-      each.placement.group_rows.push_back(dice.between(-20, static_cast<int>(problem.m) + 20));
-    }
-  }
 }
 
 std::vector<Case> cases_with_features(const DeviceDescription& device) {
@@ -208,24 +149,6 @@ TEST(KernelSample, NoBlockAsksForMoreRegistersThanItWasLaunchedWith) {
 TEST(GpuKernels, RealignedOperandsCombineWithAnyConfig) {
   SKIP_WITHOUT_HOPPER();
   expect_right(realigned_cases(jit::Gpu::current().device()));
-}
-
-TEST(GpuKernels, PortableKernelTakesAnyAlignment) {
-  SKIP_WITHOUT_GPU();
-  Dice dice(3);
-  std::vector<Case> cases;
-  while (cases.size() < 48) {
-    Case each = ragged_case(dice, dice.among({DType::bf16, DType::f16, DType::tf32}));
-    if (dice.one_in(2)) add_features(dice, each);
-    each.problem.k = dice.one_in(12) ? 0 : dice.between(1, 500);
-    each.placement.input_offset = dice.between(0, 3);
-    each.placement.output_offset = dice.between(0, 1);
-    each.constraints.sms = dice.among({0, 0, 3});
-    const auto configs = gemm::mma::configs(each.workload(), jit::Gpu::current().device());
-    each.config = dice.one_in(2) ? configs.front() : configs.back();
-    cases.push_back(each);
-  }
-  expect_right(cases);
 }
 
 }  // namespace

@@ -70,14 +70,20 @@ TEST_F(GpuMatmul, EveryBuiltInKernelIsRight) {
     problem.n = kit.form.aligned_output ? 776 : 777;
     problem.k = kit.form.aligned_b ? 4224 : 4227;
     if (kit.form.aligned_a != kit.form.aligned_b) problem.m = 1;
-    const Operands operands = testbed->lay_out(problem).front();
-    const gemm::Call call = gemm::make_call(problem, operands);
-    ASSERT_TRUE(gemm::sm90::has_same_form(call.workload, kit.form)) << gemm::describe(problem);
-    for (const Config& config : kit.binaries) {
-      const gemm::native::Launcher launch = jit::Gpu::current().prepare(call.workload, config);
-      EXPECT_EQ(testbed->check(problem, operands, nullptr, [&] { launch(call, nullptr); }).fault,
-                "")
-          << gemm::describe(problem) << ", " << gemm::describe(config);
+    // The second family's are built in for any alignment.
+    for (const bool is_moved : {false, true}) {
+      const Operands operands =
+          testbed->lay_out(problem, 1, {.input_offset = is_moved ? 1 : 0}).front();
+      const gemm::Call call = gemm::make_call(problem, operands);
+      ASSERT_TRUE(is_moved || gemm::sm90::has_same_form(call.workload, kit.form))
+          << gemm::describe(problem);
+      for (const Config& config : kit.binaries) {
+        if (is_moved && !gemm::native::is_portable(config)) continue;
+        const gemm::native::Launcher launch = jit::Gpu::current().prepare(call.workload, config);
+        EXPECT_EQ(testbed->check(problem, operands, nullptr, [&] { launch(call, nullptr); }).fault,
+                  "")
+            << gemm::describe(problem) << ", " << gemm::describe(config);
+      }
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/cover.hpp"
 
 namespace tilewise::gemm::sm90 {
@@ -18,7 +19,7 @@ double loss_of(const Workload& form, std::span<const Config> kit, const DeviceDe
   for (const Workload& workload : broad_sample(form, count, 77)) {
     const ops::Selection held = select_compiled(selector, workload, device, kit, 1);
     const Config config = config_of(held.picks.at(0).kernel);
-    EXPECT_EQ(objection(workload, config, device), nullptr) << describe(workload.problem);
+    EXPECT_EQ(native::objection(workload, config, device), nullptr) << describe(workload.problem);
     EXPECT_THAT(kit, testing::Contains(compiled_part(config)));
     // A ranker's times are on one scale only within a selection.
     const Rated free = selector.select(task_of(workload), device, 1).picks[0];
@@ -65,7 +66,9 @@ TEST(Kits, OtherFormsGetAHandfulWhateverSizeComesFirst) {
   for (Problem problem : problems) {
     const Kits kits;
     const std::span<const Config> kit = kits.of(Workload::packed(problem), device);
-    EXPECT_LE(kit.size(), 8);
+    const auto others = std::ranges::count_if(kit, is_companion);
+    EXPECT_LE(std::ssize(kit) - others, 8);
+    EXPECT_LE(others, 6);
     EXPECT_LT(loss_of(Workload::packed(problem), kit, device), 0.12) << describe(problem);
     problem.m = problem.k = 8192;
     EXPECT_THAT(Kits().of(Workload::packed(problem), device), testing::ElementsAreArray(kit));

@@ -131,9 +131,8 @@ TRAPS = [
 
 def case_of(path, number):
     """The first few are the traps."""
-    traps = [trap for trap in TRAPS if path != "portable" or trap.form.scaling == "none"]
-    if number < len(traps):
-        return traps[number]
+    if number < len(TRAPS):
+        return TRAPS[number]
     form_seed = number % FORM_COUNTS[path] if path in FORM_COUNTS else number
     form = _random_form(random.Random(f"{path} form {form_seed}"), path)
     return _random_case(random.Random(f"{path} case {number}"), form)
@@ -142,7 +141,7 @@ def case_of(path, number):
 def _random_form(rng, path):
     # What cuBLASLt has no call for is rare on its path.
     rare = 0.04 if path == "vendor" else 0.25
-    dtype = rng.choice(["bf16", "f16", "tf32", *["e4m3", "e4m3", "e5m2"] * (path != "portable")])
+    dtype = rng.choice(["bf16", "f16", "tf32", "e4m3", "e4m3", "e5m2"])
     size = ELEMENT_BYTES[dtype]
     usual_output = {"f16": "f16", "tf32": "f32"}.get(dtype, "bf16")
     activation = rng.choice(
@@ -150,7 +149,7 @@ def _random_form(rng, path):
     )
     scaling = rng.choice(["none", *["tensor", "row", "block"] * 2]) if size == 1 else "none"
     a_layout, b_layout = rng.choices(["row", "col"], k=2) if size == 2 else ("row", "col")
-    may_be_unaligned = "d" if scaling == "block" else "abd"
+    may_be_unaligned = "d" if scaling == "block" and path != "portable" else "abd"
     if activation == "swiglu" and path != "portable":
         b_layout, may_be_unaligned = "col", may_be_unaligned.replace("b", "")
     return Form(

@@ -77,7 +77,7 @@ def test_every_case_is_exactly_right_or_refused(path):
         pytest.fail(f"{summary}\n{failures}", pytrace=False)
     assert tally["right"] == JUDGED_CASES, summary
     right = [case_of(path, number) for number, (kind, _) in outcomes.items() if kind == "right"]
-    assert {"bf16", "f16", "tf32"} <= {case.form.dtype for case in right}
+    assert {"bf16", "f16", "tf32", "e4m3"} <= {case.form.dtype for case in right}
 
 
 def small_cases(path, count):

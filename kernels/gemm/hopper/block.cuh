@@ -58,6 +58,10 @@ TILEWISE_INLINE Team this_team(const HopperParams& params) {
 
 TILEWISE_INLINE u32 split_index() { return blockIdx.z % spec.split_k; }
 
+TILEWISE_INLINE u32 part_index(const Params& params) {
+  return blockIdx.z - params.parts.count.divide(blockIdx.z) * params.parts.count.value;
+}
+
 TILEWISE_INLINE u32 first_rank_of_team(const HopperParams& params) {
   return split_index() * params.team_size;
 }
@@ -81,9 +85,8 @@ struct Steps {
   u32 count;
 
   static TILEWISE_INLINE Steps of_block(const HopperParams& params) {
-    const u32 split = split_index();
-    return {split * params.steps_per_split + min(split, params.longer_splits),
-            params.steps_per_split + (split < params.longer_splits ? 1 : 0)};
+    const u32 split = spec.parted ? part_index(params) : split_index();
+    return {params.splits.first(split), params.splits.count(split)};
   }
 };
 

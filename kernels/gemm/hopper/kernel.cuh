@@ -8,6 +8,7 @@
 #include "gemm/hopper/realigner.cuh"
 #include "gemm/hopper/split_k.cuh"
 #include "gemm/hopper/staged_store.cuh"
+#include "gemm/parts.cuh"
 
 namespace tilewise::kernel {
 
@@ -35,7 +36,8 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
   const u32 consumer = warp / 4;
   const u32 first_row = spec.pingpong ? 0 : consumer * spec.blocks() * block_rows;
   const u32 warp_row = first_row + warp % 4 * 16;
-  Mainloop mainloop(params, shared, first_row);
+  TileChains::Storage chains;
+  Mainloop mainloop(params, shared, first_row, chains);
   StagedStore staged(params, shared, warp, first_row);
   const Reduction reduction(params, shared, warp);
   TileWalk walk(params, this_team(params));
@@ -59,7 +61,8 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
                  tile.weights};
     }
     const Epilogue epilogue(params, current);
-    epilogue.prefetch(threadIdx.x % (tile_warps * warp_size), tile_warps * warp_size);
+    Epilogue::prefetch(params, current, threadIdx.x % (tile_warps * warp_size),
+                       tile_warps * warp_size, /*into_l1=*/true);
 
     Sums sums;
     if (spec.pingpong && round > 0) shared.turn_of(consumer).wait((round - 1) / 2 % 2);
@@ -86,8 +89,14 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
     } else {
 #pragma unroll
       for (int block = 0; block < spec.blocks(); ++block) {
-        store_rows<spec.tile_columns>(params, epilogue, current.batch, sums[block],
-                                      current.row + warp_row + block * block_rows, current.column);
+        const u32 row = current.row + warp_row + block * block_rows;
+        if constexpr (spec.parted) {
+          store_part<spec.tile_columns>(params, part_index(params), current.batch, sums[block], row,
+                                        current.column);
+        } else {
+          store_rows<spec.tile_columns>(params, epilogue, current.batch, sums[block], row,
+                                        current.column);
+        }
       }
     }
   }

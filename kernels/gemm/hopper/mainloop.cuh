@@ -1,6 +1,7 @@
 // The main loop: a consumer warpgroup multiplies a tile's stages as they arrive.
 #pragma once
 
+#include "gemm/chains.cuh"
 #include "gemm/hopper/block_scales.cuh"
 #include "ptx/wgmma.cuh"
 
@@ -9,11 +10,15 @@ namespace tilewise::kernel {
 using BlockSums = float[spec.tile_columns / 2];
 using Sums = BlockSums[spec.blocks()];
 
+using TileChains = Chains<spec.accumulators()>;
+
 class Mainloop {
  public:
   /// `first_row` is where this consumer's rows start in the tile.
-  TILEWISE_INLINE Mainloop(const HopperParams& params, Shared shared, u32 first_row)
+  TILEWISE_INLINE Mainloop(const HopperParams& params, Shared shared, u32 first_row,
+                           TileChains::Storage& storage)
       : params_(params),
+        chains_(storage, params.splits),
         ring_{shared, params.stages},
         steps_(Steps::of_block(params).count),
         first_row_(first_row),
@@ -95,14 +100,25 @@ class Mainloop {
     // tensor cores nothing, and its stage is freed without waiting for this one to end.
     constexpr int leading_parts = 2;
 #pragma unroll 1
-    for (u32 step = 0; step < steps_; ++step, ring_.advance()) {
-      ring_.wait_until_full();
-      issue_group<0, leading_parts>(sums, step > 0);
-      wgmma_wait<1>();
-      if (step > 0) release(busy_stage_);
-      busy_stage_ = ring_.stage;
-      issue_group<leading_parts, spec.slabs() * 4>(sums, true);
-      meanwhile(step + 1 == steps_);
+    for (u32 step = 0;;) {
+      const u32 end = min(step + params_.splits.chain_steps, steps_);
+#pragma unroll 1
+      for (bool add = false; step < end; ++step, ring_.advance(), add = true) {
+        ring_.wait_until_full();
+        issue_group<0, leading_parts>(sums, add);
+        wgmma_wait<1>();
+        if (step > 0) release(busy_stage_);
+        busy_stage_ = ring_.stage;
+        issue_group<leading_parts, spec.slabs() * 4>(sums, true);
+        meanwhile(step + 1 == steps_);
+      }
+      if (steps_ <= params_.splits.chain_steps) [[likely]]
+        return;
+      wgmma_wait<0>();
+#pragma unroll
+      for (BlockSums& block : sums) pin(block);
+      if (step == steps_) return chains_.add_to(sums[0]);
+      chains_.set_aside(sums[0], step == params_.splits.chain_steps);
     }
   }
 
@@ -151,6 +167,7 @@ class Mainloop {
   }
 
   const HopperParams& params_;
+  const TileChains chains_;
   Ring ring_;
   u32 busy_stage_ = 0;
   const u32 steps_;

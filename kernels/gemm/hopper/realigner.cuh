@@ -12,24 +12,6 @@ namespace tilewise::kernel {
 
 constexpr int realigner_warps = warpgroup_size / warp_size;
 
-/// The 16 bytes that start `shift` bytes into `low`, and go on in `high`.
-TILEWISE_INLINE uint4 shifted(uint4 low, uint4 high, u32 shift) {
-  u32 words[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-#pragma unroll
-  for (int i = 0; i < 6; ++i) words[i] = (shift & 8) != 0 ? words[i + 2] : words[i];
-#pragma unroll
-  for (int i = 0; i < 5; ++i) words[i] = (shift & 4) != 0 ? words[i + 1] : words[i];
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    if constexpr (spec.input == DType::tf32) {
-      words[i] = rounded_to_tf32(words[i]);
-    } else {
-      words[i] = __funnelshift_r(words[i], words[i + 1], shift * 8);
-    }
-  }
-  return {words[0], words[1], words[2], words[3]};
-}
-
 /// A thread's part in loading one tile of an operand. The warpgroup passes over a slab 16 lines at
 /// a time, so a thread's lines are all off by the same amount, whatever the stride.
 ///
@@ -96,7 +78,11 @@ class Loader {
         __syncwarp();
 #pragma unroll
         for (int i = 0; i < batch && first + i < passes; ++i) {
-          const uint4 whole = shifted(low[i], high[i], shift_);
+          uint4 whole = shifted(low[i], high[i], shift_);
+          if constexpr (spec.input == DType::tf32) {
+            whole = {rounded_to_tf32(whole.x), rounded_to_tf32(whole.y), rounded_to_tf32(whole.z),
+                     rounded_to_tf32(whole.w)};
+          }
           if (is_in_slab(first + i)) store_unit(own + (first + i) * pass_bytes, whole);
         }
       }
@@ -156,7 +142,7 @@ class Loader {
     // compute-sanitizer counts a cut copy as a whole unit, which here may overrun the allocation.
     if (limit == Limit::matrix && wanted &&
         matrix_end(rest) - static_cast<u32>(source) < unit_bytes) {
-      copy_bytes(address, source, real_bytes);
+      store_unit(address, load_cut_unit<element_bytes>(source, real_bytes));
     } else {
       copy_unit_if<limit != Limit::none>(wanted, address, source, real_bytes);
     }

@@ -1,5 +1,7 @@
 #include "ops/gemm/call.hpp"
 
+#include <memory>
+
 #include "base/error.hpp"
 #include "base/math.hpp"
 #include "gemm/spec.cuh"
@@ -138,11 +140,13 @@ Call make_call(const Problem& given, const Operands& given_operands,
   const Problem problem = with_vectors_along_k(given, operands.lda, operands.ldb);
   if (problem.a_layout != given.a_layout) operands.lda = 0;
   if (problem.b_layout != given.b_layout) operands.ldb = 0;
-  Call call{.workload = {problem, constraints},
-            .params = {},
-            .constant_b = operands.constant_b,
-            .workspace = operands.workspace,
-            .workspace_bytes = operands.workspace != nullptr ? operands.workspace_bytes : 0};
+  Call call{.workload = {problem, constraints}, .params = {}, .constant_b = operands.constant_b};
+  constexpr std::size_t workspace_alignment = 256;
+  if (operands.workspace != nullptr &&
+      std::align(workspace_alignment, 1, operands.workspace, operands.workspace_bytes) != nullptr) {
+    call.workspace = operands.workspace;
+    call.workspace_bytes = operands.workspace_bytes;
+  }
   call.workload.problem.epilogue.residual = operands.beta != 0;
   if (is_empty(problem)) return call;
 
@@ -161,6 +165,8 @@ Call make_call(const Problem& given, const Operands& given_operands,
   }
   add_inputs(problem, operands, call);
   add_outputs(problem, operands, call);
+  // With nothing to scale, the scales need not exist.
+  if (problem.k == 0) call.workload.problem.scaling = Scaling::none;
   return call;
 }
 

@@ -10,7 +10,7 @@ namespace tilewise::gemm {
 struct Call {
   /// Its `residual` follows beta, and its alignments follow the operands.
   Workload workload;
-  /// Lacks only the tile order.
+  /// Lacks only what depends on the kernel.
   kernel::PortableParams params;
   bool constant_b = false;
   void* workspace = nullptr;

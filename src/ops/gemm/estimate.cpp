@@ -153,6 +153,9 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
                     .columns = side_of(problem, !config.swap_ab, config.swap_ab ? m : problem.n,
                                        config.tile_n, config.cluster_n),
                     .matrices = real(row_batches(problem))};
+  for (Side* side : {&estimate.rows, &estimate.columns}) {
+    side->is_unaligned = !(side->is_b ? workload.aligned_b : workload.aligned_a);
+  }
   if (problem.grouping == Grouping::contiguous) share_within_groups(workload, config, estimate);
   count_waves(workload, kernel, device, estimate);
 

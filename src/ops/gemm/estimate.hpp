@@ -24,6 +24,8 @@ struct Side {
   /// Whether those lines straddle L2's lines, and its 32-byte sectors too.
   bool straddles_lines = false;
   bool straddles_sectors = false;
+  /// Whether they fail to start on 16 bytes.
+  bool is_unaligned = false;
   /// The share of the lines that straddle L2's.
   double straddling = 0;
 };

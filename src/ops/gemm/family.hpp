@@ -85,7 +85,7 @@ class Family : public ops::Family {
 std::string explain_counts(const KernelTraits& kernel, const Estimate& estimate);
 
 // clang-format off
-/// The native family: our Hopper kernel, or where that can't run, the portable one.
+/// The native family: our Hopper kernel, weighed against the kernels of the next.
 namespace sm90 { const Family& family(); }
 namespace mma { const Family& family(); }
 namespace cutlass { const Family& family(); }

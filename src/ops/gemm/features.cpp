@@ -88,8 +88,12 @@ struct FeatureBasis {
           : 0;
   double input_bytes = counts.matrices * (row_bytes + column_bytes) + other_weights;
   double math_us = 2 * counts.matrices * static_cast<double>(counts.rows.extent * problem.k) *
-                   static_cast<double>(counts.columns.extent) / operations_rate;
-  double memory_us = (input_bytes + counts.written_bytes) / dram_rate;
+                   static_cast<double>(counts.columns.extent) / (operations_rate * input.parts);
+  double result_bytes =
+      input.parts == 1
+          ? counts.written_bytes
+          : output_format(problem).bytes(problem.batch * problem.m * output_n(problem));
+  double memory_us = (input_bytes + result_bytes) / dram_rate;
   /// No kernel does much better. Every time is given as a share of it.
   double floor_us = std::max(math_us, memory_us) + 2 * device.rates.launch_us;
 
@@ -240,6 +244,33 @@ void emit_times(const FeatureBasis& b, double dram, Emit& emit) {
                        (b.dram_rate * 1e-3 * b.device.rates.dram_latency_ns)));
 }
 
+/// What decides problems that are too small, too thin or too ragged to fill a tile.
+template <typename Emit>
+void emit_oddness(const FeatureBasis& b, Emit& emit) {
+  const Estimate& counts = b.counts;
+  const double depth = std::min<double>(b.config.tile_k, static_cast<double>(b.problem.k));
+  const auto real = [](const Side& side) {
+    return static_cast<double>(side.extent) / static_cast<double>(side.teams);
+  };
+  const auto run = [&](const Side& side) {
+    return lg(b.element * (is_k_major(b.problem, side.is_b) ? depth : real(side)));
+  };
+  const Side& along_n = b.config.swap_ab ? counts.rows : counts.columns;
+  const double tiles_per_sm = std::ceil(counts.clusters / std::max(counts.spread_clusters, 1));
+  emit("scalar", b.config.schedule == Schedule::scalar);
+  emit("parted", b.input.parts > 1);
+  emit("row_run", run(counts.rows));
+  emit("column_run", run(counts.columns));
+  emit("store_run", lg(real(along_n)));
+  emit("stores_whole_rows", along_n.teams == 1);
+  emit("rows_unaligned", counts.rows.is_unaligned);
+  emit("columns_unaligned", counts.columns.is_unaligned);
+  emit("step_fill", lg(depth / b.config.tile_k));
+  emit("tile_time", lg(tiles_per_sm * 256 / b.cycles / b.floor_us + 1.0 / 64));
+  emit("turn_time",
+       lg(b.input.turns * 1e-3 * b.device.rates.dram_latency_ns / b.floor_us + 1.0 / 64));
+}
+
 template <typename Emit>
 void emit_features(FeatureSet set, const Problem& problem, const DeviceDescription& device,
                    const Footprint& input, Emit emit) {
@@ -250,6 +281,7 @@ void emit_features(FeatureSet set, const Problem& problem, const DeviceDescripti
   emit_waves(basis, emit);
   emit_alignment(basis, emit);
   emit_times(basis, emit_reuse(basis, emit), emit);
+  emit_oddness(basis, emit);
 }
 
 /// Any kernel will do for reading off the names.

@@ -31,6 +31,9 @@ struct Footprint {
   double steps = estimate.waves * estimate.steps;
   /// Partial sums that the whole launch passes between blocks.
   double reduction_bytes = estimate.reduction_bytes * estimate.blocks();
+
+  /// With more than one, the estimate is of a batch of those parts of k.
+  int parts = 1;
 };
 
 std::span<const std::string_view> feature_names(ranking::FeatureSet set);

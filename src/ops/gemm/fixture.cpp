@@ -11,8 +11,6 @@ void Fixture::lay_out(const ops::Task& task, const Options& options) {
   const Constraints& constraints = workload_of(task).constraints;
   const std::vector<Operands> sets =
       testbed_.lay_out(problem, options.sets, {.group_alignment = constraints.group_alignment});
-  if (options.has_peers && workspace_.size() == 0)
-    workspace_ = cuda::DeviceBuffer(std::size_t{32} << 20);
   checked_ = sets.front();
   checked_.alpha = alpha;
   calls_.clear();
@@ -24,8 +22,6 @@ void Fixture::lay_out(const ops::Task& task, const Options& options) {
       operands.bias = checked_.bias;
       operands.a_scales = checked_.a_scales;
       operands.b_scales = checked_.b_scales;
-      operands.workspace = workspace_.data();
-      operands.workspace_bytes = workspace_.size();
     }
     calls_.push_back(make_call(problem, operands, constraints));
   }

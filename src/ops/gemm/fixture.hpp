@@ -30,7 +30,6 @@ class Fixture final : public ops::Fixture {
 
  private:
   Testbed testbed_;
-  cuda::DeviceBuffer workspace_;
   Operands checked_;
   std::vector<Call> calls_;
 };

@@ -29,7 +29,7 @@ template <>
 constexpr std::string_view spellings<Grouping>[] = {"none", "contiguous", "masked"};
 template <>
 constexpr std::string_view spellings<Schedule>[] = {"warp_specialized", "pingpong", "cooperative",
-                                                    "portable"};
+                                                    "portable", "scalar"};
 template <>
 constexpr std::string_view spellings<StoreMethod>[] = {"tma", "direct"};
 template <>
@@ -142,13 +142,14 @@ std::string describe(const Problem& problem) {
 std::string describe(const Config& config) {
   std::string text = fmt::format("{}x{}x{}{} {}", config.tile_m, config.tile_n, config.tile_k,
                                  config.swap_ab ? " swapped" : "", name_of(config.schedule));
-  if (config.schedule == Schedule::portable) return text;
-  text += fmt::format(", {} stages", config.stages);
+  const bool is_scalar = config.schedule == Schedule::scalar;
+  if (!is_scalar) text += fmt::format(", {} stages", config.stages);
   if (config.cluster_m > 1 || config.cluster_n > 1) {
     text += fmt::format(", cluster {}x{}", config.cluster_m, config.cluster_n);
   }
   if (config.split_k > 1) text += fmt::format(", split-K {}", config.split_k);
   if (config.persistent) text += ", persistent";
+  if (is_scalar || config.schedule == Schedule::portable) return text;
   return text + fmt::format(", {} store, raster {}/{}", name_of(config.store),
                             name_of(config.raster), config.swizzle);
 }

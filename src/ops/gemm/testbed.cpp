@@ -74,7 +74,7 @@ Operands Testbed::carve(const Problem& problem, const Placement& placement) {
   const bool a_rows = problem.a_layout == Layout::row;
   const bool b_rows = problem.b_layout == Layout::row;
 
-  Operands operands;
+  Operands operands{.workspace = workspace_.data(), .workspace_bytes = workspace_.size()};
   operands.lda = (a_rows ? problem.k : problem.m) + placement.input_padding;
   operands.ldb = (b_rows ? problem.n : problem.k) + placement.input_padding;
   operands.ldd = operands.ldc = output_n(problem) + placement.output_padding;
@@ -170,6 +170,8 @@ Verdict Testbed::check(const Problem& problem, const Operands& operands, cuda::S
   cuda::check(api.memset_d8_async(static_cast<char*>(operands.d) + first * bytes, 0xff,
                                   (last - first) * bytes, stream),
               "poisoning D");
+  cuda::check(api.memset_d8_async(workspace_.data(), 0xff, workspace_.size(), stream),
+              "poisoning the workspace");
   cuda::check(api.memset_d8_async(counts_.data(), 0, counts_.size(), stream),
               "clearing the counts");
   run();

@@ -41,9 +41,9 @@ class Testbed {
   std::vector<Operands> lay_out(const Problem& problem, int sets = 1,
                                 const Placement& placement = {});
 
-  /// Poisons D and the memory around it, calls `run`, and compares D with a plain reference: all of
-  /// it, or a sample if that would take more than `budget` multiplications. All of D is checked
-  /// for having been written, and nothing else.
+  /// Poisons D, the memory around it and the workspace, calls `run`, and compares D with a plain
+  /// reference: all of it, or a sample if that would take more than `budget` multiplications. All
+  /// of D is checked for having been written, and nothing else.
   Verdict check(const Problem& problem, const Operands& operands, cuda::StreamHandle stream,
                 const std::function<void()>& run, double budget = 0x1p27) const;
 
@@ -65,6 +65,7 @@ class Testbed {
   cuda::Kernel compare_;
   cuda::Kernel scan_;
   cuda::DeviceBuffer counts_;
+  cuda::DeviceBuffer workspace_{most_workspace_bytes};
   std::array<Pool, 6> random_;
   Pool scales_;
   Pool outputs_;

@@ -99,7 +99,8 @@ Problem with_vectors_along_k(Problem problem, std::int64_t lda, std::int64_t ldb
 
 Workload Workload::packed(const Problem& given, const Constraints& constraints) {
   validate(given, constraints);
-  const Problem problem = with_vectors_along_k(given);
+  Problem problem = with_vectors_along_k(given);
+  if (problem.k == 0) problem.scaling = Scaling::none;
   const auto aligned = [&](bool is_b, std::int64_t extent, std::int64_t matrices) {
     const bool k_major = is_k_major(problem, is_b);
     return input_format(problem, is_b).is_aligned(k_major ? problem.k : extent, row_alignment) ||

@@ -80,6 +80,8 @@ struct Workload {
   bool aligned_b = true;
   /// The rows of C and D, and the bias, start and end on `row_alignment`.
   bool aligned_output = true;
+  /// A call is first taken to have one, and is selected for again if it hasn't.
+  bool has_workspace = true;
 
   /// For matrices without padding at aligned addresses. Validates its arguments.
   static Workload packed(const Problem& problem, const Constraints& constraints = {});

@@ -78,7 +78,7 @@ bool is_power_of_two_to_8(int value) {
 
 const char* scheduler_fault(const Candidate& candidate) {
   const Config& config = candidate.config;
-  if (config.schedule == Schedule::portable) return "CUTLASS has no portable schedule";
+  if (config.schedule >= Schedule::portable) return "CUTLASS has no portable or scalar schedule";
   if (config.persistent == (config.schedule == Schedule::warp_specialized)) {
     return "the scheduler is none with the warp_specialized schedule, and with no other";
   }

@@ -1,42 +1,9 @@
-// The portable kernel, kernels/gemm/portable.cuh, which runs on any GPU that has mma.sync.
-
-#include <cmath>
-
-#include "ops/gemm/sm90/model.hpp"
+#include "ops/gemm/mma/model.hpp"
+#include "ops/gemm/mma/space.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise::gemm::mma {
 namespace {
-
-Config square(const Problem& problem, int side) {
-  return {.tile_m = side,
-          .tile_n = side,
-          .tile_k = problem.dtype == DType::tf32 ? 16 : 32,
-          .stages = 2,
-          .schedule = Schedule::portable,
-          .store = StoreMethod::direct};
-}
-
-/// It is bound by issuing its loads, an element a thread, or else by their latency. Its constants
-/// are counted from its code, not fitted: there are only two tiles to choose between.
-Prediction predict(const KernelTraits& kernel, const Estimate& estimate,
-                   const DeviceDescription& device) {
-  constexpr double cycles_per_warp_element = 4;
-  const Config& config = kernel.config;
-  const double cycle = 1e-3 / device.rates.clock_ghz;
-  const double tiles_per_sm = std::ceil(estimate.clusters / estimate.spread_clusters);
-  const double step =
-      (config.tile_m + config.tile_n) * config.tile_k / 32.0 * cycles_per_warp_element * cycle;
-  Prediction prediction{.start = device.rates.launch_us + 2e-3 * device.rates.dram_latency_ns};
-  Bounds& bounds = prediction.bounds;
-  bounds.feed = tiles_per_sm * estimate.steps * step;
-  bounds.latency = std::ceil(tiles_per_sm / kernel.register_occupancy) * estimate.steps *
-                   (step + 1e-3 * device.rates.dram_latency_ns);
-  bounds.dram =
-      (estimate.dram_read_bytes + estimate.written_bytes) * 1e-3 / device.rates.dram_gb_per_s;
-  prediction.main_loop = std::max({bounds.feed, bounds.latency, bounds.dram});
-  return prediction;
-}
 
 class MmaFamily final : public native::Family {
  public:
@@ -46,111 +13,76 @@ class MmaFamily final : public native::Family {
                         .name = "mma",
                         .stored_name = sm90::family().facts.stored_name,
                         .columns = config_columns,
-                        .takes_candidates = false}) {}
+                        .takes_candidates = false,
+                        .costs = fitted_costs()}) {}
 
   const char* refusal(const Task& task, const DeviceDescription& device) const override {
-    const Problem& problem = problem_of(task);
-    if (device.compute_capability < 80) return "it needs a GPU of compute capability 8.0 or later";
-    if (is_empty(problem)) return "the problem is empty";
-    // With k = 0 nothing is read.
-    return is_fp8(problem.dtype) && problem.k != 0
-               ? "the portable kernel has no FP8, and the others need Hopper"
-               : nullptr;
+    return mma::refusal(workload_of(task), device);
   }
 
   const char* objection(const Task& task, const Kernel& kernel,
                         const DeviceDescription& device) const override {
-    if (const char* reason = refusal(task, device)) return reason;
-    const Config config = config_of(kernel);
-    Config offered = square(problem_of(task), config.tile_m == 64 ? 64 : 128);
-    offered.persistent = config.persistent;
-    offered.raster = config.raster;
-    offered.swizzle = std::max(config.swizzle, 1);
-    if (config != offered)
-      return "the portable kernel has tiles of 64x64 and 128x128, and no other choices";
-    return native::constraint_objection(workload_of(task), config, device);
+    return mma::objection(workload_of(task), config_of(kernel), device);
   }
 
   Footprint footprint(const Workload& workload, const Kernel& kernel,
                       const DeviceDescription& device) const override {
-    constexpr int padded_line_bytes = 80;
-    const Config config = config_of(kernel);
-    const kernel::Spec spec = spec_of(workload, config);
-    const KernelTraits traits{
-        .config = config,
-        .threads = spec.consumers * kernel::warpgroup_size,
-        .consumers = spec.consumers,
-        .shared_bytes = 2 * (config.tile_m + config.tile_n) * padded_line_bytes,
-        .register_occupancy = spec.portable_occupancy()};
-    return {traits, estimate(workload, traits, device)};
+    return footprint_of(workload, config_of(kernel), device);
   }
 
   Prediction predict(const Task& task, const Kernel& kernel, const DeviceDescription& device,
-                     CostValues /*costs*/) const override {
-    const Footprint counts = footprint(workload_of(task), kernel, device);
-    return mma::predict(counts.kernel, counts.estimate, device);
+                     CostValues costs) const override {
+    return mma::predict(workload_of(task), config_of(kernel), device, costs);
   }
 
   std::vector<Rated> shortlist(const Task& task, const DeviceDescription& device,
                                Familiar /*familiar*/) const override {
-    return rank(workload_of(task), device);
+    std::vector<Rated> all;
+    for (const Config& config : configs(workload_of(task), device)) {
+      all.push_back(rate(task, kernel_of(config), device));
+    }
+    return all;
   }
 
   kernel::Spec spec_of(const Workload& workload, const Config& config) const override {
-    kernel::Spec spec = native::spec_of(workload, config);
-    if (is_fp8(spec.input)) spec.input = DType::bf16;
-    spec.scaling = Scaling::none;
-    spec.left_realigned = spec.right_realigned = spec.promote = false;
-    spec.consumers = config.tile_m / 64;
-    spec.persistent = true;
-    return spec;
+    return mma::spec_of(workload, config);
   }
 
-  Code code_of(const kernel::Spec& /*spec*/) const override {
-    return {.header = "portable",
-            .params = "PortableParams",
-            .launch_bounds = "threads, spec.portable_occupancy()",
-            .variant = "portable",
-            .is_always_persistent = true};
+  Code code_of(const kernel::Spec& spec) const override {
+    const bool scalar = spec.tile_rows == 1;
+    return {.folder = "mma",
+            .header = scalar ? "scalar" : "kernel",
+            .params = scalar ? "ScalarParams" : "MmaParams",
+            .launch_bounds = scalar ? "element_threads, scalar_occupancy"
+                                    : "shape.threads(), shape.register_occupancy()",
+            .variant = scalar ? "scalar" : "portable",
+            .is_general = true,
+            .has_dynamic_shared_memory = !scalar,
+            .adds_parts = spec.grouping == Grouping::none};
   }
 
-  void complete(native::LaunchPlan& plan, const Workload& /*workload*/,
-                const DeviceDescription& /*device*/) const override {
-    plan.launch.block = {
-        static_cast<unsigned>(plan.binary.spec.consumers * kernel::warpgroup_size)};
+  void complete(native::LaunchPlan& plan, const Workload& workload,
+                const DeviceDescription& device) const override {
+    const Config& config = plan.config;
+    const Footprint counts = footprint_of(workload, config, device);
+    std::int64_t blocks = block_count(workload, config);
+    if (config.persistent) {
+      blocks =
+          std::clamp<std::int64_t>(counts.estimate.resident_clusters / config.split_k, 1, blocks);
+    }
+    plan.launch.grid = {static_cast<unsigned>(blocks), static_cast<unsigned>(config.split_k)};
+    plan.launch.block = {static_cast<unsigned>(counts.kernel.threads)};
+    plan.launch.shared_bytes = counts.kernel.shared_bytes;
   }
 
   void launch(const cuda::Kernel& kernel, const cuda::Launch& launch,
               const native::LaunchPlan& plan, const Call& call) const override {
-    kernel::PortableParams params = call.params;
-    params.order = plan.order;
-    kernel.launch(launch, params);
+    if (is_scalar(plan.config)) return kernel.launch(launch, scalar_params(plan, call));
+    kernel.launch(launch, mma_params(plan, call));
   }
 };
 
 }  // namespace
-
-std::vector<Config> configs(const Workload& workload, const DeviceDescription& device) {
-  std::vector<Config> legal;
-  for (const int side : {64, 128}) {
-    Config config = square(workload.problem, side);
-    config.persistent = sm_limit(workload.constraints, device) != 0;
-    if (native::objection(workload, config, device) == nullptr) legal.push_back(config);
-  }
-  return legal;
-}
-
-std::vector<Rated> rank(const Workload& workload, const DeviceDescription& device) {
-  std::vector<Rated> all;
-  for (const Config& config : configs(workload, device)) {
-    Footprint counts = family().footprint(workload, kernel_of(config), device);
-    sm90::choose_order(workload, device, counts.kernel.config, counts.estimate);
-    all.push_back(
-        {kernel_of(counts.kernel.config), predict(counts.kernel, counts.estimate, device)});
-  }
-  keep_fastest(all, all.size());
-  return all;
-}
 
 const Family& family() {
   static const MmaFamily instance;

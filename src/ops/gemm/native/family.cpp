@@ -3,8 +3,7 @@
 namespace tilewise::gemm::native {
 
 const Family& family_of(const Config& config) {
-  return static_cast<const Family&>(config.schedule == Schedule::portable ? mma::family()
-                                                                          : sm90::family());
+  return static_cast<const Family&>(is_portable(config) ? mma::family() : sm90::family());
 }
 
 std::string Family::binary(const Task& task, const Kernel& kernel) const {

@@ -10,6 +10,19 @@ namespace tilewise::gemm::native {
 
 constexpr int max_cluster_size = 8;
 
+/// What one launch can take.
+constexpr std::int64_t most_tiles = max_extent / max_cluster_size;
+
+/// Whether it is of the second family, which runs on any GPU.
+inline bool is_portable(const Config& config) {
+  return config.schedule == Schedule::portable || config.schedule == Schedule::scalar;
+}
+
+/// The splits of k whose sums meet in the workspace, and not within a cluster.
+inline int parts_of(const Config& config) {
+  return is_portable(config) || config.split_k > max_cluster_size ? config.split_k : 1;
+}
+
 class Family;
 
 /// One compiled kernel. Sizes, stages, cluster shape and tile order are run-time values, so many
@@ -34,23 +47,38 @@ struct LaunchPlan {
   Config config;
   Binary binary;
   kernel::TileOrder order;
+  kernel::Splits splits;
+  kernel::Parts parts;
   cuda::Launch launch;
   SharedLayout layout;
-  std::size_t workspace_bytes = 0;
+
+  kernel::Params params_for(const Call& call) const {
+    kernel::Params params = static_cast<const kernel::Params&>(call.params);
+    params.order = order;
+    params.splits = splits;
+    params.parts = parts;
+    params.parts.sums = static_cast<float*>(call.workspace);
+    return params;
+  }
 };
 
 class Family : public gemm::Family {
  public:
   /// What a binary's source and name are made of.
   struct Code {
-    /// Below kernels/gemm/. It defines `gemm`, which takes `params`.
+    /// The family's own, in kernels/gemm/.
+    std::string_view folder;
+    /// In that. It defines `gemm`, which takes `params`.
     std::string_view header;
     std::string_view params;
     std::string_view launch_bounds;
     /// Its part of the kernel's name.
     std::string variant;
-    bool is_always_persistent = false;
+    /// Whether persistence, and which operands are unaligned, are run-time values, and so no part
+    /// of the name.
+    bool is_general = false;
     bool has_dynamic_shared_memory = false;
+    bool adds_parts = false;
     /// Empty for that of the GPU.
     std::string_view architecture;
   };
@@ -59,8 +87,7 @@ class Family : public gemm::Family {
 
   virtual kernel::Spec spec_of(const Workload& workload, const Config& config) const = 0;
   virtual Code code_of(const kernel::Spec& spec) const = 0;
-  /// Adds its block and shared memory to a plan that has a block for each tile, or else for each
-  /// SM.
+  /// Adds the launch's grid, block and shared memory to a plan.
   virtual void complete(LaunchPlan& plan, const Workload& workload,
                         const DeviceDescription& device) const = 0;
   virtual void launch(const cuda::Kernel& kernel, const cuda::Launch& launch,
@@ -100,6 +127,7 @@ inline bool starts_on_idle_gpu(const Problem& problem, const Config& config) {
 inline kernel::Spec spec_of(const Workload& workload, const Config& config) {
   const Problem& problem = workload.problem;
   const bool has_third = config.schedule == Schedule::cooperative && config.tile_m == 192;
+  const bool parted = parts_of(config) > 1;
   return {.input = problem.dtype,
           .output = output_type(problem),
           .left_k_major = is_k_major(problem, config.swap_ab),
@@ -115,7 +143,8 @@ inline kernel::Spec spec_of(const Workload& workload, const Config& config) {
                                                                      : 2,
           .pingpong = config.schedule == Schedule::pingpong,
           .persistent = config.persistent,
-          .split_k = config.split_k,
+          .split_k = parted ? 1 : config.split_k,
+          .parted = parted,
           .staged_store = config.store == StoreMethod::tma,
           .aligned_output = workload.aligned_output,
           .promote = is_fp8(problem.dtype) && !problem.fast_accumulation,
@@ -127,12 +156,3 @@ inline kernel::Spec spec_of(const Workload& workload, const Config& config) {
 }
 
 }  // namespace tilewise::gemm::native
-
-namespace tilewise::gemm::mma {
-
-/// The portable kernel's legal configurations.
-std::vector<Config> configs(const Workload& workload, const DeviceDescription& device);
-/// The same, each in its best order of tiles, fastest first.
-std::vector<Rated> rank(const Workload& workload, const DeviceDescription& device);
-
-}  // namespace tilewise::gemm::mma

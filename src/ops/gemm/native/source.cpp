@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/embedded.hpp"
 #include "cuda/compile_cache.hpp"
 #include "cuda/context.hpp"
@@ -22,6 +24,12 @@ extern "C" __global__ void tilewise_clear_padding(const __grid_constant__ Params
 }
 )";
 
+constexpr const char* parts_kernel = R"(extern "C" __global__ __launch_bounds__(element_threads, 8)
+void tilewise_add_parts(const __grid_constant__ ElementParams params) {
+  add_parts(params);
+}
+)";
+
 std::string spec_definition(const kernel::Spec& spec) {
   return fmt::format(
       R"(constexpr Spec spec{{
@@ -29,29 +37,29 @@ std::string spec_definition(const kernel::Spec& spec) {
     .left_k_major = {}, .right_k_major = {},
     .left_realigned = {}, .right_realigned = {}, .swap_ab = {},
     .tile_rows = {}, .tile_columns = {}, .tile_k = {},
-    .consumers = {}, .pingpong = {}, .persistent = {}, .split_k = {},
+    .consumers = {}, .pingpong = {}, .persistent = {}, .split_k = {}, .parted = {},
     .staged_store = {}, .aligned_output = {},
     .promote = {}, .scaling = Scaling::{}, .bias = {}, .activation = Activation::{}, .adds_c = {},
     .grouping = Grouping::{}}};)",
       name_of(spec.input), name_of(spec.output), spec.left_k_major, spec.right_k_major,
       spec.left_realigned, spec.right_realigned, spec.swap_ab, spec.tile_rows, spec.tile_columns,
-      spec.tile_k, spec.consumers, spec.pingpong, spec.persistent, spec.split_k, spec.staged_store,
-      spec.aligned_output, spec.promote, name_of(spec.scaling), spec.bias, name_of(spec.activation),
-      spec.adds_c, name_of(spec.grouping));
+      spec.tile_k, spec.consumers, spec.pingpong, spec.persistent, spec.split_k, spec.parted,
+      spec.staged_store, spec.aligned_output, spec.promote, name_of(spec.scaling), spec.bias,
+      name_of(spec.activation), spec.adds_c, name_of(spec.grouping));
 }
 
-const std::vector<cuda::Header>& kernel_headers() {
-  // Never destroyed, since a background compile may outlast main().
-  static const auto& headers = *new auto([] {
-    std::vector<cuda::Header> all;
-    for (const auto files : {gemm_public_files(), gemm_kernel_files()}) {
-      for (const EmbeddedFile& file : files) {
+/// Without other families' folders, so that a change to one leaves the rest in the cache.
+std::vector<cuda::Header> kernel_headers(std::string_view folder = "") {
+  std::vector<cuda::Header> all;
+  for (const auto files : {gemm_public_files(), gemm_kernel_files()}) {
+    for (const EmbeddedFile& file : files) {
+      if (std::ranges::count(file.name, '/') == 1 ||
+          file.name.starts_with(fmt::format("gemm/{}/", folder))) {
         all.push_back({std::string(file.name), std::string(file.content)});
       }
     }
-    return all;
-  }());
-  return headers;
+  }
+  return all;
 }
 
 }  // namespace
@@ -67,10 +75,11 @@ std::string kernel_name(const Binary& binary) {
     if (present) name += fmt::format("_{}", word);
   };
   add(spec.swap_ab, "swapped");
-  add(spec.left_realigned, "realign_left");
-  add(spec.right_realigned, "realign_right");
-  add(spec.persistent && !code.is_always_persistent, "persistent");
+  add(spec.left_realigned && !code.is_general, "realign_left");
+  add(spec.right_realigned && !code.is_general, "realign_right");
+  add(spec.persistent && !code.is_general, "persistent");
   add(spec.split_k > 1, fmt::format("split{}", spec.split_k));
+  add(spec.parted, "parted");
   add(spec.staged_store, "tma");
   add(!spec.aligned_output, "unaligned");
   add(spec.promote, "promoted");
@@ -95,19 +104,26 @@ namespace tilewise::kernel {{
 }}
 #define TILEWISE_WGMMA_COLUMNS {}
 #define TILEWISE_WGMMA_TYPE {}
-#include "gemm/{}.cuh"
+#include "gemm/{}/{}.cuh"
 using namespace tilewise::kernel;
 extern "C" __global__ __launch_bounds__({}) void {}(const __grid_constant__ {} params) {{
   gemm(params);
 }}
-{})",
+{}{})",
               spec_definition(binary.spec), binary.spec.tile_columns, name_of(binary.spec.input),
-              code.header, code.launch_bounds, name, code.params,
-              binary.spec.grouping == Grouping::contiguous ? padding_kernel : ""),
-          .headers = kernel_headers(),
+              code.folder, code.header, code.launch_bounds, name, code.params,
+              binary.spec.grouping == Grouping::contiguous ? padding_kernel : "",
+              code.adds_parts ? parts_kernel : ""),
+          .headers = kernel_headers(code.folder),
           // Branches that a Spec rules out leave code unreachable and variables unused.
           .flags = {"-std=c++20", "-default-device", "-diag-suppress=128,177,550"},
           .architecture = code.architecture.empty() ? own : std::string(code.architecture)};
+}
+
+std::string source_key() {
+  cuda::CompileRequest request = compile_request(binary_of({}, {}), 90);
+  std::ranges::copy(kernel_headers("mma"), std::back_inserter(request.headers));
+  return cuda::cache_key(request);
 }
 
 cuda::CompileRequest support_request(const std::string& name, const std::string& architecture) {

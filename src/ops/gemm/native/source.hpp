@@ -14,6 +14,9 @@ std::string kernel_name(const Binary& binary);
 
 cuda::CompileRequest compile_request(const Binary& binary, int compute_capability);
 
+/// Changes with any kernel's source, and with the compiler.
+std::string source_key();
+
 /// What to compile for kernels/bench/<name>.cuh, and its code for the current GPU, through the
 /// cache.
 cuda::CompileRequest support_request(const std::string& name, const std::string& architecture);

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/math.hpp"
+#include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/funnel.hpp"
 #include "ops/gemm/sm90/rules.hpp"
 
@@ -122,6 +123,19 @@ Cover cover(std::span<const Workload> workloads, const DeviceDescription& device
     cover.worst_loss = std::ranges::max(losses);
   }
   return cover;
+}
+
+std::vector<Config> cover_own(std::vector<Workload> workloads, const DeviceDescription& device,
+                              std::size_t most, double least_gain) {
+  const ops::Selector selector{&family()};
+  std::erase_if(workloads, [&](const Workload& workload) {
+    return is_companion(
+        config_of(selector.select(task_of(workload), device, 1).picks.front().kernel));
+  });
+  std::vector<Config> binaries;
+  for (const auto& [workload, config] : cover(workloads, device, most, least_gain).kernels)
+    binaries.push_back(config);
+  return binaries;
 }
 
 Cover cover_range(Problem problem, const Constraints& constraints, const DeviceDescription& device,

@@ -16,6 +16,10 @@ ops::Selection select_compiled(const ops::Selector& selector, const Workload& wo
 /// number of tokens, and arbitrary ones.
 std::vector<Workload> broad_sample(const Workload& form, std::size_t count, std::uint64_t seed);
 
+/// A BF16 problem as any program might have: each size log-uniform from 1 to 2¹⁶, and k to 2¹⁸, in
+/// any layouts. A third are batched, and a quarter unaligned.
+Problem draw_any_problem(Random& random, double most_elements, double most_operations);
+
 struct Cover {
   /// One for each binary, with a workload that it serves. The most useful come first.
   std::vector<std::pair<Workload, Config>> kernels;
@@ -28,6 +32,10 @@ struct Cover {
 /// than `least_gain`. It goes past `most` only to leave no workload unserved.
 Cover cover(std::span<const Workload> workloads, const DeviceDescription& device, std::size_t most,
             double least_gain);
+
+/// The binaries of the same, for those workloads that no companion serves best.
+std::vector<Config> cover_own(std::vector<Workload> workloads, const DeviceDescription& device,
+                              std::size_t most, double least_gain);
 
 /// A few binaries that between them serve a problem at every m from `low` to `high`.
 Cover cover_range(Problem problem, const Constraints& constraints, const DeviceDescription& device,

@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include "ops/gemm/mma/model.hpp"
+#include "ops/gemm/native/parts.hpp"
+#include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/funnel.hpp"
 #include "ops/gemm/sm90/space.hpp"
 #include "ops/gemm/tables.hpp"
@@ -8,7 +11,14 @@ namespace tilewise::gemm::sm90 {
 namespace {
 
 /// The kernels that this family leaves to another.
-bool is_portable(const Kernel& kernel) { return config_of(kernel).schedule == Schedule::portable; }
+bool is_portable(const Kernel& kernel) { return native::is_portable(config_of(kernel)); }
+
+/// The Hopper kernel's, and then its companions'.
+std::vector<ops::Cost> all_costs() {
+  std::vector<ops::Cost> costs{TILEWISE_COSTS(TILEWISE_COST_ENTRY)};
+  std::ranges::copy(mma::fitted_costs(), std::back_inserter(costs));
+  return costs;
+}
 
 class NativeFamily final : public native::Family {
  public:
@@ -22,12 +32,10 @@ class NativeFamily final : public native::Family {
                         // The rest keeps the ranker in check far from its data.
                         .learned_share = 0.8,
                         .corrects_times = true,
-                        .costs = {TILEWISE_COSTS(TILEWISE_COST_ENTRY)}}) {}
+                        .costs = all_costs()}) {}
 
   const char* refusal(const Task& task, const DeviceDescription& device) const override {
-    const char* reason = sm90::refusal(workload_of(task), device);
-    const char* fallback = reason != nullptr ? mma::family().refusal(task, device) : nullptr;
-    return fallback != nullptr && runs_on(device) ? reason : fallback;
+    return mma::family().refusal(task, device);
   }
 
   const char* objection(const Task& task, const Kernel& kernel,
@@ -39,7 +47,10 @@ class NativeFamily final : public native::Family {
   /// The estimate's two costs stay as they are, since the other families were fitted with them.
   Prediction predict(const Task& task, const Kernel& kernel, const DeviceDescription& device,
                      CostValues costs) const override {
-    if (is_portable(kernel)) return mma::family().predict(task, kernel, device, {});
+    if (const Config config = config_of(kernel); is_companion(config)) {
+      return predict_companion(workload_of(task), config, device,
+                               costs.empty() ? costs : costs.subspan(cost_fields().size()));
+    }
     const Footprint counts = footprint(workload_of(task), kernel, device);
     return sm90::predict(workload_of(task), counts.kernel, counts.estimate, device,
                          ops::costs_from(costs, device.costs));
@@ -53,14 +64,21 @@ class NativeFamily final : public native::Family {
 
   std::vector<Rated> scan(const Task& task, const DeviceDescription& device, Familiar /*familiar*/,
                           std::size_t count) const override {
-    return rank(workload_of(task), device, count);
+    std::vector<Rated> all = rank(workload_of(task), device, count);
+    keep_fastest(all, count);
+    return all;
   }
 
   Footprint footprint(const Workload& workload, const Kernel& kernel,
                       const DeviceDescription& device) const override {
     if (is_portable(kernel)) return mma::family().footprint(workload, kernel, device);
-    const KernelTraits traits = traits_of(workload, config_of(kernel), device);
-    return {traits, estimate(workload, traits, device)};
+    const auto [batch, whole] = native::as_batch(workload, config_of(kernel));
+    const KernelTraits traits = traits_of(batch, whole, device);
+    return native::with_parts({traits, estimate(batch, traits, device)}, config_of(kernel));
+  }
+
+  bool is_kind_apart(const Kernel& kernel) const override {
+    return is_companion(config_of(kernel));
   }
 
   /// Its features are relative to the description's rates, so a ranker serves any Hopper GPU.
@@ -87,11 +105,13 @@ class NativeFamily final : public native::Family {
     for (const Config& config : all_configs(workload_of(task), device, breadth)) {
       all.push_back(sm90::rate(workload_of(task), config, device, /*reorders=*/true));
     }
-    return all.empty() ? mma::rank(workload_of(task), device) : all;
+    rate_companions(workload_of(task), device, companions(workload_of(task)), all);
+    return all;
   }
 
   Kernel varied(const Kernel& kernel, Random& random) const override {
     Config config = config_of(kernel);
+    if (is_companion(config)) return kernel;
     if (random.below(4) == 0)
       std::tie(config.cluster_m, config.cluster_n) = random.pick(team_shapes);
     if (random.below(3) == 0) config.raster = static_cast<Raster>(random.below(2));
@@ -105,24 +125,32 @@ class NativeFamily final : public native::Family {
   }
 
   Code code_of(const kernel::Spec& spec) const override {
-    return {.header = "hopper/kernel",
+    return {.folder = "hopper",
+            .header = "kernel",
             .params = "HopperParams",
             .launch_bounds = "spec.threads(), spec.register_occupancy()",
             .variant = spec.pingpong ? "pingpong" : fmt::format("c{}", spec.consumers),
             .has_dynamic_shared_memory = true,
+            .adds_parts = spec.parted,
             .architecture = "sm_90a"};
   }
 
   void complete(native::LaunchPlan& plan, const Workload& workload,
                 const DeviceDescription& device) const override {
-    auto& [config, binary, order, launch, layout, workspace_bytes] = plan;
+    auto& [config, binary, order, splits, parts, launch, layout] = plan;
+    const auto team = static_cast<unsigned>(config.cluster_m * config.cluster_n);
     layout = shared_layout(binary.spec, config, device);
+    launch.cluster = {team, 1, static_cast<unsigned>(binary.spec.split_k)};
     launch.block = {static_cast<unsigned>(binary.spec.threads())};
     launch.shared_bytes = layout.bytes;
-    if (config.persistent) return;
-    launch.grid = {(order.along_rows ? order.rows : order.columns) * launch.cluster.x,
-                   order.along_rows ? order.columns : order.rows,
-                   static_cast<unsigned>(row_batches(workload.problem)) * launch.cluster.z};
+    if (config.persistent) {
+      const int teams = persistent_teams(config, workload.constraints, device);
+      launch.grid = {std::min<unsigned>(order.total, teams) * team};
+    } else {
+      launch.grid = {(order.along_rows ? order.rows : order.columns) * team,
+                     order.along_rows ? order.columns : order.rows,
+                     static_cast<unsigned>(row_batches(workload.problem) * config.split_k)};
+    }
   }
 
   void launch(const cuda::Kernel& kernel, const cuda::Launch& launch,

@@ -1,7 +1,9 @@
 #include "ops/gemm/sm90/funnel.hpp"
 
 #include "base/error.hpp"
+#include "ops/gemm/mma/space.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/space.hpp"
 
 namespace tilewise::gemm::sm90 {
@@ -111,15 +113,14 @@ std::vector<Rated> funnel(const Workload& workload, const DeviceDescription& dev
 
 std::vector<Rated> rank(const Workload& workload, const DeviceDescription& device,
                         std::size_t count) {
-  if (count <= funnel_ranks && suits_hopper(workload, device)) {
-    std::vector<Rated> best = funnel(workload, device, count);
-    if (!best.empty()) return best;
-  }
   std::vector<Rated> best;
-  rate_each(workload, device, all_configs(workload, device, Breadth::everything), best);
-  if (best.empty()) best = mma::rank(workload, device);
+  if (count <= funnel_ranks && suits_hopper(workload, device))
+    best = funnel(workload, device, count);
+  if (best.empty())
+    rate_each(workload, device, all_configs(workload, device, Breadth::everything), best);
+  rate_companions(workload, device, companions(workload), best);
   if (best.empty()) blame(workload, device);
-  keep_fastest(best, count);
+  keep_finalists(best, count);
   return best;
 }
 
@@ -128,17 +129,11 @@ std::vector<Rated> rank_compiled(const Workload& workload, const DeviceDescripti
   std::vector<Config> configs;
   std::vector<Rated> best;
   for (const Config& config : compiled) {
-    if (&native::family_of(config) == &family()) {
-      append_launches(workload, device, config, configs);
-      continue;
-    }
-    for (const Rated& one : mma::rank(workload, device)) {
-      if (binary_of(workload, config_of(one.kernel)) == binary_of(workload, config))
-        best.push_back(one);
-    }
+    if (!is_companion(config)) append_launches(workload, device, config, configs);
   }
   rate_each(workload, device, configs, best);
-  keep_fastest(best, count);
+  rate_companions(workload, device, compiled, best);
+  keep_finalists(best, count);
   return best;
 }
 

@@ -20,8 +20,14 @@ struct Kit {
   std::vector<Config> binaries;
 };
 
+/// The usual forms get all of them, and the others a few.
+void add_companions(Kit& kit);
+
 /// The kits of models/kits.csv, which are compiled when the library is built.
 std::span<const Kit> built_in_kits();
+
+/// Those kits' binaries, each once, and the second family's for the same forms at any alignment.
+std::vector<native::Binary> built_in_binaries();
 
 /// The kits for one device. Any thread may call it.
 class Kits {

@@ -114,20 +114,16 @@ kernel::TensorMap chunk_map(const Call& call, const kernel::Spec& spec, int colu
 }  // namespace
 
 kernel::HopperParams hopper_params(const native::LaunchPlan& plan, const Call& call) {
-  const auto& [config, binary, order, launch, layout, workspace_bytes] = plan;
+  const auto& [config, binary, order, splits, parts, launch, layout] = plan;
   const kernel::Spec& spec = binary.spec;
   kernel::HopperParams params{};
-  static_cast<kernel::Params&>(params) = call.params;
+  static_cast<kernel::Params&>(params) = plan.params_for(call);
   params.a = call.params.a;
   params.b = call.params.b;
-  params.order = order;
-  const u32 steps = ceil_div(params.k, static_cast<u32>(config.tile_k));
   params.team_size = launch.cluster.x;
   params.team_size_log2 = std::countr_zero(params.team_size);
   params.team_rows_log2 = std::countr_zero(static_cast<u32>(config.cluster_m));
   params.stages = config.stages;
-  params.steps_per_split = steps / config.split_k;
-  params.longer_splits = steps % config.split_k;
   params.side_offset = layout.side_offset;
   params.scratch_offset = layout.scratch_offset;
   params.staging_buffers = layout.staging_buffers;

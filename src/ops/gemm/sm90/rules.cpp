@@ -1,5 +1,8 @@
 #include "ops/gemm/sm90/rules.hpp"
 
+#include "ops/gemm/mma/space.hpp"
+#include "ops/gemm/native/parts.hpp"
+
 namespace tilewise::gemm::sm90 {
 namespace {
 
@@ -38,18 +41,16 @@ const char* cluster_objection(const Workload& workload, const Config& config,
   if (config.cluster_m * config.cluster_n > 1 && !workload.aligned_inputs()) {
     return "multicast needs operands whose lines start on 16 bytes";
   }
-  if (config.split_k < 1 || config.split_k > max_cluster_size) return "split_k must be 1 to 8";
-  const int size = config.cluster_m * config.cluster_n * config.split_k;
-  if (size > max_cluster_size || device.resident_clusters(size, 1) == 0) {
+  if (const char* reason = native::parts_objection(workload, config)) return reason;
+  const int team = config.cluster_m * config.cluster_n;
+  const int parts = native::parts_of(config);
+  if (parts > 1 && config.swap_ab) return "a split of more than 8 takes unswapped tiles";
+  if (const int size = team * config.split_k / parts;
+      size > max_cluster_size || device.resident_clusters(size, 1) == 0) {
     return "the cluster is too large";
   }
-  if (config.split_k == 1) return nullptr;
-  if (workload.constraints.batch_invariant) return "split-K changes the order of the sums";
-  if (config.persistent || config.store != StoreMethod::direct) {
+  if (config.split_k > 1 && (config.persistent || config.store != StoreMethod::direct)) {
     return "split-K takes one tile a block and stores directly";
-  }
-  if (std::int64_t{config.split_k - 1} * config.tile_k >= workload.problem.k) {
-    return "k is too short for this split";
   }
   return nullptr;
 }
@@ -83,13 +84,14 @@ const char* refusal(const Workload& workload, const DeviceDescription& device) {
 }
 
 Config compiled_part(const Config& config) {
+  if (native::is_portable(config)) return mma::compiled_part(config);
   return {.swap_ab = config.swap_ab,
           .tile_m = config.tile_m,
           .tile_n = config.tile_n,
           .tile_k = config.tile_k,
           .stages = 2,
           .schedule = config.schedule,
-          .split_k = config.split_k,
+          .split_k = std::min(config.split_k, max_cluster_size + 1),
           .persistent = config.persistent,
           .store = config.store};
 }

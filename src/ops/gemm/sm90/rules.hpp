@@ -12,7 +12,7 @@ using native::SharedLayout;
 
 inline bool runs_on(const DeviceDescription& device) { return device.compute_capability == 90; }
 
-/// Why the Hopper kernel can't run the workload, which leaves the portable one. Null if it can.
+/// Why the Hopper kernel can't run the workload, which leaves the second family. Null if it can.
 const char* refusal(const Workload& workload, const DeviceDescription& device);
 
 inline bool suits_hopper(const Workload& workload, const DeviceDescription& device) {

@@ -48,6 +48,28 @@ void draw_sizes(Random& random, Workload& workload) {
 
 }  // namespace
 
+Problem draw_any_problem(Random& random, double most_elements, double most_operations) {
+  while (true) {
+    Problem problem{.m = log_uniform(random, 1, 1 << 16),
+                    .n = log_uniform(random, 1, 1 << 16),
+                    .k = log_uniform(random, 1, 1 << 18),
+                    .a_layout = random.chance(0.5) ? Layout::row : Layout::col,
+                    .b_layout = random.chance(0.5) ? Layout::row : Layout::col,
+                    .batch = random.chance(1.0 / 3) ? log_uniform(random, 2, 1 << 16) : 1};
+    if (!random.chance(0.25)) {
+      // Only what runs along a line needs aligning, but programs often align all.
+      const bool all = random.chance(0.5);
+      if (all || problem.a_layout == Layout::col) problem.m = round_up(problem.m, 8);
+      if (all || is_k_major(problem, false) || is_k_major(problem, true))
+        problem.k = round_up(problem.k, 8);
+      problem.n = round_up(problem.n, 8);
+    }
+    const double elements =
+        input_bytes(problem) / 2 + static_cast<double>(problem.batch * problem.m * problem.n);
+    if (elements <= most_elements && operations(problem) <= most_operations) return problem;
+  }
+}
+
 std::vector<Workload> broad_sample(const Workload& form, std::size_t count, std::uint64_t seed) {
   Random random(seed);
   std::vector<Workload> sample(count, form);
