@@ -54,6 +54,9 @@ std::vector<Wish> wishes() {
       all.push_back({{fp8}, bias ? 16U : 64U});
     }
   }
+  // What a decoder layer fuses.
+  all.push_back({{{.epilogue = {.residual = true}}}, 48});
+  all.push_back({{{.epilogue = {.activation = Activation::swiglu}}}, 40});
   return all;
 }
 

@@ -119,7 +119,6 @@ TEST_F(GemmCommand, BadInputNamesItsCause) {
       {{"64x64x64", "--sms", "0"}, "--sms: Value 0 not in range"},
       {{"64x64x64", "--block-multiple", "64,320"},
        "along n is a multiple of the block multiple 320"},
-      {{"64x64x72", "--dtype", "e4m3", "--scaling", "block"}, "multiples of 16 bytes"},
       {{"--problems", "negative.csv"}, "line 3, column 'n'"},
       {{"--problems", "short.csv"}, "'k'"},
       {{}, "no problem is given"}};

@@ -73,7 +73,11 @@ TEST(Planner, GivesDistinctLegalKernelsAndTheSameAgain) {
         EXPECT_GE(kernel.microseconds, planned.timings.front().microseconds);
         kernels.insert(family->cells(kernel.kernel));
       }
-      EXPECT_EQ(kernels.size(), family == &gemm::mma::family() ? 2 : 40);
+      Random random(0);
+      const std::size_t legal = family == &gemm::mma::family()
+                                    ? family->prospects(problem, options.device, random).size()
+                                    : SIZE_MAX;
+      EXPECT_EQ(kernels.size(), std::min<std::size_t>(legal, 40));
     }
   }
 }

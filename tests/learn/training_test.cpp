@@ -23,7 +23,7 @@ const std::pair<Timings, Timings>& small_split() {
   static const auto split = [] {
     Timings timings =
         read_timings({{"models/data/cutlass/train_times.csv.gz"}}, {.device = find_device("h100")});
-    return std::pair(split_fold(timings, 0, 16).second, split_fold(timings, 1, 32).second);
+    return std::pair(split_fold(timings, 0, 8).second, split_fold(timings, 1, 32).second);
   }();
   return split;
 }

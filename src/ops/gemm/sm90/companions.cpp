@@ -14,6 +14,9 @@ namespace {
 /// On odd shapes, the two models may be so far out against each other.
 constexpr double doubt_factor = 1.5;
 
+/// Within this of the hardware's floor, the best companion gains under 1% on average.
+constexpr double near_floor = 1.2;
+
 /// The first serves best alone.
 constexpr std::pair<int, int> parted_tiles[] = {{128, 128}, {64, 64}, {192, 192}, {128, 256}};
 
@@ -81,9 +84,12 @@ void rate_companions(const Workload& workload, const DeviceDescription& device,
   const bool is_hopper = suits_hopper(workload, device);
   // The families need not round alike.
   if (is_hopper && workload.constraints.batch_invariant) return;
-  const double hopeless_us =
-      all.empty() ? HUGE_VAL
-                  : doubt_factor * std::ranges::min(all, {}, &Rated::microseconds).microseconds;
+  const double best_us =
+      all.empty() ? HUGE_VAL : std::ranges::min(all, {}, &Rated::microseconds).microseconds;
+  const double floor_us =
+      operation().least_microseconds(task_of(workload), device.rates) + 2 * device.rates.launch_us;
+  if (best_us < near_floor * floor_us) return;
+  const double hopeless_us = doubt_factor * best_us;
   std::vector<Config> configs;
   for (const Config& binary : binaries) {
     if (native::is_portable(binary)) {
