@@ -1,6 +1,5 @@
 // Usage: pack_kernels PACK CACHE TYPE...
-// Compiles the built-in kits for those input types into the file that src/jit/embedded.cpp
-// includes.
+// Compiles the built-in kernels into the file that src/jit/embedded.cpp includes.
 
 #include "base/files.hpp"
 #include "base/log.hpp"
@@ -12,6 +11,8 @@
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/native/source.hpp"
 #include "ops/gemm/sm90/kit.hpp"
+#include "ops/registry.hpp"
+#include "ops/small/family.hpp"
 
 namespace tilewise {
 namespace {
@@ -52,6 +53,21 @@ std::string packed(std::string_view name, std::string cubin) {
   return std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + cubin;
 }
 
+/// The kits of the GEMMs with those input types, and all kernels of the small families.
+std::vector<cuda::CompileRequest> built_in_requests(std::span<const DType> types) {
+  std::vector<cuda::CompileRequest> requests;
+  for (const gemm::native::Binary& binary : gemm::sm90::built_in_binaries()) {
+    if (std::ranges::count(types, binary.spec.input) != 0)
+      requests.push_back(gemm::native::compile_request(binary, 90));
+  }
+  for (const ops::Family* family : ops::families()) {
+    const auto* small = dynamic_cast<const ops::SmallFamily*>(family);
+    if (small == nullptr) continue;
+    for (const ops::Job& job : small->binaries()) requests.push_back(small->request(job));
+  }
+  return requests;
+}
+
 std::string pack(const cuda::CompileCache& cache, std::span<char*> names) {
   std::vector<DType> types;
   for (const char* name : names) types.push_back(gemm::parse_name<DType>(name, "a built-in type"));
@@ -59,15 +75,11 @@ std::string pack(const cuda::CompileCache& cache, std::span<char*> names) {
     warn("there is no NVRTC, so no kernels are built in; each will be compiled on first use");
     return "";
   }
-  std::vector<gemm::native::Binary> binaries = gemm::sm90::built_in_binaries();
-  std::erase_if(binaries, [&](const auto& binary) {
-    return std::ranges::count(types, binary.spec.input) == 0;
-  });
-  std::vector<std::string> parts(binaries.size());
+  const std::vector<cuda::CompileRequest> requests = built_in_requests(types);
+  std::vector<std::string> parts(requests.size());
   parallel_for(parts.size(), [&](std::size_t i) {
-    parts[i] =
-        packed(gemm::native::kernel_name(binaries[i]),
-               without_unused_globals(gemm::native::compile_request(binaries[i], 90), cache));
+    parts[i] = packed(std::filesystem::path(requests[i].name).stem().native(),
+                      without_unused_globals(requests[i], cache));
   });
   const cuda::CompileRequest for_probing{.source = R"(extern "C" __global__ void empty() {})",
                                          .architecture = "sm_90"};

@@ -14,10 +14,12 @@ import random
 import statistics
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from graph_timer import GraphTimer
 
 import tilewise
 
@@ -62,10 +64,7 @@ def draw(rng: random.Random) -> Problem:
 class Race:
     def __init__(self) -> None:
         self.pool = torch.randn(3 * MOST_ELEMENTS, device="cuda", dtype=torch.bfloat16)
-        self.flush = torch.zeros(50_000_000, device="cuda", dtype=torch.bfloat16)
-        self.spacer = torch.zeros(4096, device="cuda")
-        self.stream = torch.cuda.Stream()
-        self.memory = torch.cuda.graph_pool_handle()
+        self.timer = GraphTimer()
 
     def operands(self, problem: Problem, number: int) -> list[torch.Tensor]:
         m, n, k, batch, a_layout, b_layout = problem
@@ -88,42 +87,15 @@ class Race:
         exact = a[..., -16:, :].double() @ b[..., -16:].double()
         return float((tilewise.matmul(a, b)[..., -16:, -16:] - exact).norm() / exact.norm())
 
-    def capture(
-        self, matmul: Callable[..., torch.Tensor], problem: Problem, count: int
-    ) -> Callable[[], float]:
-        start, stop = (torch.cuda.Event(enable_timing=True, external=True) for _ in range(2))
-        sets = [self.operands(problem, number) for number in range(count)]
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.stream(self.stream):
-            matmul(*sets[0])
-            graph.capture_begin(self.memory)
-            self.flush.sum()
-            start.record()
-            for a, b in sets:
-                matmul(a, b)
-                self.spacer.add_(1)
-            stop.record()
-            graph.capture_end()
-        torch.cuda.synchronize()
-
-        def replay() -> float:
-            graph.replay()
-            torch.cuda.synchronize()
-            return float(start.elapsed_time(stop)) * 1e3 / count
-
-        return replay
-
     def microseconds(self, problem: Problem) -> list[float]:
         """Ours, and PyTorch's."""
+
+        def launch(matmul: Callable[..., torch.Tensor], number: int) -> torch.Tensor:
+            return matmul(*self.operands(problem, number))
+
         least_us = problem.elements() / 1.5e6 + math.prod(problem[:4]) / 4e8
-        count = max(1, min(12, round(100 / least_us)))
-        replays = [
-            self.capture(matmul, problem, count) for matmul in (tilewise.matmul, torch.matmul)
-        ]
-        rounds = [[replay() for replay in replays] for _ in range(8)][1:]
-        # The memory pool lasts only as long as a graph uses it.
-        self.latest = replays
-        return [statistics.median(times) for times in zip(*rounds, strict=True)]
+        launches = [partial(launch, matmul) for matmul in (tilewise.matmul, torch.matmul)]
+        return self.timer.microseconds(launches, least_us)
 
 
 def main() -> None:

@@ -5,67 +5,10 @@
 
 #include <algorithm>
 
-#include "runtime.hpp"
-#include "strided.hpp"
+#include "tensors.hpp"
 
 namespace tilewise::python {
 namespace {
-
-struct Names {
-  nb::handle dtype = interned("dtype");
-  nb::handle is_cuda = interned("is_cuda");
-  nb::handle is_cpu = interned("is_cpu");
-  nb::handle is_neg = interned("is_neg");
-  nb::handle get_device = interned("get_device");
-  nb::handle data_ptr = interned("data_ptr");
-  nb::handle shape = interned("shape");
-  nb::handle stride = interned("stride");
-
-  nb::handle bfloat16 = interned("bfloat16");
-  nb::handle float16 = interned("float16");
-  nb::handle float32 = interned("float32");
-  nb::handle current_gpu = interned("current_gpu");
-  nb::handle current_stream = interned("current_stream");
-  nb::handle empty_on_current_gpu = interned("empty_on_current_gpu");
-};
-
-const Names& names() {
-  static const Names all;
-  return all;
-}
-
-nb::object torch_type(DType dtype) {
-  const Names& name = names();
-  return torch_runtime().attr(dtype == DType::bf16  ? name.bfloat16
-                              : dtype == DType::f16 ? name.float16
-                                                    : name.float32);
-}
-
-/// Nothing unless it is a dense 16-bit tensor on a GPU, whose memory holds its values.
-std::optional<Strided> read_tensor(nb::handle tensor) try {
-  const Names& name = names();
-  const nb::object dtype = tensor.attr(name.dtype);
-  Strided read{.dtype = dtype.is(torch_type(DType::bf16)) ? DType::bf16 : DType::f16};
-  if (!dtype.is(torch_type(read.dtype)) ||
-      !nb::cast<bool>(tensor.attr(emulate == nullptr ? name.is_cuda : name.is_cpu)) ||
-      nb::cast<bool>(tensor.attr(name.is_neg)())) {
-    return std::nullopt;
-  }
-  read.data = pointer_to(nb::cast<Address>(tensor.attr(name.data_ptr)()));
-  read.gpu = nb::cast<int>(tensor.attr(name.get_device)());
-  const auto shape = nb::borrow<nb::tuple>(tensor.attr(name.shape));
-  const auto strides = nb::borrow<nb::tuple>(tensor.attr(name.stride)());
-  read.rank = static_cast<int>(shape.size());
-  if (read.data == nullptr || read.rank > Strided::most_axes) return std::nullopt;
-  for (int i = 0; i < read.rank; ++i) {
-    read.axes[i] = {nb::cast<std::int64_t>(shape[i]), nb::cast<std::int64_t>(strides[i])};
-    if (read.axes[i].size == 0) return std::nullopt;
-  }
-  return read;
-} catch (const nb::python_error&) {
-  // It has no address or no strides, which the caller's other path explains.
-  return std::nullopt;
-}
 
 /// A GEMM whose result is allocated, but not yet computed.
 struct Product {
@@ -73,40 +16,23 @@ struct Product {
   nb::object result;
 
   nb::object launch() const {
-    const auto stream = nb::cast<Address>(torch_runtime().attr(names().current_stream)(job.gpu));
-    run_job(job, current_settings(), pointer_to<CUstream_st>(stream));
+    run_job(job, current_settings(), current_stream(job.gpu));
     return result;
   }
 };
 
-nb::object new_tensor(std::span<const Axis> outer, std::int64_t columns, DType dtype) {
-  const auto rank = static_cast<Py_ssize_t>(outer.size()) + 1;
-  const nb::object shape = nb::steal(PyTuple_New(rank));
-  const nb::object strides = nb::steal(PyTuple_New(rank));
-  if (!shape || !strides) throw nb::python_error();
-  std::int64_t stride = 1;
-  for (Py_ssize_t i = rank - 1; i >= 0; --i) {
-    const std::int64_t size = i == rank - 1 ? columns : outer[i].size;
-    PyTuple_SetItem(shape.ptr(), i, nb::int_(size).release().ptr());
-    PyTuple_SetItem(strides.ptr(), i, nb::int_(stride).release().ptr());
-    stride *= size;
-  }
-  return torch_runtime().attr(names().empty_on_current_gpu)(shape, strides, torch_type(dtype));
-}
-
 std::optional<Job> job_without_copies(const Matrices& a, const Matrices& b) {
-  const bool wants_copy =
-      !(is_aligned(a) && is_aligned(b)) &&
-      is_worth_aligning(a.batch.size * a.rows.size, b.columns.size, b.rows.size);
+  const bool wants_copy = !(is_aligned(a) && is_aligned(b)) &&
+                          is_worth_aligning(a.batch.size, a.rows.size, b.columns.size, b.rows.size);
   return wants_copy ? std::nullopt : product_of(a, b);
 }
 
 /// `outer` has all of the result's axes but the last.
 std::optional<Product> with_result(Job job, std::span<const Axis> outer, bool widens) {
-  if (nb::cast<int>(torch_runtime().attr(names().current_gpu)()) != job.gpu) return std::nullopt;
+  if (current_gpu() != job.gpu) return std::nullopt;
   if (widens) job.problem.out_dtype = DType::f32;
   nb::object result = new_tensor(outer, job.problem.n, widens ? DType::f32 : job.problem.dtype);
-  job.operands.d = pointer_to(nb::cast<Address>(result.attr(names().data_ptr)()));
+  job.operands.d = address_of(result);
   return Product{job, std::move(result)};
 }
 

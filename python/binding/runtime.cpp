@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "ops/gemm/names.hpp"
+#include "tensors.hpp"
 
 namespace tilewise::python {
 namespace {
@@ -52,11 +53,8 @@ void run_job(const Job& job, const Settings& settings, Stream stream) {
     launch.emplace(job, settings, stream);
     if (launch->missing_workspace_bytes() == 0) return launch->run(nullptr);
   }
-  static const nb::handle new_workspace = interned("new_workspace");
-  static const nb::handle data_ptr = interned("data_ptr");
-  const nb::object workspace =
-      torch_runtime().attr(new_workspace)(job.gpu, launch->missing_workspace_bytes());
-  void* const address = pointer_to(nb::cast<Address>(workspace.attr(data_ptr)()));
+  const nb::object workspace = new_workspace(job.gpu, launch->missing_workspace_bytes());
+  void* const address = address_of(workspace);
   const WithoutGil released;
   launch->run(address);
 }

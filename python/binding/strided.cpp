@@ -124,12 +124,13 @@ bool store_in(Job& job, const Matrices& d) {
          (problem.batch == 1 || d.batch.stride >= problem.n);
 }
 
-bool is_worth_aligning(std::int64_t m, std::int64_t n, std::int64_t k) {
+bool is_worth_aligning(std::int64_t batch, std::int64_t m, std::int64_t n, std::int64_t k) {
   constexpr double least_products = 0x1p33;
-  constexpr std::int64_t least_reuse = 512;
-  return static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k) >=
-             least_products &&
-         std::min({m, n, k}) >= least_reuse;
+  // Copying an element takes as long as the aligned kernel saves on so many products.
+  constexpr double least_reuse = 512;
+  const double results = static_cast<double>(m) * static_cast<double>(n);
+  return results * static_cast<double>(batch * k) >= least_products &&
+         std::min(results / static_cast<double>(m + n), static_cast<double>(k)) >= least_reuse;
 }
 
 bool is_aligned(const Matrices& operand) {

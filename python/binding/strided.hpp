@@ -53,7 +53,7 @@ bool add_to(Job& job, const Matrices& c, float beta, bool may_be_bias = true);
 bool store_in(Job& job, const Matrices& d);
 
 /// Whether an operand is reused so much that a copy with aligned rows pays.
-bool is_worth_aligning(std::int64_t m, std::int64_t n, std::int64_t k);
+bool is_worth_aligning(std::int64_t batch, std::int64_t m, std::int64_t n, std::int64_t k);
 bool is_aligned(const Matrices& operand);
 
 bool may_overlap(const Matrices& one, const Matrices& other);

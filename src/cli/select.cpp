@@ -81,6 +81,7 @@ void declare_select(Command& command) {
             "Say what bounds each pick, and why the runners-up lose")
       .example("tilewise select 4096x14336x4096 --explain")
       .example("tilewise select --problems bench/shapes.csv --device h200 --top 3 --format csv")
+      .example("tilewise select --family attention 32x1024x32x8x128")
       .example("tilewise select 16x4096x4096 --family cutlass --candidates compiled.csv");
 }
 

@@ -93,6 +93,24 @@ const Kernels* Gpu::load(const gemm::Workload& workload, const Config& config, R
   return find_loaded(binary, name);
 }
 
+cuda::SharedModule Gpu::load(const ops::SmallFamily& family, const ops::Job& job, Reach reach) {
+  start_up();
+  const std::string name = family.binary(job.task, job.kernel);
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = modules_.find(name); found != modules_.end()) return found->second;
+  }
+  if (reach == Reach::loaded) return nullptr;
+  const cuda::CompileCache& cache = cuda::compile_cache();
+  const std::optional<cuda::CompiledKernel> compiled =
+      reach == Reach::compiler ? cache.get(family.request(job)) : cache.find(family.request(job));
+  if (!compiled) return nullptr;
+  const cuda::ScopedContext scope(context_);
+  const cuda::SharedModule module = cuda::load_module(compiled->cubin.data(), name);
+  const std::scoped_lock lock(mutex_);
+  return modules_.try_emplace(name, module).first->second;
+}
+
 std::optional<Launcher> Gpu::try_prepare(const gemm::Workload& workload, const Config& config,
                                          Reach reach) {
   if (const char* reason = gemm::native::objection(workload, config, device())) {

@@ -7,6 +7,7 @@
 #include "jit/device_state.hpp"
 #include "ops/gemm/hand_over.hpp"
 #include "ops/gemm/native/launch.hpp"
+#include "ops/small/family.hpp"
 
 namespace tilewise::jit {
 
@@ -35,6 +36,9 @@ class Gpu {
 
   /// The kernels of the configuration's binary, or null if it is out of reach.
   const Kernels* load(const gemm::Workload& workload, const Config& config, Reach reach);
+
+  /// The module of the job's binary, or null if it is out of reach.
+  cuda::SharedModule load(const ops::SmallFamily& family, const ops::Job& job, Reach reach);
 
   /// Throws InputError if the configuration is not legal.
   std::optional<Launcher> try_prepare(const gemm::Workload& workload, const Config& config,

@@ -32,9 +32,43 @@ class RuntimeBackend final : public ops::Backend {
   }
 };
 
+class SmallBackend final : public ops::Backend {
+ public:
+  explicit SmallBackend(const ops::SmallFamily& small) : Backend(small), small_(small) {}
+
+  std::string versions() const override { return "NVRTC " + cuda::nvrtc_version().text(); }
+  std::string source() const override {
+    return cuda::cache_key(small_.request(small_.binaries().front()));
+  }
+
+  bool has(const ops::Job& job) const override {
+    return embedded_kernels().contains(small_.binary(job.task, job.kernel));
+  }
+
+  std::string compile(std::span<const ops::Job> jobs, int /*compute_capability*/,
+                      const std::atomic<bool>* /*cancel*/) const override try {
+    cuda::compile_cache().keep(small_.request(jobs.front()));
+    return "";
+  } catch (const cuda::CompileError& error) {
+    return error.what();
+  }
+
+  ops::Launch load(const ops::Kernel& kernel, const ops::Fixture& fixture) const override {
+    const auto& laid_out = dynamic_cast<const ops::SmallFixture&>(fixture);
+    Gpu& gpu = Gpu::current();
+    return laid_out.launch(kernel, gpu.load(small_, {laid_out.task(), kernel}, Reach::compiler),
+                           gpu.device());
+  }
+
+ private:
+  const ops::SmallFamily& small_;
+};
+
 }  // namespace
 
 std::unique_ptr<ops::Backend> backend_for(const ops::Family& family) {
+  if (const auto* small = dynamic_cast<const ops::SmallFamily*>(&family))
+    return std::make_unique<SmallBackend>(*small);
   if (dynamic_cast<const gemm::native::Family*>(&family) != nullptr)
     return std::make_unique<RuntimeBackend>(family);
   if (auto backend = family.backend()) return backend;

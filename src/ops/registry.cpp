@@ -3,7 +3,9 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "ops/attention/attention.hpp"
 #include "ops/gemm/family.hpp"
+#include "ops/norm/norm.hpp"
 #include "ops/triton_ir/family.hpp"
 
 namespace tilewise::ops {
@@ -11,7 +13,8 @@ namespace tilewise::ops {
 std::vector<const Family*>& families() {
   static std::vector<const Family*> all{
       &gemm::sm90::family(), &gemm::cutlass::family(), &gemm::triton::family(),
-      &gemm::mma::family(),  &triton_ir::family(),
+      &gemm::mma::family(),  &norm::family(),          &attention::family(),
+      &triton_ir::family(),
   };
   return all;
 }

@@ -33,6 +33,49 @@ def test_the_reference_is_right_with_any_options():
         assert_right(*attention_cases.draw(rng, torch.float64, 8, 70), 1e-10)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("size", [64, 128, 256])
+def test_the_kernels_are_right_with_any_options(dtype, size, monkeypatch):
+    monkeypatch.setattr("tilewise._torch.attention.reference", None)
+    rng = random.Random(size)
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        for _ in range(60):
+            assert_right(
+                *attention_cases.draw(rng, dtype, size, 20_000), 4 * torch.finfo(dtype).eps
+            )
+
+
+@pytest.mark.gpu
+def test_a_graph_follows_the_lengths_that_the_kernel_before_writes():
+    with torch.device("cuda"):
+        q, k, v = torch.randn(3, 2, 1, 4, 64, dtype=torch.bfloat16)
+        caches = torch.randn(2, 2, 900, 4, 64, dtype=torch.bfloat16)
+        lengths = torch.tensor([0, 500])
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = tilewise.decode_attention(q, *caches, lengths.add_(100), k=k, v=v)
+    for _ in range(3):
+        graph.replay()
+        assert torch.equal(result, tilewise.decode_attention(q, *caches, lengths, k=k, v=v))
+
+
+@pytest.mark.gpu
+def test_batch_invariance_covers_attention_and_norms():
+    with torch.device("cuda"):
+        q = torch.randn(70, 1, 8, 128, dtype=torch.bfloat16)
+        k, v = torch.randn(2, 70, 700, 2, 128, dtype=torch.bfloat16)
+        x = torch.randn(3000, 4096, dtype=torch.bfloat16)
+    previous = tilewise.configure(batch_invariant=True)
+    try:
+        alone = tilewise.decode_attention(q[:1], k[:1, :333], v[:1, :333])
+        assert torch.equal(alone, tilewise.decode_attention(q, k, v, 333)[:1])
+        assert torch.equal(tilewise.layer_norm(x[:3]), tilewise.layer_norm(x)[:3])
+    finally:
+        tilewise.configure(**previous)
+
+
 def small_call(size=8, dtype=torch.float32):
     torch.manual_seed(0)
     shapes = {

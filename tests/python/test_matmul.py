@@ -115,7 +115,7 @@ def test_one_token_s_weight_gradient_has_the_usual_layouts(emulated):
 
 
 def test_large_operands_are_aligned_by_a_copy(device, monkeypatch):
-    monkeypatch.setattr("tilewise._core.is_worth_aligning", lambda m, n, k: True)
+    monkeypatch.setattr("tilewise._core.is_worth_aligning", lambda *sizes: True)
     a, b = randn(2, 65, 67), randn(67, 69)
     for left, right in ((a, b), (b.T, a.mT), (a.mT, a)):
         exact = left.double() @ right.double()
@@ -128,6 +128,11 @@ def test_only_a_large_unaligned_product_waits_for_a_plan(emulated):
         return tilewise._core.matmul_product(square, square) is None
 
     assert [needs_plan(size) for size in (2047, 2049, 2056)] == [False, True, False]
+
+
+def test_a_batch_is_no_reuse_of_its_operands(emulated):
+    a, b = (torch.empty(32, size, 3501, dtype=torch.bfloat16) for size in (250, 900))
+    assert tilewise._core.matmul_product(a, b.mT) is not None
 
 
 def test_float16_and_tf32(device):

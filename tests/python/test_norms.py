@@ -46,6 +46,16 @@ def test_norms_are_exact_but_for_one_rounding(device):
         )
 
 
+@pytest.mark.gpu
+def test_kernels_take_the_usual_calls(monkeypatch):
+    monkeypatch.setattr("tilewise._torch.norms.reference", None)
+    with torch.device("cuda"):
+        x = torch.randn(2, 5, 12, 64, dtype=torch.bfloat16)
+        for view in x, x[:, :, :8], x.mT[..., :8], x[0, 0, 0]:
+            assert tilewise.layer_norm(view).shape == view.shape
+        assert torch.equal(tilewise.rms_norm(x, x[0, 0, 0], residual=x)[1], x + x)
+
+
 def test_they_have_gradients():
     x, residual, weight, bias = (
         torch.randn(shape, dtype=torch.float64, requires_grad=True)

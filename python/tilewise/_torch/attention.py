@@ -7,20 +7,38 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tilewise import _core
 from tilewise._torch.attention_reference import Attention, check, reference
 from tilewise._torch.fused import is_for_operator
-from tilewise._torch.observers import is_unobserved
+from tilewise._torch.observers import has_default_device, is_unobserved, without_mode
 from tilewise._torch.operators import define, ops
+
+_NEW_KEYS = Attention._fields.index("k")
 
 
 def _run(*arguments: Any) -> Tensor:
-    return reference(Attention(*arguments))
+    result = _core.decode_attention(*arguments)
+    if result is None:
+        return reference(Attention(*arguments))
+    if arguments[_NEW_KEYS] is not None:
+        torch.autograd.graph.increment_version(arguments[1:3])
+    return result
 
 
 def _fake(*arguments: Any) -> Tensor:
     call = Attention(*arguments)
     check(call)
     return call.q.new_empty(call.q.shape)
+
+
+def _attend(tensors: tuple[Any, ...], *numbers: Any) -> Tensor:
+    if has_default_device():
+        return without_mode(_attend, tensors, *numbers)
+    if is_unobserved(*tensors):
+        return _run(*tensors, *numbers)
+    if is_for_operator(*tensors):
+        return ops.decode_attention(*tensors, *numbers)
+    return reference(Attention(*tensors, *numbers))
 
 
 def decode_attention(
@@ -62,12 +80,7 @@ def decode_attention(
     """
     each, length = (lengths, None) if isinstance(lengths, Tensor) else (None, lengths)
     tensors = q, k_cache, v_cache, each, k, v, pages, mask, sinks, cos, sin, q_norm, k_norm
-    arguments = *tensors, length, window, scale, eps, weight_offset
-    if is_unobserved(*tensors):
-        return _run(*arguments)
-    if is_for_operator(*tensors):
-        return ops.decode_attention(*arguments)
-    return reference(Attention(*arguments))
+    return _attend(tensors, length, window, scale, eps, weight_offset)
 
 
 define(
@@ -77,5 +90,5 @@ define(
     "float weight_offset) -> Tensor",
     _run,
     _fake,
-    torch.Tag.needs_fixed_stride_order,
+    torch.Tag.flexible_layout,
 )

@@ -52,7 +52,7 @@ def arrange(call: Call, result: Tensor) -> tuple[dict[str, Any], dict[str, Copy]
         return tensor.expand(call.shape).view(*call.batch, m, -1)
 
     # Block scales need aligned rows. Otherwise a copy pays only where it is reused enough.
-    aligns = call.scaling != "none" or _core.is_worth_aligning(count * m, n, k)
+    aligns = call.scaling != "none" or _core.is_worth_aligning(1 if folds else count, rows, n, k)
     of_a, a_is_turned = _operand(a.expand(*call.batch, m, k), aligns, folds)
     of_b, b_is_turned = _operand(b.expand(*b_batch, n, k), aligns, folds=False)
     placed = {"a": of_a, "b": of_b, "d": _placed(like_result(result), "disjoint rows", folds)}

@@ -7,6 +7,7 @@ from typing import Any, overload
 import torch
 from torch import Tensor
 
+from tilewise import _core
 from tilewise._torch.fused import (
     is_for_operator,
     reject,
@@ -14,7 +15,7 @@ from tilewise._torch.fused import (
     require_shape,
     widened,
 )
-from tilewise._torch.observers import is_unobserved
+from tilewise._torch.observers import has_default_device, is_unobserved, without_mode
 from tilewise._torch.operators import define, ops
 
 
@@ -53,8 +54,11 @@ def reference(
     return [y] if residual is None else [y, total.contiguous()]
 
 
-def _run(*arguments: Any) -> list[Tensor]:
-    return reference(*arguments)
+def _run(x: Tensor, *others: Any) -> list[Tensor]:
+    results = _core.norm(x, *others)
+    if results is None and x.is_cuda and not x.is_contiguous():
+        results = _core.norm(x.contiguous(), *others)
+    return reference(x, *others) if results is None else results
 
 
 def _norm(
@@ -67,6 +71,8 @@ def _norm(
     centred: bool,
 ) -> Tensor | tuple[Tensor, Tensor]:
     arguments = x, weight, bias, residual, eps, weight_offset, centred
+    if has_default_device():
+        return without_mode(_norm, *arguments)
     if is_unobserved(x, x, weight, bias, residual):
         results = _run(*arguments)
     elif is_for_operator(x, weight, bias, residual):

@@ -6,9 +6,10 @@ The public ways cost several microseconds a call.
 from typing import Any
 
 import torch
-from torch import Tensor, bfloat16, float16, float32  # noqa: F401 (the binding reads the types)
+from torch import Tensor, bfloat16, float16, float32, int32, int64  # noqa: F401 (for the binding)
 
 DEVICE_TYPE = "cuda"
+boolean = torch.bool
 
 # A PyTorch that is built for the CPU alone lacks these two.
 current_gpu: Any = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
@@ -21,7 +22,7 @@ def has_cuda() -> bool:
 
 
 def is_capturing() -> bool:
-    return torch.cuda.is_current_stream_capturing()
+    return bool(torch.cuda.is_current_stream_capturing())
 
 
 def is_hopper(gpu: int) -> bool:
