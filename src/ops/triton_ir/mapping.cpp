@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace tilewise::triton_ir {
 namespace {
@@ -246,9 +247,9 @@ class Mapper {
   std::vector<int> indirections(const Instruction& loop) const {
     std::vector<int> levels(count_, -1);
     const std::vector<Id>& body = program_.blocks[loop.blocks[0]].instructions;
-    for (auto place = body.rbegin(); place != body.rend(); ++place) {
-      const Instruction& instruction = program_.instructions[*place];
-      int& level = levels[*place];
+    for (const Id place : std::views::reverse(body)) {
+      const Instruction& instruction = program_.instructions[place];
+      int& level = levels[place];
       if (instruction.op == Op::dot || loop.number > 0) level = std::max(level, 0);
       if (level < 0) continue;
       std::span<const Id> operands = instruction.operands;

@@ -304,9 +304,10 @@ class Tracer::Run {
     };
     double low = 0;
     double high = 1;
-    for (; runs(high); high *= 4) {
+    while (runs(high)) {
       low = high;
-      if (high < most_trips) continue;
+      high *= 4;
+      if (low < most_trips) continue;
       trace_.guessed = true;
       return assumed_trips;
     }
