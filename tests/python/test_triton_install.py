@@ -1,7 +1,12 @@
 """Any Triton kernel under `tilewise.triton.install` and `autotune`: on paper, and on a GPU."""
 
 import gc
+import json
+import os
+import subprocess
+import sys
 import weakref
+from pathlib import Path
 
 import pytest
 
@@ -255,6 +260,21 @@ def test_explain_lists_every_kernel_that_is_alive(chosen):
 def test_mistakes_are_named(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+@pytest.mark.parametrize(
+    ("name", "left"), [("mm", ["mm", "triton_mm"]), ("flex", ["triton_flex_attention"])]
+)
+def test_inductor_is_left_one_template_beside_any_library(name, left, tmp_path, monkeypatch):
+    if name == "flex" and not os.environ.get("TILEWISE_SLOW_TESTS"):
+        pytest.skip("it is slow; set TILEWISE_SLOW_TESTS=1")
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    program = Path(__file__).with_name("inductor_on_paper.py")
+    result = subprocess.run([sys.executable, program, name], capture_output=True, text=True)
+    assert result.returncode == 0 and "times its own" not in result.stderr, result.stderr
+    choices, is_removed = map(json.loads, result.stdout.splitlines())
+    assert choices["offered"] > 3 and choices["left"] == left and is_removed
 
 
 @pytest.mark.gpu

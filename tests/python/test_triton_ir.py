@@ -1,5 +1,6 @@
 """What is counted from a Triton kernel's IR. Nothing is compiled to machine code, or run."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -176,11 +177,11 @@ def test_a_call_that_is_not_inlined_is_unreadable():
         counts(calling, (1,), empty(1))
 
 
-def test_each_of_the_corpus_kernels_is_read_and_moves_data():
+def test_the_corpus_kernels_are_read_and_move_data():
     from corpus import CASES
     from estimates import calls_of
 
-    for case in CASES:
+    for case in CASES[:: 1 if os.environ.get("TILEWISE_SLOW_TESTS") else 4]:
         if case.package is None:
             [call] = calls_of(case, case.sizes[0])
             kernel, grid, args, kwargs, _ = call.launch(call.pruned()[0])

@@ -57,6 +57,21 @@ def autotune(
     return decorate
 
 
+def helion_autotuner(
+    *, measure: int = 30, selector: str | os.PathLike[str] = "auto"
+) -> Callable[..., Any]:
+    """An `autotuner_fn` for `helion.kernel`, which times `measure` configurations, or none."""
+    policy = Policy.checked(measure, selector)
+    TritonJudge("h100", policy.selector)
+
+    def search(kernel: Any, args: Sequence[Any], **_: Any) -> Any:
+        from tilewise.triton._helion import RankedSearch
+
+        return RankedSearch(kernel, args, policy)
+
+    return search
+
+
 def perf_model(names: Names | None = None, /, **arguments: Any) -> float:
     """The analytical model's milliseconds, for `prune_configs_by={"perf_model": ..., "top_k": 4}`.
 

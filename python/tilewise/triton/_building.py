@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from triton.compiler import CompiledKernel
 from triton.runtime import _async_compile
 
 from tilewise.triton._ranking import Ranking
@@ -18,7 +19,7 @@ def build_leaders(
 ) -> tuple[list[int], dict[int, Exception]]:
     """The places of the `count` best that load, and what went wrong with those passed over.
 
-    `compile_at` warms a place's kernel up, and returns it.
+    `compile_at` compiles a place's kernel, and returns it or Inductor's launcher of it.
     """
     built: set[int] = set()
     failures: dict[int, Exception] = {}
@@ -29,9 +30,10 @@ def build_leaders(
             return [place for place in usable if place in built][:count], failures
         for place, kernel in _compile_together(compile_at, missing, failures).items():
             with _noting(failures, place):
-                # A `jit_cache_hook` may have stopped the compile.
-                if kernel is not None:
+                if isinstance(kernel, CompiledKernel):
                     kernel._init_handles()
+                # A `jit_cache_hook` may have stopped the compile.
+                if getattr(kernel, "n_spills", None) is not None:
                     ranking.correct(place, kernel)
                 built.add(place)
 

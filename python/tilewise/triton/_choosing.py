@@ -77,7 +77,9 @@ class Call(NamedTuple):
                 config.pre_hook(named)
         grid = kwargs.pop("grid")
         kwargs.pop("warmup", None)
-        args = [triton.runtime.MockTensor.wrap_dtype(value) for value in self.args]
+        # A warm-up may give types for tensors.
+        wrap = triton.runtime.MockTensor.wrap_dtype
+        args = list(map(wrap, self.args)) if self.is_warm_up() else self.args
         return Launch(self.tuner.fn, grid, args, kwargs, config.kwargs)
 
     def rank(self, configs: Sequence[triton.Config], policy: Policy) -> Ranking:

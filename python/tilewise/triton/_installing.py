@@ -35,6 +35,7 @@ class Installation:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
+        self._unhook: Callable[[], None] = lambda: None
 
     def remove(self) -> None:
         """Once any other installation is removed too, Triton forgets our picks and tunes again."""
@@ -42,6 +43,7 @@ class Installation:
             if self not in _installations:
                 return
             _installations.remove(self)
+            self._unhook()
             if not _installations:
                 _restore()
 
@@ -57,12 +59,14 @@ def install(
     measure: int = 0,
     selector: str | os.PathLike[str] = "auto",
     device: str | os.PathLike[str] | None = None,
+    inductor: bool = False,
 ) -> Installation:
     """Makes every `triton.autotune` choose from its kernel's code, in place of timing them all.
 
     With `measure` above 1, so many are compiled together and timed, and the store keeps the result.
     `selector` is "auto", "analytical", or a file from `tilewise train`. `device` describes the GPU,
-    if not as Tilewise does by itself.
+    if not as Tilewise does by itself. With `inductor`, the same goes for the Triton templates that
+    `torch.compile` would time.
     """
     installation = Installation(policy := Policy.checked(measure, selector, device))
     if (policy.selector, policy.device) != ("auto", None):
@@ -72,6 +76,11 @@ def install(
     except UnreadableError as error:
         warnings.warn(f"tilewise: kernels are left to Triton's own tuning: {error}", stacklevel=2)
         return installation
+    if inductor:
+        # Inductor takes seconds to import.
+        from tilewise.triton._inductor import hook
+
+        installation._unhook = hook(policy)
     with _lock:
         if not _installations:
             _replace()

@@ -70,7 +70,7 @@ def _innermost_message(error: BaseException) -> str:
 
 
 class Ranking:
-    """Holds no tensors. A place is a launch's number among those that were added."""
+    """Holds no tensors once it has an order. A place is a launch's number among those added."""
 
     def __init__(self, judge: _core.TritonJudge) -> None:
         self._judge = judge
@@ -83,16 +83,18 @@ class Ranking:
         self._contents: dict[int, Any] = {}
 
     def add(self, given: Launch) -> None:
-        self._names.append(given.name())
+        """If it raises an error, the launch has no place."""
         launch = given.past_heuristics()
         try:
             trace = self._trace(launch)
         except CompilationError as error:
             self._first_error = self._first_error or _innermost_message(error)
+            self._names.append(given.name())
             return
         options = launch.kwargs
         sizes = [value for value in launch.settings.values() if type(value) is int]
-        self._places.append(len(self._names) - 1)
+        self._places.append(len(self._names))
+        self._names.append(given.name())
         self._candidates.append(
             (
                 trace,
@@ -104,6 +106,9 @@ class Ranking:
             )
         )
 
+    def __len__(self) -> int:
+        return len(self._candidates)
+
     def _trace(self, launch: Launch) -> _core.TritonTrace:
         front_end = FrontEnd.of(launch.kernel, self._judge.compute_capability)
         arguments, specialization, _ = front_end.bind(*launch.args, **launch.kwargs)
@@ -111,16 +116,18 @@ class Ranking:
         given = launch.grid(arguments) if callable(launch.grid) else launch.grid
         grid = (*map(operator.index, given), 1, 1)[:3]
         values = list(parameters(arguments.values(), [kind for kind, _ in specialization]))
-        key = (code, grid, *(v if isinstance(v, int | float) else id(v) for v in values))
+        numbers = list(map(number_of, values))
+        key = (code, grid, *numbers)
         if key not in self._traces:
             contents = {}
             for place in code.steering_parameters:
                 tensor = values[place]
+                # The tensor is kept too, so that no other can take its id.
                 if id(tensor) not in self._contents:
-                    self._contents[id(tensor)] = contents_of(tensor)
-                if (integers := self._contents[id(tensor)]) is not None:
+                    self._contents[id(tensor)] = tensor, contents_of(tensor)
+                if (integers := self._contents[id(tensor)][1]) is not None:
                     contents[place] = integers
-            self._traces[key] = code.trace(grid, list(map(number_of, values)), contents)
+            self._traces[key] = code.trace(grid, numbers, contents)
         return self._traces[key]
 
     @functools.cached_property
