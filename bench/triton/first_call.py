@@ -1,0 +1,52 @@
+"""On a GPU: the first call of fla-core's gated delta rule with cold caches, and then its speed.
+
+    first_call.py [TUNER...]
+
+A tuner is `triton`, or the number of configurations that `tilewise.triton.install` times.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+
+def measure(tuner: str) -> None:
+    import torch
+    import triton
+    from fla.ops import chunk_gated_delta_rule
+    from torch.nn.functional import logsigmoid, normalize
+
+    import tilewise.triton
+
+    def random(*widths: int) -> torch.Tensor:
+        return torch.randn(2, 4096, 16, *widths, device="cuda", dtype=torch.bfloat16)
+
+    q, k = normalize(random(128), dim=-1), normalize(random(128), dim=-1)
+    inputs = q, k, random(128), logsigmoid(random()), random().sigmoid()
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    if tuner != "triton":
+        tilewise.triton.install(measure=int(tuner))
+    chunk_gated_delta_rule(*inputs)
+    torch.cuda.synchronize()
+    first = time.perf_counter() - start
+    later = triton.testing.do_bench_cudagraph(lambda: chunk_gated_delta_rule(*inputs))
+    print(f"{tuner},{first:.2f},{1e3 * later:.1f}")
+
+
+def main(*tuners: str) -> None:
+    print("tuner,first_call_s,later_calls_us", flush=True)
+    for tuner in tuners or ("triton", "0", "3"):
+        with tempfile.TemporaryDirectory() as folder:
+            cold = {"TRITON_CACHE_DIR": folder, "TILEWISE_STORE": f"{folder}/results.db"}
+            command = [sys.executable, __file__, "--measure", tuner]
+            subprocess.run(command, env=os.environ | cold, check=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--measure"]:
+        measure(sys.argv[2])
+    else:
+        main(*sys.argv[1:])
