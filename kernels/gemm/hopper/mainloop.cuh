@@ -58,9 +58,14 @@ class Mainloop {
     release(busy_stage_);
 #pragma unroll
     for (BlockSums& block : sums) pin(block);
+    if (joins_chains_late && steps_ > params_.splits.chain_steps) [[unlikely]]
+      chains_.add_to(sums[0]);
   }
 
  private:
+  /// The chains can be added up in the loop or after it. With either for all, ptxas spills in some.
+  static constexpr bool joins_chains_late = spec.staged_store && !spec.persistent;
+
   /// Multiplies 32 bytes of k, the `part`th of a slab's four.
   TILEWISE_INLINE void issue(BlockSums& sums, int block, int slab, int part, bool add) const {
     const Descriptor left = left_.advanced(ring_.stage, spec.stage_bytes());
@@ -112,12 +117,12 @@ class Mainloop {
         issue_group<leading_parts, spec.slabs() * 4>(sums, true);
         meanwhile(step + 1 == steps_);
       }
-      if (steps_ <= params_.splits.chain_steps) [[likely]]
+      if (joins_chains_late ? step == steps_ : steps_ <= params_.splits.chain_steps) [[likely]]
         return;
       wgmma_wait<0>();
 #pragma unroll
       for (BlockSums& block : sums) pin(block);
-      if (step == steps_) return chains_.add_to(sums[0]);
+      if (!joins_chains_late && step == steps_) return chains_.add_to(sums[0]);
       chains_.set_aside(sums[0], step == params_.splits.chain_steps);
     }
   }
