@@ -9,28 +9,28 @@ namespace tilewise::attention {
 // them.
 // clang-format off
 #define TILEWISE_ATTENTION_COSTS(X) \
-  X(start_us, 1.893) \
-  X(crowded_us, 0.08266) \
-  X(block_start_ns, 0.6916) \
-  X(pass_us, 0.4753) \
-  X(step_instructions, 167.9) \
-  X(depth_instructions, 17.41) \
-  X(strip_instructions, 73.48) \
-  X(cell_instructions, 14.91) \
-  X(lone_cycles, 1.947) \
-  X(ring_latencies, 1.399) \
-  X(feed_bytes_per_cycle, 46.06) \
-  X(l2_share, 2.004) \
-  X(dram_share, 0.8813) \
-  X(reread_share, 0.1157) \
-  X(turnover_us, 2.722) \
-  X(merge_cycles, 505) \
-  X(merge_warp_cycles, 169.5) \
-  X(cluster_us, 0.4253) \
-  X(cluster_block_us, 0.03546) \
-  X(parts_us, 0.8639) \
-  X(part_us, 0.1421) \
-  X(overlap_loss, 0.8449)
+  X(start_us, 1.519) \
+  X(crowded_us, 0.1038) \
+  X(block_start_ns, 0.9884) \
+  X(pass_us, 0.6774) \
+  X(step_instructions, 115.3) \
+  X(depth_instructions, 24.55) \
+  X(strip_instructions, 78.07) \
+  X(cell_instructions, 4.756) \
+  X(lone_cycles, 2.258) \
+  X(ring_latencies, 1.237) \
+  X(feed_bytes_per_cycle, 75.53) \
+  X(l2_share, 1.78) \
+  X(dram_share, 0.899) \
+  X(reread_share, 0.09285) \
+  X(turnover_us, 2.651) \
+  X(merge_cycles, 221.6) \
+  X(merge_warp_cycles, 148.4) \
+  X(cluster_us, 0.456) \
+  X(cluster_block_us, 0.01236) \
+  X(parts_us, 1.209) \
+  X(part_us, 0.04002) \
+  X(overlap_loss, 1.039)
 // clang-format on
 
 struct Costs {
