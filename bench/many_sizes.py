@@ -106,24 +106,32 @@ def layers(count: int) -> Draw:
 
 def trial(form: Form, draw: Draw, seed: int, folder: Path) -> list[float]:
     tuned, between = draw(list(form.rows), random.Random(seed))
-    replay, path = form.replay(tuned, folder), folder / "table.json"
+    replay = form.replay(tuned, folder)
     sizes = [named(size) for size in tuned]
-    together = tilewise.tune_sizes(
-        replay, sizes=sizes, budget=SIZES * RUNS_A_SIZE, seed=seed, table=path
-    )
     alone = [
         tilewise.tune_sizes(replay, sizes=[size], budget=RUNS_A_SIZE, seed=seed)[0]
         for size in sizes
     ]
-    table = tilewise.Table(path, device="NVIDIA H100 80GB HBM3")
 
     def found(results: list[tilewise.SizeResult]) -> float:
         choices = [each.choice.configuration if each.choice else None for each in results]
         return statistics.mean(map(form.share, tuned, choices))
 
-    looked_up = [form.share(size, table.get(**named(size))) for size in between]
+    def together(subject: tilewise.Replay, path: Path) -> list[float]:
+        results = tilewise.tune_sizes(
+            subject, sizes=sizes, budget=SIZES * RUNS_A_SIZE, seed=seed, table=path
+        )
+        table = tilewise.Table(path, device="NVIDIA H100 80GB HBM3")
+        looked_up = [form.share(size, table.get(**named(size))) for size in between]
+        return [found(results), statistics.mean(looked_up)]
+
     borrowed = [form.share(size, nearest_optimum(form, tuned, size)) for size in between]
-    return [found(together), found(alone), statistics.mean(looked_up), statistics.mean(borrowed)]
+    return [
+        *together(replay, folder / "table.json"),
+        *together(tilewise.Replay(replay.path, forecast=True), folder / "forecast.json"),
+        found(alone),
+        statistics.mean(borrowed),
+    ]
 
 
 def main() -> None:
@@ -132,7 +140,8 @@ def main() -> None:
     cutlass = Form(
         DATA / "cutlass/validation_times.csv.gz", dtype="bf16", b_layout="col", epilogue="none"
     )
-    print(f"{'':32}together   alone between nearest")
+    print(f"{'':50}with a forecast")
+    print(f"{'':32}together between together between  alone nearest")
     for name, form, draw in [
         ("Triton, 2 layers x 6 values of m", triton, layers(2)),
         ("Triton, 3 layers x 4 values of m", triton, layers(3)),

@@ -4,6 +4,7 @@
 #include "base/ranges.hpp"
 #include "cuda/context.hpp"
 #include "keywords.hpp"
+#include "learn/stored_timings.hpp"
 #include "measure/call_timer.hpp"
 #include "measure/machine.hpp"
 #include "space/derived_expressions.hpp"
@@ -132,13 +133,18 @@ BoundSubject file_subject(const std::string& path, const nb::dict& size, const n
   return bound;
 }
 
-std::vector<BoundSubject> replayed_subjects(const std::string& path, const nb::list& sizes) {
+std::vector<BoundSubject> replayed_subjects(const std::string& path, const nb::list& sizes,
+                                            bool forecasts) {
   const std::vector<Results> experiments = read_all_results(path);
   std::vector<Variables> wanted;
   for (const nb::handle size : sizes) wanted.push_back(variables_from(size));
   return transformed(replay_subjects(experiments, wanted), [&](const Subject& subject) {
     BoundSubject bound{subject};
     bound.defaults.objectives = experiments.front().objectives;
+    if (forecasts) {
+      bound.subject.forecast = learn::analytical_forecast(
+          experiment_of(experiments, subject.size).experiment, subject.space.names());
+    }
     return bound;
   });
 }

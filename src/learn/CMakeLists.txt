@@ -1,1 +1,1 @@
-tilewise_layer(learn USES tilewise_bench)
+tilewise_layer(learn USES tilewise_tune)

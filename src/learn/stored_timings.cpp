@@ -1,6 +1,7 @@
 #include "learn/stored_timings.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <utility>
 
@@ -65,6 +66,14 @@ std::vector<Record> timed_records(Store& store, const Experiment& experiment) {
   return records;
 }
 
+/// A size between those tuned is taken to be aligned, as most are.
+Value likely_size(const Value& size) {
+  if (size.kind() != Value::Kind::real) return size;
+  const double real = size.as_real();
+  const std::int64_t unit = real < 32 || std::abs(real - std::round(real)) < 1e-3 ? 1 : 8;
+  return unit * std::lround(real / static_cast<double>(unit));
+}
+
 }  // namespace
 
 Variables kernel_variables(const Family& family, const Kernel& kernel) {
@@ -86,6 +95,34 @@ Task task_from(const Family& family, const Variables& problem, const std::string
   if (tasks.empty())
     reject("{} has no problem; expected {}", origin, join(operation.size_columns, ", "));
   return tasks.front();
+}
+
+Forecast analytical_forecast(const Experiment& experiment, std::vector<std::string> parameters) {
+  const Family* family = stored_family(experiment);
+  const auto device =
+      std::ranges::find(known_devices(), experiment.device, &DeviceDescription::product);
+  if (family == nullptr || device == known_devices().end()) {
+    reject("there is no analytical model of {} on {}", in_quotes(experiment.kernel),
+           in_quotes(experiment.device));
+  }
+  return [=, tasks = std::map<Variables, Task>(), kernels = std::map<Configuration, Kernel>()](
+             const Variables& size, const Configuration& configuration) mutable {
+    if (!tasks.contains(size)) {
+      Variables problem = experiment.problem;
+      for (const auto& [name, value] : size) problem[name] = likely_size(value);
+      tasks.emplace(size, task_from(*family, problem, "the replay"));
+    }
+    if (!kernels.contains(configuration)) {
+      Variables settings;
+      for (std::size_t i = 0; i < parameters.size(); ++i)
+        settings[parameters[i]] = configuration[i];
+      kernels.emplace(configuration, kernel_from(*family, settings, "the replay"));
+    }
+    const Task& task = tasks.at(size);
+    const Kernel& kernel = kernels.at(configuration);
+    if (family->objection(task, kernel, *device) != nullptr) return HUGE_VAL;
+    return family->rate(task, kernel, *device).microseconds;
+  };
 }
 
 Results results_for(const Family& family, const Task& task, Experiment conditions) {

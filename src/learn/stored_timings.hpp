@@ -3,6 +3,7 @@
 // Timings as the store holds them: an experiment for each problem, as `tune --gemm` makes.
 
 #include "learn/timing_tables.hpp"
+#include "tune/subject.hpp"
 
 namespace tilewise::learn {
 
@@ -13,6 +14,10 @@ inline constexpr const char* spaced_time_metric = "spaced_time";
 Variables kernel_variables(const Family& family, const Kernel& kernel);
 Kernel kernel_from(const Family& family, const Variables& configuration, const std::string& origin);
 Task task_from(const Family& family, const Variables& problem, const std::string& origin);
+
+/// The analytical model's times for an experiment's problem at other sizes, and for configurations
+/// of those `parameters`. Throws InputError unless the experiment is of a family, on a known GPU.
+Forecast analytical_forecast(const Experiment& experiment, std::vector<std::string> parameters);
 
 /// A problem's experiment, with no records. `conditions` gives all but its kernel and problem.
 Results results_for(const Family& family, const Task& task, Experiment conditions);

@@ -27,6 +27,8 @@ std::vector<std::string> own_files(const std::filesystem::path& store,
   return names;
 }
 
+}  // namespace
+
 const Results& experiment_of(const std::vector<Results>& experiments, const Variables& size) {
   const auto has_size = [&](const Results& results) {
     return std::ranges::all_of(size, [&](const auto& constant) {
@@ -51,8 +53,6 @@ const Results& experiment_of(const std::vector<Results>& experiments, const Vari
   }
   return *found;
 }
-
-}  // namespace
 
 Subject subject_of(const SpaceDefinition& definition, Variables size, Variables constants) {
   for (const Parameter& parameter : definition.parameters) {

@@ -9,6 +9,10 @@
 
 namespace tilewise {
 
+/// The cost that a model expects, in any unit, at a size that need not be whole. It is infinite for
+/// a configuration that can't run there.
+using Forecast = std::function<double(const Variables& size, const Configuration&)>;
+
 /// Something to tune, at one size. It holds no device or process between searches.
 struct Subject {
   /// The constants that tell it from its other sizes.
@@ -22,6 +26,8 @@ struct Subject {
   std::function<std::string()> device;
   /// Searches its space, or a part of it.
   std::function<SearchOutcome(const Space&, SearchOptions)> search;
+  /// If there is one, a search of many sizes learns only how it errs.
+  Forecast forecast;
 };
 
 /// With no way to search yet. `constants` are all that the conditions may read besides the size.
@@ -31,8 +37,10 @@ Subject subject_of(const SpaceDefinition& definition, Variables size, Variables 
 Subject spec_subject(const TuningSpec& spec, Variables size, const RunnerSettings& settings = {},
                      std::span<const Expression> conditions = {});
 
-/// For each size, the one experiment whose problem has those constants. Without a `spec`, its
-/// space is the configurations that it has.
+/// Throws InputError unless there is just one whose problem has those constants.
+const Results& experiment_of(const std::vector<Results>& experiments, const Variables& size);
+
+/// For each size, its experiment. Without a `spec`, its space is the configurations that it has.
 std::vector<Subject> replay_subjects(const std::vector<Results>& experiments,
                                      std::span<const Variables> sizes,
                                      const TuningSpec* spec = nullptr);

@@ -1,6 +1,7 @@
 """Searches of many sizes, and their dispatch tables, from Python and from the command."""
 
 import csv
+import gzip
 import io
 import json
 import math
@@ -128,6 +129,28 @@ def test_sizes_come_from_a_data_frame_and_a_table_survives_pickling(tmp_path):
 def test_a_function_that_ignores_the_sizes_gets_a_warning():
     with pytest.warns(RuntimeWarning, match=r"takes none of the sizes \(N\)"):
         tilewise.tune_sizes(lambda x, n=64: x * n, {"x": [1, 2]}, sizes={"N": [1, 2]})
+
+
+def test_a_replay_can_start_from_its_familys_model(tmp_path):
+    data, times, store = ROOT / "models/data/triton", tmp_path / "times.csv", tmp_path / "times.db"
+    with gzip.open(data / "train_times.csv.gz", "rt") as file:
+        rows = [row for row in csv.reader(file) if row[3] != "row"][:2000]
+    times.write_text("".join(",".join(row) + "\n" for row in rows))
+    files = [times, "--candidates", data / "candidates.csv", "--store", store]
+    subprocess.run([COMMAND, "import", *files], check=True, capture_output=True)
+    sizes = [dict(zip("mnk", map(int, row), strict=False)) for row in rows[1::400]]
+
+    def total(forecast):
+        results = tilewise.tune_sizes(tilewise.Replay(store, forecast), sizes=sizes, budget=10)
+        return math.prod(each.choice.metrics["time"] for each in results)
+
+    assert total(forecast=True) < total(forecast=False)
+
+
+def test_only_a_familys_replay_has_a_forecast(tmp_path):
+    tune(store=tmp_path / "own.db", name="own")
+    with pytest.raises(tilewise.InputError, match="no analytical model of 'own'"):
+        tilewise.tune_sizes(tilewise.Replay(tmp_path / "own.db", True), sizes={"n": SIZES})
 
 
 def test_a_table_of_version_1_opens():

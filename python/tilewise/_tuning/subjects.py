@@ -22,9 +22,14 @@ from tilewise._tuning.space import Constraints, Space, SpaceSection, UnforeseenK
 
 @dataclass(frozen=True)
 class Replay:
-    """A file of earlier results for `tune` to search, in place of running anything."""
+    """A file of earlier results for `tune` to search, in place of running anything.
+
+    With `forecast`, a search of several sizes of a built-in family's kernels starts from that
+    family's analytical model.
+    """
 
     path: str | os.PathLike[str]
+    forecast: bool = False
 
 
 Subject = Callable[..., Any] | Timed | Kernel | Sequence[Kernel] | Replay | str | os.PathLike[str]
@@ -85,7 +90,8 @@ class Subjects(contextlib.ExitStack):
 
     def make_each(self, sizes: list[dict[str, Any]]) -> list[_core.Subject]:
         if isinstance(self._subject, Replay):
-            return _core.Subject.of_replay(os.fspath(self._subject.path), sizes)
+            path = os.fspath(self._subject.path)
+            return _core.Subject.of_replay(path, sizes, bool(self._subject.forecast))
         return [self.make(size) for size in sizes]
 
     def make(self, size: dict[str, Any], timing: Mapping[str, Any] | None = None) -> _core.Subject:

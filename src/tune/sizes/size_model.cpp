@@ -18,10 +18,12 @@ constexpr std::size_t most_sized_runs = 320;
 constexpr double octaves_in_a_unit = 3;
 constexpr double most_wasted_doublings = 3;
 constexpr double least_failure_loss = 1;
-constexpr std::int64_t smallest_tile = 8;
-/// The process learns log(loss + this), which tells the leaders apart and presses the worst
-/// together.
-constexpr double loss_offset = 0.7;
+constexpr double loss_scale = 0.7;
+/// Stands for the logarithm of an infinite forecast.
+constexpr double hopeless = 1000;
+
+/// What the process learns of a loss. It tells the leaders apart and presses the worst together.
+double pressed(double loss) { return loss > 0 ? std::log1p(loss / loss_scale) : loss / loss_scale; }
 
 Space union_of_spaces(std::span<const Subject> subjects) {
   const Subject& first = subjects.front();
@@ -53,22 +55,19 @@ Space union_of_spaces(std::span<const Subject> subjects) {
   return Space(std::move(parameters));
 }
 
-bool may_be_a_tile(const Parameter& parameter) {
-  return parameter.kind() == Parameter::Kind::integer && parameter.levels() > 1 &&
-         parameter.at(parameter.levels() - 1) >= smallest_tile;
-}
-
 }  // namespace
 
 SizeModel::SizeModel(std::span<const Subject> subjects, std::uint64_t seed)
     : sizes_(transformed(subjects, &Subject::size)),
       whole_space_(union_of_spaces(subjects)),
-      encoder_(whole_space_) {
+      encoder_(whole_space_),
+      tiling_(whole_space_, sizes_),
+      forecast_(subjects.front().forecast) {
   for (const Subject& subject : subjects) {
     histories_.emplace_back(subject.space, Random::scramble(seed) + histories_.size(), 1);
   }
   add_axes();
-  process_ = make_size_process(encoder_.features(), axes_.size(), tilings_.size());
+  process_ = make_size_process(encoder_.features(), empty_rows());
 }
 
 void SizeModel::add_axes() {
@@ -86,7 +85,7 @@ void SizeModel::add_axes() {
     for (const Value& value : values) middle += std::log2(value.as_real());
     axes_.push_back({name, middle / static_cast<double>(values.size())});
     for (std::size_t i = 0; i < whole_space_.parameters().size(); ++i) {
-      if (may_be_a_tile(whole_space_.parameters()[i])) tilings_.emplace_back(name, i);
+      if (may_be_a_tile(whole_space_.parameters()[i])) pairings_.emplace_back(name, i);
     }
   }
 }
@@ -143,11 +142,27 @@ std::vector<Configuration> SizeModel::leaders(double most) const {
 }
 
 SizedRows SizeModel::empty_rows() const {
-  return {{encoder_.features().size()}, {axes_.size()}, {tilings_.size()}};
+  return {{encoder_.features().size()},
+          {axes_.size()},
+          {pairings_.size() + tiling_.wastes() + 1},
+          {tiling_.shapes()}};
 }
 
-void SizeModel::describe(const Variables& size, const Configuration& configuration,
-                         SizedRows& rows) const {
+double SizeModel::forecast(const Variables& size, const Configuration& configuration) const {
+  if (!has_forecast()) return 0;
+  const double cost =
+      forecast_ ? forecast_(size, configuration) : tiling_.forecast(size, configuration);
+  return std::min(std::log(cost), hopeless);
+}
+
+double SizeModel::forecast_of_best(std::size_t size) const {
+  const History& history = histories_[size];
+  if (history.runs() == 0) return 0;
+  return forecast(sizes_[size], history.space().decode(history.point(history.best())));
+}
+
+double SizeModel::describe(const Variables& size, const Configuration& configuration, double best,
+                           SizedRows& rows) const {
   encoder_.append(whole_space_.encode(configuration).value(), rows.configuration.values);
   for (const SizeAxis& axis : axes_) {
     const Value& value = size.at(axis.name);
@@ -155,12 +170,17 @@ void SizeModel::describe(const Variables& size, const Configuration& configurati
                                    : (std::log2(value.as_real()) - axis.middle) / octaves_in_a_unit;
     rows.size.values.push_back(static_cast<float>(place));
   }
-  for (const auto& [name, parameter] : tilings_) {
+  for (const auto& [name, parameter] : pairings_) {
     const double tiles =
         size.at(name).as_real() / std::max(configuration[parameter].as_real(), 1.0);
-    const double doublings = std::min(std::log2(std::ceil(tiles) / tiles), most_wasted_doublings);
+    const double doublings = wasted_doublings(tiles, most_wasted_doublings);
     rows.waste.values.push_back(static_cast<float>(doublings / most_wasted_doublings));
   }
+  tiling_.describe(size, configuration, rows);
+  const double prior = pressed(std::clamp(forecast(size, configuration) - best, -2.0, 4.0));
+  // With a slope of its own, a misleading forecast is soon discounted.
+  rows.waste.values.push_back(static_cast<float>(prior));
+  return prior;
 }
 
 void SizeModel::fit_around(std::size_t size) {
@@ -187,14 +207,14 @@ void SizeModel::fit_around(std::size_t size) {
   }
   SizedRows rows = empty_rows();
   const auto add = [&](std::size_t at, const Point& point) {
-    describe(sizes_[at], histories_[at].space().decode(point), rows);
     rows.problem.push_back(at);
+    return describe(sizes_[at], histories_[at].space().decode(point), forecast_of_best(at), rows);
   };
   std::vector<double> targets;
   for (const auto& [interest, sample] : by_interest) {
     if (targets.size() == most_sized_runs) break;
-    add(sample.size, histories_[sample.size].point(sample.run));
-    targets.push_back(std::log(std::min(sample.loss, failure_loss) + loss_offset));
+    const double prior = add(sample.size, histories_[sample.size].point(sample.run));
+    targets.push_back(pressed(std::min(sample.loss, failure_loss)) - prior);
   }
   for (const Point& point : own.pending()) add(size, point);
   spread_ = standardise(targets);
@@ -208,30 +228,36 @@ void SizeModel::fit_around(std::size_t size) {
 }
 
 std::vector<Prediction> SizeModel::predict(const Variables& size,
-                                           std::span<const Configuration> configurations,
-                                           bool with_deviations) {
+                                           std::span<const Configuration> configurations) {
   const std::size_t nearest = by_nearness(sizes_, size).front();
   fit_around(nearest);
+  const bool is_tuned = sizes_[nearest] == size;
+  double best = is_tuned ? forecast_of_best(nearest) : hopeless;
+  if (!is_tuned) {
+    for (const Configuration& one : configurations) best = std::min(best, forecast(size, one));
+  }
   SizedRows rows = empty_rows();
-  for (const Configuration& configuration : configurations) describe(size, configuration, rows);
-  rows.problem.assign(configurations.size(), sizes_[nearest] == size ? nearest : sizes_.size());
-  return transformed(process_->predict(rows, with_deviations), [&](const Prediction& scaled) {
-    return Prediction{spread_.mean + (spread_.deviation * scaled.mean),
-                      spread_.deviation * scaled.deviation};
+  const std::vector<double> priors = transformed(
+      configurations, [&](const Configuration& one) { return describe(size, one, best, rows); });
+  rows.problem.assign(configurations.size(), is_tuned ? nearest : sizes_.size());
+  const std::vector<Prediction> scaled = process_->predict(rows, true);
+  return transformed(indices(scaled.size()), [&](std::size_t i) {
+    return Prediction{priors[i] + spread_.mean + (spread_.deviation * scaled[i].mean),
+                      spread_.deviation * scaled[i].deviation};
   });
 }
 
 std::vector<double> SizeModel::expected_losses(const Variables& size,
                                                std::span<const Configuration> configurations) {
-  return transformed(predict(size, configurations, true), [](const Prediction& prediction) {
-    return std::exp(prediction.mean + (std::pow(prediction.deviation, 2) / 2)) - loss_offset;
+  return transformed(predict(size, configurations), [](const Prediction& prediction) {
+    return loss_scale * std::expm1(prediction.mean + (std::pow(prediction.deviation, 2) / 2));
   });
 }
 
 std::vector<double> SizeModel::expected_gains(std::size_t size,
                                               std::span<const Configuration> configurations) {
-  return transformed(predict(sizes_[size], configurations, true), [](const Prediction& prediction) {
-    return expected_improvement(prediction, std::log(loss_offset));
+  return transformed(predict(sizes_[size], configurations), [](const Prediction& prediction) {
+    return expected_improvement(prediction, 0);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "tune/sizes/size_process.hpp"
+#include "tune/sizes/tiling.hpp"
 #include "tune/strategies/history.hpp"
 #include "tune/subject.hpp"
 
@@ -18,6 +19,8 @@ class SizeModel {
 
   std::span<const Variables> sizes() const { return sizes_; }
   History& history(std::size_t size) { return histories_[size]; }
+  /// By the name that its driver gives it.
+  void set_device(std::string_view product) { tiling_.set_device(product); }
 
   /// One that is known already, or is outside that size's space, is ignored.
   void record(std::size_t size, const Configuration& configuration, double cost);
@@ -25,6 +28,11 @@ class SizeModel {
   std::optional<double> measured_loss(std::size_t size, const Configuration& configuration) const;
   /// Those whose loss is at most `most` at some size, best first.
   std::vector<Configuration> leaders(double most) const;
+
+  /// The logarithm of the cost to expect before any run, but for a constant of each size. It is
+  /// zero without a forecast.
+  double forecast(const Variables& size, const Configuration& configuration) const;
+  bool has_forecast() const { return forecast_ || tiling_.has_forecast(); }
 
   /// The loss to expect at a size that need not have been tuned.
   std::vector<double> expected_losses(const Variables& size,
@@ -45,10 +53,12 @@ class SizeModel {
   void add_axes();
   std::vector<double> losses(std::size_t size) const;
   SizedRows empty_rows() const;
-  void describe(const Variables& size, const Configuration& configuration, SizedRows& rows) const;
+  double forecast_of_best(std::size_t size) const;
+  /// Adds a row, and returns its prior mean: how far it is forecast to lie above `best`.
+  double describe(const Variables& size, const Configuration& configuration, double best,
+                  SizedRows& rows) const;
   std::vector<Prediction> predict(const Variables& size,
-                                  std::span<const Configuration> configurations,
-                                  bool with_deviations);
+                                  std::span<const Configuration> configurations);
   void fit_around(std::size_t size);
 
   std::vector<Variables> sizes_;
@@ -56,9 +66,11 @@ class SizeModel {
   /// Every value of each parameter at any size, with no constraints.
   Space whole_space_;
   Encoder encoder_;
+  Tiling tiling_;
+  Forecast forecast_;
   std::vector<SizeAxis> axes_;
-  /// The pairs of a magnitude and a parameter that may tile it.
-  std::vector<std::pair<std::string, std::size_t>> tilings_;
+  /// The pairs of a magnitude and a parameter that may tile it, whatever their names.
+  std::vector<std::pair<std::string, std::size_t>> pairings_;
   std::unique_ptr<SizeProcess> process_;
   Spread spread_;
   std::size_t runs_ = 0;

@@ -1,6 +1,8 @@
 // The covariance of two rows is the sum of
-//   how alike the configurations are as wholes  × (everywhere + near sizes + the same problem),
-//   how alike each parameter is                 × (everywhere + near sizes),
+//   how alike the configurations are as wholes  × (everywhere + near sizes + the same problem
+//                                                  + like shapes),
+//   how alike each parameter is                 × (everywhere + near sizes + like shapes),
+//   how alike the shapes are                    × (everywhere + near sizes),
 //   a slope in each parameter that drifts with the sizes, a slope in each waste,
 //   and a level for each problem.
 #include "tune/sizes/size_process.hpp"
@@ -41,6 +43,7 @@ struct SizedPoints {
       : configuration(rows_as_matrix(rows.configuration, count)),
         size(rows_as_matrix(rows.size, count)),
         waste(rows_as_matrix(rows.waste, count)),
+        shape(rows_as_matrix(rows.shape, count)),
         problem(count) {
     for (Index i = 0; i < problem.size(); ++i) problem[i] = static_cast<float>(rows.problem[i]);
   }
@@ -48,6 +51,7 @@ struct SizedPoints {
   MatrixXf configuration;
   MatrixXf size;
   MatrixXf waste;
+  MatrixXf shape;
   VectorXf problem;
 };
 
@@ -60,12 +64,30 @@ ArrayXXf decayed(const ArrayXXf& distances) {
   return (-distances.min(30.0F)).exp();  // The cap avoids subnormal numbers, which are slow.
 }
 
+/// From each row of `a` to each of `b`: 1 if they are equal, and less the more they differ.
+ArrayXXf nearness(const std::vector<LearntWeight>& weights, const MatrixXf& a, const MatrixXf& b) {
+  ArrayXXf distances = ArrayXXf::Zero(a.rows(), b.rows());
+  for (Index i = 0; i < a.cols(); ++i) {
+    distances += weights[i]() * differences(a.col(i), b.col(i)).square();
+  }
+  return decayed(distances);
+}
+
+/// `pull` is the likelihood's gradient by the logarithm of the rows' nearness to each other.
+void climb_nearness(std::vector<LearntWeight>& weights, const ArrayXXf& pull,
+                    const MatrixXf& rows) {
+  for (Index i = 0; i < rows.cols(); ++i) {
+    weights[i].climb(-(pull * differences(rows.col(i), rows.col(i)).square()).sum());
+  }
+}
+
 class GaussianSizeProcess final : public SizeProcess {
  public:
-  GaussianSizeProcess(std::vector<Feature> features, std::size_t sizes, std::size_t wastes)
+  GaussianSizeProcess(std::vector<Feature> features, const SizedRows& like)
       : features_(std::move(features)),
-        by_size_(sizes, {0.5F, 0.7F}),
-        by_waste_(wastes, {0.5F, 1.5F}) {
+        by_size_(like.size.width, {0.5F, 0.7F}),
+        by_waste_(like.waste.width, {0.5F, 1.5F}),
+        by_shape_(like.shape.width, {0.2F, 0.8F}) {
     // The last family is the Encoder's roundness, which no one parameter owns.
     const std::size_t parameters = features_.back().family;
     const auto count = static_cast<float>(std::max<std::size_t>(parameters, 1));
@@ -118,6 +140,7 @@ class GaussianSizeProcess final : public SizeProcess {
     ArrayXXf whole;
     ArrayXXf parts;
     ArrayXXf near;
+    ArrayXXf shape;
     ArrayXXf same;
     ArrayXXf drift;
     ArrayXXf slopes;
@@ -134,8 +157,7 @@ class GaussianSizeProcess final : public SizeProcess {
 
   Terms terms(const SizedPoints& a, const SizedPoints& b) const {
     const ArrayXXf zeros = ArrayXXf::Zero(a.problem.size(), b.problem.size());
-    Terms made{
-        .parameter_gaps{in_whole_.size(), zeros}, .whole = zeros, .parts = zeros, .near = zeros};
+    Terms made{.parameter_gaps{in_whole_.size(), zeros}, .whole = zeros, .parts = zeros};
     for (Index i = 0; i < std::ssize(features_); ++i) {
       const Feature& feature = features_[i];
       if (feature.weight == 0) continue;
@@ -156,10 +178,8 @@ class GaussianSizeProcess final : public SizeProcess {
       made.parts += alone_[i]() * made.parameter_likenesses.back();
     }
     made.whole = decayed(made.whole);
-    for (Index i = 0; i < a.size.cols(); ++i) {
-      made.near += by_size_[i]() * differences(a.size.col(i), b.size.col(i)).square();
-    }
-    made.near = decayed(made.near);
+    made.near = nearness(by_size_, a.size, b.size);
+    made.shape = nearness(by_shape_, a.shape, b.shape);
     made.same = (differences(a.problem, b.problem) == 0).cast<float>();
     made.drift = (a.size * b.size.transpose()).array() + 1;
     made.slopes = centred(a) * values_of(slopes_).asDiagonal() * centred(b).transpose();
@@ -168,21 +188,27 @@ class GaussianSizeProcess final : public SizeProcess {
   }
 
   ArrayXXf whole_reach(const Terms& of) const {
-    return whole_everywhere_() + (whole_near_() * of.near) + (whole_here_() * of.same);
+    return whole_everywhere_() + (whole_near_() * of.near) + (whole_here_() * of.same) +
+           (whole_shape_() * of.shape);
   }
   ArrayXXf parts_reach(const Terms& of) const {
-    return parts_everywhere_() + (parts_near_() * of.near);
+    return parts_everywhere_() + (parts_near_() * of.near) + (parts_shape_() * of.shape);
+  }
+  ArrayXXf shape_reach(const Terms& of) const {
+    return shape_everywhere_() + (shape_near_() * of.near);
   }
 
   MatrixXf covariance(const Terms& of) const {
-    return (of.whole * whole_reach(of)) + (of.parts * parts_reach(of)) + (of.slopes * of.drift) +
-           of.waste + (problem_level_variance * of.same) + level_variance;
+    return (of.whole * whole_reach(of)) + (of.parts * parts_reach(of)) +
+           (of.shape * shape_reach(of)) + (of.slopes * of.drift) + of.waste +
+           (problem_level_variance * of.same) + level_variance;
   }
 
   VectorXf prior_variances(const SizedPoints& points) const {
-    const float constant = whole_everywhere_() + whole_near_() + whole_here_() +
-                           (values_of(alone_).sum() * (parts_everywhere_() + parts_near_())) +
-                           problem_level_variance + level_variance;
+    const float constant =
+        whole_everywhere_() + whole_near_() + whole_here_() + whole_shape_() +
+        (values_of(alone_).sum() * (parts_everywhere_() + parts_near_() + parts_shape_())) +
+        shape_everywhere_() + shape_near_() + problem_level_variance + level_variance;
     const VectorXf slopes = centred(points).cwiseAbs2() * values_of(slopes_);
     const VectorXf waste = points.waste.cwiseAbs2() * values_of(by_waste_);
     return (slopes.array() * (points.size.rowwise().squaredNorm().array() + 1)) + waste.array() +
@@ -207,25 +233,30 @@ class GaussianSizeProcess final : public SizeProcess {
 
     const ArrayXXf on_whole = pull * of.whole;
     const ArrayXXf on_parts = pull * of.parts;
+    const ArrayXXf on_shape = pull * of.shape;
     const ArrayXXf by_gap = -on_whole * whole_reach(of);
     const ArrayXXf by_likeness = pull * parts_reach(of);
-    const ArrayXXf by_size_gap =
-        -of.near * ((whole_near_() * on_whole) + (parts_near_() * on_parts));
     for (std::size_t i = 0; i < in_whole_.size(); ++i) {
       in_whole_[i].climb((by_gap * of.parameter_gaps[i]).sum());
       alone_[i].climb((by_likeness * of.parameter_likenesses[i]).sum());
     }
-    for (Index i = 0; i < points.size.cols(); ++i) {
-      by_size_[i].climb(
-          (by_size_gap * differences(points.size.col(i), points.size.col(i)).square()).sum());
-    }
+    const ArrayXXf by_near =
+        (whole_near_() * on_whole) + (parts_near_() * on_parts) + (shape_near_() * on_shape);
+    const ArrayXXf by_shape =
+        (whole_shape_() * on_whole) + (parts_shape_() * on_parts) + (pull * shape_reach(of));
+    climb_nearness(by_size_, by_near * of.near, points.size);
+    climb_nearness(by_shape_, by_shape * of.shape, points.shape);
     climb_each(slopes_, (pull * of.drift).matrix(), centred(points));
     climb_each(by_waste_, pull.matrix(), points.waste);
     whole_everywhere_.climb(on_whole.sum());
     whole_near_.climb((on_whole * of.near).sum());
     whole_here_.climb((on_whole * of.same).sum());
+    whole_shape_.climb((on_whole * of.shape).sum());
     parts_everywhere_.climb(on_parts.sum());
     parts_near_.climb((on_parts * of.near).sum());
+    parts_shape_.climb((on_parts * of.shape).sum());
+    shape_everywhere_.climb(on_shape.sum());
+    shape_near_.climb((on_shape * of.near).sum());
     noise_.climb(pull.matrix().trace());
   }
 
@@ -242,11 +273,16 @@ class GaussianSizeProcess final : public SizeProcess {
   std::vector<LearntWeight> slopes_;
   std::vector<LearntWeight> by_size_;
   std::vector<LearntWeight> by_waste_;
+  std::vector<LearntWeight> by_shape_;
   LearntWeight whole_everywhere_{0.5F, 0.7F};
   LearntWeight whole_near_{0.5F, 0.7F};
   LearntWeight whole_here_{0.1F, 0.7F};
   LearntWeight parts_everywhere_{0.6F, 0.7F};
   LearntWeight parts_near_{1, 0.7F};
+  LearntWeight shape_everywhere_{by_shape_.empty() ? 0 : 0.5F, 0.7F};
+  LearntWeight shape_near_{shape_everywhere_.usual / 2, 0.7F};
+  LearntWeight whole_shape_ = shape_near_;
+  LearntWeight parts_shape_ = shape_near_;
   LearntWeight noise_{0.02F, 0.7F};
 
   SizedPoints points_;
@@ -256,9 +292,9 @@ class GaussianSizeProcess final : public SizeProcess {
 
 }  // namespace
 
-std::unique_ptr<SizeProcess> make_size_process(std::vector<Feature> features, std::size_t sizes,
-                                               std::size_t wastes) {
-  return std::make_unique<GaussianSizeProcess>(std::move(features), sizes, wastes);
+std::unique_ptr<SizeProcess> make_size_process(std::vector<Feature> features,
+                                               const SizedRows& like) {
+  return std::make_unique<GaussianSizeProcess>(std::move(features), like);
 }
 
 }  // namespace tilewise::search

@@ -13,14 +13,18 @@ struct SizedRows {
   /// The logarithm of each size, about the middle of its range.
   FeatureRows size;
   /// For each pair of a size and a parameter, how much work is wasted, from 0 to 1, if that
-  /// parameter is the extent of the tiles that cover that size.
+  /// parameter is the extent of the tiles that cover that size. Then the Tiling's wastes, and the
+  /// forecast loss.
   FeatureRows waste;
+  /// The Tiling's counts of tiles and waves.
+  FeatureRows shape;
   /// Equal for rows of one problem.
   std::vector<std::size_t> problem;
 };
 
 /// A Gaussian process over configurations and sizes together. What a configuration costs is a sum
-/// of what it costs at every size, at sizes near this one, and at this one alone.
+/// of what it costs at every size, at sizes near this one, at this one alone, and wherever a
+/// problem is cut up alike.
 class SizeProcess {
  public:
   virtual ~SizeProcess() = default;
@@ -31,7 +35,8 @@ class SizeProcess {
   virtual std::vector<Prediction> predict(const SizedRows& rows, bool with_deviations) const = 0;
 };
 
-std::unique_ptr<SizeProcess> make_size_process(std::vector<Feature> features, std::size_t sizes,
-                                               std::size_t wastes);
+/// For rows as wide as those of `like`.
+std::unique_ptr<SizeProcess> make_size_process(std::vector<Feature> features,
+                                               const SizedRows& like);
 
 }  // namespace tilewise::search

@@ -185,6 +185,7 @@ class SizeSearch {
     search_of(size) = std::move(visited);
     is_visited_[size] = true;
     if (search_of(size).stop == StopReason::cancelled) throw Cancelled();
+    model_.set_device(search_of(size).results.experiment.device);
     for (const Record& record : search_of(size).results.records) {
       model_.record(size, subject.space.match(record.configuration).value(),
                     options_.objectives.front().cost(record.measurement));

@@ -15,6 +15,8 @@ namespace {
 /// Each size starts with random runs: this many, or its share of the second figure.
 constexpr std::size_t least_opening_runs = 2;
 constexpr std::size_t all_opening_runs = 8;
+/// With a forecast, each is the most promising of so many.
+constexpr int opening_draws = 30;
 constexpr std::size_t most_neighbour_sizes = 12;
 constexpr std::size_t leaders_of_a_size = 4;
 constexpr std::size_t most_neighbour_points = 60;
@@ -75,6 +77,19 @@ Proposal best_proposal(SizeModel& model, std::size_t size) {
   return best;
 }
 
+std::optional<Point> promising_point(SizeModel& model, std::size_t size) {
+  History& history = model.history(size);
+  std::vector<Point> points;
+  for (int draw = 0; draw < opening_draws; ++draw) {
+    std::optional<Point> point = history.fresh();
+    if (!point) return std::nullopt;
+    points.push_back(std::move(*point));
+  }
+  return std::ranges::min(points, {}, [&](const Point& point) {
+    return model.forecast(model.sizes()[size], history.space().decode(point));
+  });
+}
+
 class SizeStrategy : public Strategy {
  public:
   SizeStrategy(SizeModel& model, std::size_t size) : model_(model), size_(size) {
@@ -104,6 +119,7 @@ class JointStrategy final : public SizeStrategy {
     std::optional<Point> point;
     if (history.runs() + history.pending().size() < opening) {
       point = guide_.suggest(history);
+      if (!point && model_.has_forecast()) point = promising_point(model_, size_);
     } else if (history.runs() > 0) {
       point = best_proposal(model_, size_).point;
     }

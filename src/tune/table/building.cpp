@@ -20,7 +20,7 @@ constexpr double usual_cells = 2048;
 constexpr double most_cells = 65'536;
 constexpr double finest_step_octaves = 0.5;
 /// Only a configuration that came this close to the best at some size may serve an untuned one.
-constexpr double most_proven_loss = 0.15;
+constexpr double most_proven_loss = 0.4;
 constexpr std::size_t most_cell_candidates = 64;
 
 std::vector<Value> distinct_values(std::span<const Variables> sizes, const std::string& name) {
@@ -97,6 +97,7 @@ class DeviceTableBuilder {
   DeviceTableBuilder(const DispatchTable& table, std::span<const Subject> subjects,
                      const SizesOutcome& outcome, DeviceTable part)
       : table_(table), model_(subjects, 0), part_(std::move(part)) {
+    model_.set_device(part_.device);
     for (const Expression& condition : subjects.front().size_conditions) {
       part_.conditions.push_back(condition.text());
       conditions_.push_back(with_constants(condition, part_.constants));
