@@ -20,7 +20,8 @@ CPP_PRELUDE = """
 using cudaStream_t = struct CUstream_st*;
 extern cudaStream_t stream;
 extern std::int64_t m, n, k;
-extern void *x, *y, *w, *d, *weight, *experts;
+extern void *x, *y, *w, *d, *weight, *experts, *scratch;
+extern std::size_t scratch_bytes;
 extern float *x_scales, *w_scales;
 extern std::int32_t* device_group_rows;
 double milliseconds_with(std::int64_t, std::int64_t);
