@@ -50,7 +50,7 @@ EXAMPLES = [
 
 def draw(rng: random.Random) -> Problem:
     def size(most: int) -> int:
-        return round(most ** rng.random())
+        return round(math.pow(most, rng.random()))
 
     batched, multiple = rng.random() < 1 / 3, 1 if rng.random() < 1 / 4 else 8
     while True:

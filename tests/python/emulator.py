@@ -115,7 +115,8 @@ def multiply(call, d, a, b, bias, c, a_scales, b_scales, group_rows, workspace):
 
     if 0 in (m, n, batch):
         return
-    by_blocks = call.scaling == "block"
+    # Only the slower family takes block scales with unaligned rows.
+    by_blocks = call.scaling == "block" and getattr(call, "compile", None) != "portable"
     left = matrices(
         a, dtype, (count, m, k), call.a_layout, call.lda, call.a_batch_stride, by_blocks
     )

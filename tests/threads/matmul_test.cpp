@@ -12,10 +12,13 @@
 #include "cuda/compile_cache.hpp"
 #include "cuda/context.hpp"
 #include "jit/embedded.hpp"
+#include "ops/gemm/names.hpp"
 #include "ops/gemm/native/source.hpp"
 #include "support/support.hpp"
 #include "threads/together.hpp"
+#include "tilewise/attention.hpp"
 #include "tilewise/blas.h"
+#include "tilewise/norm.hpp"
 
 namespace tilewise {
 namespace {
@@ -117,8 +120,15 @@ TEST_F(ThreadsOnStub, ByDefaultAFormTakesAHandfulOfCompiles) {
   EXPECT_THAT(compiles() - before, testing::AllOf(testing::Gt(1), testing::Le(8)));
 }
 
+bool is_built_in(DType dtype) {
+  const std::string start = fmt::format("tilewise_{}_", gemm::name_of(dtype));
+  return std::ranges::any_of(jit::embedded_kernels(),
+                             [&](const auto& kernel) { return kernel.first.starts_with(start); });
+}
+
 TEST_F(ThreadsOnStub, ByDefaultTheUsualFormsTakeNoCompile) {
-  if (jit::embedded_kernels().empty()) GTEST_SKIP() << "no kernels are built in";
+  if (!is_built_in(DType::bf16) || !is_built_in(DType::f16))
+    GTEST_SKIP() << "the 16-bit types are not built in";
   const int before = compiles();
   for (const DType dtype : {DType::bf16, DType::f16}) {
     for (std::int64_t m = 1; m < 9000; m += 1 + m / 4) {
@@ -129,6 +139,21 @@ TEST_F(ThreadsOnStub, ByDefaultTheUsualFormsTakeNoCompile) {
       matmul({.m = m, .n = 512, .k = 4096, .dtype = dtype, .b_layout = Layout::row}, operands);
       matmul({4096, 512, m, dtype, Layout::col, Layout::row}, operands);
     }
+  }
+  EXPECT_EQ(compiles(), before);
+}
+
+TEST_F(ThreadsOnStub, NorDoScaledFp8NormsAndAttention) {
+  if (!is_built_in(DType::e4m3)) GTEST_SKIP() << "E4M3 is not built in";
+  const int before = compiles();
+  Operands scaled = operands;
+  scaled.a_scales = scaled.b_scales = {static_cast<const float*>(operands.a)};
+  void* const memory = operands.d;
+  for (std::int64_t m = 1; m < 9000; m += 1 + m / 4) {
+    matmul({.m = m, .n = 1024, .k = 4096, .dtype = DType::e4m3, .scaling = Scaling::tensor},
+           scaled);
+    normalize({m, 4096}, {memory, memory});
+    decode_attention({m, 9000 - m, 32, 8}, {{memory}, {memory, memory, 9000}, {}, memory});
   }
   EXPECT_EQ(compiles(), before);
 }
