@@ -3,8 +3,8 @@
     efficiency.py TIMES.csv.gz [SELECTOR...]
 
 The picks are those of `tilewise.triton.matmul` on an H100, and their times come from the table, so
-no GPU is needed. A selector is analytical, auto or a model's file, or else code: the ranking for any
-kernel, which doesn't know that this one is a GEMM.
+no GPU is needed. A selector is analytical, auto or a model's file, or else code: the ranking for
+any kernel, which doesn't know that this one is a GEMM.
 """
 
 import csv
@@ -26,8 +26,12 @@ def first_four(m: int, n: int, k: int, selector: str) -> list[int]:
     problem = {**packed(m, n, k), "device": "h100"}
     if selector != "code":
         return [pick.place for pick in rank(problem | {"selector": selector}, count=4)]
-    tensors = [torch.empty(size, dtype=torch.bfloat16, device="meta") for size in (m * k, n * k, m * n)]
-    tensors += [torch.empty(1 << 26, dtype=kind, device="meta") for kind in (torch.float, torch.int)]
+    tensors = [
+        torch.empty(size, dtype=torch.bfloat16, device="meta") for size in (m * k, n * k, m * n)
+    ]
+    tensors += [
+        torch.empty(1 << 26, dtype=kind, device="meta") for kind in (torch.float, torch.int)
+    ]
     legal = sorted(rank(problem))
     ranking = Ranking(judge_for("h100", "analytical"))
     for pick in legal:

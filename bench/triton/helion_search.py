@@ -1,6 +1,6 @@
 """On a GPU: Helion's quick search against `tilewise.triton.helion_autotuner`, with cold caches.
 
-    helion_search.py [KERNEL...]
+helion_search.py [KERNEL...]
 """
 
 import os

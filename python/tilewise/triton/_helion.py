@@ -92,7 +92,9 @@ class RankedSearch(BaseSearch):
         flats = [*map(generation.flatten, seeds), default]
         for _ in range(_STARTING_POINTS):
             drawn = generation.random_flat()
-            flats.append([(drawn if at in self._ranked_places else default)[at] for at in range(len(drawn))])
+            flats.append(
+                [(drawn if at in self._ranked_places else default)[at] for at in range(len(drawn))]
+            )
         return self._valid(flats)
 
     def _valid(self, flats: Iterable[list[Any]]) -> list[Any]:
