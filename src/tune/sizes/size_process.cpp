@@ -10,6 +10,7 @@
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
 
+#include "tune/strategies/cholesky.hpp"
 #include "tune/strategies/hyperparameter.hpp"
 
 namespace tilewise::search {
@@ -103,7 +104,7 @@ class GaussianSizeProcess final : public SizeProcess {
     const VectorXf values = Eigen::Map<const Eigen::VectorXd>(targets.data(), known).cast<float>();
     for (int step = 0; step < steps; ++step) learn({rows, targets.size()}, values);
     points_ = {rows, rows.problem.size()};
-    factorise(covariance(terms(points_, points_)));
+    factorise(covariance(terms(points_, points_)), noise_(), factor_);
     // A zero here takes a pending row's result to be just what the others predict.
     weights_.setZero(points_.problem.size());
     weights_.head(known) = values;
@@ -215,18 +216,10 @@ class GaussianSizeProcess final : public SizeProcess {
            constant;
   }
 
-  void factorise(MatrixXf matrix) {
-    float jitter = noise_();
-    for (int attempt = 0; attempt < 12; ++attempt, jitter *= 4) {
-      matrix.diagonal().array() += jitter;
-      if (factor_.compute(matrix).info() == Eigen::Success) return;
-    }
-  }
-
   /// One step up the marginal likelihood, whose gradient is ½·tr((ααᵀ − K⁻¹)·∂K).
   void learn(const SizedPoints& points, const VectorXf& values) {
     const Terms of = terms(points, points);
-    factorise(covariance(of));
+    factorise(covariance(of), noise_(), factor_);
     const MatrixXf inverse = factor_.solve(MatrixXf::Identity(values.size(), values.size()));
     const VectorXf alpha = inverse * values;
     const ArrayXXf pull = 0.5F * (alpha * alpha.transpose() - inverse);

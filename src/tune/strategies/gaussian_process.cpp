@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tune/strategies/cholesky.hpp"
 #include "tune/strategies/hyperparameter.hpp"
 #include "tune/strategies/surrogate.hpp"
 
@@ -52,7 +53,7 @@ class GaussianProcess : public Surrogate {
     const int steps = fits_++ == 0 ? 10 : usual_steps;
     for (int step = 0; step < steps; ++step) learn(points_.topRows(known), residuals);
 
-    factorise(covariance(points_, points_, correlations(points_, points_)));
+    factorise(covariance(points_, points_, correlations(points_, points_)), noise(), factor_);
     // A zero here takes a pending point's result to be just what the others predict.
     whitened_.setZero(points_.rows());
     whitened_.head(known) = residuals;
@@ -121,18 +122,10 @@ class GaussianProcess : public Surrogate {
     return result;
   }
 
-  void factorise(MatrixXf matrix) {
-    float jitter = noise();
-    for (int attempt = 0; attempt < 12; ++attempt, jitter *= 4) {
-      matrix.diagonal().array() += jitter;
-      if (factor_.compute(matrix).info() == Eigen::Success) return;
-    }
-  }
-
   /// One step up the marginal likelihood, whose gradient is ½·tr((ααᵀ − K⁻¹)·∂K).
   void learn(const MatrixXf& points, const VectorXf& residuals) {
     const ArrayXXf correlation = correlations(points, points);
-    factorise(covariance(points, points, correlation));
+    factorise(covariance(points, points, correlation), noise(), factor_);
     MatrixXf pull = factor_.solve(MatrixXf::Identity(points.rows(), points.rows()));
     const VectorXf alpha = pull * residuals;
     pull = 0.5F * (alpha * alpha.transpose() - pull);
