@@ -3,6 +3,7 @@
 // What an analytical model says of a kernel, and what the models share.
 
 #include <algorithm>
+#include <cmath>
 #include <concepts>
 
 namespace tilewise::ops {
@@ -48,6 +49,14 @@ Real soft_max(Real a, Real b, Real loss) {
   const Real ratio = std::min(a, b) / std::max<Real>(high, 1e-30);
   const Real squared = ratio * ratio;
   return high * (1 + loss / 4 * squared * squared);
+}
+
+/// The same for several limits, as a p-norm. The sharper it is, the nearer to their maximum.
+inline double smooth_max(double sharpness, std::initializer_list<double> limits) {
+  const double highest = std::max(std::max(limits), 1e-30);
+  double sum = 0;
+  for (const double limit : limits) sum += std::pow(limit / highest, sharpness);
+  return highest * std::pow(sum, 1 / sharpness);
 }
 
 }  // namespace tilewise::ops

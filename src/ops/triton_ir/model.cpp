@@ -7,14 +7,6 @@ namespace {
 
 constexpr double registers_per_sm = 65536;
 
-/// A maximum that counts the lesser limits too: all of them at a `sharpness` of 1.
-double smooth_max(double sharpness, std::initializer_list<double> limits) {
-  const double highest = std::max(std::max(limits), 1e-30);
-  double sum = 0;
-  for (const double limit : limits) sum += std::pow(limit / highest, sharpness);
-  return highest * std::pow(sum, 1 / sharpness);
-}
-
 /// An SM runs its programs in waves. Each wave takes what its programs need of the busiest
 /// resource, or what one program needs from start to end if that is longer. Times are in an SM's
 /// cycles.
@@ -25,16 +17,17 @@ class Waves {
 
   Forecast predict() const {
     const Limits one = demand();
-    const double busy = smooth_max(1 + 3 * costs_.sm_sharpness,
-                                   {one.tensor, one.issue, one.special, one.shared, one.l1});
-    const double shared_by_all = smooth_max(4, {one.l2, one.dram, one.dispatch});
+    const double busy = ops::smooth_max(1 + 3 * costs_.sm_sharpness,
+                                        {one.tensor, one.issue, one.special, one.shared, one.l1});
+    const double shared_by_all = ops::smooth_max(4, {one.l2, one.dram, one.dispatch});
     const double alone = std::max(time_alone(one), busy);
     const auto wave = [&](double programs) {
       // One program's own needs are part of its time alone, so only the others add to that.
       const double sharpness = 1 + 2 * costs_.wave_sharpness;
       const double crowd = std::pow(std::ceil(programs / device_.sms), sharpness) - 1;
-      const double on_sm = smooth_max(sharpness, {alone, busy * std::pow(crowd, 1 / sharpness)});
-      return smooth_max(1 + 3 * costs_.memory_sharpness, {on_sm, programs * shared_by_all});
+      const double on_sm =
+          ops::smooth_max(sharpness, {alone, busy * std::pow(crowd, 1 / sharpness)});
+      return ops::smooth_max(1 + 3 * costs_.memory_sharpness, {on_sm, programs * shared_by_all});
     };
     const double full = std::max(0.0, std::ceil(occupancy_.waves) - 1);
     const double last = std::max(1.0, counts_.programs - full * slots_);
@@ -101,9 +94,9 @@ class Waves {
     const double exposed = one.load_latency * counts_.load_waits / std::max(waits, 1e-9);
     // A warp has only its own quarter of the SM's tensor cores.
     const double tensor = one.tensor * std::max(1.0, 4.0 / configuration_.warps);
-    const double work =
-        smooth_max(1 + costs_.program_sharpness, {one.program_latency, tensor, one.shared, one.l1});
-    return exposed + smooth_max(3, {work, one.load_latency - exposed});
+    const double work = ops::smooth_max(1 + costs_.program_sharpness,
+                                        {one.program_latency, tensor, one.shared, one.l1});
+    return exposed + ops::smooth_max(3, {work, one.load_latency - exposed});
   }
 
   Limits in_all(const Limits& one, double waves) const {

@@ -7,16 +7,8 @@ namespace {
 
 using kernel::line_bytes;
 
-/// A maximum that counts the lesser limits too: all of them at a `sharpness` of 1, and ever less
-/// above that. The same warps load and multiply, so limits overlap far worse than with TMA.
-double joint(double sharpness, std::initializer_list<double> limits) {
-  const double highest = std::max(std::max(limits), 1e-30);
-  double sum = 0;
-  for (const double limit : limits) sum += std::pow(limit / highest, sharpness);
-  return highest * std::pow(sum, 1 / sharpness);
-}
-
 /// Times are in microseconds unless they are called cycles. A line is 128 bytes.
+/// The same warps load and multiply, so limits overlap far worse than with TMA.
 class Programs {
  public:
   Programs(const Problem& problem, const Candidate& candidate, const Work& work,
@@ -121,7 +113,7 @@ class Programs {
         lines * (resources_.uses_wgmma ? costs_.shared_read_cycles : costs_.fragment_read_cycles);
     const double shared = cycle_ * (reading + a_.write_cycles + b_.write_cycles);
     const double spilling = costs_.spill_cycles * resources_.spilled_registers * candidate_.warps;
-    return joint(costs_.shared_sharpness, {multiplying(), shared}) + cycle_ * spilling;
+    return ops::smooth_max(costs_.shared_sharpness, {multiplying(), shared}) + cycle_ * spilling;
   }
 
   /// What a warp must do in turn between two steps' barriers.
@@ -231,26 +223,27 @@ class Programs {
                          costs_.dram_droop * dram;
     const double ahead =
         resources_.pipelined ? costs_.prefilled_share * (candidate_.stages - 1) : 0;
-    return {
-        .tensor = steps * joint(costs_.issue_sharpness, {blocks * tensor_step_, own_step_}) + droop,
-        .feed = blocks * steps * feed_step_,
-        .latency = std::max(0.0, steps - ahead) * latency_step(),
-        .l2 = programs * steps * program.step.l2,
-        .dram = dram};
+    return {.tensor = steps * ops::smooth_max(costs_.issue_sharpness,
+                                              {blocks * tensor_step_, own_step_}) +
+                      droop,
+            .feed = blocks * steps * feed_step_,
+            .latency = std::max(0.0, steps - ahead) * latency_step(),
+            .l2 = programs * steps * program.step.l2,
+            .dram = dram};
   }
 
   void add_waves(double count, double programs, const Program& program,
                  Prediction& prediction) const {
     const Bounds wave = bounds_of(programs, program);
-    const double memory = joint(costs_.memory_sharpness, {wave.feed, wave.l2, wave.dram});
-    const double busy = joint(costs_.loop_sharpness, {wave.tensor, memory});
+    const double memory = ops::smooth_max(costs_.memory_sharpness, {wave.feed, wave.l2, wave.dram});
+    const double busy = ops::smooth_max(costs_.loop_sharpness, {wave.tensor, memory});
     const bool is_first = prediction.main_loop == 0;
     if (is_first) {
       prediction.store +=
           costs_.crowded_store_share * (std::ceil(programs / device_.sms) - 1) * store_;
     }
     prediction.turnover += (is_first ? count - 1 : count) * program.pause;
-    prediction.main_loop += count * joint(costs_.latency_sharpness, {busy, wave.latency});
+    prediction.main_loop += count * ops::smooth_max(costs_.latency_sharpness, {busy, wave.latency});
     prediction.bounds.add(count, wave);
   }
 
