@@ -16,6 +16,9 @@ namespace tilewise {
 ///     tensor    1 × 1             1 × 1
 ///     row       m × 1             n × 1
 ///     block     m × ⌈k / 128⌉     ⌈n / 128⌉ × ⌈k / 128⌉
+///
+/// `Problem::scale_blocks` can change those 128s, and the type that `data` really points to. A
+/// packed B has n × 1 if it is NVFP4 or FP8, and otherwise none.
 struct Scales {
   const float* data = nullptr;
   std::int64_t rows = 1;
@@ -62,7 +65,8 @@ struct Operands {
   /// Contiguous groups: the group of each of the m rows, or −1 for padding. Masked groups: each
   /// group's count of real rows. Rows of D that aren't real are zero in the first case and
   /// undefined in the second. A value out of range can't be reported, but does no harm: a count is
-  /// clamped, and a row is padding.
+  /// clamped, and a row is padding. Unpadded groups, and those along k: where each group ends. Rows
+  /// after the last group are left as they are.
   const std::int32_t* group_rows = nullptr;
 
   /// Promises that no work that is still running writes B, as with a model's weights. The kernel
@@ -73,6 +77,25 @@ struct Operands {
   /// the whole GPU. Calls that may run at the same time each need their own.
   void* workspace = nullptr;
   std::size_t workspace_bytes = 0;
+
+  /// If B is packed, `b` points to its codes and this to its groups' scales. A batch's lie
+  /// adjacent.
+  const void* b_group_scales = nullptr;
+  /// Written if the epilogue quantises: m × ⌈n / 256⌉, one for each 128 columns of D.
+  Scales d_scales;
+
+  /// If the problem gathers: for each of its m rows, which of A's `a_row_count` rows that is. A's
+  /// scales go by those rows too. An index out of range takes the last row.
+  const std::int32_t* a_rows = nullptr;
+  std::int64_t a_row_count = 0;
+  /// Promises the same of `group_rows` as `constant_b` does of B, which groups need to start early.
+  /// It holds if another GEMM has run since they were written.
+  bool constant_groups = false;
+
+  /// Memory that the next kernels will read, such as the next layer's weights. Its start is brought
+  /// into L2 as this kernel's loads end, which keeps DRAM busy in between. It affects speed only.
+  const void* read_next = nullptr;
+  std::size_t read_next_bytes = 0;
 };
 
 /// Where the groups of a contiguous grouped problem go in A and D.

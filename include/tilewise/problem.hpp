@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "tilewise/enums.hpp"
+#include "tilewise/formats.hpp"
 
 namespace tilewise {
 
@@ -13,6 +13,9 @@ struct Epilogue {
   Activation activation = Activation::none;
   /// Whether C is read. `matmul` goes by beta instead; this is for selecting and compiling ahead.
   bool residual = false;
+  /// After a gated activation, on Hopper: D is rounded to the output type and then stored as E4M3,
+  /// with a scale for each 1 × 128 block in `Operands::d_scales`.
+  bool quantize = false;
 
   bool operator==(const Epilogue&) const = default;
 };
@@ -37,10 +40,20 @@ struct Problem {
 
   /// The matrices of a strided batch, or the groups of a grouped problem.
   std::int64_t batch = 1;
-  /// `contiguous`: m counts the padded rows of all groups. `masked`: m is each group's capacity.
+  /// `contiguous` and `unpadded`: m counts the rows of all groups. `masked`: m is each group's
+  /// capacity. `along_k`: k counts all groups, with a column-major A and a row-major B.
   Grouping grouping = Grouping::none;
-  /// The rows that a masked group usually has; 0 for m. It affects speed only.
+  /// The rows that a masked group usually has, or all unpadded groups together; 0 for m. It affects
+  /// speed only.
   std::int64_t expected_m = 0;
+  /// The different unpadded groups that each token has a row in. It affects speed only.
+  int top_k = 1;
+  /// Whether unpadded groups find their rows of A by `Operands::a_rows`.
+  bool gathers = false;
+
+  /// Makes B a packed weight, which was packed for this `dtype`. `scaling` is then A's alone.
+  WeightFormat weights;
+  ScaleBlocks scale_blocks;
 
   bool operator==(const Problem&) const = default;
 };

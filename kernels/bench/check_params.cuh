@@ -1,8 +1,7 @@
 // What the checking kernels are told. The host includes this file too.
 #pragma once
 
-#include "gemm/params.cuh"
-#include "tilewise/enums.hpp"
+#include "gemm/packing.cuh"
 
 namespace tilewise::kernel {
 
@@ -14,6 +13,9 @@ struct CheckParams : PortableParams {
   Scaling scaling;
   Activation activation;
   Grouping grouping;
+  WeightFormat weights;
+  ScaleBlocks scale_blocks;
+  bool quantizes;
   u32 batches;  // of D
   u64 samples;
   float sum_tolerance;     // of the root of the sum of squared products

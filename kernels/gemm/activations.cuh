@@ -11,14 +11,27 @@
 // A kernel for an Activation that has no row doesn't compile. ReLU avoids fmaxf, which drops NaN.
 // clang-format off
 #define TILEWISE_ACTIVATIONS(X) \
-  X(none,   false, x,             x,             0,     "Identity",    0) \
-  X(relu,   false, x < 0 ? 0 : x, fmaxf(x, 0),   0,     "ReLu",        2) \
-  X(gelu,   false, fast_gelu(x),  exact_gelu(x), 5e-4F, "GELU_taylor", 32) \
-  X(silu,   false, fast_silu(x),  exact_silu(x), 1e-5F, nullptr,       -1) \
-  X(swiglu, true,  fast_silu(x),  exact_silu(x), 1e-5F, nullptr,       -1)
+  X(none,           false, x,                    x,                     0,     "Identity",    0) \
+  X(relu,           false, x < 0 ? 0 : x,        fmaxf(x, 0),           0,     "ReLu",        2) \
+  X(gelu,           false, fast_gelu(x),         exact_gelu(x),         5e-4F, "GELU_taylor", 32) \
+  X(silu,           false, fast_silu(x),         exact_silu(x),         1e-5F, nullptr,       -1) \
+  X(swiglu,         true,  fast_silu(x),         exact_silu(x),         1e-5F, nullptr,       -1) \
+  X(gelu_erf,       false, fast_erf_gelu(x),     exact_erf_gelu(x),     1e-5F, nullptr,       -1) \
+  X(geglu,          true,  fast_gelu(x),         exact_gelu(x),         5e-4F, nullptr,       -1) \
+  X(clamped_swiglu, true,  fast_clamped_silu(x), exact_clamped_silu(x), 1e-5F, nullptr,       -1)
 // clang-format on
 
 namespace tilewise::kernel {
+
+// Of `clamped_swiglu`.
+constexpr float gate_limit = 7;
+constexpr float gate_slope = 1.702F;
+
+/// What a gated activation multiplies by. The comparisons let NaN through.
+constexpr float up_factor(Activation activation, float up) {
+  if (activation != Activation::clamped_swiglu) return up;
+  return (up > gate_limit ? gate_limit : up < -gate_limit ? -gate_limit : up) + 1;
+}
 
 struct ActivationFacts {
   const char* name;

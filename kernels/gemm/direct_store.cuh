@@ -10,51 +10,55 @@ namespace tilewise::kernel {
 // address, and then can't overlap one store's arithmetic with the next.
 #define TILEWISE_STORE_IF_INSIDE(instruction, ...)                               \
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global." instruction \
-               "; }" ::"r"(static_cast<u32>(at.inside(params))),                 \
-               "l"(address_in(params.d, batch, at)), __VA_ARGS__)
+               "; }" ::"r"(static_cast<u32>(at.inside(params, tile))),           \
+               "l"(address_in(params.d, tile.batch, at)), __VA_ARGS__)
 
-TILEWISE_INLINE void store_pair(const Params& params, u32 batch, Position at, u32 first,
+TILEWISE_INLINE void store_pair(const Params& params, const Tile& tile, Position at, u32 first,
                                 u32 second) {
   TILEWISE_STORE_IF_INSIDE("v2.b32 [%1], {%2, %3}", "r"(first), "r"(second));
 }
 
-TILEWISE_INLINE void store_bits(const Params& params, u32 batch, Position at, u16 bits) {
+TILEWISE_INLINE void store_word(const Params& params, const Tile& tile, Position at, u32 word) {
+  TILEWISE_STORE_IF_INSIDE("b32 [%1], %2", "r"(word));
+}
+
+TILEWISE_INLINE void store_bits(const Params& params, const Tile& tile, Position at, u16 bits) {
   TILEWISE_STORE_IF_INSIDE("b16 [%1], %2", "h"(bits));
 }
 
-TILEWISE_INLINE void store_value(const Params& params, u32 batch, Position at, float value) {
+TILEWISE_INLINE void store_value(const Params& params, const Tile& tile, Position at, float value) {
   if constexpr (spec.output == DType::f32) {
     TILEWISE_STORE_IF_INSIDE("f32 [%1], %2", "f"(value));
   } else {
-    store_bits(params, batch, at, pack<spec.output>({value, 0}));
+    store_bits(params, tile, at, pack<spec.output>({value, 0}));
   }
 }
 
 #undef TILEWISE_STORE_IF_INSIDE
 
-TILEWISE_INLINE void store_cell(const Params& params, u32 batch, Position at, float2 cell) {
+TILEWISE_INLINE void store_cell(const Params& params, const Tile& tile, Position at, float2 cell) {
   if constexpr (spec.output == DType::f32 && spec.aligned_output && !spec.swap_ab) {
-    store_pair(params, batch, at, __float_as_uint(cell.x), __float_as_uint(cell.y));
+    store_pair(params, tile, at, __float_as_uint(cell.x), __float_as_uint(cell.y));
   } else {
-    store_value(params, batch, at, cell.x);
-    store_value(params, batch, at.second(), cell.y);
+    store_value(params, tile, at, cell.x);
+    store_value(params, tile, at.second(), cell.y);
   }
 }
 
 /// Stores two 16-bit cells that lie side by side in D from (m, n). Neighbouring lanes trade halves
 /// first, so that each row leaves as one whole 32-byte sector.
-TILEWISE_INLINE void store_sectors(const Params& params, u32 batch, u32 m, u32 n, u32 left,
+TILEWISE_INLINE void store_sectors(const Params& params, const Tile& tile, u32 m, u32 n, u32 left,
                                    u32 right) {
   const u32 lane = lane_index();
   const bool odd = lane % 2 == 1;
   const u32 traded = __shfl_xor_sync(all_lanes, odd ? left : right, 1);
   const Position at{m + lane / 4, n + lane % 2 * 8 + (lane & 2) * 2};
-  store_pair(params, batch, at, odd ? traded : left, odd ? right : traded);
+  store_pair(params, tile, at, odd ? traded : left, odd ? right : traded);
 }
 
 /// The same where rows may start at any element. Each row that a store touches is a request to L2,
 /// so the lanes regroup from eight rows of four elements to two of sixteen.
-TILEWISE_INLINE void store_runs(const Params& params, u32 batch, u32 m, u32 n, u32 left,
+TILEWISE_INLINE void store_runs(const Params& params, const Tile& tile, u32 m, u32 n, u32 left,
                                 u32 right) {
   const u32 lane = lane_index();
   // Seeing that pieces share addresses, the compiler would keep them all and spill.
@@ -65,12 +69,13 @@ TILEWISE_INLINE void store_runs(const Params& params, u32 batch, u32 m, u32 n, u
     const u32 bits =
         __byte_perm(__shfl_sync(all_lanes, left, holder), __shfl_sync(all_lanes, right, holder),
                     0x10 + 0x22 * (lane % 2 + lane / 8 % 2 * 2));
-    store_bits(params, batch, {at.m + first, at.n}, bits);
+    store_bits(params, tile, {at.m + first, at.n}, bits);
   }
 }
 
 /// Finishes and stores the piece that starts `first` columns into a strip.
-TILEWISE_INLINE void store_piece(const Params& params, u32 batch, const Strip& strip, int first) {
+TILEWISE_INLINE void store_piece(const Params& params, const Tile& tile, const Strip& strip,
+                                 int first) {
   if constexpr (size_of(spec.output) == 2 && !spec.gated()) {
     constexpr auto store = spec.stores_sectors() ? store_sectors : store_runs;
     // All is computed before anything is stored, or each store would hold up the next load of C.
@@ -82,11 +87,19 @@ TILEWISE_INLINE void store_piece(const Params& params, u32 batch, const Strip& s
 #pragma unroll
     for (int i = 0; i < spec.piece_columns() / 8; ++i) {
       if constexpr (spec.swap_ab) {
-        store(params, batch, strip.column() + first + i * 8, strip.row(), transpose(cells[i][0]),
+        store(params, tile, strip.column() + first + i * 8, strip.row(), transpose(cells[i][0]),
               transpose(cells[i][1]));
       } else {
-        store(params, batch, strip.row() + i * 8, strip.column() + first, cells[0][i], cells[1][i]);
+        store(params, tile, strip.row() + i * 8, strip.column() + first, cells[0][i], cells[1][i]);
       }
+    }
+  } else if constexpr (size_of(spec.output) == 2 && spec.aligned_output && spec.swap_ab) {
+    // Gated, a warp has only one cell along n.
+#pragma unroll
+    for (int column = first; column < first + spec.piece_columns(); column += 8) {
+      const Position at{strip.column() + column + lane_index() / 4,
+                        strip.row() / 2 + lane_index() % 4 * 2};
+      store_word(params, tile, at, transpose(strip.rounded(column, 0)));
     }
   } else {
     constexpr int columns = spec.gated() && !spec.swap_ab ? 8 : spec.piece_columns();
@@ -95,7 +108,7 @@ TILEWISE_INLINE void store_piece(const Params& params, u32 batch, const Strip& s
     for (int column = first; column < first + columns; column += 8) {
 #pragma unroll
       for (int lower = 0; lower < halves; ++lower) {
-        store_cell(params, batch, strip.position(column, lower), strip.result(column, lower));
+        store_cell(params, tile, strip.position(column, lower), strip.result(column, lower));
       }
     }
   }
@@ -103,16 +116,15 @@ TILEWISE_INLINE void store_piece(const Params& params, u32 batch, const Strip& s
 
 /// Finishes and stores a warp's 16 rows of sums, which start at (row, column).
 template <int columns>
-TILEWISE_INLINE void store_rows(const Params& params, const Epilogue& epilogue, u32 batch,
+TILEWISE_INLINE void store_rows(const Params& params, const Epilogue& epilogue, const Tile& tile,
                                 const float* sums, u32 row, u32 column) {
-  constexpr int strip_columns = 32;
+  constexpr int width = 32;
 #pragma unroll
-  for (int first = 0; first < columns; first += strip_columns) {
+  for (int first = 0; first < columns; first += width) {
     const Strip strip(epilogue, sums + first / 2, row, column + first);
 #pragma unroll
-    for (int piece = 0; piece < strip_columns && first + piece < columns;
-         piece += spec.piece_columns()) {
-      store_piece(params, batch, strip, piece);
+    for (int piece = 0; piece < width && first + piece < columns; piece += spec.piece_columns()) {
+      store_piece(params, tile, strip, piece);
     }
   }
 }

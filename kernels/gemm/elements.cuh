@@ -82,9 +82,10 @@ class ElementWalk {
 };
 
 TILEWISE_INLINE void store_element(const Params& params, Element element, float sum, float up) {
-  const Epilogue epilogue(params, {.batch = element.batch, .weights = element.batch});
+  const Tile tile{.batch = element.batch, .weights = element.batch};
+  const Epilogue epilogue(params, tile);
   const Position at{element.m, element.n};
-  store_value(params, element.batch, at, epilogue.finish_one(sum, up, at));
+  store_value(params, tile, at, epilogue.finish_one(sum, up, at));
 }
 
 }  // namespace tilewise::kernel

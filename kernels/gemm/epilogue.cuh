@@ -17,7 +17,9 @@ struct Position {
   TILEWISE_INLINE Position second() const {
     return spec.swap_ab ? Position{m + 1, n} : Position{m, n + 1};
   }
-  TILEWISE_INLINE bool inside(const Params& params) const { return m < params.m && n < params.n; }
+  TILEWISE_INLINE bool inside(const Params& params, const Tile& tile) const {
+    return m < tile.end_of_m(params) && n < params.n;
+  }
 };
 
 TILEWISE_INLINE char* address_in(const Matrix& matrix, u32 batch, Position at) {
@@ -33,6 +35,20 @@ TILEWISE_INLINE float fast_gelu(float x) {
 
 TILEWISE_INLINE float fast_silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
 
+TILEWISE_INLINE float fast_clamped_silu(float x) {
+  x = x > gate_limit ? gate_limit : x;
+  return __fdividef(x, 1 + __expf(-gate_slope * x));
+}
+
+/// The normal distribution's tail, by Abramowitz and Stegun's 26.2.17, is within 1e-7.
+TILEWISE_INLINE float fast_erf_gelu(float x) {
+  const float t = __fdividef(1, fmaf(fabsf(x), 0.2316419F, 1));
+  float series = fmaf(t, 1.330274429F, -1.821255978F);
+  series = fmaf(t, fmaf(t, fmaf(t, series, 1.781477937F), -0.356563782F), 0.319381530F);
+  const float tail = __expf(fmaf(-0.5F * x, x, -0.9189385332F)) * (t * series);
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
 TILEWISE_INLINE float activate(float x) {
   static_assert(facts_of(spec.activation).name != nullptr, "the activation has no row");
 #define TILEWISE_APPLY(name, gated, fast, ...) \
@@ -46,7 +62,8 @@ class Epilogue {
  public:
   TILEWISE_INLINE Epilogue(const Params& params, const Tile& tile)
       : Epilogue(params, tile, params.alpha) {
-    if constexpr (spec.scaling == Scaling::tensor) alpha_ *= *a_scale(0) * *b_scale(0);
+    if constexpr (spec.scaling == Scaling::tensor)
+      alpha_ *= *a_scale(0) * (spec.packed() ? 1 : *b_scale(0));
   }
 
   /// A copy that the compiler knows to multiply by one, and so doesn't multiply at all.
@@ -69,16 +86,15 @@ class Epilogue {
     const u32 n = tile.n();
     const u32 b_column = min(column_of_b(params, n + thread * 8), params.n * fold - 1);
     if (spec.bias && thread * 8 < n_extent) ask(places.bias(b_column));
-    if constexpr (spec.scaling == Scaling::row) {
-      if (thread * 8 < n_extent) ask(places.b_scale(b_column));
-      if (thread * 8 < m_extent) ask(places.a_scale(min(m + thread * 8, params.m - 1)));
-    }
+    if (spec.scales_columns() && thread * 8 < n_extent) ask(places.b_scale(b_column));
+    if (spec.scaling == Scaling::row && !spec.gathers && thread * 8 < m_extent)
+      ask(places.a_scale(min(m + thread * 8, params.m - 1)));
     if constexpr (spec.adds_c) {
       constexpr u32 line = line_bytes / output_size;
       constexpr u32 lines = (n_extent / fold + line - 1) / line;
       for (u32 i = thread; i < m_extent * lines; i += threads) {
         const Position at{m + i / lines, n / fold + i % lines * line};
-        if (at.inside(params)) prefetch_line(address_in(params.c, tile.batch, at));
+        if (at.inside(params, tile)) prefetch_line(address_in(params.c, tile.batch, at));
       }
     }
   }
@@ -105,7 +121,8 @@ class Epilogue {
     value = {activate(value.x), activate(value.y)};
     if constexpr (spec.gated()) {
       up = affine<together>(up, first, second, params_.n);
-      value = {__fmul_rn(value.x, up.x), __fmul_rn(value.y, up.y)};
+      value = {__fmul_rn(value.x, up_factor(spec.activation, up.x)),
+               __fmul_rn(value.y, up_factor(spec.activation, up.y))};
     }
     if constexpr (spec.adds_c) {
       const float2 c = load_pair<together>(address_in(params_.c, tile_.batch, first),
@@ -147,8 +164,10 @@ class Epilogue {
   }
 
   TILEWISE_INLINE float scale(Position at, u32 half) const {
-    if constexpr (spec.scaling != Scaling::row) return alpha_;
-    return __fmul_rn(__fmul_rn(alpha_, *a_scale(at.m)), *b_scale(half + at.n));
+    const float of_row = spec.scaling == Scaling::row
+                             ? __fmul_rn(alpha_, *a_scale(row_of_a(params_, at.m)))
+                             : alpha_;
+    return spec.scales_columns() ? __fmul_rn(of_row, *b_scale(half + at.n)) : of_row;
   }
 
   /// `half` is where the gate or up columns start in B.

@@ -13,8 +13,13 @@ TILEWISE_INLINE void clear_padding(const Params& params) {
   admit_next_kernel();
   if (m >= params.m || static_cast<u32>(params.group_rows[m]) < params.groups) return;
 
-  char* const row = address_in(params.d, 0, {m, 0});
-  const u64 bytes = u64{params.n} * output_size;
+  constexpr int size = spec.quantizes ? 1 : output_size;
+  char* const row = static_cast<char*>(params.d.data) + m * params.d.stride * size;
+  for (u32 block = lane_index(); spec.quantizes && block * scale_block < params.n;
+       block += warp_size) {
+    const_cast<float*>(params.d_scales.data)[params.d_scales.index(0, m, block)] = 0;
+  }
+  const u64 bytes = u64{params.n} * size;
   const bool is_aligned = (reinterpret_cast<u64>(row) | bytes) % unit_bytes == 0;
   const u32 step = is_aligned ? unit_bytes : sizeof(u16);
   for (u64 at = lane_index() * step; at < bytes; at += warp_size * step) {

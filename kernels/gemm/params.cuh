@@ -51,6 +51,10 @@ struct Scales {
   i64 stride;  // along m for A, along n for B
   i64 k_stride;
   i64 batch_stride;
+
+  constexpr i64 index(u32 batch, u32 row, u32 k_block) const {
+    return batch * batch_stride + row * stride + k_block * k_stride;
+  }
 };
 
 /// How the steps along k are dealt out among the blocks that share a tile.
@@ -82,12 +86,16 @@ struct Params {
   Matrix d;
   TileOrder order;
   Splits splits;
-  const int* group_rows;  // contiguous: each row's group; masked: each group's row count
+  const int* group_rows;  // each row's group, or each group's row count or end
   Matrix c;
   Matrix bias;
   Scales a_scales;
   Scales b_scales;
   Parts parts;
+  Scales d_scales;
+  const void* group_scales;  // of a packed B
+  const int* a_rows;
+  u32 last_a_row;
 };
 
 struct PortableParams : Params {
@@ -170,9 +178,14 @@ struct HopperParams : Params {
   u32 side_offset;      // offsets are in shared memory
   u32 scratch_offset;   // of the staged store's buffers, or the split-K sums
   u32 staging_buffers;  // a consumer
+  bool constant_groups;
+  u32 read_next_bytes;
+  const char* read_next;
   Source left;
   Source right;
-  TensorMap left_maps[2];  // for whole tiles, and for those that an edge or padding cuts
+  // For whole tiles, and for those that an edge or padding cuts. Or for codes, and for their
+  // scales.
+  TensorMap left_maps[2];
   TensorMap right_maps[2];
   TensorMap chunk_map;
   TensorMap last_chunk_map;  // narrower, where chunks do not fill the tile

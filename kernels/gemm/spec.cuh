@@ -7,6 +7,7 @@
 #pragma once
 
 #include "gemm/activations.cuh"
+#include "gemm/packing.cuh"
 
 namespace tilewise::kernel {
 
@@ -16,7 +17,7 @@ constexpr int block_rows = 64;   // one wgmma covers this many rows
 constexpr int line_bytes = 128;  // the span of the shared-memory swizzle
 constexpr int unit_bytes =
     16;  // what the swizzle moves about, and what TMA needs lines to start on
-constexpr int scale_block = 128;     // elements along n and k that share a block scale
+constexpr int scale_block = 128;     // elements along n and k that usually share a scale
 constexpr int barrier_bytes = 1024;  // shared memory starts with the barriers
 constexpr int padding_rows = 32;
 constexpr int max_stages = 32;
@@ -29,12 +30,17 @@ constexpr int size_of(DType type) {
   return type == DType::bf16 || type == DType::f16 ? 2 : 4;
 }
 
+constexpr int size_of(ScaleType type) {
+  return type == ScaleType::f32 ? 4 : type == ScaleType::bf16 ? 2 : 1;
+}
+
+constexpr int lesser(int a, int b) { return a < b ? a : b; }
+
 /// How many stages later a realigner shifts the one that it has started to copy. The rest of the
 /// ring is what the consumers have to work on.
 constexpr int most_realigning_lag = 7;
 constexpr int realigning_lag(int stages) {
-  const int lag = (2 * stages - 2) / 3;
-  return lag < most_realigning_lag ? lag : most_realigning_lag;
+  return lesser((2 * stages - 2) / 3, most_realigning_lag);
 }
 
 struct Spec {
@@ -63,7 +69,11 @@ struct Spec {
   bool bias;
   Activation activation;
   bool adds_c;
+  bool quantizes;
   Grouping grouping;
+  bool gathers;
+  WeightFormat weights;
+  ScaleBlocks scale_blocks;
 
   constexpr bool operator==(const Spec&) const = default;
 
@@ -71,28 +81,50 @@ struct Spec {
 
   constexpr bool realigns() const { return left_realigned || right_realigned; }
 
+  constexpr bool packed() const { return weights.packing != Packing::none; }
+  constexpr PackedLayout packed_layout() const { return {weights, input}; }
+
+  /// Whether the epilogue has a scale for each column of B.
+  constexpr bool scales_columns() const {
+    return packed() ? packed_layout().has_column_scales() : scaling == Scaling::row;
+  }
+
   // The tile on the problem's axes.
   constexpr int m_extent() const { return swap_ab ? tile_columns : tile_rows; }
   constexpr int n_extent() const { return swap_ab ? tile_rows : tile_columns; }
 
-  /// Whether a contiguous group's padding is left unloaded, in strides of `padding_rows`.
+  /// Whether rows after a group's last are left unloaded, in strides of `padding_rows`.
   constexpr bool skips_padding() const {
-    return grouping == Grouping::contiguous && (swap_ab ? right_k_major : left_k_major) &&
-           m_extent() > padding_rows && m_extent() % padding_rows == 0;
+    return (grouping == Grouping::contiguous || grouping == Grouping::unpadded) &&
+           (swap_ab ? right_k_major : left_k_major) && m_extent() > padding_rows &&
+           m_extent() % padding_rows == 0;
   }
 
   // A stage holds `slabs` slabs of each operand. A slab is one swizzle line deep along k.
   constexpr int slab_k() const { return line_bytes / size_of(input); }
   constexpr int slabs() const { return tile_k * size_of(input) / line_bytes; }
-  constexpr int left_slab_bytes() const { return tile_rows * line_bytes; }
+  constexpr int packed_slab_bytes() const {
+    return n_extent() / strip_columns * packed_layout().slab_bytes();
+  }
+  constexpr int left_slab_bytes() const {
+    return packed() ? packed_slab_bytes() : tile_rows * line_bytes;
+  }
   constexpr int right_slab_bytes() const {
     return (right_k_major ? tile_columns : (tile_columns + 63) / 64 * 64) * line_bytes;
   }
   constexpr int stage_bytes() const { return slabs() * (left_slab_bytes() + right_slab_bytes()); }
-  constexpr int most_stages() const { return max_ring_bytes / stage_bytes(); }
+  constexpr int most_stages() const { return lesser(max_ring_bytes / stage_bytes(), max_stages); }
 
-  // A stage's side buffer holds its block scales, or a ninth unit for each realigned line.
-  constexpr int slab_scale_bytes() const { return (warp_size + m_extent()) * 4; }
+  // A stage's side buffer holds its scales, or a ninth unit for each realigned line.
+  constexpr int scale_lines() const { return static_cast<int>(packed_layout().lines_in(tile_k)); }
+  constexpr int packed_scale_bytes() const {
+    return packed() ? n_extent() / strip_columns * scale_lines() * packed_layout().line_bytes() : 0;
+  }
+  constexpr int b_scale_grain() const { return scale_blocks.columns == 1 ? 1 : 8; }
+  constexpr int b_scale_bytes() const {
+    return (b_scale_grain() == 1 ? n_extent() : warp_size) * 4;
+  }
+  constexpr int block_scale_bytes() const { return b_scale_bytes() + m_extent() * 4; }
   constexpr int overhang_bytes(int slab_bytes) const {
     return slabs() * slab_bytes / (line_bytes / unit_bytes);
   }
@@ -100,15 +132,35 @@ struct Spec {
     return left_realigned ? overhang_bytes(left_slab_bytes()) : 0;
   }
   constexpr int stage_side_bytes() const {
-    if (scaling == Scaling::block) return slabs() * slab_scale_bytes();
+    const int scales =
+        scaling == Scaling::block ? tile_k / scale_blocks.depth * block_scale_bytes() : 0;
+    if (packed()) return packed_scale_bytes() + (scales + line_bytes - 1) / line_bytes * line_bytes;
+    if (scales != 0) return scales;
     return left_overhang_bytes() + (right_realigned ? overhang_bytes(right_slab_bytes()) : 0);
   }
 
   /// An unswapped tile's columns come in runs of so many that share a block scale, wherever it
   /// starts.
   constexpr int scale_run() const {
-    const int run = tile_columns & -tile_columns;
-    return gated() ? 8 : run < scale_block ? run : scale_block;
+    return lesser(gated() ? 8 : tile_columns & -tile_columns, scale_blocks.columns);
+  }
+
+  /// FP8 is summed so deep at a time, and so wide: the widest tile's registers hold only half more.
+  constexpr int promotion_k() const {
+    return lesser(scale_blocks.depth, packed() ? packed_layout().group_k() : scale_block);
+  }
+  constexpr int wgmma_columns() const {
+    return promote && !swap_ab && tile_columns == 256 ? 128 : tile_columns;
+  }
+
+  /// Packed weights are unpacked for so many wgmmas at a time, while the last lot is multiplied.
+  constexpr int unpacked_parts() const { return slabs() > 1 && accumulators() <= 48 ? 4 : 2; }
+  constexpr int unpacking_registers() const {
+    if (!packed()) return 0;
+    const PackedLayout layout = packed_layout();
+    const int slab = 2 * (layout.lane_bytes() + layout.line_bytes() / strip_columns + 3) / 4;
+    if (promote) return 16 + slab + 8;
+    return blocks() * (2 * 4 * unpacked_parts() + lesser(slabs(), 2) * slab) + 8;
   }
 
   // Each of a tile's consumers holds `blocks` blocks of 64 rows in its registers.
@@ -136,23 +188,27 @@ struct Spec {
 
   /// Whether the epilogue has enough addresses and loaded values to crowd the sums out.
   constexpr bool crowds_epilogue() const {
-    return accumulators() >= 32 && (bias || adds_c || scaling == Scaling::row ||
+    return accumulators() >= 32 && (bias || adds_c || scaling == Scaling::row || scales_columns() ||
                                     (!staged_store && (persistent || !stores_sectors())));
   }
 
   // Registers a consumer thread. The margin is for addresses, counters and the epilogue.
   constexpr int register_margin() const {
+    if (quantizes) return 32;
     if (crowds_epilogue())
       return adds_c || scaling == Scaling::row ? (swap_ab ? 80 : 64) : swap_ab ? 64 : 48;
     if (scaling == Scaling::block && swap_ab) return 48;
-    return scaling == Scaling::block && scale_run() < tile_columns ? 40 : 32;
+    return scaling == Scaling::block && scale_run() < wgmma_columns() ? 40 : 32;
   }
   constexpr int essential_registers() const {
-    return accumulators() + (promote ? tile_columns / 2 : 0) + register_margin() +
-           (realigns() ? 16 : 0);
+    // The epilogue has the unpacking's registers to itself.
+    const int unpacking = packed() ? 32 + unpacking_registers() : 0;
+    return accumulators() + (promote ? wgmma_columns() / 2 : 0) +
+           (unpacking > register_margin() ? unpacking : register_margin()) + (realigns() ? 16 : 0);
   }
   constexpr int producer_registers() const {
     if (realigns()) return consumers == 3 ? 80 : 88;
+    if (grouping == Grouping::unpadded) return 56;
     return consumers == 3 ? 32 : scaling == Scaling::block || grouping != Grouping::none ? 40 : 24;
   }
   /// Consumers can take only what the block was launched with. Asking for more would never return.
@@ -200,7 +256,8 @@ struct Spec {
 
   /// Even after rebalancing, ptxas fits each wgmma, above 26 others, in the registers at launch.
   constexpr bool fits_registers() const {
-    return registers() <= register_limit() && tile_columns / 2 + 26 <= even_registers(1);
+    return registers() <= register_limit() &&
+           wgmma_columns() / 2 + (packed() ? 30 : 26) <= even_registers(1);
   }
 };
 

@@ -1,7 +1,7 @@
 // Which tiles a block computes, and in what order.
 #pragma once
 
-#include "ptx/thread.cuh"
+#include "gemm/group_index.cuh"
 
 namespace tilewise::kernel {
 
@@ -13,9 +13,15 @@ struct Tile {
   // In a grouped problem: how many rows of A may be real, and whether all of the team use this B.
   u32 real_m = spec.m_extent();
   bool team_shares_b = true;
+  Span depths = {};  // of a group along k
 
   TILEWISE_INLINE u32 m() const { return spec.swap_ab ? column : row; }
   TILEWISE_INLINE u32 n() const { return spec.swap_ab ? row : column; }
+
+  /// Rows from here on are outside D, or another group's.
+  TILEWISE_INLINE u32 end_of_m(const Params& params) const {
+    return spec.grouping == Grouping::unpadded ? m() + real_m : params.m;
+  }
 };
 
 /// A block's place among the blocks that take neighbouring tiles together.
@@ -36,7 +42,9 @@ class TileWalk {
       : params_(params), team_(team), index_(team.index) {}
 
   TILEWISE_INLINE bool next(Tile& tile) {
-    if constexpr (!spec.persistent) {
+    if constexpr (spec.grouping == Grouping::unpadded) {
+      return next_unpadded(tile);
+    } else if constexpr (!spec.persistent) {
       // The grid is the tiling, so the only tile needs no division.
       const u32 batch =
           spec.parted ? params_.parts.count.divide(blockIdx.z) : blockIdx.z / spec.split_k;
@@ -74,6 +82,10 @@ class TileWalk {
       const u32 count = real_rows(tile.batch);
       tile.real_m = count - min(tile.m(), count);
       return team_m < count;
+    }
+    if constexpr (spec.grouping == Grouping::along_k) {
+      const Span depths = span_of_group(params_, tile.batch, params_.k);
+      tile.depths = {held_uniform(depths.first), held_uniform(depths.count)};
     }
     return true;
   }
@@ -144,11 +156,38 @@ class TileWalk {
     return false;
   }
 
+  /// The same, but a tile starts wherever its group does.
+  TILEWISE_INLINE bool next_unpadded(Tile& tile) {
+    const u32 sharers = spec.swap_ab ? team_.columns : team_.rows;
+    const auto m_tiles = [&](u32 rows) {
+      return ((rows + spec.m_extent() - 1) / spec.m_extent() + sharers - 1) >> sharers / 2;
+    };
+    GroupIndex::Place place;
+    const u32 n_tiles = spec.swap_ab ? params_.order.rows : params_.order.columns;
+    if (!groups_.find(params_, index_, n_tiles, m_tiles, place)) return false;
+    index_ += team_.count;
+    const u32 n_tile = place.m_tiles == 1 ? place.index : place.index / place.m_tiles;
+    const u32 m_tile = place.index - n_tile * place.m_tiles;
+    tile = spec.swap_ab ? team_tile(n_tile, m_tile, 0) : team_tile(m_tile, n_tile, 0);
+    claim(tile);
+    tile.weights = place.group;
+    tile.real_m = min(place.rows.count - min(tile.m(), place.rows.count), spec.m_extent());
+    (spec.swap_ab ? tile.column : tile.row) += place.rows.first;
+    return true;
+  }
+
   const Params& params_;
   const Team team_;
   u32 index_;
   u32 group_ = 0;
+  GroupIndex groups_;
 };
+
+/// Which row of A, and of its scales, makes row `m` of D.
+TILEWISE_INLINE u32 row_of_a(const Params& params, u32 m) {
+  if constexpr (!spec.gathers) return m;
+  return min(static_cast<u32>(params.a_rows[m]), params.last_a_row);
+}
 
 /// A gated kernel sees B's halves interleaved, 8 gate columns and then their 8 up columns, so that
 /// one thread ends up with both. This gives the column of B at a position along that axis.

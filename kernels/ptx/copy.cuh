@@ -73,6 +73,23 @@ TILEWISE_INLINE uint4 load_unit(u32 address) {
   return unit;
 }
 
+template <int bytes>
+TILEWISE_INLINE void load_words(u32 (&words)[(bytes + 3) / 4], u32 address) {
+  if constexpr (bytes == 16) {
+    const uint4 unit = load_unit(address);
+    words[0] = unit.x, words[1] = unit.y, words[2] = unit.z, words[3] = unit.w;
+  } else if constexpr (bytes == 8) {
+    asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];"
+                 : "=r"(words[0]), "=r"(words[1])
+                 : "r"(address)
+                 : "memory");
+  } else if constexpr (bytes == 4) {
+    asm volatile("ld.shared.b32 %0, [%1];" : "=r"(words[0]) : "r"(address) : "memory");
+  } else {
+    asm volatile("ld.shared.u16 %0, [%1];" : "=r"(words[0]) : "r"(address) : "memory");
+  }
+}
+
 TILEWISE_INLINE void store_unit(u32 address, uint4 unit) {
   asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(unit.x), "r"(unit.y),
                "r"(unit.z), "r"(unit.w)

@@ -10,6 +10,13 @@ struct Corner {
   u32 inner;
   u32 outer;
   u32 batch;
+
+  /// For a *sliding* map, whose second axis is one box long, and whose third moves that along by
+  /// lines. The box's lines from `end` on then lie outside the tensor, wherever that is.
+  static TILEWISE_INLINE Corner cut_at(u32 inner, u32 first, u32 lines, u32 end) {
+    const u32 real = min(end - min(first, end), lines);
+    return {inner, lines - real, first + real};
+  }
 };
 
 /// The same in five dimensions, of which a box spans the second and third whole.
@@ -49,6 +56,11 @@ TILEWISE_INLINE void load_box(u32 address, const TensorMap& map, InterleavedCorn
 }
 
 #undef TILEWISE_TMA_LOAD
+
+/// Both are multiples of 16.
+TILEWISE_INLINE void prefetch_bytes(const void* address, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+}
 
 /// Makes this thread's shared-memory stores visible to TMA and the tensor cores.
 TILEWISE_INLINE void publish_to_tma() {

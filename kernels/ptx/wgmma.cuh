@@ -1,4 +1,4 @@
-// Hopper's warpgroup matrix multiply, with both operands in 128-byte-swizzled shared memory.
+// Hopper's warpgroup matrix multiply, on operands in 128-byte-swizzled shared memory or registers.
 // An instruction's width and types are part of its text, so the includer defines them:
 // TILEWISE_WGMMA_COLUMNS (8, 16, ..., 256) and TILEWISE_WGMMA_TYPE (bf16, f16, e4m3, e5m2, tf32).
 #pragma once
@@ -47,20 +47,23 @@ struct Descriptor {
 
 // The inputs are declared as outputs so that they come first, and keep their numbers at any width.
 // clang-format off
-#define TILEWISE_WGMMA(transposes)                                                            \
-  asm volatile(                                                                               \
-      "{ .reg .pred add; setp.ne.u32 add, %2, 0;\n"                                           \
-      TILEWISE_JOIN(TILEWISE_WGMMA_, TILEWISE_WGMMA_TYPE)(                                    \
-          "wgmma.mma_async.sync.aligned.m64n" TILEWISE_TEXT(TILEWISE_WGMMA_COLUMNS),          \
-          " {" TILEWISE_FRAGMENTS(TILEWISE_FIRST_NAMES, TILEWISE_NEXT_NAMES) "}, "            \
-          "%0, %1, add, 1, 1", transposes) "; }"                                              \
-      : "+l"(left_bits), "+l"(right_bits), "+r"(add) TILEWISE_FRAGMENTS(TILEWISE_SUMS, TILEWISE_SUMS))
+#define TILEWISE_WGMMA_WITH(preparation, inputs, transposes, ...)                       \
+  asm volatile(                                                                         \
+      "{ .reg .pred add; " preparation "\n"                                             \
+      TILEWISE_JOIN(TILEWISE_WGMMA_, TILEWISE_WGMMA_TYPE)(                              \
+          "wgmma.mma_async.sync.aligned.m64n" TILEWISE_TEXT(TILEWISE_WGMMA_COLUMNS),    \
+          " {" TILEWISE_FRAGMENTS(TILEWISE_FIRST_NAMES, TILEWISE_NEXT_NAMES) "}, "      \
+          inputs ", add, 1, 1", transposes) "; }"                                       \
+      : __VA_ARGS__ TILEWISE_FRAGMENTS(TILEWISE_SUMS, TILEWISE_SUMS))
+#define TILEWISE_WGMMA(transposes)                                                      \
+  TILEWISE_WGMMA_WITH("setp.ne.u32 add, %2, 0;", "%0, %1", transposes,                  \
+                      "+l"(left_bits), "+l"(right_bits), "+r"(add))
 // clang-format on
 
 /// Starts sums = left · right + (accumulate ? sums : 0), over 32 bytes of k.
-template <bool left_k_major, bool right_k_major>
-TILEWISE_INLINE void wgmma(float (&sums)[TILEWISE_WGMMA_COLUMNS / 2], Descriptor left,
-                           Descriptor right, bool accumulate) {
+template <bool left_k_major, bool right_k_major, int count>
+TILEWISE_INLINE void wgmma(float (&sums)[count], Descriptor left, Descriptor right,
+                           bool accumulate) {
   u64 left_bits = left.bits();
   u64 right_bits = right.bits();
   u32 add = accumulate;
@@ -73,6 +76,25 @@ TILEWISE_INLINE void wgmma(float (&sums)[TILEWISE_WGMMA_COLUMNS / 2], Descriptor
   } else {
     TILEWISE_WGMMA(", 1, 1");
   }
+}
+
+/// The same with the left operand's four cells in registers, which must not change until the wait.
+/// The inputs go in pairs, as there are only three numbers for them.
+template <int count>
+TILEWISE_INLINE void wgmma(float (&sums)[count], const u32 (&left)[4], Descriptor right,
+                           bool accumulate) {
+  const auto joined = [](u32 low, u32 high) {
+    u64 both;
+    asm("mov.b64 %0, {%1, %2};" : "=l"(both) : "r"(low), "r"(high));
+    return both;
+  };
+  u64 first = joined(left[0], left[1]);
+  u64 second = joined(left[2], left[3]);
+  u64 rest = joined(right.low, accumulate);
+  TILEWISE_WGMMA_WITH(
+      ".reg .b32 a<4>, low, wanted; .reg .b64 right; mov.b64 {a0, a1}, %0; mov.b64 {a2, a3}, %1;"
+      "mov.b64 {low, wanted}, %2; mov.b64 right, {low, 0x40000040}; setp.ne.u32 add, wanted, 0;",
+      "{a0, a1, a2, a3}, right", ", 0", "+l"(first), "+l"(second), "+l"(rest));
 }
 
 TILEWISE_INLINE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -93,6 +115,12 @@ template <int count>
 TILEWISE_INLINE void pin(float (&sums)[count]) {
 #pragma unroll
   for (int i = 0; i < count; ++i) asm volatile("" : "+f"(sums[i]));
+}
+
+/// Has an operand's cells made before the wgmmas begin.
+TILEWISE_INLINE void pin(u32 (&cells)[4]) {
+#pragma unroll
+  for (u32& cell : cells) asm volatile("" : "+r"(cell));
 }
 
 }  // namespace tilewise::kernel

@@ -9,6 +9,7 @@
 #include "ops/gemm/family.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/tables.hpp"
+#include "ops/gemm/variants.hpp"
 
 namespace tilewise::cli {
 namespace {
@@ -50,6 +51,11 @@ void GemmOptions::declare_kind(Command& command) {
   command.section("GEMM")
       .option("--dtype TYPE", &dtype_, "Of A and B: bf16, f16, e4m3, e5m2 or tf32 (default: bf16)")
       .offering({"bf16", "f16", "e4m3", "e5m2", "tf32"})
+      .option("--b-dtype TYPE", &b_dtype_, "Packed weights: int4, int8, mxfp4, nvfp4 or fp8")
+      .offering({"int4", "int8", "mxfp4", "nvfp4", "fp8"})
+      .option("--group-size N", &group_size_,
+              "The weights that share a scale; 0 for a whole row (default for integers: 128)")
+      .flag("--zero-points", &zero_points_, "Each group of integers has a zero point")
       .option("--a-layout LAYOUT", &a_layout_, "row or col (default: row)")
       .offering({"row", "col"})
       .option("--b-layout LAYOUT", &b_layout_, "row or col (default: col, as in x @ W.T)")
@@ -59,14 +65,17 @@ void GemmOptions::declare_kind(Command& command) {
       .option("--epilogue STEPS", &epilogue_,
               "Such as bias, bias_gelu, swiglu or residual (default: none)")
       .offering({"none", "bias", "bias_gelu", "bias_relu", "bias_silu", "gelu", "relu", "silu",
-                 "swiglu", "residual"})
-      .option("--scaling KIND", &scaling_, "FP8 scales: none, tensor, row or block (default: none)")
+                 "gelu_erf", "swiglu", "geglu", "clamped_swiglu", "residual"})
+      .option("--scaling KIND", &scaling_,
+              "FP8 scales: none, tensor, row, block, or such as block_32x32_e8m0 (default: none)")
       .offering({"none", "tensor", "row", "block"})
       .flag("--fast-accumulation", &problem_.fast_accumulation,
             "Leave FP8 sums in the tensor cores")
       .option("--batch N", &problem_.batch, "The matrices of a batch, or the groups (default: 1)")
-      .option("--grouping KIND", &grouping_, "none, contiguous or masked (default: none)")
-      .offering({"none", "contiguous", "masked"})
+      .option("--grouping KIND", &grouping_,
+              "none, contiguous, masked, unpadded, unpadded_gathered or along_k (default: none)")
+      .offering({"none", "contiguous", "masked", "unpadded", "unpadded_gathered", "along_k"})
+      .option("--top-k N", &top_k_, "The unpadded groups that each token has a row in (default: 1)")
       .option("--expected-m N", &problem_.expected_m, "The rows that a masked group usually has")
       .section("Constraints on its kernel")
       .option("--block-multiple M[,N]", &block_multiple_,
@@ -81,12 +90,16 @@ void GemmOptions::declare_kind(Command& command) {
 
 Problem GemmOptions::defaults() const {
   Problem problem = problem_;
-  problem.dtype = gemm::parse_name<DType>(dtype_, "--dtype");
+  gemm::read_dtype(dtype_, "--dtype", problem);
+  if (b_dtype_) gemm::read_b_dtype(*b_dtype_, "--b-dtype", problem);
+  problem.weights.group_size = group_size_.value_or(problem.weights.group_size);
+  problem.weights.zero_points |= zero_points_;
   problem.a_layout = gemm::parse_name<Layout>(a_layout_, "--a-layout");
   problem.b_layout = gemm::parse_name<Layout>(b_layout_, "--b-layout");
   problem.epilogue = gemm::parse_epilogue(epilogue_, "--epilogue");
-  problem.scaling = gemm::parse_name<Scaling>(scaling_, "--scaling");
-  problem.grouping = gemm::parse_name<Grouping>(grouping_, "--grouping");
+  gemm::read_scaling(scaling_, "--scaling", problem);
+  gemm::read_grouping(grouping_, "--grouping", problem);
+  problem.top_k = top_k_.value_or(problem.top_k);
   if (out_dtype_) problem.out_dtype = gemm::parse_name<DType>(*out_dtype_, "--out-dtype");
   return problem;
 }

@@ -26,6 +26,10 @@ class GemmOptions {
   Problem problem_;
   Constraints constraints_;
   std::string dtype_ = "bf16";
+  std::optional<std::string> b_dtype_;
+  std::optional<int> group_size_;
+  bool zero_points_ = false;
+  std::optional<int> top_k_;
   std::string a_layout_ = "row";
   std::string b_layout_ = "col";
   std::optional<std::string> out_dtype_;

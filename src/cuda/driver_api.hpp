@@ -97,6 +97,7 @@ struct alignas(128) TensorMap {
 enum class TensorMapType {
   uint8 = 0,
   uint16 = 1,
+  uint64 = 4,
   tfloat32 = 11,
 };
 enum class TensorMapInterleave { none };

@@ -7,7 +7,7 @@ tilewise_embed(tilewise_ops FUNCTION small_kernel_files ROOT ${PROJECT_SOURCE_DI
 tilewise_embed(tilewise_ops FUNCTION bench_kernel_files ROOT ${PROJECT_SOURCE_DIR}/kernels
                GLOB bench/*.cuh)
 tilewise_embed(tilewise_ops FUNCTION gemm_public_files ROOT ${PROJECT_SOURCE_DIR}/include
-               GLOB tilewise/enums.hpp)
+               GLOB tilewise/enums.hpp tilewise/formats.hpp)
 tilewise_embed(tilewise_ops FUNCTION triton_candidate_files ROOT ${PROJECT_SOURCE_DIR}/models/data
                GLOB triton/candidates.csv)
 tilewise_embed(tilewise_ops FUNCTION gemm_kit_files ROOT ${PROJECT_SOURCE_DIR}/models GLOB kits.csv)

@@ -118,7 +118,7 @@ inline void add_features(Dice& dice, Case& each) {
   problem.out_dtype = dice.among({DType::bf16, DType::bf16, DType::f16, DType::f32});
   problem.epilogue.bias = dice.one_in(2);
   problem.epilogue.activation = static_cast<Activation>(dice.between(0, 4));
-  if (problem.epilogue.activation == Activation::swiglu) {
+  if (gemm::activation_of(problem).gated) {
     problem.n = (problem.n + 15) / 16 * 16;
     problem.b_layout = Layout::col;
     problem.k = (problem.k + 15) / 16 * 16;
@@ -143,6 +143,13 @@ inline void add_features(Dice& dice, Case& each) {
   }
 }
 
+/// Few SMs make a persistent block take many tiles.
+inline void crowd_sometimes(Dice& dice, Case& each) {
+  if (each.config.persistent && !dice.one_in(4)) each.constraints.sms = dice.among({8, 16});
+  if (each.constraints.sms == 8 && each.config.cluster_m * each.config.cluster_n == 1)
+    each.constraints.sms = 2;
+}
+
 /// Checks the case twice, for right and for repeatable results.
 inline void expect_right(
     gemm::Testbed& testbed, const Case& each,
@@ -152,7 +159,11 @@ inline void expect_right(
   Operands operands = testbed.lay_out(each.problem, 1, each.placement).front();
   operands.alpha = each.alpha;
   operands.beta *= 0.5F;
-  operands.constant_b = each.constant_b;
+  operands.constant_b = operands.constant_groups = each.constant_b;
+  if (each.constant_b) {
+    operands.read_next = operands.workspace;
+    operands.read_next_bytes = 1 << 20;
+  }
   const gemm::Call call = gemm::make_call(each.problem, operands, each.constraints);
   const gemm::native::Launcher launcher = prepare(call.workload);
   const auto run = [&] { launcher(call, nullptr); };
@@ -162,15 +173,20 @@ inline void expect_right(
   EXPECT_EQ(testbed.check(each.problem, operands, nullptr, run, 0).checksum, first.checksum);
 }
 
-/// The same for many, which are compiled all at once.
-inline void expect_right(const std::vector<Case>& cases) {
-  jit::Gpu& gpu = jit::Gpu::current();
+inline void compile_without_spills(const std::vector<Case>& cases,
+                                   const DeviceDescription& device) {
   parallel_for(cases.size(), [&](std::size_t i) {
-    const auto compiled = jit::compile_config(cases[i].workload(), cases[i].config, gpu.device());
+    const auto compiled = jit::compile_config(cases[i].workload(), cases[i].config, device);
     // The second family's largest tile keeps a few of its loop's constants in local memory.
     EXPECT_LE(compiled.resources.spill_bytes, gemm::native::is_portable(cases[i].config) ? 32 : 0)
         << gemm::native::kernel_name(gemm::native::binary_of(cases[i].workload(), cases[i].config));
   });
+}
+
+/// The same for many, which are compiled all at once.
+inline void expect_right(const std::vector<Case>& cases) {
+  jit::Gpu& gpu = jit::Gpu::current();
+  compile_without_spills(cases, gpu.device());
   gemm::Testbed testbed;
   for (const Case& each : cases) {
     expect_right(testbed, each, [&](const gemm::Workload& workload) {

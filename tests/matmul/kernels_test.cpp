@@ -6,13 +6,6 @@
 namespace tilewise::test {
 namespace {
 
-/// Few SMs make a persistent block take many tiles.
-void crowd_sometimes(Dice& dice, Case& each) {
-  if (each.config.persistent && !dice.one_in(4)) each.constraints.sms = dice.among({8, 16});
-  if (each.constraints.sms == 8 && each.config.cluster_m * each.config.cluster_n == 1)
-    each.constraints.sms = 2;
-}
-
 std::vector<Case> sample_of_configs(const DeviceDescription& device) {
   std::vector<std::function<bool(const Config&)>> wishes;
   const auto wish_each = [&](int Config::* parameter, int low, int high, int step) {

@@ -65,7 +65,7 @@ TEST_P(EveryFamily, GivesAFiniteValueForEachFeature) {
   std::iota(columns.begin(), columns.end(), 0);
   const std::vector<Kernel> kernels = ops::kernels_of(selector.select(task, h100, 2).picks);
   const ranking::Rows rows = family.rows(task, kernels, h100, columns);
-  ASSERT_EQ(rows.features.size(), 2 * 106);
+  ASSERT_EQ(rows.features.size(), 2 * 113);
   EXPECT_FLOAT_EQ(rows.features[0], std::log2(200.0F));
   EXPECT_TRUE(std::ranges::all_of(rows.features, [](float value) { return std::isfinite(value); }));
   EXPECT_THAT(rows.settings[0], testing::Each(testing::AllOf(testing::Ge(0), testing::Lt(16))));

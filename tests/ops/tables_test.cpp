@@ -32,7 +32,38 @@ TEST(ProblemList, TakesColumnsAsOtherToolsNameThem) {
   EXPECT_EQ(listed_problem("A,B", "bf16:row,bf16:column").batch, 1);
   EXPECT_EQ(listed_problem("bias,act", "True,GELU").epilogue, (Epilogue{true, Activation::gelu}));
   EXPECT_EQ(listed_problem("a_dtype,b_dtype", "fp16,half").dtype, DType::f16);
-  EXPECT_REJECTED(listed_problem("a_dtype,b_dtype", "bf16,fp8"), "'a_dtype' and 'b_dtype' differ");
+  EXPECT_REJECTED(listed_problem("a_dtype,b_dtype", "bf16,f16"), "expected A's type, bf16");
+  EXPECT_REJECTED(listed_problem("a_dtype,in_dtype", "bf16,f16"),
+                  "'in_dtype' and 'a_dtype' differ");
+}
+
+TEST(ProblemList, SpellsDetailsInOneCellAndReadsThemBack) {
+  EXPECT_EQ(listed_problem("a_dtype,b_dtype", "bf16,fp8").weights, WeightFormat{Packing::fp8});
+  const Problem problems[] = {
+      {.m = 8, .n = 16, .k = 64, .weights = {Packing::int4, 64, true}},
+      {.m = 8, .n = 16, .k = 64, .weights = {Packing::int8, 0}},
+      {.m = 8, .n = 16, .k = 64, .dtype = DType::e4m3, .weights = {Packing::mxfp4, 32}},
+      {.m = 8,
+       .n = 16,
+       .k = 64,
+       .dtype = DType::e4m3,
+       .epilogue = {.activation = Activation::clamped_swiglu, .quantize = true},
+       .scaling = Scaling::block,
+       .batch = 4,
+       .grouping = Grouping::unpadded,
+       .top_k = 2,
+       .gathers = true,
+       .scale_blocks = {1, 32, ScaleType::e8m0}}};
+  for (Problem problem : problems) {
+    problem.out_dtype = DType::bf16;
+    const std::string text = fmt::format("{}\n{}\n", problem_columns, csv_cells(problem));
+    EXPECT_EQ(problems_in(Table::parse(text, "test")).front(), problem) << text;
+  }
+  const Table apart =
+      Table::parse("n,k,b_dtype,group_size,zero_points\n16,64,int4,32,yes\n", "test");
+  EXPECT_EQ(problems_in(apart).front().weights, (WeightFormat{Packing::int4, 32, true}));
+  EXPECT_REJECTED(listed_problem("dtype", "bf16*mxfp4_g64"), "mxfp4's groups are of 32");
+  EXPECT_REJECTED(listed_problem("dtype", "bf16*int4_sym"), "int4_g64_zp");
 }
 
 TEST(ProblemList, NamesTheColumnsThatItPassesOver) {

@@ -88,6 +88,12 @@ struct Steps {
     const u32 split = spec.parted ? part_index(params) : split_index();
     return {params.splits.first(split), params.splits.count(split)};
   }
+
+  /// A group along k has its own count. An empty one takes a step of zeros.
+  TILEWISE_INLINE u32 count_for(const Tile& tile) const {
+    if constexpr (spec.grouping != Grouping::along_k) return count;
+    return max((tile.depths.count + spec.tile_k - 1) / spec.tile_k, 1U);
+  }
 };
 
 /// A role's position in the ring of stages.
@@ -115,6 +121,9 @@ struct Ring {
 
   TILEWISE_INLINE u32 left() const { return shared.at(barrier_bytes + stage * spec.stage_bytes()); }
   TILEWISE_INLINE u32 right() const { return left() + spec.slabs() * spec.left_slab_bytes(); }
+  TILEWISE_INLINE u32 side_offset(const HopperParams& params) const {
+    return params.side_offset + stage * spec.stage_side_bytes();
+  }
 };
 
 }  // namespace tilewise::kernel

@@ -1,60 +1,93 @@
-// FP8 block scales. One warp copies them beside each stage: for each slab, a float for each 8
-// columns of B and then one for each row of A. Plain copies take any strides and any m, where TMA
-// would have the caller pad and transpose.
+// FP8 block scales. One warp copies them beside each stage: for each block along k, a float for
+// each 8 columns of B, or for each one, and then a float for each row of A. Plain copies take any
+// strides and any m, where TMA would have the caller pad and transpose.
 #pragma once
 
 #include "gemm/hopper/block.cuh"
+#include "gemm/scales.cuh"
 #include "ptx/copy.cuh"
 
 namespace tilewise::kernel {
 
-TILEWISE_INLINE u32 b_scales_offset(const HopperParams& params, const Ring& ring, int slab) {
-  return params.side_offset + ring.stage * spec.stage_side_bytes() + slab * spec.slab_scale_bytes();
+/// Of the stage's `index`th block along k.
+TILEWISE_INLINE u32 b_scales_offset(const HopperParams& params, const Ring& ring, int index) {
+  return ring.side_offset(params) + spec.packed_scale_bytes() + index * spec.block_scale_bytes();
 }
-
-constexpr int b_scale_bytes = warp_size * 4;
 
 /// A lane's share of a tile's scales. It is worked out once a tile: this warp must keep up with
 /// the tensor cores on a few registers.
 class ScaleCopier {
  public:
   TILEWISE_INLINE ScaleCopier(const Params& params, const Tile& tile) : params_(params) {
+    const auto left_of = [](u32 first, u32 end, u32 extent) {
+      return min(end - min(first, end), extent - min(lane_index(), extent));
+    };
     const u32 m = tile.m() + lane_index();
-    const u32 last_column = params.n * (spec.gated() ? 2 : 1) - 1;
-    const u32 b_block =
-        min(column_of_b(params, tile.n() + lane_index() * 8), last_column) / scale_block;
-    a_ = params.a_scales.data + tile.batch * params.a_scales.batch_stride +
-         m * params.a_scales.stride;
-    b_ = params.b_scales.data + tile.weights * params.b_scales.batch_stride +
-         b_block * params.b_scales.stride;
-    rows_left_ =
-        min(params.m - min(m, params.m), spec.m_extent() - min(lane_index(), spec.m_extent()));
-  }
-
-  /// Rows past the edge get no scale: their sums are never stored.
-  TILEWISE_INLINE void copy(u32 k_block, u32 address) const {
-    address += lane_index() * 4;
-    if (lane_index() * 8 < spec.n_extent())
-      copy_float(address, b_ + k_block * params_.b_scales.k_stride);
-    const float* a = a_ + k_block * params_.a_scales.k_stride;
+    const u32 n = tile.n() + lane_index() * spec.b_scale_grain();
+    const u32 columns = params.n * (spec.gated() ? 2 : 1);
+    const u32 b_block = min(column_of_b(params, n), columns - 1) / spec.scale_blocks.columns;
+    a_ = scale_address(params.a_scales, tile.batch, spec.gathers ? 0 : m, 0);
+    b_ = scale_address(params.b_scales, tile.weights, b_block, 0);
+    rows_left_ = left_of(m, tile.end_of_m(params), spec.m_extent());
+    columns_left_ = spec.b_scale_grain() == 1 ? left_of(n, columns, spec.n_extent())
+                                              : lane_index() * 8 < spec.n_extent();
 #pragma unroll
-    for (int row = 0; row < spec.m_extent(); row += warp_size) {
-      if (row < rows_left_) copy_float(address + b_scale_bytes + row * 4, a);
-      a += warp_size * params_.a_scales.stride;
+    for (int i = 0; spec.gathers && i < a_floats; ++i) {
+      rows_[i] = i * warp_size < rows_left_ ? row_of_a(params, m + i * warp_size) : 0;
     }
   }
 
+  /// Rows past the edge get no scale: their sums are never stored.
+  TILEWISE_INLINE void copy(u32 k_block, Shared shared, u32 offset) const {
+    offset += lane_index() * 4;
+    if constexpr (!spec.packed()) {
+      copy_floats<b_floats>(params_.b_scales, b_, k_block, columns_left_, shared, offset,
+                            [](int i) { return i * warp_size / (spec.gated() ? 2 : 1); });
+    }
+    copy_floats<a_floats>(params_.a_scales, a_, k_block, rows_left_, shared,
+                          offset + spec.b_scale_bytes(),
+                          [&](int i) { return spec.gathers ? rows_[i] : i * warp_size; });
+  }
+
  private:
+  static constexpr int a_floats = (spec.m_extent() + warp_size - 1) / warp_size;
+  static constexpr int b_floats = (spec.b_scale_bytes() / 4 + warp_size - 1) / warp_size;
+
+  /// `rows_on(i)` says how many rows of scales after `first` the lane's `i`th lies.
+  template <int count, typename Rows>
+  static TILEWISE_INLINE void copy_floats(const Scales& scales, const char* first, u32 k_block,
+                                          u32 left, Shared shared, u32 offset, Rows rows_on) {
+    first += k_block * scales.k_stride * scale_size;
+    float widened[count];
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      const char* const source = first + rows_on(i) * scales.stride * scale_size;
+      const bool wanted = i * warp_size < left;
+      if constexpr (scale_size != 4) {
+        widened[i] = wanted ? load_scale(source) : 0;
+      } else if (wanted) {
+        copy_float(shared.at(offset + i * warp_size * 4), reinterpret_cast<const float*>(source));
+      }
+    }
+#pragma unroll
+    for (int i = 0; scale_size != 4 && i < count; ++i) {
+      if (i * warp_size < left) shared_at<float>(offset + i * warp_size * 4) = widened[i];
+    }
+  }
+
   const Params& params_;
-  const float* a_;
-  const float* b_;
+  const char* a_;
+  const char* b_;
   u32 rows_left_;
+  u32 columns_left_;
+  u32 rows_[a_floats];  // if they are gathered
 };
 
 TILEWISE_INLINE void produce_scales(const HopperParams& params, Shared shared) {
+  constexpr int step_blocks = spec.tile_k / spec.scale_blocks.depth;
   const Steps steps = Steps::of_block(params);
-  // A slab past the end of k is all zeros, and only needs a finite scale.
-  const u32 last_k_block = (params.k - 1) / scale_block;
+  // A block past the end of k is all zeros, and only needs a finite scale.
+  const u32 last_k_block = (params.k - 1) / spec.scale_blocks.depth;
   TileWalk walk(params, this_team(params));
   Ring ring{shared, params.stages};
   wait_for_previous_kernel();
@@ -66,29 +99,40 @@ TILEWISE_INLINE void produce_scales(const HopperParams& params, Shared shared) {
     for (u32 step = steps.first; step < steps.first + steps.count; ++step, ring.advance()) {
       ring.wait_until_empty();
 #pragma unroll 1
-      for (int slab = 0; slab < spec.slabs(); ++slab) {
-        copier.copy(min(step * spec.slabs() + slab, last_k_block),
-                    shared.at(b_scales_offset(params, ring, slab)));
+      for (int i = 0; i < step_blocks; ++i) {
+        copier.copy(min(step * step_blocks + i, last_k_block), shared,
+                    b_scales_offset(params, ring, i));
       }
-      shared.stage_full(ring.stage).arrive_after_copies();
+      const Barrier full = shared.stage_full(ring.stage);
+      scale_size == 4 ? full.arrive_after_copies() : full.arrive();
     }
   }
   wait_for_copies();
 }
 
-/// One slab's scales for the warp's 16 rows that start at `row` of the tile. Make it while the
-/// tensor cores are busy: it reads all that it has registers for.
-class SlabScales {
+/// What the partial sums of a warp's 16 rows are multiplied by, at one depth of a stage. Make it
+/// while the tensor cores are busy: it reads all that it has registers for.
+class PartialScales {
  public:
-  TILEWISE_INLINE SlabScales(const HopperParams& params, const Ring& ring, int slab, u32 row) {
+  /// Whether each column has its own, which is read only when it is needed.
+  static constexpr bool reads_late =
+      spec.scaling == Scaling::block && (spec.swap_ab || spec.b_scale_grain() == 1);
+
+  /// `row` is where they start in the tile. `of_weights` is for a packed left operand's halves.
+  TILEWISE_INLINE PartialScales(const HopperParams& params, const Ring& ring, int depth, u32 row,
+                                float2 of_weights)
+      : rows_{of_weights.x, of_weights.y} {
     if constexpr (spec.scaling != Scaling::block) return;
-    const u32 b = b_scales_offset(params, ring, slab);
-    a_ = b + b_scale_bytes;
+    const u32 b = b_scales_offset(params, ring, depth / spec.scale_blocks.depth);
+    const u32 a = b + spec.b_scale_bytes();
+    columns_ = spec.swap_ab ? a : b;
 #pragma unroll
-    for (int lower = 0; lower < 2; ++lower) {
+    for (int lower = 0; lower < 2 && !spec.packed(); ++lower) {
+      const bool by_eights = spec.swap_ab && spec.b_scale_grain() == 8;
       // Sixteen columns of B lie in one block, unless half are gate and half up.
-      rows_[lower] = shared_at<float>(spec.swap_ab ? b + (row / 8 + (spec.gated() ? lower : 0)) * 4
-                                                   : a_ + (row + lower * 8 + lane_index() / 4) * 4);
+      const u32 index =
+          by_eights ? row / 8 + (spec.gated() ? lower : 0) : row + lower * 8 + lane_index() / 4;
+      rows_[lower] = shared_at<float>((spec.swap_ab ? b : a) + index * 4);
     }
 #pragma unroll
     for (int run = 0; run < runs; ++run)
@@ -96,9 +140,9 @@ class SlabScales {
   }
 
   TILEWISE_INLINE float2 of_cell(int column, int lower) const {
-    if constexpr (spec.scaling != Scaling::block) return {1, 1};
-    if constexpr (spec.swap_ab) {
-      const float2 pair = shared_at<float2>(a_ + (column + lane_index() % 4 * 2) * 4);
+    if constexpr (spec.scaling != Scaling::block) return {rows_[lower], rows_[lower]};
+    if constexpr (reads_late) {
+      const float2 pair = shared_at<float2>(columns_ + (column + lane_index() % 4 * 2) * 4);
       return {rows_[lower] * pair.x, rows_[lower] * pair.y};
     }
     const float scale = rows_[lower] * runs_[column / run_columns];
@@ -107,11 +151,11 @@ class SlabScales {
 
  private:
   static constexpr int run_columns = spec.scale_run();
-  static constexpr int runs = spec.swap_ab ? 0 : spec.tile_columns / run_columns;
+  static constexpr int runs = reads_late ? 0 : spec.tile_columns / run_columns;
 
   float rows_[2];
   float runs_[runs + 1];
-  u32 a_;
+  u32 columns_;
 };
 
 }  // namespace tilewise::kernel

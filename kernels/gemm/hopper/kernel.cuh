@@ -5,6 +5,7 @@
 #pragma once
 
 #include "gemm/hopper/producer.cuh"
+#include "gemm/hopper/quantized_store.cuh"
 #include "gemm/hopper/realigner.cuh"
 #include "gemm/hopper/split_k.cuh"
 #include "gemm/hopper/staged_store.cuh"
@@ -16,9 +17,9 @@ namespace tilewise::kernel {
 /// use would need a fence for each, which costs more than initialising all that could fit.
 TILEWISE_INLINE void prepare_barriers(const HopperParams& params, Shared shared, u32 warp) {
   if (warp < 4) {
-    constexpr u32 fillers = !spec.left_realigned + !spec.right_realigned +
-                            (spec.realigns() ? realigner_warps : 0) +
-                            (spec.scaling == Scaling::block ? warp_size : 0);
+    constexpr u32 fillers =
+        !spec.left_realigned + !spec.right_realigned + (spec.realigns() ? realigner_warps : 0) +
+        (spec.gathers ? warp_size - 1 : 0) + (spec.scaling == Scaling::block ? warp_size : 0);
     const u32 arrivals = warp < 2 ? fillers : tile_warps * params.team_size;
     const Barrier first = warp < 2 ? shared.stage_full(warp % 2) : shared.stage_empty(warp % 2);
 #pragma unroll
@@ -50,6 +51,7 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
   Tile tile;
   bool more = walk.next(tile);
   for (u32 round = 0; more; ++round) {
+    mainloop.take(tile);
     if (spec.pingpong && round % 2 != consumer) {
       mainloop.skip_tile();
       more = walk.next(tile);
@@ -58,7 +60,7 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
     Tile current = tile;
     if constexpr (!spec.persistent) {
       current = {held_uniform(tile.row), held_uniform(tile.column), held_uniform(tile.batch),
-                 tile.weights};
+                 tile.weights, tile.real_m};
     }
     const Epilogue epilogue(params, current);
     Epilogue::prefetch(params, current, threadIdx.x % (tile_warps * warp_size),
@@ -93,8 +95,10 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
         if constexpr (spec.parted) {
           store_part<spec.tile_columns>(params, part_index(params), current.batch, sums[block], row,
                                         current.column);
+        } else if constexpr (spec.quantizes) {
+          store_quantized(params, epilogue, current, sums[block], row);
         } else {
-          store_rows<spec.tile_columns>(params, epilogue, current.batch, sums[block], row,
+          store_rows<spec.tile_columns>(params, epilogue, current, sums[block], row,
                                         current.column);
         }
       }

@@ -3,6 +3,8 @@
 
 #include "gemm/chains.cuh"
 #include "gemm/hopper/block_scales.cuh"
+#include "gemm/hopper/packed_rows.cuh"
+#include "ptx/tma.cuh"
 #include "ptx/wgmma.cuh"
 
 namespace tilewise::kernel {
@@ -25,6 +27,9 @@ class Mainloop {
         rank_to_tell_(held_uniform(first_rank_of_team(params)) + lane_index()),
         left_(Descriptor::at(ring_.left() + first_row * line_bytes)),
         right_(Descriptor::at(ring_.right())) {}
+
+  /// Comes first for each tile.
+  TILEWISE_INLINE void take(const Tile& tile) { steps_ = Steps{0, steps_}.count_for(tile); }
 
   /// Passes over a tile that the other consumer multiplies.
   TILEWISE_INLINE void skip_tile() { ring_.skip(steps_); }
@@ -66,17 +71,31 @@ class Mainloop {
   /// The chains can be added up in the loop or after it. With either for all, ptxas spills in some.
   static constexpr bool joins_chains_late = spec.staged_store && !spec.persistent;
 
-  /// Multiplies 32 bytes of k, the `part`th of a slab's four.
-  TILEWISE_INLINE void issue(BlockSums& sums, int block, int slab, int part, bool add) const {
+  using WgmmaSums = float[spec.wgmma_columns() / 2];
+
+  TILEWISE_INLINE u32 warp_row() const { return first_row_ + threadIdx.x / warp_size % 4 * 16; }
+
+  TILEWISE_INLINE void wait_for_stage() const {
+    ring_.wait_until_full();
+    if constexpr (spec.gathers) publish_to_tma();
+  }
+
+  /// Of 32 bytes of k, the `part`th of a slab's four.
+  TILEWISE_INLINE Descriptor right_at(int slab, int part, int first_column = 0) const {
+    return right_.advanced(ring_.stage, spec.stage_bytes()) +
+           (slab * spec.right_slab_bytes() + first_column * line_bytes +
+            part * (spec.right_k_major ? 32 : 16 * line_bytes));
+  }
+
+  template <int count>
+  TILEWISE_INLINE void issue(float (&sums)[count], int block, int slab, int part, bool add,
+                             int first_column = 0) const {
     const Descriptor left = left_.advanced(ring_.stage, spec.stage_bytes());
-    const Descriptor right = right_.advanced(ring_.stage, spec.stage_bytes());
     wgmma<spec.left_k_major, spec.right_k_major>(
         sums,
         left + (slab * spec.left_slab_bytes() + block * block_rows * line_bytes +
                 part * (spec.left_k_major ? 32 : 16 * line_bytes)),
-        right +
-            (slab * spec.right_slab_bytes() + part * (spec.right_k_major ? 32 : 16 * line_bytes)),
-        add);
+        right_at(slab, part, first_column), add);
   }
 
   template <int first_part, int end_part>
@@ -99,22 +118,69 @@ class Mainloop {
     }
   }
 
+  /// A step goes in two groups or more. Once the first is queued, waiting for the step before costs
+  /// the tensor cores nothing, and `free_last` frees its stage without waiting for this one to end.
+  template <typename Free>
+  TILEWISE_INLINE void issue_step(Sums& sums, bool add, Free free_last) const {
+    constexpr int leading_parts = 2;
+    issue_group<0, leading_parts>(sums, add);
+    wgmma_wait<1>();
+    free_last();
+    issue_group<leading_parts, spec.slabs() * 4>(sums, true);
+  }
+
+  /// The same for packed weights. Each group is unpacked while the one before is multiplied, and
+  /// each slab is read while the one before is unpacked.
+  template <typename Free>
+  TILEWISE_INLINE void unpack_step(Sums& sums, bool add, Free free_last) const {
+    constexpr int parts = spec.unpacked_parts();
+    PackedRows rows[spec.slabs()][spec.blocks()];
+    const auto read = [&](int slab) {
+#pragma unroll
+      for (int block = 0; block < spec.blocks(); ++block) {
+        rows[slab][block].load(params_, ring_, slab, warp_row() + block * block_rows);
+      }
+    };
+    read(0);
+    static_for<spec.slabs() * 4 / parts>([&](auto group) {
+      constexpr int slab = group.value * parts / 4;
+      constexpr int first = group.value * parts % 4;
+      if constexpr (first + parts == 4 && slab + 1 < spec.slabs()) read(slab + 1);
+      u32 cells[parts * spec.blocks()][4];
+      static_for<parts * spec.blocks()>([&](auto i) {
+        rows[slab][i.value % spec.blocks()].template unpack<first + i.value / spec.blocks()>(
+            cells[i.value]);
+        pin(cells[i.value]);
+      });
+      wgmma_begin();
+#pragma unroll
+      for (int i = 0; i < parts * spec.blocks(); ++i) {
+        wgmma(sums[i % spec.blocks()], cells[i], right_at(slab, first + i / spec.blocks()),
+              add || group.value > 0 || i >= spec.blocks());
+      }
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (group.value == 0) free_last();
+    });
+  }
+
   template <typename Meanwhile>
   TILEWISE_INLINE void multiply_in_place(Sums& sums, Meanwhile meanwhile) {
-    // A step goes in two groups. Once the first is queued, waiting for the step before costs the
-    // tensor cores nothing, and its stage is freed without waiting for this one to end.
-    constexpr int leading_parts = 2;
 #pragma unroll 1
     for (u32 step = 0;;) {
       const u32 end = min(step + params_.splits.chain_steps, steps_);
 #pragma unroll 1
       for (bool add = false; step < end; ++step, ring_.advance(), add = true) {
-        ring_.wait_until_full();
-        issue_group<0, leading_parts>(sums, add);
-        wgmma_wait<1>();
-        if (step > 0) release(busy_stage_);
-        busy_stage_ = ring_.stage;
-        issue_group<leading_parts, spec.slabs() * 4>(sums, true);
+        wait_for_stage();
+        const auto free_last = [&] {
+          if (step > 0) release(busy_stage_);
+          busy_stage_ = ring_.stage;
+        };
+        if constexpr (spec.packed()) {
+          unpack_step(sums, add, free_last);
+        } else {
+          issue_step(sums, add, free_last);
+        }
         meanwhile(step + 1 == steps_);
       }
       if (joins_chains_late ? step == steps_ : steps_ <= params_.splits.chain_steps) [[likely]]
@@ -127,8 +193,40 @@ class Mainloop {
     }
   }
 
-  /// FP8 tensor cores keep only about 14 bits of a running sum. So each slab is summed on its own,
-  /// and then scaled and added in FP32 while another consumer has the tensor cores.
+  /// Starts the sums of `promotion_k` from a depth of the stage. Gives packed weights' factors.
+  template <int depth>
+  TILEWISE_INLINE float2 issue_partial(WgmmaSums& partial, int block, int first_column) const {
+    constexpr int slab = depth / spec.slab_k();
+    constexpr int first = depth % spec.slab_k() / 32;
+    constexpr int parts = (spec.promotion_k() + 31) / 32;
+    PackedRows rows;
+    u32 cells[parts][4];
+    if constexpr (spec.packed()) {
+      rows.load(params_, ring_, slab, warp_row() + block * block_rows);
+      static_for<parts>([&](auto part) {
+        u32(&own)[4] = cells[part.value];
+        rows.template unpack<first + part.value>(own);
+        // A group of 16 is half a wgmma deep, so the other half is left out.
+        if (spec.promotion_k() == 16) own[2 - depth / 8 % 4] = own[3 - depth / 8 % 4] = 0;
+        pin(own);
+      });
+    }
+    wgmma_begin();
+#pragma unroll
+    for (int part = 0; part < parts; ++part) {
+      if constexpr (spec.packed()) {
+        wgmma(partial, cells[part], right_at(slab, first + part), part > 0);
+      } else {
+        issue(partial, block, slab, first + part, part > 0, first_column);
+      }
+    }
+    wgmma_commit();
+    return spec.packed() ? rows.factors_at(depth % spec.slab_k()) : float2{1, 1};
+  }
+
+  /// FP8 tensor cores keep only about 14 bits of a running sum. So each slab, or each block of
+  /// scales, is summed on its own, and then scaled and added in FP32 while another consumer has the
+  /// tensor cores.
   template <typename Meanwhile>
   TILEWISE_INLINE void multiply_and_promote(Sums& sums, Meanwhile meanwhile) {
 #pragma unroll
@@ -136,35 +234,34 @@ class Mainloop {
 #pragma unroll
       for (float& sum : block) sum = 0;
     }
-    constexpr int rounds = spec.slabs() * spec.blocks();
-    constexpr bool scales_read_late = spec.scaling == Scaling::block && spec.swap_ab;
-    const u32 warp_row = first_row_ + threadIdx.x / warp_size % 4 * 16;
+    constexpr int width = spec.wgmma_columns();
+    constexpr int patches = spec.blocks() * spec.tile_columns / width;
+    constexpr int rounds = spec.tile_k / spec.promotion_k() * patches;
 #pragma unroll 1
     for (u32 step = 0; step < steps_; ++step, ring_.advance()) {
-      ring_.wait_until_full();
-#pragma unroll
-      for (int round = 0; round < rounds; ++round) {
-        const int slab = round / spec.blocks();
-        const int block = round % spec.blocks();
-        BlockSums partial;
-        wgmma_begin();
-#pragma unroll
-        for (int part = 0; part < 4; ++part) issue(partial, block, slab, part, part > 0);
-        wgmma_commit();
-        const SlabScales scales(params_, ring_, slab, warp_row + block * block_rows);
+      wait_for_stage();
+      static_for<rounds>([&](auto round) {
+        constexpr int depth = round.value / patches * spec.promotion_k();
+        constexpr int block = round.value % patches * width / spec.tile_columns;
+        constexpr int column = round.value % patches * width % spec.tile_columns;
+        WgmmaSums partial;
+        const float2 of_weights = issue_partial<depth>(partial, block, column);
+        const PartialScales scales(params_, ring_, depth, warp_row() + block * block_rows,
+                                   of_weights);
         __syncwarp();
-        if (round == 0) meanwhile(step + 1 == steps_);
+        if (round.value == 0) meanwhile(step + 1 == steps_);
         wgmma_wait<0>();
         pin(partial);
-        if (round + 1 == rounds && !scales_read_late) release(ring_.stage);
+        if (round.value + 1 == rounds && !PartialScales::reads_late) release(ring_.stage);
+        float* const totals = sums[block] + column / 2;
 #pragma unroll
-        for (int i = 0; i < spec.tile_columns / 2; i += 2) {
-          const float2 scale = scales.of_cell(i / 4 * 8, i / 2 % 2);
-          sums[block][i] = fmaf(partial[i], scale.x, sums[block][i]);
-          sums[block][i + 1] = fmaf(partial[i + 1], scale.y, sums[block][i + 1]);
+        for (int i = 0; i < width / 2; i += 2) {
+          const float2 scale = scales.of_cell(column + i / 4 * 8, i / 2 % 2);
+          totals[i] = fmaf(partial[i], scale.x, totals[i]);
+          totals[i + 1] = fmaf(partial[i + 1], scale.y, totals[i + 1]);
         }
-      }
-      if constexpr (scales_read_late) {
+      });
+      if constexpr (PartialScales::reads_late) {
         __syncwarp();
         release(ring_.stage);
       }
@@ -175,7 +272,7 @@ class Mainloop {
   const TileChains chains_;
   Ring ring_;
   u32 busy_stage_ = 0;
-  const u32 steps_;
+  u32 steps_;
   const u32 first_row_;
   const u32 rank_to_tell_;
   const Descriptor left_;  // of the first stage

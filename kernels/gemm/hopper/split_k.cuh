@@ -71,7 +71,7 @@ class Reduction {
         for (int i = 0; i < piece_sums; i += 4)
           add_up(total + i, sums_of_piece(sums, piece) + i, offset_in_slots(piece, i));
         store_rows<spec.piece_columns()>(
-            params_, epilogue, tile.batch, total,
+            params_, epilogue, tile, total,
             tile.row + warp_row + piece / pieces_per_row * block_rows,
             tile.column + piece % pieces_per_row * spec.piece_columns());
       }

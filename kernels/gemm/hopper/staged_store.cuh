@@ -174,9 +174,14 @@ class StagedStore {
       const u32 row = row_ + Part::block * block_rows;
       const u32 column = column_ + Part::first;
       const Position at = spec.swap_ab ? Position{column, row} : Position{row, column};
-      if (at.inside(params_) && (spec.grouping == Grouping::none || at.m < end_of_real_m_)) {
-        store_box(width == chunk_columns ? params_.chunk_map : params_.last_chunk_map,
-                  {at.n, at.m, batch_}, buffer);
+      if (at.m < params_.m && at.n < params_.n &&
+          (spec.grouping == Grouping::none || at.m < end_of_real_m_)) {
+        const Corner corner =
+            spec.grouping == Grouping::unpadded
+                ? Corner::cut_at(at.n, at.m, spec.swap_ab ? width : block_rows, end_of_real_m_)
+                : Corner{at.n, at.m, batch_};
+        store_box(width == chunk_columns ? params_.chunk_map : params_.last_chunk_map, corner,
+                  buffer);
       }
       commit_stores();
     }

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "gemm/chains.cuh"
-#include "gemm/mma/operand.cuh"
+#include "gemm/mma/operands.cuh"
+#include "gemm/scales.cuh"
 #include "ptx/mma.cuh"
 
 namespace tilewise::kernel {
@@ -15,33 +16,38 @@ class BlockScales {
     if constexpr (spec.scaling != Scaling::block) return;
     // Past an edge, any finite scale will do.
     const auto load = [&](const Scales& scales, u32 batch, u32 index) {
-      return scales.data[batch * scales.batch_stride + index * scales.stride +
-                         min(k, params.k - 1) / scale_block * scales.k_stride];
+      const u32 k_block = min(k, params.k - 1) / spec.scale_blocks.depth;
+      return load_scale(scale_address(scales, batch, index, k_block));
     };
 #pragma unroll
     for (int i = 0; i < shape.warp_rows / 8; ++i) {
       const u32 m = tile.row + Crew::row() + i * 8 + lane_index() / 4;
-      a_[i] = load(params.a_scales, tile.batch, min(m, params.m - 1));
+      a_[i] = load(params.a_scales, tile.batch, row_of_a(params, min(m, params.m - 1)));
     }
 #pragma unroll
-    for (int i = 0; i < shape.warp_columns / run; ++i) {
-      const u32 column = column_of_b(params, tile.column + Crew::column() + i * run);
+    for (int i = 0; i < b_count; ++i) {
+      const u32 own = by_column ? i / 2 * 8 + lane_index() % 4 * 2 + i % 2 : i * run;
+      const u32 column = column_of_b(params, tile.column + Crew::column() + own);
       const u32 last = params.n * (spec.gated() ? 2 : 1) - 1;
-      b_[i] = load(params.b_scales, tile.weights, min(column, last) / scale_block);
+      b_[i] = load(params.b_scales, tile.weights, min(column, last) / spec.scale_blocks.columns);
     }
   }
 
-  TILEWISE_INLINE float of_cell(int row, int column) const {
-    return spec.scaling == Scaling::block ? a_[row / 8] * b_[column / run] : 1;
+  /// Of the first or `second` of the lane's values in a cell.
+  TILEWISE_INLINE float of_cell(int row, int column, int second) const {
+    if constexpr (spec.scaling != Scaling::block) return 1;
+    return a_[row / 8] * b_[by_column ? column / 4 + second : column / run];
   }
 
  private:
   /// Columns that share a scale.
-  static constexpr int run = spec.gated() ? 8 : shape.warp_columns;
-  static_assert(spec.scaling != Scaling::block || run <= scale_block);
+  static constexpr int run =
+      lesser(spec.gated() ? 8 : shape.warp_columns, spec.scale_blocks.columns);
+  static constexpr bool by_column = run == 1;
+  static constexpr int b_count = shape.warp_columns / (by_column ? 4 : run);
 
   float a_[shape.warp_rows / 8];
-  float b_[shape.warp_columns / run];
+  float b_[b_count];
 };
 
 /// What a warp multiplies over 32 bytes of k.
@@ -49,11 +55,12 @@ struct Fragments {
   u32 a[shape.warp_rows / 16][4];
   u32 b[shape.warp_columns / 16][4];
 
-  TILEWISE_INLINE void read(u32 stage, int depth) {
+  template <int depth>
+  TILEWISE_INLINE void read(u32 stage) {
 #pragma unroll
     for (int i = 0; i < shape.warp_rows / 16; ++i) Operand<false>::read(a[i], stage, i, depth);
 #pragma unroll
-    for (int j = 0; j < shape.warp_columns / 16; ++j) Operand<true>::read(b[j], stage, j, depth);
+    for (int j = 0; j < shape.warp_columns / 16; ++j) Operands::read_b<depth>(b[j], stage, j);
   }
 
   TILEWISE_INLINE void add_to(Sums& sums) const {
@@ -69,30 +76,29 @@ struct Fragments {
 };
 
 /// Adds the products of `count` depths of the warp's slice.
-template <int count>
-TILEWISE_INLINE void multiply(Sums& sums, u32 stage, int first) {
-#pragma unroll
-  for (int depth = first; depth < first + count; ++depth) {
+template <int count, int first>
+TILEWISE_INLINE void multiply(Sums& sums, u32 stage) {
+  static_for<first + count, first>([&](auto depth) {
     Fragments fragments;
-    fragments.read(stage, depth);
+    fragments.read<depth.value>(stage);
     fragments.add_to(sums);
-  }
+  });
 }
 
 /// FP8 is summed a scale's depth at a time, and then scaled and added in FP32.
 TILEWISE_INLINE void multiply_and_promote(Sums& sums, u32 stage, const Params& params,
                                           const Tile& tile, u32 k) {
-  constexpr int bytes = shape.slice_bytes() < scale_block ? shape.slice_bytes() : scale_block;
+  constexpr int bytes = lesser(shape.slice_bytes(), spec.promotion_k());
   static_for<shape.slice_bytes() / bytes>([&](auto round) {
     const BlockScales scales(params, tile,
                              k + Crew::slice() * shape.slice_bytes() + round.value * bytes);
     Sums partial = {};
-    multiply<bytes / 32>(partial, stage, round.value * bytes / 32);
+    multiply<bytes / 32, round.value * bytes / 32>(partial, stage);
 #pragma unroll
     for (int i = 0; i < shape.warp_rows / 16; ++i) {
 #pragma unroll
       for (int j = 0; j < shape.warp_columns / 2; ++j) {
-        const float scale = scales.of_cell(i * 16 + j / 2 % 2 * 8, j / 4 * 8);
+        const float scale = scales.of_cell(i * 16 + j / 2 % 2 * 8, j / 4 * 8, j % 2);
         sums[i][j] = fmaf(partial[i][j], scale, sums[i][j]);
       }
     }
@@ -117,8 +123,10 @@ class Mainloop {
       : params_(params),
         tile_(tile),
         first_k_(params.splits.first(part) * spec.tile_k),
-        steps_(params.splits.count(part)),
-        operands_{{params, tile, first_k_}, {params, tile, first_k_}},
+        steps_(spec.grouping == Grouping::along_k
+                   ? (tile.depths.count + spec.tile_k - 1) / spec.tile_k
+                   : params.splits.count(part)),
+        operands_(params, tile, first_k_),
         chains_(storage, params.splits) {}
 
   /// Gives the warp's share of the sums. The ring must be free.
@@ -175,7 +183,7 @@ class Mainloop {
       multiply_and_promote(sums, landed_, params_, tile_, first_k_ + step * spec.tile_k);
     } else {
       end_chain_if_due(sums, step);
-      multiply<depths>(sums, landed_, 0);
+      multiply<depths, 0>(sums, landed_);
     }
   }
 
@@ -183,7 +191,7 @@ class Mainloop {
   /// multiplications, so that the tensor cores always have work.
   TILEWISE_INLINE void multiply_and_copy(Sums& sums, int step, bool copies) {
     static_for<depths>([&](auto depth) {
-      fragments_[depth.value % 2].read(landed_, depth.value);
+      fragments_[depth.value % 2].template read<depth.value>(landed_);
       operands_.copy_share<depth.value, depths>(copies, filling_);
       fragments_[(depth.value + 1) % 2].add_to(sums);
       if (depth.value == 0) end_chain_if_due(sums, step);

@@ -21,10 +21,11 @@ class Operand {
  public:
   /// `k` is where the first step begins.
   TILEWISE_INLINE Operand(const MmaParams& params, const Tile& tile, u32 k)
-      : params_(params), k_left_(params.k - k) {
+      : params_(params),
+        k_left_((spec.grouping == Grouping::along_k ? tile.depths.count : params.k) - k) {
     const u32 origin = is_b ? tile.column : tile.row;
-    const u32 index = index_of(origin + (k_major ? line() : lane() * unit_elements));
-    const u32 depth = k + (k_major ? lane() * unit_elements : line());
+    const u32 index = gathers ? 0 : index_of(origin + (k_major ? line() : lane() * unit_elements));
+    const u32 depth = tile.depths.first + k + (k_major ? lane() * unit_elements : line());
     const i64 first = (is_b ? tile.weights : tile.batch) * matrix().batch_stride +
                       (k_major ? index : depth) * matrix().stride + (k_major ? depth : index);
     const u64 start = reinterpret_cast<u64>(matrix().data) + first * element_bytes;
@@ -32,6 +33,10 @@ class Operand {
     source_ = start - shift_;
     const u32 total = is_b ? params.n * (spec.gated() ? 2 : 1) : params.m;
     real_ = min(total - origin, is_b ? extent : min(tile.real_m, extent));
+#pragma unroll
+    for (int pass = 0; gathers && pass < passes; ++pass) {
+      rows_[pass] = row_of_a(params, min(origin + line() + pass * pass_lines, params.m - 1));
+    }
   }
 
   /// Starts one of `shares` shares of the next step's copies, for an operand that isn't ragged.
@@ -113,6 +118,7 @@ class Operand {
 
  private:
   static constexpr bool k_major = is_b ? spec.right_k_major : spec.left_k_major;
+  static constexpr bool gathers = !is_b && spec.gathers;
   static constexpr int element_bytes = size_of(spec.input);
   static constexpr int unit_elements = unit_bytes / element_bytes;
   static constexpr int extent = is_b ? shape.columns : shape.rows;
@@ -154,7 +160,9 @@ class Operand {
     const int real_bytes = (k_major ? min(k_left_, spec.tile_k) : real_ / hop) * element_bytes;
     const bool in_line = (lane() / hop + units_on) * unit_bytes < shift_ + real_bytes;
     const bool is_line = own < (k_major ? real_ : k_left_);
-    const u32 lines_on = k_major ? index_of(pass * pass_lines) : pass * pass_lines;
+    const u32 lines_on = gathers   ? rows_[pass]
+                         : k_major ? index_of(pass * pass_lines)
+                                   : pass * pass_lines;
     // Past the edge, the sums mean nothing. Past the end of k, they must stay as they are.
     return {place, source_ + lines_on * pitch() + units_on * unit_bytes,
             k_major ? is_line : in_line && own < lines, !(k_major ? in_line : is_line)};
@@ -218,7 +226,9 @@ class Operand {
   TILEWISE_INLINE const MmaSource& source() const {
     return is_b ? params_.b_source : params_.a_source;
   }
-  TILEWISE_INLINE bool is_ragged() const { return spec.realigns() && source().is_ragged; }
+  TILEWISE_INLINE bool is_ragged() const {
+    return spec.realigns() && !gathers && source().is_ragged;
+  }
   TILEWISE_INLINE i64 pitch() const { return matrix().stride * element_bytes; }
 
   const MmaParams& params_;
@@ -226,37 +236,7 @@ class Operand {
   int shift_;
   int k_left_;  // from that step on
   int real_;    // of the tile's rows or columns
-};
-
-/// Both operands.
-struct Operands {
-  Operand<false> a;
-  Operand<true> b;
-
-  template <int share = 0, int shares = 1>
-  TILEWISE_INLINE void copy_share(bool wanted, u32 stage) const {
-    a.copy_share<share, shares>(wanted, stage);
-    b.copy_share<share, shares>(wanted, stage);
-  }
-
-  TILEWISE_INLINE void realign_if_ragged(u32 stage, int lead) const {
-    a.realign_if_ragged(stage, lead);
-    b.realign_if_ragged(stage, lead);
-  }
-
-  TILEWISE_INLINE void advance() {
-    a.advance();
-    b.advance();
-  }
-
-  TILEWISE_INLINE void copy(u32 stage) const {
-    const u32 last_of_a = a.copy(stage);
-    const u32 last_of_b = b.copy(stage);
-    if (last_of_a == nowhere && last_of_b == nowhere) return;
-    const uint4 units[2] = {a.load_last_unit(last_of_a), b.load_last_unit(last_of_b)};
-    if (last_of_a != nowhere) store_unit(last_of_a, units[0]);
-    if (last_of_b != nowhere) store_unit(last_of_b, units[1]);
-  }
+  u32 rows_[gathers ? passes : 1];
 };
 
 }  // namespace tilewise::kernel

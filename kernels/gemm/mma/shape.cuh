@@ -15,6 +15,7 @@ struct MmaShape {
   int columns;
   int depth_bytes;  // of a step along k
   int output_row_bytes;
+  int b_bytes;  // in a stage
   int warps = 4;
   int crews = 1;  // in a block
   int slices = 1;
@@ -28,8 +29,12 @@ struct MmaShape {
       : rows(spec.tile_rows),
         columns(spec.tile_columns),
         depth_bytes(spec.tile_k * size_of(spec.input)),
-        output_row_bytes(spec.output_columns() * size_of(spec.output)) {
-    const bool converts = size_of(spec.input) != 2;
+        output_row_bytes(spec.output_columns() * size_of(spec.output)),
+        b_bytes(spec.packed() ? (spec.slabs() * spec.packed_slab_bytes() +
+                                 spec.packed_scale_bytes() + line_bytes - 1) /
+                                    line_bytes * line_bytes
+                              : columns * depth_bytes) {
+    const bool converts = size_of(spec.input) != 2 || spec.packed();
     const bool has_more = spec.adds_c || spec.gated() || spec.grouping != Grouping::none ||
                           spec.scaling != Scaling::none;
     const int pieces = rows / 16 * (columns / 16);
@@ -47,7 +52,7 @@ struct MmaShape {
     // The margins are for addresses, counters and the epilogue.
     const int fragments = (warp_rows + warp_columns) / 4;
     registers = accumulators() * copies_of_sums + (converts ? 3 * fragments + 72 : fragments + 32) +
-                (spec.realigns() ? 40 : 0) + (has_more ? 32 : 0);
+                (spec.realigns() ? 40 : 0) + (has_more ? 32 : 0) + (spec.gathers ? 16 : 0);
     overlaps_steps = accumulators() == 128 && depth_bytes >= 64 && !spec.realigns();
     if (accumulators() == 128) registers = 256;
   }
@@ -62,7 +67,7 @@ struct MmaShape {
     return 65536 / threads() / (registers < 256 ? registers : 256);
   }
 
-  constexpr int stage_bytes() const { return (rows + columns) * depth_bytes; }
+  constexpr int stage_bytes() const { return rows * depth_bytes + b_bytes; }
 
   // Once a tile is multiplied, the ring's memory takes its results, and then the slices' sums.
   constexpr int staging_pitch() const { return output_row_bytes + unit_bytes; }

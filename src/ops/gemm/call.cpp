@@ -6,6 +6,7 @@
 #include "base/math.hpp"
 #include "gemm/spec.cuh"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/variants.hpp"
 
 namespace tilewise::gemm {
 namespace {
@@ -62,48 +63,119 @@ bool starts_aligned(const kernel::Matrix& matrix, Extents extents) {
   return (address_of(matrix.data) | strides * extents.element_bytes) % row_alignment == 0;
 }
 
-kernel::Scales make_scales(const Problem& problem, const Scales& scales, bool of_b) {
-  const char* name = of_b ? "b_scales" : "a_scales";
-  if (problem.scaling == Scaling::none) {
-    if (scales.data != nullptr) reject("{} is given, but the problem's scaling is none", name);
-    return {};
-  }
-  const auto [rows, columns] = scale_shape(problem, of_b);
+kernel::Scales checked_scales(char matrix, const char* name, const Scales& scales,
+                              std::pair<std::int64_t, std::int64_t> shape, const Problem& problem,
+                              int element_bytes) {
+  const auto [rows, columns] = shape;
   if (scales.rows != rows || scales.columns != columns) {
     reject("{} is {} x {}; expected {} x {} for {} scaling of {}", name, scales.rows,
-           scales.columns, rows, columns, name_of(problem.scaling), size_text(problem));
+           scales.columns, rows, columns, scaling_text(problem), size_text(problem));
   }
-  if (problem.k != 0) check_pointer(name, scales.data, sizeof(float));
+  if (problem.k != 0 || matrix == 'D') check_pointer(name, scales.data, element_bytes);
   const kernel::Scales strided{scales.data, scales.row_stride.value_or(columns),
                                scales.column_stride, scales.batch_stride.value_or(rows * columns)};
   for (const std::int64_t stride : {strided.stride, strided.k_stride, strided.batch_stride}) {
-    check_stride(of_b ? 'B' : 'A', "scales' stride", stride);
+    check_stride(matrix, "scales' stride", stride);
   }
   return strided;
 }
 
-void add_inputs(const Problem& problem, const Operands& operands, Call& call) {
-  const int bytes = kernel::size_of(problem.dtype);
-  const std::int64_t batches = row_batches(problem);
-  const Extents a = problem.a_layout == Layout::row ? Extents{problem.k, problem.m, batches, bytes}
-                                                    : Extents{problem.m, problem.k, batches, bytes};
-  const Extents b = problem.b_layout == Layout::col
-                        ? Extents{problem.k, problem.n, problem.batch, bytes}
-                        : Extents{problem.n, problem.k, problem.batch, bytes};
+kernel::Scales make_scales(const Problem& problem, const Scales& scales, bool of_b) {
+  const char* name = of_b ? "b_scales" : "a_scales";
+  const Format format = input_format(problem, of_b);
+  if (format.scale_rows == 0) {
+    if (scales.data == nullptr) return {};
+    reject("{} is given, but {}", name,
+           of_b && is_packed(problem) ? "these packed weights have no scale for each column"
+                                      : "the problem's scaling is none");
+  }
+  const bool by_block = format.scale_depth != Format::whole;
+  return checked_scales(of_b ? 'B' : 'A', name, scales, scale_shape(problem, of_b), problem,
+                        kernel::size_of(by_block ? problem.scale_blocks.type : ScaleType::f32));
+}
+
+void add_packed_b(const Problem& problem, const Operands& operands, Call& call) {
+  if (operands.ldb != 0 || operands.b_batch_stride) reject("a packed B has no strides");
+  if (problem.k == 0) return;
+  check_pointer("B", operands.b, row_alignment);
+  check_pointer("b_group_scales", operands.b_group_scales, row_alignment);
+  call.params.b = {const_cast<void*>(operands.b), 0, 0};
+  call.params.group_scales = operands.b_group_scales;
+}
+
+/// `problem` has A's own count of rows.
+void add_gathering(const Problem& problem, const Operands& operands, Call& call) {
+  check_pointer("a_rows", operands.a_rows, sizeof(std::int32_t));
+  if (!call.workload.aligned_a) reject("gathered rows of A must start on multiples of 16 bytes");
+  // The kernels count a row's offset in 32 bits of units.
+  if (input_format(problem, false).bytes(problem.m) * static_cast<double>(call.params.a.stride) >=
+      0x1p36) {
+    reject("A has 64 GiB or more, which is too much to gather from");
+  }
+  call.params.a_rows = operands.a_rows;
+  call.params.last_a_row = static_cast<kernel::u32>(problem.m - 1);
+}
+
+void add_inputs(Problem problem, const Operands& operands, Call& call) {
+  if (problem.gathers) {
+    problem.m = operands.a_row_count;
+    if (problem.m < 1 || problem.m > max_extent)
+      reject("a_row_count is {}; expected the rows that A has, at least 1", problem.m);
+  } else if (operands.a_rows != nullptr) {
+    reject("a_rows is given, but the problem doesn't gather");
+  }
+  const auto extents_of = [&](bool is_b) {
+    const std::int64_t extent = is_b ? problem.n : problem.m;
+    const bool along_k = is_k_major(problem, is_b);
+    return Extents{along_k ? problem.k : extent, along_k ? extent : problem.k,
+                   input_batches(problem, is_b), kernel::size_of(problem.dtype)};
+  };
   kernel::PortableParams& params = call.params;
-  params.a = make_matrix('A', operands.a, operands.lda, operands.a_batch_stride, a);
-  params.b = make_matrix('B', operands.b, operands.ldb, operands.b_batch_stride, b);
+  params.a = make_matrix('A', operands.a, operands.lda, operands.a_batch_stride, extents_of(false));
+  call.workload.aligned_a = starts_aligned(params.a, extents_of(false));
+  if (is_packed(problem)) {
+    add_packed_b(problem, operands, call);
+  } else {
+    if (operands.b_group_scales != nullptr) reject("b_group_scales is given, but B isn't packed");
+    params.b =
+        make_matrix('B', operands.b, operands.ldb, operands.b_batch_stride, extents_of(true));
+    call.workload.aligned_b = starts_aligned(params.b, extents_of(true));
+  }
   params.a_scales = make_scales(problem, operands.a_scales, false);
   params.b_scales = make_scales(problem, operands.b_scales, true);
-  call.workload.aligned_a = starts_aligned(params.a, a);
-  call.workload.aligned_b = starts_aligned(params.b, b);
+  if (problem.gathers) add_gathering(problem, operands, call);
+}
+
+void add_output_scales(const Problem& problem, const Operands& operands, Call& call) {
+  const kernel::Matrix& d = call.params.d;
+  if ((address_of(d.data) | d.stride | d.batch_stride) % 2 != 0) {
+    reject("a quantised D's rows must start on even addresses");
+  }
+  const std::pair shape(problem.m, ceil_div(output_n(problem), kernel::scale_block));
+  call.params.d_scales = checked_scales('D', "d_scales", operands.d_scales, shape, problem, 4);
+}
+
+/// More would push what is needed sooner out of L2, and DRAM is not idle for so long.
+std::span<const char> worth_prefetching(const Operands& operands) {
+  constexpr std::size_t most_bytes = std::size_t{24} << 20;
+  void* start = const_cast<void*>(operands.read_next);
+  std::size_t bytes = operands.read_next_bytes;
+  if (start == nullptr || std::align(row_alignment, 1, start, bytes) == nullptr) return {};
+  return {static_cast<const char*>(start), std::min(bytes, most_bytes)};
 }
 
 void add_outputs(const Problem& problem, const Operands& operands, Call& call) {
   const int bytes = kernel::size_of(output_type(problem));
   const Extents d{output_n(problem), problem.m, row_batches(problem), bytes};
   kernel::PortableParams& params = call.params;
-  params.d = make_matrix('D', operands.d, operands.ldd, operands.d_batch_stride, d);
+  const Extents stored{d.length, d.lines, d.count, output_format(problem).bits / 8};
+  params.d = make_matrix('D', operands.d, operands.ldd, operands.d_batch_stride, stored);
+  if (problem.epilogue.quantize) {
+    if (operands.beta != 0) reject("beta is {}, but a quantised result has no C", operands.beta);
+    add_output_scales(problem, operands, call);
+  } else if (operands.d_scales.data != nullptr) {
+    reject("d_scales is given, but the problem's epilogue doesn't quantise");
+  }
   if (d.count > 1 && params.d.batch_stride < d.length) {
     reject("D's batch stride is {}, so its matrices would overlap", params.d.batch_stride);
   }
@@ -118,8 +190,8 @@ void add_outputs(const Problem& problem, const Operands& operands, Call& call) {
     reject("a bias is given, but the problem's epilogue has none; set epilogue.bias");
   }
   call.workload.aligned_output = d.length * bytes % row_alignment == 0 &&
-                                 starts_aligned(params.d, d) && starts_aligned(params.c, d) &&
-                                 starts_aligned(params.bias, d);
+                                 (problem.epilogue.quantize || starts_aligned(params.d, d)) &&
+                                 starts_aligned(params.c, d) && starts_aligned(params.bias, d);
 }
 
 }  // namespace
@@ -147,6 +219,8 @@ Call make_call(const Problem& given, const Operands& given_operands,
     call.workspace = operands.workspace;
     call.workspace_bytes = operands.workspace_bytes;
   }
+  call.constant_groups = operands.constant_groups;
+  call.read_next = worth_prefetching(operands);
   call.workload.problem.epilogue.residual = operands.beta != 0;
   if (is_empty(problem)) return call;
 
@@ -165,8 +239,7 @@ Call make_call(const Problem& given, const Operands& given_operands,
   }
   add_inputs(problem, operands, call);
   add_outputs(problem, operands, call);
-  // With nothing to scale, the scales need not exist.
-  if (problem.k == 0) call.workload.problem.scaling = Scaling::none;
+  call.workload.problem = without_needless_scales(call.workload.problem);
   return call;
 }
 

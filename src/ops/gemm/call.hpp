@@ -15,6 +15,9 @@ struct Call {
   bool constant_b = false;
   void* workspace = nullptr;
   std::size_t workspace_bytes = 0;
+  bool constant_groups = false;
+  /// What is worth prefetching of `Operands::read_next`.
+  std::span<const char> read_next;
 };
 
 /// Throws InputError, naming the operand at fault.

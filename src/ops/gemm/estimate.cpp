@@ -22,7 +22,7 @@ Side side_of(const Problem& problem, bool is_b, std::int64_t extent, int tile, i
   const Format format = input_format(problem, is_b);
   Side side{.is_b = is_b,
             .extent = extent,
-            .depth_bytes = format.bytes(problem.k),
+            .depth_bytes = format.bytes(depth_of(problem)),
             .team_extent = tile * cluster,
             .teams = ceil_div(extent, tile * cluster)};
   const std::int64_t stored = is_b ? problem.n : problem.m;
@@ -37,9 +37,11 @@ Side side_of(const Problem& problem, bool is_b, std::int64_t extent, int tile, i
     offsets = stored | (extent > tile ? tile : 0);
   }
   // A format that is narrower than what is multiplied fills only a part of a slab's lines.
-  if (const int whole = 8 * multiplied_bytes(problem); format.bits != whole) {
-    side.block_lines *= real(format.bits) / whole;
-    side.fetched_lines *= real(format.bits) / whole;
+  if (is_b && is_packed(problem)) {
+    const double share = format.bytes(1) / multiplied_bytes(problem);
+    side.block_lines *= share;
+    side.fetched_lines *= share;
+    return side;
   }
   side.straddles_lines = !format.is_aligned(offsets, line_bytes);
   side.straddles_sectors = !format.is_aligned(offsets, sector_bytes);
@@ -58,6 +60,23 @@ void share_within_groups(const Workload& workload, const Config& config, Estimat
   b.fetched_lines *= shared + (1 - shared) * sharers;
 }
 
+/// Each tile along m then counts as a matrix, with its share of the rows.
+void spread_over_groups(const Problem& problem, const Config& config, Estimate& estimate) {
+  Side& a = config.swap_ab ? estimate.columns : estimate.rows;
+  const int tile = config.swap_ab ? config.tile_n : config.tile_m;
+  const GroupFill fill = fill_of_groups(problem, a.team_extent);
+  const double rows = fill.rows / fill.tiles;
+  const int sharers = a.team_extent / tile;
+  const bool skips = tile > kernel::padding_rows && tile % kernel::padding_rows == 0;
+  const double unreal = problem.gathers ? 0 : skips ? std::max(32 - rows, 12.0) : tile;
+  estimate.matrices = fill.tiles;
+  estimate.touched_groups = fill.touched;
+  a.extent = std::max<std::int64_t>(std::llround(rows), 1);
+  a.teams = 1;
+  a.block_lines = std::min<double>(tile, rows + unreal);
+  a.fetched_lines = std::min<double>(a.team_extent, rows + unreal * sharers);
+}
+
 void count_waves(const Workload& workload, const KernelTraits& kernel,
                  const DeviceDescription& device, Estimate& estimate) {
   const Config& config = kernel.config;
@@ -73,7 +92,20 @@ void count_waves(const Workload& workload, const KernelTraits& kernel,
     estimate.resident_clusters =
         device.resident_clusters(estimate.cluster_size, estimate.blocks_per_sm);
   }
-  estimate.deal(estimate.rows.teams * estimate.columns.teams * row_batches(workload.problem));
+  estimate.deal(estimate.tiles());
+}
+
+/// As kernels/gemm/unpack.cuh makes a warp's sixteen registers for a slab.
+double unpacking_instructions(const Problem& problem) {
+  if (!is_packed(problem)) return 0;
+  const kernel::PackedLayout layout = packed_layout(problem);
+  double each = layout.is_integer() ? 3.75 : layout.bits() == 4 ? 4.75 : 6;
+  if (layout.is(Packing::int8) && problem.dtype == DType::bf16)
+    each = layout.format.zero_points ? 5.5 : 4.5;
+  if (is_fp8(problem.dtype)) each = layout.is_integer() ? 6.5 : 3.5;
+  const double for_each_scale = layout.is(Packing::nvfp4) ? 3 : layout.entry_bytes() == 2 ? 1 : 2;
+  constexpr int loads = 4;
+  return 16 * each + 2 * layout.line_entries() * for_each_scale + loads;
 }
 
 void count_traffic(const Problem& problem, const Config& config, Estimate& estimate) {
@@ -88,14 +120,15 @@ void count_traffic(const Problem& problem, const Config& config, Estimate& estim
   // Each 64 rows read their own lines and all of the columns' again.
   const double tile_slabs = estimate.real_slabs + estimate.empty_slabs;
   const double tiles = estimate.clusters * config.cluster_m * config.cluster_n;
+  const double own_lines = is_packed(problem) ? input_format(problem, true).bytes(32) : 64;
   estimate.shared_read_bytes =
-      tiles * tile_slabs * config.tile_m * (64 + config.tile_n) * (line_bytes / 64.0);
+      tiles * tile_slabs * config.tile_m * (own_lines + config.tile_n) * (line_bytes / 64.0);
 
   const double results = estimate.matrices * real(rows.extent) * real(columns.extent);
-  estimate.tile_efficiency = results * real(problem.k) * multiplied_bytes(problem) /
+  estimate.tile_efficiency = results * real(depth_of(problem)) * multiplied_bytes(problem) /
                              (tiles * config.tile_m * config.tile_n * tile_slabs * line_bytes);
   estimate.written_bytes =
-      results * kernel::size_of(output_type(problem)) * (activation_of(problem).gated ? 0.5 : 1);
+      results * output_format(problem).bytes(1) * (activation_of(problem).gated ? 0.5 : 1);
   estimate.reduction_bytes =
       4.0 * config.tile_m * config.tile_n * (config.split_k - 1) / config.split_k;
 }
@@ -108,7 +141,7 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
   const Side& across = raster == Raster::m ? estimate.columns : estimate.rows;
   const double along_bytes = real(along.extent) * along.depth_bytes;
   const double across_bytes = real(across.extent) * across.depth_bytes;
-  if (estimate.waves <= 1 && problem.grouping != Grouping::contiguous)
+  if (estimate.waves <= 1 && !shares_rows(problem))
     return estimate.matrices * (along_bytes + across_bytes);
 
   // Blocks of one wave move through k together, so what they share is read once. A later wave
@@ -118,6 +151,17 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
     return std::clamp((bytes_between / capacity - 1) / device.costs.l2_overflow_range, 0.0, 1.0);
   };
   const double wave = estimate.resident_clusters;
+  if (problem.grouping == Grouping::unpadded) {
+    // A group's tiles along m come together, and its A is read again by each wave.
+    const double a_bytes = along.is_b ? across_bytes : along_bytes;
+    const double b_bytes = along.is_b ? along_bytes : across_bytes;
+    const double m_tiles = estimate.matrices / estimate.touched_groups;
+    const double waves = std::max(1.0, estimate.clusters / estimate.touched_groups / wave);
+    const double a_reads = 1 + (waves - 1) * miss_rate(m_tiles * a_bytes + b_bytes / waves);
+    return estimate.matrices * a_bytes * a_reads /
+               (problem.gathers ? std::sqrt(problem.top_k) : 1) +
+           estimate.touched_groups * b_bytes * std::max(1.0, m_tiles / wave);
+  }
   const double width =
       std::min(real(across.teams), std::max<double>(swizzle, wave / real(along.teams)));
   const double bands = real(across.teams) / width;
@@ -157,15 +201,20 @@ double dram_reads(const Estimate& estimate, const Problem& problem, Raster raste
     side->is_unaligned = !(side->is_b ? workload.aligned_b : workload.aligned_a);
   }
   if (problem.grouping == Grouping::contiguous) share_within_groups(workload, config, estimate);
+  if (problem.grouping == Grouping::unpadded) spread_over_groups(problem, config, estimate);
   count_waves(workload, kernel, device, estimate);
 
   const int element_bytes = multiplied_bytes(problem);
-  const std::int64_t steps = ceil_div(problem.k, config.tile_k);
+  // A group along k ends in the middle of a step, on average.
+  const std::int64_t k =
+      depth_of(problem) + (problem.grouping == Grouping::along_k ? config.tile_k / 2 : 0);
+  const std::int64_t steps = ceil_div(k, config.tile_k);
   estimate.slabs_per_step = ceil_div(config.tile_k * element_bytes, line_bytes);
   estimate.steps = real(ceil_div(steps, config.split_k));
-  estimate.real_slabs = real(ceil_div(problem.k * element_bytes, line_bytes));
+  estimate.real_slabs = real(ceil_div(depth_of(problem) * element_bytes, line_bytes));
   estimate.empty_slabs =
       real(ceil_div(steps * config.tile_k * element_bytes, line_bytes)) - estimate.real_slabs;
+  estimate.unpacking = unpacking_instructions(problem);
   count_traffic(problem, config, estimate);
   estimate.dram_read_bytes = std::min(
       estimate.l2_read_bytes, dram_reads(estimate, problem, config.raster, config.swizzle, device));

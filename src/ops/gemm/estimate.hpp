@@ -3,6 +3,8 @@
 // What a kernel would make the hardware do: counts and bytes, with no times. The analytical model
 // and --explain both read it.
 
+#include <cmath>
+
 #include "ops/gemm/kernel_traits.hpp"
 #include "ops/gemm/workload.hpp"
 
@@ -33,7 +35,9 @@ struct Side {
 struct Estimate {
   Side rows;
   Side columns;
+  /// With unpadded groups, each tile along m is one, and so many groups have any.
   double matrices = 1;
+  double touched_groups = 0;
 
   // Occupancy.
   int cluster_size = 1;
@@ -56,6 +60,8 @@ struct Estimate {
   double empty_slabs = 0;
   /// The share of the multiplications issued that are useful.
   double tile_efficiency = 1;
+  /// The instructions with which a warp unpacks its 16 rows of a slab of packed weights.
+  double unpacking = 0;
 
   // Traffic, in bytes, of the whole launch.
   double shared_read_bytes = 0;
@@ -71,6 +77,9 @@ struct Estimate {
     clusters = static_cast<double>(count);
     waves = static_cast<double>(ceil_div(count, resident_clusters));
     last_wave_clusters = clusters - (waves - 1) * resident_clusters;
+  }
+  std::int64_t tiles() const {
+    return std::llround(matrices * static_cast<double>(rows.teams * columns.teams));
   }
   double blocks() const { return clusters * cluster_size; }
   double l2_hit_rate() const { return l2_read_bytes > 0 ? 1 - dram_read_bytes / l2_read_bytes : 0; }

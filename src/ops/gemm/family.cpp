@@ -62,6 +62,14 @@ std::string explain_counts(const KernelTraits& kernel, const Estimate& estimate)
                   100 * estimate.last_wave_clusters / estimate.resident_clusters, estimate.steps));
   text += labelled("waste", fmt::format("{:.1f}% of the multiplications are padding",
                                         100 * (1 - estimate.tile_efficiency)));
+  if (estimate.touched_groups != 0) {
+    text += labelled("groups", fmt::format("about {:.1f} have rows, in {:.1f} tiles along m",
+                                           estimate.touched_groups, estimate.matrices));
+  }
+  if (estimate.unpacking != 0) {
+    text += labelled("unpacking", fmt::format("{:.0f} instructions for a warp's 16 rows of a slab",
+                                              estimate.unpacking));
+  }
   text += labelled(
       "traffic",
       fmt::format("shared memory {}, into SMs {}, L2 {} ({:.0f}% hits), DRAM {}, written {}",

@@ -17,7 +17,7 @@ namespace {
 
 using ranking::FeatureSet;
 
-constexpr std::size_t most_features = 128;
+constexpr std::size_t most_features = 136;
 
 float lg(double value) { return std::log2(static_cast<float>(std::max(value, 1e-6))); }
 
@@ -86,9 +86,15 @@ struct FeatureBasis {
       problem.grouping == Grouping::contiguous
           ? input_format(problem, true).bytes((problem.batch - 1) * problem.n * problem.k)
           : 0;
-  double input_bytes = counts.matrices * (row_bytes + column_bytes) + other_weights;
-  double math_us = 2 * counts.matrices * static_cast<double>(counts.rows.extent * problem.k) *
-                   static_cast<double>(counts.columns.extent) / (operations_rate * input.parts);
+  double input_bytes = has_open_groups(problem)
+                           ? gemm::input_bytes(problem)
+                           : counts.matrices * (row_bytes + column_bytes) + other_weights;
+  double math_us =
+      (has_open_groups(problem)
+           ? operations(problem)
+           : 2 * counts.matrices * static_cast<double>(counts.rows.extent * problem.k) *
+                 static_cast<double>(counts.columns.extent)) /
+      (operations_rate * input.parts);
   double result_bytes =
       input.parts == 1
           ? counts.written_bytes
@@ -271,6 +277,22 @@ void emit_oddness(const FeatureBasis& b, Emit& emit) {
        lg(b.input.turns * 1e-3 * b.device.rates.dram_latency_ns / b.floor_us + 1.0 / 64));
 }
 
+/// What decides packed weights and unpadded groups.
+template <typename Emit>
+void emit_unpacking_and_groups(const FeatureBasis& b, Emit& emit) {
+  const Estimate& counts = b.counts;
+  const double slabs = b.sm_steps * counts.slabs_per_step * b.config.tile_m / 64;
+  const double unpacking = slabs * counts.unpacking / b.cycles / b.floor_us;
+  emit("weight_bits", lg(input_format(b.problem, true).bytes(8)));
+  emit("unpacking_time", lg(unpacking + 1.0 / 64));
+  emit("lone_unpacking_time", lg(unpacking / (b.sharing * b.input.kernel.consumers) + 1.0 / 64));
+  emit("unpadded", counts.touched_groups != 0);
+  emit("gathers", b.problem.gathers);
+  emit("gated", activation_of(b.problem).gated);
+  emit("tiles_per_group",
+       counts.touched_groups != 0 ? lg(counts.matrices / counts.touched_groups) : 0);
+}
+
 template <typename Emit>
 void emit_features(FeatureSet set, const Problem& problem, const DeviceDescription& device,
                    const Footprint& input, Emit emit) {
@@ -282,6 +304,7 @@ void emit_features(FeatureSet set, const Problem& problem, const DeviceDescripti
   emit_alignment(basis, emit);
   emit_times(basis, emit_reuse(basis, emit), emit);
   emit_oddness(basis, emit);
+  emit_unpacking_and_groups(basis, emit);
 }
 
 /// Any kernel will do for reading off the names.

@@ -17,7 +17,7 @@ void Fixture::lay_out(const ops::Task& task, const Options& options) {
   for (Operands operands : sets) {
     operands.alpha = alpha;
     operands.constant_b = options.constant_weights;
-    if (options.has_peers) {
+    if (options.has_peers && !is_ours_alone(problem)) {
       // cuBLASLt binds these to its plan, so neither side gets fresh ones.
       operands.bias = checked_.bias;
       operands.a_scales = checked_.a_scales;

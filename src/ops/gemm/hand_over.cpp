@@ -44,7 +44,7 @@ bool has_equivalent(const Problem& problem) {
                                    ? is_fp8(problem.dtype) && epilogue.bias
                                    : problem.dtype == DType::tf32;
   return fusable && !varies_in_batch && !mistakes_a_type && problem.grouping == Grouping::none &&
-         problem.k > 0;
+         problem.k > 0 && !is_ours_alone(problem);
 }
 
 /// cuBLASLt accepts the other calls too, but then gets some of them wrong or faults.

@@ -4,6 +4,7 @@
 
 #include "base/math.hpp"
 #include "device/description.hpp"
+#include "ops/gemm/groups.hpp"
 #include "tilewise/config.hpp"
 #include "tilewise/problem.hpp"
 
@@ -26,7 +27,13 @@ struct KernelTraits {
   bool reduces_in_ring = false;
 };
 
-/// The clusters' tiles that cover one matrix, on the kernel's axes.
+/// The rows of A in a cluster's tile.
+inline int team_m_extent(const Config& config) {
+  return config.swap_ab ? config.tile_n * config.cluster_n : config.tile_m * config.cluster_m;
+}
+
+/// The clusters' tiles that cover one matrix, on the kernel's axes. With unpadded groups, they are
+/// the most that there can be.
 struct TileGrid {
   std::int64_t rows;
   std::int64_t columns;
@@ -34,7 +41,10 @@ struct TileGrid {
   TileGrid(const Problem& problem, const Config& config)
       : rows(ceil_div(config.swap_ab ? problem.n : problem.m, config.tile_m * config.cluster_m)),
         columns(
-            ceil_div(config.swap_ab ? problem.m : problem.n, config.tile_n * config.cluster_n)) {}
+            ceil_div(config.swap_ab ? problem.m : problem.n, config.tile_n * config.cluster_n)) {
+    if (problem.grouping != Grouping::unpadded) return;
+    (config.swap_ab ? columns : rows) = most_group_tiles(problem, team_m_extent(config));
+  }
 
   std::int64_t clusters() const { return rows * columns; }
 };

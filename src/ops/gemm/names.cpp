@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "ops/gemm/variants.hpp"
 #include "ops/gemm/workload.hpp"
 
 namespace tilewise::gemm {
@@ -26,7 +27,12 @@ TILEWISE_ACTIVATIONS(TILEWISE_IN_ORDER)
 template <>
 constexpr std::string_view spellings<Scaling>[] = {"none", "tensor", "row", "block"};
 template <>
-constexpr std::string_view spellings<Grouping>[] = {"none", "contiguous", "masked"};
+constexpr std::string_view spellings<Grouping>[] = {"none", "contiguous", "masked", "unpadded",
+                                                    "along_k"};
+template <>
+constexpr std::string_view spellings<Packing>[] = {"none", "int4", "int8", "mxfp4", "nvfp4", "fp8"};
+template <>
+constexpr std::string_view spellings<ScaleType>[] = {"f32", "bf16", "e8m0"};
 template <>
 constexpr std::string_view spellings<Schedule>[] = {"warp_specialized", "pingpong", "cooperative",
                                                     "portable", "scalar"};
@@ -58,7 +64,7 @@ Enum parse_name(std::string_view text, std::string_view what) {
   // As a library prints it: torch.bfloat16, np.float16, tl.float8e4nv.
   if (std::is_same_v<Enum, DType>) name.erase(0, name.rfind('.') + 1);
   for (const auto& [synonym, meaning] : synonyms) {
-    if (name == synonym) name = meaning;
+    if (name == synonym && !std::is_same_v<Enum, Packing>) name = meaning;
   }
   const std::span<const std::string_view> known = spellings<Enum>;
   const auto found = std::ranges::find(known, name);
@@ -76,6 +82,8 @@ TILEWISE_NAMED(Layout);
 TILEWISE_NAMED(Activation);
 TILEWISE_NAMED(Scaling);
 TILEWISE_NAMED(Grouping);
+TILEWISE_NAMED(Packing);
+TILEWISE_NAMED(ScaleType);
 TILEWISE_NAMED(Schedule);
 TILEWISE_NAMED(StoreMethod);
 TILEWISE_NAMED(Raster);
@@ -86,19 +94,21 @@ std::string epilogue_text(const Epilogue& epilogue) {
   if (epilogue.bias) steps.emplace_back("bias");
   if (epilogue.activation != Activation::none) steps.push_back(name_of(epilogue.activation));
   if (epilogue.residual) steps.emplace_back("residual");
+  if (epilogue.quantize) steps.emplace_back("quantize");
   return steps.empty() ? "none" : join(steps, "_");
 }
 
 Epilogue parse_epilogue(std::string_view text, std::string_view what) {
   std::string name = lower(trim(text));
   std::ranges::replace(name, '+', '_');
-  for (std::size_t i = 0; i < std::size(spellings<Activation>) * 4; ++i) {
-    const Epilogue epilogue{i % 2 == 1, static_cast<Activation>(i / 4), i / 2 % 2 == 1};
+  for (std::size_t i = 0; i < std::size(spellings<Activation>) * 8; ++i) {
+    const Epilogue epilogue{i % 2 == 1, static_cast<Activation>(i / 8), i / 2 % 2 == 1,
+                            i / 4 % 2 == 1};
     if (epilogue_text(epilogue) == name) return epilogue;
   }
   reject(
-      "{} is {}; expected none, or any of bias, an activation ({}) and "
-      "residual, in that order, such as bias_gelu",
+      "{} is {}; expected none, or any of bias, an activation ({}), "
+      "residual and quantize, in that order, such as bias_gelu",
       what, in_quotes(text), join(std::span(spellings<Activation>).subspan(1), ", "));
 }
 
@@ -124,15 +134,14 @@ Problem parse_size(std::string_view text, Problem base) {
 }
 
 std::string describe(const Problem& problem) {
-  std::string text = fmt::format("{} {} {}/{}", size_text(problem), name_of(problem.dtype),
+  std::string text = fmt::format("{} {} {}/{}", size_text(problem), dtype_text(problem),
                                  name_of(problem.a_layout), name_of(problem.b_layout));
   if (problem.out_dtype) text += fmt::format(" to {}", name_of(*problem.out_dtype));
-  if (problem.scaling != Scaling::none)
-    text += fmt::format(", {} scales", name_of(problem.scaling));
+  if (problem.scaling != Scaling::none) text += fmt::format(", {} scales", scaling_text(problem));
   if (problem.fast_accumulation) text += ", fast accumulation";
   if (problem.epilogue != Epilogue{}) text += ", " + epilogue_text(problem.epilogue);
   if (problem.grouping != Grouping::none) {
-    text += fmt::format(", {} {} groups", problem.batch, name_of(problem.grouping));
+    text += fmt::format(", {} {} groups", problem.batch, grouping_text(problem));
   } else if (problem.batch != 1) {
     text += fmt::format(", batch {}", problem.batch);
   }

@@ -8,8 +8,8 @@
 
 namespace tilewise::gemm {
 
-/// How files and the command line spell a DType, Layout, Activation, Scaling, Grouping, Schedule,
-/// StoreMethod or Raster.
+/// How files and the command line spell a DType, Layout, Activation, Scaling, Grouping, Packing,
+/// ScaleType, Schedule, StoreMethod or Raster.
 template <typename Enum>
 std::string_view name_of(Enum value);
 

@@ -4,6 +4,7 @@
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/native/source.hpp"
 #include "ops/gemm/tables.hpp"
+#include "ops/gemm/variants.hpp"
 
 namespace tilewise::gemm {
 namespace {
@@ -46,7 +47,7 @@ class Gemm final : public ops::Operation {
     const Workload& workload = workload_of(task);
     const Problem& problem = workload.problem;
     std::vector<std::string> traits{
-        std::to_string(input_format(problem, true).bits) + "-bit inputs",
+        std::to_string(input_format(problem, false).bits) + "-bit inputs",
         std::to_string(output_format(problem).bits) + "-bit outputs",
         std::string(name_of(problem.a_layout)) + '/' + std::string(name_of(problem.b_layout)) +
             " layouts"};
@@ -62,6 +63,11 @@ class Gemm final : public ops::Operation {
     add_if(problem.batch > 1 && problem.grouping == Grouping::none, "a batch");
     add_if(problem.grouping == Grouping::contiguous, "contiguous groups");
     add_if(problem.grouping == Grouping::masked, "masked groups");
+    add_if(problem.grouping == Grouping::unpadded, "unpadded groups");
+    add_if(problem.grouping == Grouping::along_k, "groups along k");
+    add_if(problem.scale_blocks != ScaleBlocks{}, "other scale blocks");
+    add_if(epilogue.quantize, "a quantised result");
+    add_if(is_packed(problem), is_fp8(problem.dtype) ? "packed weights for FP8" : "packed weights");
     add_if(!workload.aligned_inputs(), "unaligned inputs");
     add_if(!workload.aligned_output, "an unaligned output");
     add_if(sm_limit(workload.constraints, device) != 0, "a limit on SMs");
@@ -70,7 +76,7 @@ class Gemm final : public ops::Operation {
 
   std::string group(const Task& task) const override {
     const Problem& problem = problem_of(task);
-    return fmt::format("{} {}/{}{}", name_of(problem.dtype), name_of(problem.a_layout),
+    return fmt::format("{} {}/{}{}", dtype_text(problem), name_of(problem.a_layout),
                        name_of(problem.b_layout),
                        problem.epilogue == Epilogue{} ? "" : " " + epilogue_text(problem.epilogue));
   }
@@ -78,7 +84,7 @@ class Gemm final : public ops::Operation {
   bool is_of_kind(const Task& task, const Task& kind) const override {
     const auto compiled_in = [](const Problem& problem) {
       return std::tuple(problem.dtype, problem.a_layout, problem.b_layout, problem.epilogue,
-                        output_type(problem), problem.fast_accumulation);
+                        output_type(problem), problem.fast_accumulation, problem.weights);
     };
     return compiled_in(problem_of(task)) == compiled_in(problem_of(kind));
   }

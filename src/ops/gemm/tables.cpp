@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "ops/gemm/columns.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/variants.hpp"
 #include "ops/gemm/workload.hpp"
 
 namespace tilewise::gemm {
@@ -13,7 +14,8 @@ namespace {
 /// What other tools call our columns. Case, spaces and underscores don't count.
 constexpr std::pair<std::string_view, std::string_view> other_names[] = {
     {"batch", "b,bs,batches,batch_size,batch_count,groups,num_groups"},
-    {"dtype", "data_type,precision,in_dtype,input_dtype,a_dtype,dtype_a,b_dtype,dtype_b"},
+    {"dtype", "data_type,precision,in_dtype,input_dtype,a_dtype,dtype_a"},
+    {"b_dtype", "dtype_b,weight_dtype"},
     {"out_dtype", "output_dtype,d_dtype,dtype_d,dtype_out"},
     {"a_layout", "layout_a"},
     {"b_layout", "layout_b"},
@@ -34,8 +36,36 @@ std::vector<std::string_view> names_for(const Table& table, std::string_view our
   return names;
 }
 
-template <typename Record, typename T>
-void read_known(const Table& table, std::string_view ours, T Record::* member,
+/// For a column whose cells set several members, which `read` does.
+using CellReader = void (*)(std::string_view text, std::string_view what, Problem& problem);
+
+using gemm::read_column;
+
+void read_column(const Table& table, std::string_view name, CellReader read,
+                 std::vector<Problem>& problems) {
+  const std::optional<std::size_t> column = table.find(name);
+  if (!column) return;
+  // Tables of timings have hundreds of rows for each problem.
+  std::tuple<std::string_view, Problem, Problem> last;
+  for (std::size_t row = 0; row < problems.size(); ++row) {
+    auto& [cell, before, after] = last;
+    const std::string_view text = table.text(row, *column);
+    if (text.empty()) continue;
+    if (text != cell || problems[row] != before) {
+      last = {text, problems[row], problems[row]};
+      read(text, table.place(row, *column), after);
+    }
+    problems[row] = after;
+  }
+}
+
+/// Where A's type isn't given, an unpacked B's serves for both.
+void read_only_dtype(std::string_view text, std::string_view what, Problem& problem) {
+  (names_packed_integers_or_fp4(text) ? read_b_dtype : read_dtype)(text, what, problem);
+}
+
+template <typename Record, typename Target>
+void read_known(const Table& table, std::string_view ours, Target member,
                 std::vector<Record>& records) {
   const std::vector<std::string_view> names = names_for(table, ours);
   for (const std::string_view name : names) {
@@ -49,12 +79,15 @@ void read_known(const Table& table, std::string_view ours, T Record::* member,
 }
 
 void read_kinds(const Table& table, std::vector<Problem>& problems) {
-  read_known(table, "dtype", &Problem::dtype, problems);
+  read_known(table, "dtype", read_dtype, problems);
+  read_known(table, "b_dtype", names_for(table, "dtype").empty() ? read_only_dtype : read_b_dtype,
+             problems);
   read_known(table, "a_layout", &Problem::a_layout, problems);
   read_known(table, "b_layout", &Problem::b_layout, problems);
   read_known(table, "epilogue", &Problem::epilogue, problems);
   read_known(table, "out_dtype", &Problem::out_dtype, problems);
-  read_known(table, "scaling", &Problem::scaling, problems);
+  read_known(table, "scaling", read_scaling, problems);
+  read_known(table, "grouping", read_grouping, problems);
   read_known(table, "fast_accumulation", &Problem::fast_accumulation, problems);
 
   std::vector<Epilogue> steps(problems.size());
@@ -63,6 +96,14 @@ void read_kinds(const Table& table, std::vector<Problem>& problems) {
   read_known(table, "activation", &Epilogue::activation, steps);
   read_known(table, "residual", &Epilogue::residual, steps);
   for (std::size_t row = 0; row < steps.size(); ++row) problems[row].epilogue = steps[row];
+
+  std::vector<WeightFormat> formats(problems.size());
+  std::ranges::transform(problems, formats.begin(), &Problem::weights);
+  read_known(table, "group_size", &WeightFormat::group_size, formats);
+  read_known(table, "zero_points", &WeightFormat::zero_points, formats);
+  for (std::size_t row = 0; row < formats.size(); ++row) {
+    if (is_packed(problems[row])) problems[row].weights = formats[row];
+  }
 }
 
 void validate_rows(const Table& table, const std::vector<Problem>& problems) {
@@ -84,7 +125,7 @@ std::vector<Problem> problems_in(const Table& table, const Problem& defaults) {
   read_column(table, "k", &Problem::k, problems, true);
   read_kinds(table, problems);
   read_known(table, "batch", &Problem::batch, problems);
-  read_column(table, "grouping", &Problem::grouping, problems);
+  read_column(table, "top_k", &Problem::top_k, problems);
   read_column(table, "expected_m", &Problem::expected_m, problems);
   validate_rows(table, problems);
   return problems;
@@ -94,7 +135,9 @@ std::vector<std::string> unread_columns(const Table& table) {
   constexpr std::string_view remarks =
       "name,id,index,label,model,layer,source,note,notes,comment,count,time,us,ms,tflops,gflops";
   std::vector<std::string> unread = table.names();
-  const std::string known = fmt::format("{},bias,activation,residual,{}", problem_columns, remarks);
+  const std::string known =
+      fmt::format("{},bias,activation,residual,b_dtype,group_size,zero_points,top_k,{}",
+                  problem_columns, remarks);
   for (const std::string_view ours : split(known, ',')) {
     for (const std::string_view name : names_for(table, ours))
       std::erase(unread, table.names()[table.column(name)]);
@@ -138,10 +181,10 @@ Config parse_config(std::string_view cells) {
 
 std::string csv_cells(const Problem& problem) {
   return fmt::format("{},{},{},{},{},{},{},{},{},{:d},{},{},{}", problem.m, problem.n, problem.k,
-                     name_of(problem.dtype), name_of(problem.a_layout), name_of(problem.b_layout),
+                     dtype_text(problem), name_of(problem.a_layout), name_of(problem.b_layout),
                      epilogue_text(problem.epilogue), name_of(output_type(problem)),
-                     name_of(problem.scaling), problem.fast_accumulation, problem.batch,
-                     name_of(problem.grouping), problem.expected_m);
+                     scaling_text(problem), problem.fast_accumulation, problem.batch,
+                     grouping_text(problem), problem.expected_m);
 }
 
 std::string csv_cells(const Config& config) {

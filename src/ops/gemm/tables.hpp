@@ -17,7 +17,7 @@ std::vector<Problem> problems_in(const Table& table, const Problem& defaults = {
 /// The columns that `problems_in` passes over, unless they only name a row or hold its results.
 std::vector<std::string> unread_columns(const Table& table);
 
-/// As `problems_in`, but only the types, layouts and epilogue. The sizes stay 0.
+/// As `problems_in`, but only the types, layouts, epilogue and grouping. The sizes stay 0.
 std::vector<Problem> kinds_in(const Table& table);
 
 /// A configuration for each row, from columns named as Config's members.

@@ -19,7 +19,8 @@ struct Placement {
   /// Elements added to each address.
   int input_offset = 0;
   int output_offset = 0;
-  /// What `Operands::group_rows` holds. By default the groups are even.
+  /// What `Operands::group_rows` holds. By default padded groups are even, and others are what a
+  /// router gives, which has favourites in half of all problems.
   std::vector<std::int32_t> group_rows;
   int group_alignment = 128;
 };
@@ -54,14 +55,22 @@ class Testbed {
     std::size_t used = 0;
 
     void* take(std::int64_t elements, int element_bytes, int offset = 0);
+    /// Makes room for all that was taken, and starts again. Returns whether the memory is new.
+    bool restart();
   };
 
   explicit Testbed(const std::string& cubin);
   Operands carve(const Problem& problem, const Placement& placement);
+  void carve_scales(const Problem& problem, Operands& operands);
+  void carve_packed_b(const Problem& problem, Operands& operands);
+  void route(const Problem& problem, const Placement& placement);
+  void fill_coded(const Problem& problem);
   Pool& random_pool(DType type) { return random_[static_cast<std::size_t>(type)]; }
   void grow(Pool& pool, DType type, float mean, float deviation) const;
 
   cuda::Kernel fill_;
+  cuda::Kernel fill_codes_;
+  cuda::Kernel fill_entries_;
   cuda::Kernel compare_;
   cuda::Kernel scan_;
   cuda::DeviceBuffer counts_;
@@ -69,7 +78,11 @@ class Testbed {
   std::array<Pool, 6> random_;
   Pool scales_;
   Pool outputs_;
+  Pool codes_;
+  Pool entries_;
+  Pool powers_;
   cuda::DeviceBuffer group_rows_;
+  cuda::DeviceBuffer a_rows_;
 };
 
 }  // namespace tilewise::gemm

@@ -19,14 +19,23 @@ inline DType output_type(const Problem& problem) {
   return is_fp8(problem.dtype) ? DType::bf16 : problem.dtype;
 }
 
-inline Format output_format(const Problem& problem) { return {output_type(problem)}; }
+inline Format output_format(const Problem& problem) {
+  return {problem.epilogue.quantize ? DType::e4m3 : output_type(problem)};
+}
 
 /// Of an element as the tensor cores take it, which sets their rate and the depth of a slab.
 inline int multiplied_bytes(const Problem& problem) { return kernel::size_of(problem.dtype); }
 
-inline bool has_block_scales(const Problem& problem) {
-  return input_format(problem, false).scales_along_k() ||
-         input_format(problem, true).scales_along_k();
+inline bool has_block_scales(const Problem& problem) { return problem.scaling == Scaling::block; }
+
+/// Whether it has something that no other library's kernels take.
+inline bool is_ours_alone(const Problem& problem) {
+  return is_packed(problem) || problem.scale_blocks != ScaleBlocks{} || problem.epilogue.quantize;
+}
+
+/// Whether only `group_rows` says how far each group goes.
+inline bool has_open_groups(const Problem& problem) {
+  return problem.grouping == Grouping::unpadded || problem.grouping == Grouping::along_k;
 }
 
 /// Whether k is the contiguous axis of A, or of B.
@@ -43,16 +52,32 @@ inline std::int64_t output_n(const Problem& problem) {
   return activation_of(problem).gated ? problem.n / 2 : problem.n;
 }
 
-/// How many matrices A, C and D have.
+/// Whether all groups' rows are in one A.
+inline bool shares_rows(const Problem& problem) {
+  return problem.grouping == Grouping::contiguous || problem.grouping == Grouping::unpadded;
+}
+
+/// How many matrices C and D have.
 inline std::int64_t row_batches(const Problem& problem) {
-  return problem.grouping == Grouping::contiguous ? 1 : problem.batch;
+  return shares_rows(problem) ? 1 : problem.batch;
+}
+
+/// How many A has, or B.
+inline std::int64_t input_batches(const Problem& problem, bool is_b) {
+  if (problem.grouping == Grouping::along_k) return 1;
+  return is_b ? problem.batch : row_batches(problem);
+}
+
+/// The k that an element of D is usually summed over.
+inline std::int64_t depth_of(const Problem& problem) {
+  if (problem.grouping != Grouping::along_k) return problem.k;
+  return (problem.k + problem.batch - 1) / problem.batch;
 }
 
 /// The rows that each matrix of B usually multiplies, a contiguous group's padding included.
 inline double rows_per_group(const Problem& problem) {
   const auto rows = static_cast<double>(problem.expected_m != 0 ? problem.expected_m : problem.m);
-  return problem.grouping == Grouping::contiguous ? rows / static_cast<double>(problem.batch)
-                                                  : rows;
+  return shares_rows(problem) ? rows / static_cast<double>(problem.batch) : rows;
 }
 
 inline bool is_empty(const Problem& problem) {
@@ -61,11 +86,17 @@ inline bool is_empty(const Problem& problem) {
 
 double operations(const Problem& problem);
 
-/// Of all the matrices of A and B, without their scales.
+/// Of all the matrices of A and B that are read, without their `Scales`.
 double input_bytes(const Problem& problem);
 
 /// Throws InputError, naming what is out of range or can't be combined.
 void validate(const Problem& problem, const Constraints& constraints = {});
+
+/// The same for weights that are `k` deep, and packed for inputs of `dtype`.
+void validate(const WeightFormat& format, DType dtype, std::int64_t k);
+
+/// With a k of 0 there is nothing to scale or unpack, and the scales need not exist.
+Problem without_needless_scales(Problem problem);
 
 /// A packed vector lies alike in both layouts, but TMA takes it only as a line along k. A leading
 /// dimension of 0 is a packed one.

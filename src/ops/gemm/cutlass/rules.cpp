@@ -145,6 +145,7 @@ const char* refusal(const Workload& workload, const DeviceDescription& device) {
   if (device.compute_capability != 90) return "it needs a Hopper GPU";
   if (is_empty(problem) || problem.k == 0) return "the problem is empty";
   if (problem.grouping != Grouping::none) return "it has no grouped GEMMs";
+  if (is_ours_alone(problem)) return "it has no packed weights, other scale blocks or FP8 results";
   if (problem.scaling != Scaling::none) return "it takes no scales but alpha";
   if (problem.epilogue.residual || activation_of(problem).cutlass == nullptr) {
     return "its epilogues are a bias, ReLU and GELU";

@@ -12,7 +12,7 @@ kernel::MmaSource source_of(const Call& call, bool is_b, int side_offset) {
   const std::int64_t extent = is_b ? problem.n : problem.m;
   const auto [lines, length] =
       is_k_major(problem, is_b) ? std::pair(extent, problem.k) : std::pair(problem.k, extent);
-  const std::int64_t matrices = is_b ? problem.batch : row_batches(problem);
+  const std::int64_t matrices = input_batches(problem, is_b);
   const std::int64_t span =
       (matrices - 1) * matrix.batch_stride + (lines - 1) * matrix.stride + length;
   const kernel::u64 end =

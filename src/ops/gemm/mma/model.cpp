@@ -61,7 +61,7 @@ struct Loading {
     const double real = as_real(side.extent) / as_real(side.teams);
     const double depth = std::min<double>(machine.config.tile_k, as_real(problem.k));
     const double lines = k_major ? real : depth;
-    const double length = (k_major ? depth : real) * multiplied_bytes(problem);
+    const double length = (k_major ? depth : real) * input_format(problem, is_b).bytes(1);
     const bool is_one_run = k_major ? problem.k <= machine.config.tile_k : side.teams == 1;
     bytes += lines * length;
     requests += lines * (std::max(length / line_bytes, is_one_run ? 0.25 : 1) +
@@ -89,6 +89,7 @@ Prediction predict_tiles(const Machine& machine) {
       is_fp8(problem.dtype) && (device.compute_capability < 89 || device.compute_capability == 90);
   const double converting =
       (widens ? reads * costs.mma_widening_instructions : 0) +
+      estimate.unpacking * shape.warps * depths / 4 * shape.warp_columns / 16 +
       (counts.kernel.promotes ? shape.warps * shape.accumulators() * std::ceil(depths / 4) : 0);
   const double step_instructions = mmas + reads + converting +
                                    shape.warps * costs.mma_step_instructions +
@@ -259,8 +260,9 @@ Footprint footprint_of(const Workload& workload, const Config& config,
   counts.blocks_per_sm = limit != 0 ? 1 : traits.register_occupancy;
   counts.spread_clusters = limit != 0 ? limit : device.sms;
   counts.resident_clusters = counts.spread_clusters * counts.blocks_per_sm;
-  const std::int64_t tiles =
-      counts.rows.teams * counts.columns.teams * row_batches(workload.problem);
+  const std::int64_t tiles = counts.touched_groups != 0 ? counts.tiles()
+                                                        : counts.rows.teams * counts.columns.teams *
+                                                              row_batches(workload.problem);
   counts.deal(config.split_k *
               (is_scalar(config) ? block_count(workload, config) : ceil_div(tiles, crews)));
   if (is_scalar(config)) counts.tile_efficiency = 1;

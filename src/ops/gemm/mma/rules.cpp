@@ -17,8 +17,8 @@ const char* scalar_objection(const Workload& workload, const Config& config) {
       config.tile_k != scalar_tile_k || config.stages != 1) {
     return "the scalar kernel has one stage, and tiles of 1 x (1, 2, 4 ... 256) x 64";
   }
-  if (multiplied_bytes(problem) != 2 || problem.grouping != Grouping::none) {
-    return "the scalar kernel takes 16-bit inputs without groups";
+  if (multiplied_bytes(problem) != 2 || problem.grouping != Grouping::none || is_packed(problem)) {
+    return "the scalar kernel takes 16-bit inputs without groups or packing";
   }
   if (workload.constraints.batch_invariant) return "the scalar kernel sums in another order";
   if (problem.batch * problem.m * problem.n > native::most_tiles) return "D is too large";
@@ -36,6 +36,8 @@ const char* tile_objection(const Workload& workload, const Config& config,
   }
   if (config.stages < 2 || config.stages > kernel::most_mma_stages) return "stages must be 2 to 5";
   const Block block(workload, config);
+  if (is_packed(problem) && block.shape.slice_bytes() % kernel::line_bytes != 0)
+    return "packed weights need each warp to take whole slabs";
   const bool promotes = spec_of(workload, config).promote;
   if (config.tile_m * config.tile_n > most_sums(problem))
     return "the sums don't fit in the registers";
@@ -54,7 +56,11 @@ const char* tile_objection(const Workload& workload, const Config& config,
 
 const char* refusal(const Workload& workload, const DeviceDescription& device) {
   if (device.compute_capability < 80) return "it needs a GPU of compute capability 8.0 or later";
-  return is_empty(workload.problem) ? "the problem is empty" : nullptr;
+  const Problem& problem = workload.problem;
+  if (problem.epilogue.quantize || (is_packed(problem) && is_fp8(problem.dtype))) {
+    return "an FP8 result, or FP8 inputs with packed weights, need a Hopper GPU and aligned lines";
+  }
+  return is_empty(problem) ? "the problem is empty" : nullptr;
 }
 
 const char* objection(const Workload& workload, const Config& config,
@@ -91,6 +97,7 @@ kernel::Spec spec_of(const Workload& workload, const Config& config) {
 
 bool is_ragged(const Workload& workload, bool is_b) {
   const Problem& problem = workload.problem;
+  if (is_b && is_packed(problem)) return false;
   const std::int64_t length = is_k_major(problem, is_b) ? problem.k : is_b ? problem.n : problem.m;
   return !(is_b ? workload.aligned_b : workload.aligned_a) ||
          !input_format(problem, is_b).is_aligned(length, row_alignment);

@@ -58,6 +58,7 @@ void append_splits(const Workload& workload, const DeviceDescription& device, Co
   }
   // Starting a block takes longer than small ones work. Masked tiles may have no work at all.
   config.persistent = is_small || workload.problem.grouping == Grouping::masked ||
+                      workload.problem.grouping == Grouping::unpadded ||
                       sm_limit(workload.constraints, device) != 0;
   std::vector<int> splits = native::part_counts(workload, device, config, blocks, resident);
   splits.push_back(1);
@@ -102,12 +103,13 @@ Config compiled_part(const Config& config) {
 
 std::vector<Config> binaries(const Problem& problem, bool few) {
   std::vector<Config> all;
-  if (multiplied_bytes(problem) == 2 && problem.grouping == Grouping::none) {
+  if (multiplied_bytes(problem) == 2 && problem.grouping == Grouping::none && !is_packed(problem)) {
     all.push_back(
         compiled_part({.tile_m = 1, .tile_k = scalar_tile_k, .schedule = Schedule::scalar}));
   }
   for (const Tile& tile : tiles) {
     if ((few && !tile.is_essential) || tile.m * tile.n > most_sums(problem)) continue;
+    if (is_packed(problem) && tile.depth_bytes < kernel::line_bytes) continue;
     all.push_back(compiled_part({.tile_m = tile.m,
                                  .tile_n = tile.n,
                                  .tile_k = tile.depth_bytes / multiplied_bytes(problem),

@@ -152,7 +152,11 @@ inline kernel::Spec spec_of(const Workload& workload, const Config& config) {
           .bias = problem.epilogue.bias,
           .activation = problem.epilogue.activation,
           .adds_c = problem.epilogue.residual,
-          .grouping = problem.grouping};
+          .quantizes = problem.epilogue.quantize,
+          .grouping = problem.grouping,
+          .gathers = problem.gathers,
+          .weights = problem.weights,
+          .scale_blocks = problem.scale_blocks};
 }
 
 }  // namespace tilewise::gemm::native

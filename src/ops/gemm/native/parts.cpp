@@ -35,6 +35,8 @@ const char* parts_objection(const Workload& workload, const Config& config) {
   if (std::int64_t{config.split_k - 1} * config.tile_k >= problem.k) {
     return "k is too short for this split";
   }
+  if (problem.grouping == Grouping::along_k) return "groups along k can't be split further";
+  if (problem.epilogue.quantize) return "a quantised result needs each tile in one block";
   if (parts_of(config) == 1) return nullptr;
   if (!workload.has_workspace) return "this split needs a workspace";
   if (problem.grouping != Grouping::none) return "groups can't be split through the workspace";

@@ -8,6 +8,7 @@
 #include "cuda/compile_cache.hpp"
 #include "cuda/context.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/variants.hpp"
 
 namespace tilewise {
 std::span<const EmbeddedFile> gemm_kernel_files();
@@ -40,12 +41,15 @@ std::string spec_definition(const kernel::Spec& spec) {
     .consumers = {}, .pingpong = {}, .persistent = {}, .split_k = {}, .parted = {},
     .staged_store = {}, .aligned_output = {},
     .promote = {}, .scaling = Scaling::{}, .bias = {}, .activation = Activation::{}, .adds_c = {},
-    .grouping = Grouping::{}}};)",
+    .quantizes = {}, .grouping = Grouping::{}, .gathers = {},
+    .weights = {{Packing::{}, {}, {}}}, .scale_blocks = {{{}, {}, ScaleType::{}}}}};)",
       name_of(spec.input), name_of(spec.output), spec.left_k_major, spec.right_k_major,
       spec.left_realigned, spec.right_realigned, spec.swap_ab, spec.tile_rows, spec.tile_columns,
       spec.tile_k, spec.consumers, spec.pingpong, spec.persistent, spec.split_k, spec.parted,
       spec.staged_store, spec.aligned_output, spec.promote, name_of(spec.scaling), spec.bias,
-      name_of(spec.activation), spec.adds_c, name_of(spec.grouping));
+      name_of(spec.activation), spec.adds_c, spec.quantizes, name_of(spec.grouping), spec.gathers,
+      name_of(spec.weights.packing), spec.weights.group_size, spec.weights.zero_points,
+      spec.scale_blocks.columns, spec.scale_blocks.depth, name_of(spec.scale_blocks.type));
 }
 
 /// Without other families' folders, so that a change to one leaves the rest in the cache.
@@ -83,11 +87,15 @@ std::string kernel_name(const Binary& binary) {
   add(spec.staged_store, "tma");
   add(!spec.aligned_output, "unaligned");
   add(spec.promote, "promoted");
-  add(spec.scaling != Scaling::none, name_of(spec.scaling));
+  if (spec.packed()) name += '_' + weights_text(spec.weights);
+  if (spec.scaling != Scaling::none)
+    name += '_' + scaling_text({.scaling = spec.scaling, .scale_blocks = spec.scale_blocks});
   add(spec.bias, "bias");
   add(spec.activation != Activation::none, name_of(spec.activation));
   add(spec.adds_c, "residual");
+  add(spec.quantizes, "quantize");
   add(spec.grouping != Grouping::none, name_of(spec.grouping));
+  add(spec.gathers, "gathered");
   return name;
 }
 
@@ -110,7 +118,7 @@ extern "C" __global__ __launch_bounds__({}) void {}(const __grid_constant__ {} p
   gemm(params);
 }}
 {}{})",
-              spec_definition(binary.spec), binary.spec.tile_columns, name_of(binary.spec.input),
+              spec_definition(binary.spec), binary.spec.wgmma_columns(), name_of(binary.spec.input),
               code.folder, code.header, code.launch_bounds, name, code.params,
               binary.spec.grouping == Grouping::contiguous ? padding_kernel : "",
               code.adds_parts ? parts_kernel : ""),

@@ -62,7 +62,7 @@ double least_microseconds(const Problem& problem, const Config& tile,
 
 std::vector<Config> companions(const Workload& form, bool few) {
   std::vector<Config> all = mma::binaries(form.problem, few);
-  if (form.problem.grouping != Grouping::none) return all;
+  if (form.problem.grouping != Grouping::none || is_packed(form.problem)) return all;
   // A long k with a small result is mostly a weight's gradient.
   const bool just_one = few || !form.aligned_inputs() || !form.aligned_output ||
                         is_fp8(form.problem.dtype) || form.problem.epilogue != Epilogue{};
@@ -84,6 +84,7 @@ void rate_companions(const Workload& workload, const DeviceDescription& device,
   const bool is_hopper = suits_hopper(workload, device);
   // The families need not round alike.
   if (is_hopper && workload.constraints.batch_invariant) return;
+  if (is_hopper && !has_companions(workload.problem)) return;
   const double best_us =
       all.empty() ? HUGE_VAL : std::ranges::min(all, {}, &Rated::microseconds).microseconds;
   const double floor_us =

@@ -7,6 +7,11 @@
 
 namespace tilewise::gemm::sm90 {
 
+/// These others are a model's layers, never the odd shapes on which companions win.
+inline bool has_companions(const Problem& problem) {
+  return !is_packed(problem) && !has_open_groups(problem) && !problem.epilogue.quantize;
+}
+
 inline bool is_companion(const Config& config) {
   return native::is_portable(config) || native::parts_of(config) > 1;
 }

@@ -35,6 +35,8 @@ class NativeFamily final : public native::Family {
                         .costs = all_costs()}) {}
 
   const char* refusal(const Task& task, const DeviceDescription& device) const override {
+    const Workload& workload = workload_of(task);
+    if (suits_hopper(workload, device) && !is_empty(workload.problem)) return nullptr;
     return mma::family().refusal(task, device);
   }
 
@@ -146,6 +148,8 @@ class NativeFamily final : public native::Family {
     if (config.persistent) {
       const int teams = persistent_teams(config, workload.constraints, device);
       launch.grid = {std::min<unsigned>(order.total, teams) * team};
+    } else if (workload.problem.grouping == Grouping::unpadded) {
+      launch.grid = {order.total * team, 1, static_cast<unsigned>(config.split_k)};
     } else {
       launch.grid = {(order.along_rows ? order.rows : order.columns) * team,
                      order.along_rows ? order.columns : order.rows,

@@ -49,7 +49,9 @@ std::vector<Rated> funnel(const Workload& workload, const DeviceDescription& dev
   usual.reserve(4 * shortlisted);
   std::vector<Tried> tried;
   tried.reserve(shortlisted);
-  for (const Partition& partition : shortlist(workload, device, shortlisted)) {
+  for (const Partition& partition : outwits_shortlist(workload.problem)
+                                        ? likely_partitions(workload, device)
+                                        : shortlist(workload, device, shortlisted)) {
     const std::size_t first = usual.size();
     append_configs(workload, device, partition, Breadth::usual, usual);
     tried.push_back({rate_each(workload, device, std::span(usual).subspan(first), all), partition,
@@ -106,6 +108,7 @@ std::vector<Rated> funnel(const Workload& workload, const DeviceDescription& dev
     reject("{} meets the block multiples {},{} together; try smaller ones", start,
            given.block_multiple_m, given.block_multiple_n);
   }
+  if (const char* reason = mma::refusal(workload, device)) reject("{}: {}", start, reason);
   reject("{}: it has too many tiles", start);
 }
 

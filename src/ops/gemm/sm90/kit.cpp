@@ -48,6 +48,7 @@ Kit choose_small_kit(const Workload& form, const DeviceDescription& device) {
 
 void add_companions(Kit& kit) {
   const Problem& problem = kit.form.problem;
+  if (!has_companions(problem)) return;
   const bool is_forward = is_k_major(problem, false) && is_k_major(problem, true);
   const bool is_usual = multiplied_bytes(problem) == 2 && output_type(problem) == problem.dtype &&
                         problem.grouping == Grouping::none &&

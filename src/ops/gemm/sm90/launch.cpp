@@ -15,14 +15,21 @@ struct Axis {
   int box;
 };
 
-cuda::TensorMapType map_type(DType type) {
-  // TMA rounds FP32 to TF32 on the way; the tensor cores alone would truncate it.
-  if (type == DType::tf32) return cuda::TensorMapType::tfloat32;
-  return is_fp8(type) ? cuda::TensorMapType::uint8 : cuda::TensorMapType::uint16;
-}
+struct MapElement {
+  cuda::TensorMapType type;
+  int bytes;
 
-/// Boxes whose lines are 128 bytes long are swizzled.
-kernel::TensorMap tensor_map(const void* data, DType type, std::initializer_list<Axis> axes) {
+  MapElement(cuda::TensorMapType given_type, int size) : type(given_type), bytes(size) {}
+  // TMA rounds FP32 to TF32 on the way; the tensor cores alone would truncate it.
+  explicit MapElement(DType of)
+      : type(of == DType::tf32 ? cuda::TensorMapType::tfloat32
+             : is_fp8(of)      ? cuda::TensorMapType::uint8
+                               : cuda::TensorMapType::uint16),
+        bytes(kernel::size_of(of)) {}
+};
+
+kernel::TensorMap encoded(const void* data, MapElement element, bool swizzled,
+                          std::initializer_list<Axis> axes) {
   constexpr std::size_t most_axes = 5;
   std::uint64_t extents[most_axes];
   std::uint64_t strides[most_axes];
@@ -32,13 +39,12 @@ kernel::TensorMap tensor_map(const void* data, DType type, std::initializer_list
   for (const Axis& axis : axes) {
     extents[rank] = axis.extent;
     // An axis of one element may have an unaligned stride, which TMA would refuse.
-    strides[rank] = round_up(axis.stride * kernel::size_of(type), row_alignment);
+    strides[rank] = round_up(axis.stride * element.bytes, row_alignment);
     box[rank++] = axis.box;
   }
-  const bool swizzled = box[0] * kernel::size_of(type) == kernel::line_bytes;
   cuda::TensorMap map;
   cuda::check(cuda::driver().tensor_map_encode_tiled(
-                  &map, map_type(type), rank, data, extents, strides + 1, box, every_element,
+                  &map, element.type, rank, data, extents, strides + 1, box, every_element,
                   cuda::TensorMapInterleave::none,
                   swizzled ? cuda::TensorMapSwizzle::bytes_128 : cuda::TensorMapSwizzle::none,
                   cuda::TensorMapL2Promotion::bytes_128, cuda::TensorMapFill::zeros),
@@ -46,6 +52,36 @@ kernel::TensorMap tensor_map(const void* data, DType type, std::initializer_list
   kernel::TensorMap copy;
   std::memcpy(&copy, &map, sizeof(copy));
   return copy;
+}
+
+/// Boxes whose lines are 128 bytes long are swizzled.
+kernel::TensorMap tensor_map(const void* data, DType type, std::initializer_list<Axis> axes) {
+  const bool swizzled = axes.begin()->box * kernel::size_of(type) == kernel::line_bytes;
+  return encoded(data, MapElement(type), swizzled, axes);
+}
+
+/// For `Corner::cut_at`. It starts a box before the matrix, where nothing is ever touched.
+kernel::TensorMap sliding_map(const void* data, DType type, Axis along, Axis lines) {
+  const char* start =
+      static_cast<const char*>(data) - lines.box * lines.stride * kernel::size_of(type);
+  return tensor_map(
+      start, type,
+      {along, {lines.box, lines.stride, lines.box}, {lines.extent + 1, lines.stride, 1}});
+}
+
+/// Of a packed B's codes or scales. A box has `step_bytes` of each of the tile's strips.
+kernel::TensorMap strips_map(const void* data, const Problem& problem, const kernel::Spec& spec,
+                             std::int64_t strip_bytes, std::int64_t step_bytes) {
+  const MapElement element(cuda::TensorMapType::uint64, 8);
+  const std::int64_t strips = ceil_div(problem.n, kernel::strip_columns);
+  const std::int64_t pitch = strip_bytes / element.bytes;
+  const int box = spec.tile_rows / kernel::strip_columns;
+  const Axis along{pitch, 1, static_cast<int>(step_bytes / element.bytes)};
+  const Axis batch{problem.batch, strips * pitch, 1};
+  if (!spec.gated()) return encoded(data, element, false, {along, {strips, pitch, box}, batch});
+  return encoded(
+      data, element, false,
+      {along, {1, pitch, 1}, {2, strips / 2 * pitch, 2}, {strips / 2, pitch, box / 2}, batch});
 }
 
 Axis batch_axis(const kernel::Matrix& matrix, std::int64_t count) {
@@ -61,7 +97,7 @@ void describe_source(const Call& call, const kernel::Spec& spec, bool left, kern
   const std::int64_t extent = is_b ? problem.n : problem.m;
   const int tile = left ? spec.tile_rows : spec.tile_columns;
   const Axis k{problem.k, 1, spec.slab_k()};
-  const Axis batch = batch_axis(matrix, is_b ? problem.batch : row_batches(problem));
+  const Axis batch = batch_axis(matrix, input_batches(problem, is_b));
   const auto map_of = [&](int lines) {
     if (!is_b || !spec.gated()) {
       return tensor_map(matrix.data, spec.input, {k, {extent, matrix.stride, lines}, batch});
@@ -79,7 +115,22 @@ void describe_source(const Call& call, const kernel::Spec& spec, bool left, kern
             .batch_step = matrix.batch_stride == 0 ? 0U : 1U,
             .constant = is_b && call.constant_b};
   if (left ? spec.left_realigned : spec.right_realigned) return;
-  if (left ? spec.left_k_major : spec.right_k_major) {
+  if (is_b && spec.packed()) {
+    const kernel::PackedLayout layout = spec.packed_layout();
+    source.batch_step = 1;
+    maps[0] = strips_map(matrix.data, problem, spec, layout.strip_bytes(problem.k),
+                         layout.strip_bytes(spec.tile_k));
+    maps[1] =
+        strips_map(call.params.group_scales, problem, spec, layout.strip_scale_bytes(problem.k),
+                   layout.strip_scale_bytes(spec.tile_k));
+  } else if (!is_b && spec.grouping == Grouping::unpadded) {
+    if (spec.gathers) return;
+    maps[0] = map_of(tile);
+    maps[1] = spec.skips_padding() ? map_of(kernel::padding_rows) : maps[0];
+  } else if (spec.grouping == Grouping::along_k) {
+    maps[0] = maps[1] = sliding_map(matrix.data, spec.input, {extent, 1, 64},
+                                    {problem.k, matrix.stride, spec.slab_k()});
+  } else if (left ? spec.left_k_major : spec.right_k_major) {
     const int cut = static_cast<int>(extent % tile);
     source.edge_origin = static_cast<u32>(extent - cut);
     maps[0] = map_of(cut == extent ? cut : tile);
@@ -97,7 +148,7 @@ kernel::CachePolicy cache_policy(const Problem& problem, const kernel::Spec& spe
                                  const kernel::TileOrder& order, bool left) {
   // Where a group usually fits one tile, its weights only pass through.
   const bool read_once =
-      spec.grouping != Grouping::none
+      spec.grouping != Grouping::none && spec.grouping != Grouping::along_k
           ? left == spec.swap_ab && rows_per_group(problem) < 1.25 * spec.m_extent()
           : problem.batch == 1 && (left ? order.columns : order.rows) == 1;
   return read_once ? kernel::CachePolicy::evict_first : kernel::CachePolicy::none;
@@ -105,10 +156,12 @@ kernel::CachePolicy cache_policy(const Problem& problem, const kernel::Spec& spe
 
 kernel::TensorMap chunk_map(const Call& call, const kernel::Spec& spec, int columns) {
   const kernel::Params& params = call.params;
+  const Axis along{params.n, 1, spec.swap_ab ? kernel::block_rows : columns};
+  const Axis lines{params.m, params.d.stride, spec.swap_ab ? columns : kernel::block_rows};
+  if (spec.grouping == Grouping::unpadded)
+    return sliding_map(params.d.data, spec.output, along, lines);
   return tensor_map(params.d.data, spec.output,
-                    {{params.n, 1, spec.swap_ab ? kernel::block_rows : columns},
-                     {params.m, params.d.stride, spec.swap_ab ? columns : kernel::block_rows},
-                     batch_axis(params.d, row_batches(call.workload.problem))});
+                    {along, lines, batch_axis(params.d, row_batches(call.workload.problem))});
 }
 
 }  // namespace
@@ -127,6 +180,9 @@ kernel::HopperParams hopper_params(const native::LaunchPlan& plan, const Call& c
   params.side_offset = layout.side_offset;
   params.scratch_offset = layout.scratch_offset;
   params.staging_buffers = layout.staging_buffers;
+  params.constant_groups = call.constant_groups;
+  params.read_next = call.read_next.data();
+  params.read_next_bytes = call.read_next.size();
 
   describe_source(call, spec, true, params.left, params.left_maps);
   describe_source(call, spec, false, params.right, params.right_maps);

@@ -48,25 +48,45 @@ class Model {
     return work;
   }
 
+  /// Of 64 rows. The consumers that unpack them share the SM's four schedulers.
+  double block_slab_cycles() const {
+    if (estimate_.unpacking == 0) return 4 * wgmma_cycles(config_.tile_n, costs_);
+    return soft_max(4 * std::max(config_.tile_n / 2.0, costs_.register_wgmma_cycles),
+                    estimate_.unpacking * costs_.unpack_cycles, costs_.unpack_overlap_loss);
+  }
+
+  /// What one consumer takes to unpack a step, when nothing else wants the SM.
+  double lone_unpacking() const {
+    if (estimate_.unpacking == 0) return 0;
+    const int groups = 4 / native::spec_of(workload_, config_).unpacked_parts();
+    const double own_blocks = config_.tile_m / (64.0 * kernel_.consumers);
+    return cycle_ * (costs_.unpack_step_cycles +
+                     estimate_.slabs_per_step *
+                         (own_blocks * estimate_.unpacking * costs_.lone_unpack_cycles +
+                          groups * costs_.unpack_group_cycles));
+  }
+
   double tensor_step_cycles() const {
     const double blocks = config_.tile_m / 64.0;
-    const double slab =
-        4 * blocks * wgmma_cycles(config_.tile_n, costs_) + realigning_.tensor_cycles(costs_);
+    const double slab = blocks * block_slab_cycles() + realigning_.tensor_cycles(costs_);
     double own_slab = slab / kernel_.consumers;
     if (kernel_.promotes) {
       const bool scaled = has_block_scales(workload_.problem);
+      const kernel::Spec spec = native::spec_of(workload_, config_);
+      const bool by_column = config_.swap_ab || spec.b_scale_grain() == 1;
+      const int halves = config_.tile_n / spec.wgmma_columns();
       own_slab +=
-          blocks / kernel_.consumers * costs_.promotion_wait_cycles +
-          sums_ * (costs_.promotion_cycles_per_sum +
-                   (scaled ? scaling_cycles_per_sum(config_.swap_ab, config_.tile_n, costs_) : 0));
+          1.0 * kernel::scale_block / spec.promotion_k() *
+          (halves * blocks / kernel_.consumers * costs_.promotion_wait_cycles +
+           sums_ * (costs_.promotion_cycles_per_sum +
+                    (scaled ? scaling_cycles_per_sum(by_column, config_.tile_n, costs_) : 0)));
     }
     // While one consumer is between steps, another can use the tensor cores.
     const double alone = estimate_.slabs_per_step * own_slab;
     // A consumer whose rows are all padding sits out. That is a quarter of a group's last tile, of
     // which under half is gained.
     const Problem& problem = workload_.problem;
-    const bool sits_out =
-        problem.grouping == Grouping::contiguous && !config_.swap_ab && kernel_.consumers > 1;
+    const bool sits_out = shares_rows(problem) && !config_.swap_ab && kernel_.consumers > 1;
     const double working =
         sits_out
             ? 1 - 0.1 * config_.tile_m / std::max<double>(rows_per_group(problem), config_.tile_m)
@@ -95,8 +115,12 @@ class Model {
           estimate_.slabs_per_step * realigning_.cycles(costs_) + costs_.realign_step_cycles,
           costs_.overlap_loss);
     }
-    return soft_max(estimate_.slabs_per_step * std::max(asking, taking),
-                    costs_.producer_step_cycles, costs_.overlap_loss);
+    const double gathered = (config_.swap_ab ? estimate_.columns : estimate_.rows).block_lines;
+    const double gathering =
+        workload_.problem.gathers ? gathered * costs_.gather_cycles_per_line : 0;
+    return soft_max(estimate_.slabs_per_step * std::max({asking, taking, gathering}),
+                    costs_.producer_step_cycles + (gathering > 0 ? costs_.gather_step_cycles : 0),
+                    costs_.overlap_loss);
   }
 
   /// TMA is slow over the end of k, where it fills in zeros.
@@ -183,7 +207,7 @@ class Model {
   void time_main_loop(Prediction& prediction) const {
     const double steps = estimate_.steps;
     const double lap = load_latency() + feed_step_ + costs_.held_steps * tensor_step_;
-    const double tile_latency = laps() * lap;
+    const double tile_latency = std::max(laps() * lap, steps * lone_unpacking());
     const double tile_feed = steps * feed_step_ + tail_cycles() * cycle_;
     const double per_cluster = 1 / estimate_.clusters;
     const double l2 = l2_time() * per_cluster;
@@ -202,8 +226,14 @@ class Model {
       prediction.main_loop += count * soft_max(wave.tensor, memory, costs_.tensor_overlap_loss);
       prediction.bounds.add(count, wave);
     };
-    if (estimate_.waves > 1) add_waves(estimate_.waves - 1, estimate_.resident_clusters);
-    add_waves(1, estimate_.last_wave_clusters);
+    if (estimate_.waves > 1 && estimate_.touched_groups != 0) {
+      // The count of tiles is only a guess, so the last wave is as likely to be full as empty.
+      add_waves(estimate_.clusters / estimate_.resident_clusters, estimate_.resident_clusters);
+      add_waves(costs_.group_tail_share, 1);
+    } else {
+      if (estimate_.waves > 1) add_waves(estimate_.waves - 1, estimate_.resident_clusters);
+      add_waves(1, estimate_.last_wave_clusters);
+    }
 
     // The first stage is loaded, and the last multiplied, with nothing to overlap.
     const Bounds& bounds = prediction.bounds;
@@ -227,6 +257,7 @@ class Model {
         costs_.prologue_cycles + costs_.warp_launch_cycles * kernel_.threads / 32;
     const bool paired = first_wave > estimate_.spread_clusters;
     return (paired ? cycle_ * costs_.paired_cycles : 0) +
+           (estimate_.touched_groups != 0 ? cycle_ * costs_.group_search_cycles : 0) +
            costs_.launch_share * device_.rates.launch_us +
            costs_.first_load_latencies * 1e-3 * device_.rates.dram_latency_ns +
            cycle_ * ((hidden ? 0.1 : 1) * prologue +
@@ -255,7 +286,9 @@ class Model {
   }
 
   double direct_store_cycles_per_sum() const {
-    if (activation_of(workload_.problem).gated) return costs_.scalar_store_cycles_per_sum;
+    const bool stores_words = config_.swap_ab && workload_.aligned_output;
+    if (activation_of(workload_.problem).gated && !stores_words)
+      return costs_.scalar_store_cycles_per_sum;
     // Unaligned rows are bound by the requests that an SM can make, which its consumers share.
     return workload_.aligned_output ? costs_.direct_store_cycles_per_sum
                                     : costs_.realign_store_cycles_per_sum * kernel_.consumers;
@@ -275,7 +308,8 @@ class Model {
   }
 
   double turnover(const Prediction& prediction) const {
-    const double epilogue = store(estimate_.resident_clusters) + finishing();
+    const double epilogue = store(estimate_.resident_clusters) + finishing() +
+                            (estimate_.touched_groups != 0 ? cycle_ * costs_.group_tile_cycles : 0);
     if (!config_.persistent)
       return epilogue + prediction.reduction + cycle_ * costs_.block_turnover_cycles;
     const double share = config_.schedule == Schedule::pingpong ? costs_.pingpong_store_share : 1;

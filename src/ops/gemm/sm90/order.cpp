@@ -52,7 +52,7 @@ Unmerged unmerged_shares(const Estimate& estimate, const Problem& problem, const
   // Only tiles of one group have the same B.
   const Side& a = config.swap_ab ? estimate.columns : estimate.rows;
   const auto achieved = [&](double share, int sharers, const Side& side) {
-    if (side.is_b && problem.grouping == Grouping::contiguous) {
+    if (side.is_b && shares_rows(problem)) {
       share = std::max(share, std::min(1.0, a.team_extent / rows_per_group(problem)));
     }
     const double merging = sharers > 1 ? costs.multicast_merging_share : costs.merging_share;
@@ -65,6 +65,11 @@ Unmerged unmerged_shares(const Estimate& estimate, const Problem& problem, const
 void choose_order(const Workload& workload, const DeviceDescription& device, Config& config,
                   Estimate& estimate) {
   const Problem& problem = workload.problem;
+  if (problem.grouping == Grouping::unpadded) {
+    // Their tiles have one order.
+    config.raster = config.swap_ab ? Raster::n : Raster::m;
+    return;
+  }
   const double row_lines =
       estimate.rows.fetched_lines * static_cast<double>(estimate.columns.teams);
   const double column_lines =

@@ -23,6 +23,11 @@ const char* shape_objection(const Workload& workload, const Config& config) {
   if (config.tile_k != slab_k && config.tile_k != 2 * slab_k && config.tile_k != 4 * slab_k) {
     return "tile_k must span 128, 256 or 512 bytes";
   }
+  if (is_packed(workload.problem) && !config.swap_ab) return "packed weights need a swapped tile";
+  if (workload.problem.epilogue.quantize &&
+      (config.swap_ab || config.tile_n != 256 || config.store != StoreMethod::direct)) {
+    return "a quantised result needs an unswapped tile of 256 columns, stored directly";
+  }
   if (config.stages < 2 || config.stages > kernel::max_stages) return "stages must be 2 to 32";
   if (config.schedule == Schedule::cooperative && config.tile_m == 64) {
     return "a cooperative tile needs 64 rows for each warpgroup";
@@ -80,6 +85,9 @@ const char* refusal(const Workload& workload, const DeviceDescription& device) {
   if (has_block_scales(problem) && !workload.aligned_inputs()) {
     return "block scales need the lines of A and B to start on multiples of 16 bytes";
   }
+  if ((is_packed(problem) || has_open_groups(problem)) && !workload.aligned_inputs()) {
+    return "packed weights and such groups need lines that start on multiples of 16 bytes";
+  }
   return nullptr;
 }
 
@@ -133,6 +141,7 @@ const char* grid_objection(const Workload& workload, const Config& config) {
   const bool along_rows = config.raster == Raster::m;
   const std::int64_t across = along_rows == config.swap_ab ? problem.m : problem.n;
   if (config.swizzle != 1) return "only a persistent kernel takes its tiles in bands";
+  if (problem.grouping == Grouping::unpadded) return nullptr;
   if (across > grid_limit * (along_rows ? config.tile_n : config.tile_m) ||
       row_batches(problem) * config.split_k > grid_limit) {
     return "so many tiles need a persistent kernel";

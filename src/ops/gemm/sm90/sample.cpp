@@ -21,7 +21,18 @@ void share_among_groups(Random& random, Workload& workload) {
   Problem& problem = workload.problem;
   problem.batch = log_uniform(random, 2, 128);
   const std::int64_t rows = log_uniform(random, 4, 4096);
-  if (problem.grouping == Grouping::masked) {
+  if (has_open_groups(problem)) {
+    problem.batch = std::int64_t{8} << random.below(6);
+    const int top_k = problem.batch == 8 ? 2 : 4 << random.below(2);
+    problem.n = log_uniform(random, 1024, problem.batch == 8 ? 32768 : 8192, 256);
+    problem.k = log_uniform(random, 512, 8192, 256);
+    problem.m = top_k * log_uniform(random, problem.grouping == Grouping::along_k ? 256 : 1, 8192);
+    if (problem.grouping == Grouping::along_k) {
+      std::swap(problem.m, problem.k);
+    } else {
+      problem.top_k = top_k;
+    }
+  } else if (problem.grouping == Grouping::masked) {
     problem.m = round_up(2 * rows, 128);
     problem.expected_m = rows;
   } else {
@@ -31,7 +42,8 @@ void share_among_groups(Random& random, Workload& workload) {
 
 void draw_sizes(Random& random, Workload& workload) {
   Problem& problem = workload.problem;
-  const bool is_layer = problem.grouping != Grouping::none || random.chance(0.6);
+  const bool is_layer =
+      problem.grouping != Grouping::none || is_packed(problem) || random.chance(0.6);
   problem.m = is_layer ? draw_tokens(random) : log_uniform(random, 8, 16384, 8);
   problem.n = is_layer ? draw_features(random) : log_uniform(random, 32, 16384, 8);
   problem.k = is_layer ? draw_features(random) : log_uniform(random, 32, 16384, 16);
@@ -39,6 +51,8 @@ void draw_sizes(Random& random, Workload& workload) {
   if (problem.a_layout == Layout::col) std::swap(problem.m, problem.k);
   problem.batch = !is_layer && random.chance(0.1) ? log_uniform(random, 2, 64) : 1;
   if (problem.grouping != Grouping::none) share_among_groups(random, workload);
+
+  if (is_packed(problem)) problem.k = round_up(problem.k, std::max(problem.weights.group_size, 1));
 
   if (!workload.aligned_a) (is_k_major(problem, false) ? problem.k : problem.m) |= 1;
   if (!workload.aligned_b) (is_k_major(problem, true) ? problem.k : problem.n) |= 1;

@@ -20,8 +20,29 @@ std::vector<int> tile_sizes(std::int64_t extent, std::int64_t step, int must_div
   return sizes;
 }
 
+/// The same for unpadded groups, whose sizes vary. The steps widen as the tiles do.
+std::vector<int> group_tile_sizes(const Problem& problem, std::int64_t step) {
+  const std::int64_t fullest = fullest_group(problem);
+  std::vector<int> sizes;
+  for (std::int64_t size = step; size <= 256; size += step) {
+    if (size % (size > 128 ? 32 : size > 32 ? 16 : 8) != 0) continue;
+    sizes.push_back(static_cast<int>(size));
+    if (size >= fullest) break;
+  }
+  return sizes;
+}
+
 int slab_depth(const Workload& workload) {
   return kernel::line_bytes / multiplied_bytes(workload.problem);
+}
+
+/// Those that have work to do.
+double usual_clusters(const Problem& problem, const Config& config) {
+  const TileGrid grid(problem, config);
+  if (problem.grouping != Grouping::unpadded)
+    return static_cast<double>(grid.clusters() * row_batches(problem));
+  return fill_of_groups(problem, team_m_extent(config)).tiles *
+         static_cast<double>(config.swap_ab ? grid.rows : grid.columns);
 }
 
 Config plainest_config(const Partition& partition) {
@@ -60,13 +81,16 @@ void append_rings(const Workload& workload, const DeviceDescription& device, Con
 
 /// Small stages are taken two slabs at a time, or their barriers would set the pace.
 int usual_slabs(const Workload& workload, const Config& config) {
-  const bool fills_them = workload.problem.k >= 2 * slab_depth(workload) * config.split_k;
+  const std::int64_t slabs = depth_of(workload.problem) / (slab_depth(workload) * config.split_k);
+  if (is_packed(workload.problem) && slabs >= 4) return config.tile_n <= 32 ? 4 : 2;
+  const bool fills_them = slabs >= 2;
   return config.tile_m + config.tile_n <= 160 && fills_them ? 2 : 1;
 }
 
 /// Staging costs a fixed delay, which a lone warpgroup's last tile never wins back.
 bool usually_stores_directly(const Workload& workload, const Config& config) {
   const int sums = config.tile_m * config.tile_n;
+  if (workload.problem.epilogue.quantize) return true;
   // Gated sums leave one at a time.
   if (activation_of(workload.problem).gated) return sums <= 64 * 32;
   return sums <= 64 * 128 || (config.tile_m == 64 && !config.persistent);
@@ -78,7 +102,7 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
   const int usual = usual_slabs(workload, config);
   const int fewest_slabs = breadth == Breadth::usual ? usual : 1;
   const int most_slabs = breadth == Breadth::usual    ? usual
-                         : breadth == Breadth::nearby ? 2 * usual
+                         : breadth == Breadth::nearby ? std::min(2 * usual, 4)
                                                       : 4;
   const std::size_t before = configs.size();
   for (const StoreMethod store : {direct ? StoreMethod::direct : StoreMethod::tma,
@@ -99,6 +123,8 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
   const Problem& problem = workload.problem;
   const Constraints& constraints = workload.constraints;
   const auto along_m = [&](std::int64_t step) {
+    if (problem.grouping == Grouping::unpadded)
+      return group_tile_sizes(problem, std::lcm(step, constraints.block_multiple_m));
     return tile_sizes(problem.expected_m != 0 ? problem.expected_m : problem.m,
                       std::lcm(step, constraints.block_multiple_m),
                       problem.grouping == Grouping::contiguous ? constraints.group_alignment : 0);
@@ -109,7 +135,9 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
   std::vector<Tiling> all;
   all.reserve(192);
   for (const bool swap_ab : {false, true}) {
-    const std::vector<int> widths = swap_ab ? along_m(8) : along_n(16);
+    if (swap_ab ? problem.epilogue.quantize : is_packed(problem)) continue;
+    const std::vector<int> widths =
+        swap_ab ? along_m(8) : along_n(problem.epilogue.quantize ? 256 : 16);
     for (const int tile_m : swap_ab ? along_n(64) : along_m(64)) {
       kernel::Spec plain = native::spec_of(workload, plainest_config({swap_ab, tile_m}));
       kernel::Spec persistent = plain;
@@ -140,8 +168,8 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
   Config config = plainest_config(partition);
   const int size = config.cluster_m * config.cluster_n * config.split_k;
   if (size > max_cluster_size) return;
-  const std::int64_t clusters = TileGrid(problem, config).clusters() * row_batches(problem);
-  const bool one_wave = clusters <= persistent_teams(config, workload.constraints, device);
+  const bool one_wave =
+      usual_clusters(problem, config) <= persistent_teams(config, workload.constraints, device);
   const bool all = breadth == Breadth::everything;
 
   for (const bool persistent : {false, true}) {
@@ -175,6 +203,31 @@ void append_launches(const Workload& workload, const DeviceDescription& device, 
     if (objection(workload, compiled, device) == nullptr)
       append_rings(workload, device, compiled, 2, configs);
   }
+}
+
+std::vector<Partition> likely_partitions(const Workload& workload,
+                                         const DeviceDescription& device) {
+  const Problem& problem = workload.problem;
+  std::vector<Partition> all;
+  for (const Tiling& tiling : tilings(workload)) {
+    Partition partition = tiling.partition;
+    const double tiles = usual_clusters(problem, plainest_config(partition));
+    const int most_splits = workload.constraints.batch_invariant ? 1 : max_cluster_size;
+    for (; partition.split_k == 1 ||
+           (partition.split_k <= most_splits && tiles * partition.split_k <= 2 * device.sms);
+         ++partition.split_k) {
+      all.push_back(partition);
+    }
+    // Sharing loads pays only where there are many.
+    if (partition.tile_m * partition.tile_n < 128 * 96) continue;
+    partition.split_k = 1;
+    for (const auto& shape : team_shapes_for(workload).subspan(1).first(2)) {
+      std::tie(partition.cluster_m, partition.cluster_n) = shape;
+      const bool shares_a = (partition.swap_ab ? shape.first : shape.second) > 1;
+      if (!shares_a || !problem.gathers) all.push_back(partition);
+    }
+  }
+  return all;
 }
 
 std::vector<Config> all_configs(const Workload& workload, const DeviceDescription& device,

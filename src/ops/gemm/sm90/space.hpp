@@ -43,6 +43,14 @@ std::vector<Tiling> tilings(const Workload& workload);
 std::vector<Partition> shortlist(const Workload& workload, const DeviceDescription& device,
                                  std::size_t count);
 
+/// Whether those terms leave out too much: the unpacking, or how groups fill their tiles.
+inline bool outwits_shortlist(const Problem& problem) {
+  return is_packed(problem) || has_open_groups(problem);
+}
+
+/// For such problems, a few hundred partitions for the whole model to rate.
+std::vector<Partition> likely_partitions(const Workload& workload, const DeviceDescription& device);
+
 enum class Breadth {
   /// One depth of step, and one way to store.
   usual,

@@ -77,6 +77,7 @@ const char* refusal(const Workload& workload, const DeviceDescription& device) {
   if (device.compute_capability < 80) return "it needs a GPU of compute capability 8.0 or later";
   if (is_empty(problem) || problem.k == 0) return "the problem is empty";
   if (problem.grouping != Grouping::none) return "it has no grouped GEMMs";
+  if (is_ours_alone(problem)) return "it has no packed weights, other scale blocks or FP8 results";
   if (workload.constraints.batch_invariant) return "it has no batch-invariant mode";
   if (sm_limit(workload.constraints, device) != 0) return "it can't be kept to some of the SMs";
   return nullptr;
