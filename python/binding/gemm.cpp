@@ -67,7 +67,10 @@ class Gemm {
     keywords.read("bias_batch_stride", operands_.bias_batch_stride);
     operands_.a_scales = read_scales(keywords, "a_scales");
     operands_.b_scales = read_scales(keywords, "b_scales");
+    operands_.d_scales = read_scales(keywords, "d_scales");
+    keywords.read("a_row_count", operands_.a_row_count);
     keywords.read("constant_b", operands_.constant_b);
+    keywords.read("constant_groups", operands_.constant_groups);
     keywords.read("workspace_bytes", operands_.workspace_bytes);
     keywords.finish();
     gemm::validate(problem_, settings_.options.constraints);
@@ -75,7 +78,16 @@ class Gemm {
 
   void run(Address stream, Address d, Address a, Address b, Address bias, Address c,
            Address a_scales, Address b_scales, Address group_rows, Address workspace) const {
-    Operands operands = operands_;
+    run_with_all(stream, d, a, b, bias, c, a_scales, b_scales, group_rows, workspace, 0, 0, 0, 0,
+                 0);
+  }
+
+  void run_with_all(Address stream, Address d, Address a, Address b, Address bias, Address c,
+                    Address a_scales, Address b_scales, Address group_rows, Address workspace,
+                    Address b_group_scales, Address a_rows, Address d_scales, Address read_next,
+                    std::size_t read_next_bytes) const {
+    Job job{problem_, operands_, gpu_};
+    Operands& operands = job.operands;
     operands.a = pointer_to(a);
     operands.b = pointer_to(b);
     operands.c = pointer_to(c);
@@ -85,7 +97,12 @@ class Gemm {
     operands.b_scales.data = pointer_to<float>(b_scales);
     operands.group_rows = pointer_to<std::int32_t>(group_rows);
     operands.workspace = pointer_to(workspace);
-    run_job({problem_, operands, gpu_}, settings_, pointer_to<CUstream_st>(stream));
+    operands.b_group_scales = pointer_to(b_group_scales);
+    operands.a_rows = pointer_to<std::int32_t>(a_rows);
+    operands.d_scales.data = pointer_to<float>(d_scales);
+    operands.read_next = pointer_to(read_next);
+    operands.read_next_bytes = read_next_bytes;
+    run_job(job, settings_, pointer_to<CUstream_st>(stream));
   }
 
   /// Readies the kernels for aligned addresses, with "m" or "k" at any size up to `most`.
@@ -95,10 +112,17 @@ class Gemm {
     Operands operands = operands_;
     operands.a = operands.b = operands.c = operands.d = pointer_to(address_if(true));
     operands.bias = pointer_to(address_if(problem_.epilogue.bias));
-    operands.a_scales.data = operands.b_scales.data =
-        pointer_to<float>(address_if(problem_.scaling != Scaling::none));
+    const auto scales_of = [&](bool is_b) {
+      return pointer_to<float>(address_if(gemm::input_format(problem_, is_b).scale_rows != 0));
+    };
+    operands.a_scales.data = scales_of(false);
+    operands.b_scales.data = scales_of(true);
+    operands.d_scales.data = pointer_to<float>(address_if(problem_.epilogue.quantize));
+    operands.b_group_scales = pointer_to(address_if(gemm::is_packed(problem_)));
+    operands.a_rows = pointer_to<std::int32_t>(address_if(problem_.gathers));
     operands.group_rows = pointer_to<std::int32_t>(address_if(problem_.grouping != Grouping::none));
     const gemm::Call call = gemm::make_call(problem_, operands, settings_.options.constraints);
+    if (emulate != nullptr) return;
 
     const cuda::ScopedContext scope(context_for(gpu_));
     const WithoutGil released;
@@ -125,6 +149,7 @@ void bind_gemm(nb::module_& module) {
   nb::class_<Gemm>(module, "Gemm")
       .def(nb::init<const nb::kwargs&>())
       .def("run", &Gemm::run)
+      .def("run", &Gemm::run_with_all)
       .def("warm_up", &Gemm::warm_up);
   module.def("configure", configure);
   module.def("pad_groups", padded_groups);

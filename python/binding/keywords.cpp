@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "ops/gemm/variants.hpp"
 
 namespace tilewise::python {
 
@@ -41,18 +42,23 @@ Problem read_problem(Keywords& keywords) {
   keywords.read("m", problem.m);
   keywords.read("n", problem.n);
   keywords.read("k", problem.k);
-  keywords.read("dtype", problem.dtype);
+  keywords.read("dtype", gemm::read_dtype, problem);
+  keywords.read("b_dtype", gemm::read_b_dtype, problem);
+  keywords.read("group_size", problem.weights.group_size);
+  keywords.read("zero_points", problem.weights.zero_points);
   keywords.read("a_layout", problem.a_layout);
   keywords.read("b_layout", problem.b_layout);
   keywords.read("out_dtype", problem.out_dtype);
   std::string epilogue = "none";
   keywords.read("epilogue", epilogue);
   problem.epilogue = gemm::parse_epilogue(epilogue, "epilogue");
-  keywords.read("scaling", problem.scaling);
+  keywords.read("scaling", gemm::read_scaling, problem);
   keywords.read("fast_accumulation", problem.fast_accumulation);
   keywords.read("batch", problem.batch);
-  keywords.read("grouping", problem.grouping);
+  keywords.read("grouping", gemm::read_grouping, problem);
   keywords.read("expected_m", problem.expected_m);
+  keywords.read("top_k", problem.top_k);
+  keywords.read("gathers", problem.gathers);
   return problem;
 }
 

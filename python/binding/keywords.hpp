@@ -23,6 +23,13 @@ class Keywords {
     if (!value.is_none()) convert(name, value, target);
   }
 
+  /// Has `parse(text, name, target)` read the argument's spelling, unless it is absent or None.
+  template <typename T>
+  void read(const char* name, void parse(std::string_view, std::string_view, T&), T& target) {
+    const nb::object value = take(name);
+    if (!value.is_none()) parse(spelling(value), name, target);
+  }
+
   /// Throws if an argument was given that has not been read.
   void finish() const;
 
@@ -60,7 +67,7 @@ class Keywords {
   std::vector<std::string_view> known_;
 };
 
-/// From the arguments that are named as the structure's members.
+/// From the arguments that are named as the structure's members, or as the command's options.
 Problem read_problem(Keywords& keywords);
 Constraints read_constraints(Keywords& keywords);
 

@@ -15,6 +15,11 @@ struct Product {
   Job job;
   nb::object result;
 
+  void read_next(Address address, std::size_t bytes) {
+    job.operands.read_next = pointer_to(address);
+    job.operands.read_next_bytes = bytes;
+  }
+
   nb::object launch() const {
     run_job(job, current_settings(), current_stream(job.gpu));
     return result;
@@ -96,6 +101,7 @@ std::optional<Product> sum_of_rows(nb::handle a_tensor, nb::handle ones_tensor, 
 void bind_product(nb::module_& module) {
   nb::class_<Product>(module, "Product")
       .def_ro("result", &Product::result)
+      .def("read_next", &Product::read_next)
       .def("launch", &Product::launch);
   module.def("matmul_product", matmul_product, nb::arg(), nb::arg(), nb::arg() = false);
   module.def("linear_product", linear_product, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());

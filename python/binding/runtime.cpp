@@ -12,26 +12,60 @@ namespace {
 
 nb::handle runtime_module;
 
-/// Gives the tests' emulator a plain job, as `Gemm` and its `run` would be given it.
+Address address_in(const void* data) { return reinterpret_cast<Address>(data); }
+
+nb::tuple layout_of(const Scales& scales) {
+  return nb::make_tuple(scales.rows, scales.columns, scales.row_stride.value_or(scales.columns),
+                        scales.column_stride,
+                        scales.batch_stride.value_or(scales.rows * scales.columns));
+}
+
+nb::dict addresses_of(const Operands& operands) {
+  const std::pair<const char*, const void*> all[] = {{"d", operands.d},
+                                                     {"a", operands.a},
+                                                     {"b", operands.b},
+                                                     {"bias", operands.bias},
+                                                     {"c", operands.c},
+                                                     {"a_scales", operands.a_scales.data},
+                                                     {"b_scales", operands.b_scales.data},
+                                                     {"group_rows", operands.group_rows},
+                                                     {"workspace", operands.workspace},
+                                                     {"b_group_scales", operands.b_group_scales},
+                                                     {"a_rows", operands.a_rows},
+                                                     {"d_scales", operands.d_scales.data},
+                                                     {"read_next", operands.read_next}};
+  nb::dict addresses;
+  for (const auto& [name, data] : all) addresses[name] = address_in(data);
+  return addresses;
+}
+
+/// Gives the tests' emulator a job's addresses, and all its other members by name.
 void call_emulator(const Job& job) {
   using namespace nb::literals;
   const auto& [problem, operands, gpu] = job;
-  const auto at = [](const void* data) { return reinterpret_cast<Address>(data); };
+  const auto& [columns, depth, scale_type] = problem.scale_blocks;
   const nb::gil_scoped_acquire held;
   torch_runtime().attr("emulator")(
-      at(operands.d), at(operands.a), at(operands.b), at(operands.bias), at(operands.c),
-      at(operands.workspace), "m"_a = problem.m, "n"_a = problem.n, "k"_a = problem.k,
+      addresses_of(operands), "m"_a = problem.m, "n"_a = problem.n, "k"_a = problem.k,
       "batch"_a = problem.batch, "dtype"_a = gemm::name_of(problem.dtype),
-      "out_dtype"_a = gemm::name_of(problem.out_dtype.value_or(problem.dtype)),
+      "out_dtype"_a = gemm::name_of(gemm::output_type(problem)),
       "a_layout"_a = gemm::name_of(problem.a_layout),
       "b_layout"_a = gemm::name_of(problem.b_layout),
-      "epilogue"_a = gemm::epilogue_text(problem.epilogue), "alpha"_a = operands.alpha,
-      "beta"_a = operands.beta, "lda"_a = operands.lda, "ldb"_a = operands.ldb,
-      "ldc"_a = operands.ldc, "ldd"_a = operands.ldd, "a_batch_stride"_a = operands.a_batch_stride,
-      "b_batch_stride"_a = operands.b_batch_stride,
-      "c_batch_stride"_a = operands.c_batch_stride.value_or(0),
-      "d_batch_stride"_a = operands.d_batch_stride.value_or(problem.m * problem.n),
-      "bias_batch_stride"_a = operands.bias_batch_stride, "constant_b"_a = operands.constant_b,
+      "epilogue"_a = gemm::epilogue_text(problem.epilogue),
+      "activation"_a = gemm::name_of(problem.epilogue.activation),
+      "scaling"_a = gemm::name_of(problem.scaling),
+      "scale_blocks"_a = nb::make_tuple(columns, depth, gemm::name_of(scale_type)),
+      "grouping"_a = gemm::name_of(problem.grouping),
+      "packing"_a = gemm::name_of(problem.weights.packing),
+      "group_size"_a = problem.weights.group_size, "zero_points"_a = problem.weights.zero_points,
+      "alpha"_a = operands.alpha, "beta"_a = operands.beta, "lda"_a = operands.lda,
+      "ldb"_a = operands.ldb, "ldc"_a = operands.ldc, "ldd"_a = operands.ldd,
+      "a_batch_stride"_a = operands.a_batch_stride, "b_batch_stride"_a = operands.b_batch_stride,
+      "c_batch_stride"_a = operands.c_batch_stride, "d_batch_stride"_a = operands.d_batch_stride,
+      "bias_batch_stride"_a = operands.bias_batch_stride,
+      "a_scales"_a = layout_of(operands.a_scales), "b_scales"_a = layout_of(operands.b_scales),
+      "d_scales"_a = layout_of(operands.d_scales), "a_row_count"_a = operands.a_row_count,
+      "constant_b"_a = operands.constant_b, "read_next_bytes"_a = operands.read_next_bytes,
       "workspace_bytes"_a = operands.workspace_bytes);
 }
 

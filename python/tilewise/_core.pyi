@@ -124,6 +124,12 @@ class Gemm:
         b_scales: int,
         group_rows: int,
         workspace: int,
+        # All of these, or none.
+        b_group_scales: int = ...,
+        a_rows: int = ...,
+        d_scales: int = ...,
+        read_next: int = ...,
+        read_next_bytes: int = ...,
         /,
     ) -> None: ...
     def warm_up(self, size: str, most: int, /) -> None: ...
@@ -131,6 +137,7 @@ class Gemm:
 class Product:
     @property
     def result(self) -> Tensor: ...
+    def read_next(self, address: int, size: int, /) -> None: ...
     def launch(self) -> Tensor: ...
 
 def matmul_product(a: Tensor, b: Tensor, widens: bool = False, /) -> Product | None: ...

@@ -21,15 +21,22 @@ class GemmOptions(TypedDict, total=False):
     """What describes a GEMM besides its sizes, and what limits the choice of its kernel."""
 
     dtype: object
+    # Packed weights: "int4", "int8", "mxfp4", "nvfp4" or "fp8".
+    b_dtype: object
+    group_size: int
+    zero_points: bool
     a_layout: Literal["row", "col"]
     b_layout: Literal["row", "col"]
     out_dtype: object
     epilogue: str
-    scaling: Literal["none", "tensor", "row", "block"]
+    # "none", "tensor", "row", "block", or with other blocks like "block_32x32_e8m0".
+    scaling: str
     fast_accumulation: bool
     batch: int
-    grouping: Literal["none", "contiguous", "masked"]
+    grouping: Literal["none", "contiguous", "masked", "unpadded", "along_k"]
     expected_m: int
+    top_k: int
+    gathers: bool
 
     block_multiple_m: int
     block_multiple_n: int

@@ -56,7 +56,7 @@ CASES = {
     "addmm": (lambda x, w, b, r: torch.addmm(r[0], x[0], w.T.contiguous()), ["residual"]),
     "batch": (lambda x, w, b, r: (x.mT @ r).relu(), ["none"]),
     "up first": (lambda x, w, b, r: gated(x @ w.T, order=-1), ["none"]),
-    "geglu": (lambda x, w, b, r: gated(x @ w.T, spelt_gelu), ["none"]),
+    "geglu": (lambda x, w, b, r: gated(x @ w.T, spelt_gelu), ["geglu"]),
     "gate across k": (lambda x, w, b, r: gated(x @ w.T.contiguous()), ["none"]),
     "quick gelu": (lambda x, w, b, r: (y := x @ w.T) * torch.sigmoid(1.702 * y), ["none"]),
     "used twice": (lambda x, w, b, r: used_twice(x @ w.T), ["none"]),

@@ -150,10 +150,11 @@ def test_float16_and_tf32(device):
 
 @pytest.mark.parametrize("activation", [None, *ACTIVATIONS])
 def test_linear_with_its_epilogue(device, activation):
-    def exact(x, weight, bias, residual):
-        return ACTIVATIONS.get(activation, lambda y: y)(x @ weight.T + bias) + residual
+    def exact(x, weight, bias, residual, between=torch.float64):
+        sums = (x @ weight.T + bias).to(between)
+        return ACTIVATIONS.get(activation, lambda y: y)(sums) + residual
 
-    width = 32 if activation == "swiglu" else 64
+    width = 32 if activation and activation.endswith("glu") else 64
     for seed in seeds(device, 20):
         rng = random.Random(seed)
         batch = rng.choice([(), (5,), (2, 5)])
@@ -165,7 +166,8 @@ def test_linear_with_its_epilogue(device, activation):
             result = tilewise.linear(x, weight, bias, activation=activation, residual=residual)
             assert_close(result, exact(*doubles), tolerance=0.02)
         result.sum().backward()
-        exact(*doubles).sum().backward()
+        # PyTorch differentiates the activation at the rounded sums, and a clamp has edges.
+        exact(*doubles, between=torch.bfloat16).sum().backward()
         for x, reference in zip(tensors, doubles, strict=True):
             assert_close(x.grad, reference.grad, tolerance=0.03)
 

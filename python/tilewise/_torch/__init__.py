@@ -2,6 +2,7 @@
 
 runtime      what is asked of PyTorch's CUDA side
 exiting      daemon threads at the end of a program
+activations  what the fused ones compute
 call         what a call consists of, and whether it is valid
 layout       its views and broadcasts, as the C++ library's problem and strides
 launch       planning it once, and running it quickly

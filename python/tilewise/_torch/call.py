@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from tilewise._core import InputError
 from tilewise._torch import runtime
+from tilewise._torch.activations import ACTIVATIONS as ACTIVATIONS
+from tilewise._torch.activations import GATED as GATED
 
 SCALE_BLOCK = 128
 FP8_TYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
 PLAIN_TYPES = (torch.bfloat16, torch.float16, torch.float32)
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "relu": functional.relu,
-    "gelu": lambda x: functional.gelu(x, approximate="tanh"),
-    "silu": functional.silu,
-    "swiglu": lambda x: functional.silu(x.chunk(2, -1)[0]) * x.chunk(2, -1)[1],
-}
 
 
 class Form(NamedTuple):
@@ -144,9 +139,12 @@ def _normalised(form: Form, a: Tensor, b: Tensor, extras: Extras, dtype: torch.d
     m, n = left.shape[-2], right.shape[-2]
     if form.activation not in (None, *ACTIVATIONS):
         _refuse(f"the activation is {form.activation!r}; expected one of {(*ACTIVATIONS, None)}")
-    if form.activation == "swiglu":
+    if form.activation in GATED:
         if n % 16 != 0:
-            _refuse(f"swiglu needs [gate | up], each a multiple of 8 features, but there are {n}")
+            _refuse(
+                f"{form.activation} needs [gate | up], each a multiple of 8 features, "
+                f"but there are {n}"
+            )
         n //= 2
     grouping = _grouping(left, right, extras.group_rows)
     batch = () if grouping == "contiguous" else _broadcast(left.shape[:-2], right.shape[:-2])

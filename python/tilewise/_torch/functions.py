@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from torch.compiler import is_dynamo_compiling
 
 from tilewise import _core
 from tilewise._torch import runtime
+from tilewise._torch.activations import Activation as Activation
 from tilewise._torch.call import checked_call
 from tilewise._torch.derivatives import record
 from tilewise._torch.launch import run
@@ -27,8 +28,6 @@ from tilewise._torch.observers import (
 )
 from tilewise._torch.operators import MATMUL, grouped_call, linear_call, ops, scaled_call
 from tilewise._torch.training import record_linear
-
-Activation = Literal["relu", "gelu", "silu", "swiglu"]
 
 _AUTOCAST_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 

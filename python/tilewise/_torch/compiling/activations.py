@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.fx import Node, map_arg
 from torch.utils._python_dispatch import _disable_current_modes
 
-from tilewise._torch.call import ACTIVATIONS
+from tilewise._torch.call import ACTIVATIONS, GATED
 
 aten = torch.ops.aten
 _CONVERT = torch.ops.prims.convert_element_type.default
@@ -40,7 +40,7 @@ def find_activation(start: Node) -> tuple[str, Node] | None:
             )
             if is_last and isinstance(value, Tensor) and node.meta["val"].dtype == result.dtype:
                 for name, function in ACTIVATIONS.items():
-                    if (name != "swiglu" or x.shape[-1] % 2 == 0) and _agree(value, function(x)):
+                    if (name not in GATED or x.shape[-1] % 2 == 0) and _agree(value, function(x)):
                         return name, node
     return None
 

@@ -16,7 +16,7 @@ from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_file
 from torch.fx import Graph, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
-from tilewise._torch.call import ACTIVATIONS
+from tilewise._torch.call import ACTIVATIONS, GATED
 from tilewise._torch.compiling.activations import find_activation
 from tilewise._torch.models.projecting import has_kernels
 from tilewise._torch.operators import ops
@@ -130,7 +130,7 @@ class _Chain:
         found = None if self.activation else find_activation(self.last)
         if found is None or not _is_packed(_value(found[1])):
             return False
-        if found[0] == "swiglu" and not may_gate:
+        if found[0] in GATED and not may_gate:
             return False
         self.activation, self.last = found
         return True
