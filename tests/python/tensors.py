@@ -14,9 +14,9 @@ def scales(*shape):
     return torch.rand(shape) + 0.5
 
 
-def dequantised(values, block_scales, block_rows):
-    """Of (..., m or n, k), with a scale for each `block_rows` × 128."""
-    each = block_scales.repeat_interleave(block_rows, -2).repeat_interleave(128, -1)
+def dequantised(values, block_scales, block_rows, depth=128):
+    """Of (..., m or n, k), with a scale for each `block_rows` × `depth`."""
+    each = block_scales.float().repeat_interleave(block_rows, -2).repeat_interleave(depth, -1)
     return values.double() * each[..., : values.shape[-2], : values.shape[-1]]
 
 

@@ -19,14 +19,14 @@ def default_settings():
     deep_gemm.set_mk_alignment_for_contiguous_layout(128)
 
 
-def operand(kind, shape, block_rows):
+def operand(kind, shape, block_rows, depth=128):
     """As DeepGEMM takes it, and its exact value."""
     x = randn(*shape) * (torch.arange(K) // 128 + 1) * (torch.arange(shape[-2])[:, None] // 50 + 1)
     if kind == "bf16":
         return x, x.double()
     cast = deep_gemm.per_token_cast_to_fp8 if block_rows == 1 else deep_gemm.per_block_cast_to_fp8
-    values, scales = cast(x)
-    exact = dequantised(values, scales, block_rows)
+    values, scales = cast(x, gran_k=depth)
+    exact = dequantised(values, scales, block_rows, depth)
     assert_close(exact, x, torch.float64, 0.07)
     return (values, scales), exact
 
@@ -56,6 +56,75 @@ def test_accumulates_in_float32(device, kind):
     gemm(a, b, d, c, compiled_dims="mn")
     gemm(a, b, d, c=d, alpha=0.5)
     assert_close(d, c + 1.5 * exact_a @ exact_b.T, torch.float32, 0.002)
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "recipes"),
+    [
+        (1, 128, {"recipe": (1, 1, 128)}),
+        (1, 128, {"recipe_a": [1, 128], "recipe_b": [1, 128]}),
+        (1, 32, {"recipe_a": (1, 32), "recipe_b": (1, 32)}),
+        (32, 32, {"recipe": (1, 32, 32)}),
+    ],
+)
+def test_other_recipes(device, rows, depth, recipes):
+    a, exact_a = operand("fp8", (40, K), 1, depth)
+    b, exact_b = operand("fp8", (N, K), rows, depth)
+    d = 500 * torch.randn(40, N)
+    exact = d + exact_a @ exact_b.T
+    deep_gemm.fp8_gemm_nt(a, b, d, c=d, **recipes)
+    assert_close(d, exact, torch.float32, 0.002)
+    with pytest.raises(RuntimeError, match="expected 40x3 and 3x3 for blocks"):
+        deep_gemm.fp8_gemm_nt(a, b, d)
+
+
+KS = [256, 0, 128]
+
+
+def along_k(name, rows):
+    """An operand as that function takes it, and the exact (k, rows) of each group."""
+    x = randn(K, rows) * (torch.arange(K)[:, None] // 128 + 1) * (torch.arange(rows) % 3 + 1)
+    if "bf16" in name:
+        return x, x.double().split(KS)
+    values, scales = deep_gemm.per_channel_cast_to_fp8(x)
+    exact = dequantised(values.T, scales.T, 1).T.split(KS)
+    if "_tn" in name:
+        return (values, scales), exact
+    return (torch.cat([part.T.flatten() for part in values.split(KS)]), scales.T), exact
+
+
+@pytest.mark.parametrize("name", ["bf16_gemm_tn", "fp8_gemm_nt", "fp8_gemm_tn"])
+def test_groups_along_k(device, name):
+    gemm = getattr(deep_gemm, f"k_grouped_{name}_contiguous")
+    (a, lefts), (b, rights) = along_k(name, 40), along_k(name, N)
+    exact = torch.stack([left.T @ right for left, right in zip(lefts, rights, strict=True)])
+    c, d = 500 * torch.randn(3, 40, N), torch.full((3, 40, N), torch.nan)
+    layout = torch.tensor(KS, dtype=torch.int32)
+    gemm(a, b, d, KS, layout, c)
+    gemm(a, b, d, ks_cpu=KS, grouped_layout=layout, c=d)
+    assert_close(d, c + 2 * exact, torch.float32, 0.002)
+    if device == "cpu":
+        torch.compile(gemm, fullgraph=True, backend="aot_eager")(a, b, d, KS, ks_tensor=layout)
+        assert_close(d, exact, torch.float32, 0.002)
+
+
+@pytest.mark.parametrize("name", ["bf16_gemm_tn", "fp8_gemm_nt", "fp8_gemm_tn"])
+def test_groups_along_k_are_checked_before_any_is_written(emulated, name):
+    gemm = getattr(deep_gemm, f"k_grouped_{name}_contiguous")
+    (a, _), (b, _), d = along_k(name, 8), along_k(name, 16), torch.zeros(3, 8, 16)
+    layout = torch.tensor(KS, dtype=torch.int32)
+    for reason, arguments in {
+        "the shape of a is": (a, b, d, [256, 0, 256], layout),
+        "the shape of b is": (a, a, d, KS, layout),
+        "the shape of c is": (a, b, d, KS, layout, d[:2]),
+        "a size for each group": (a, b, d, [256, 128], layout),
+        "the same dtype": (a, b, d, KS, layout, d.half()),
+    }.items():
+        with pytest.raises(tilewise.InputError, match=reason):
+            gemm(*arguments)
+    with pytest.raises(NotImplementedError, match="use_psum_layout"):
+        gemm(a, b, d, KS, layout, use_psum_layout=True)
+    assert not emulated
 
 
 def test_numbers_given_as_tensors_are_read_at_each_call(emulated):
@@ -158,8 +227,8 @@ def test_compiles_whole(emulated):
 
 def test_refuses_what_it_does_not_cover(emulated):
     (a, _), (b, _), d = operand("fp8", (8, K), 1), operand("fp8", (N, K), 128), randn(8, N)
-    with pytest.raises(NotImplementedError, match=r"\(1, 1, 128\)"):
-        deep_gemm.fp8_gemm_nt(a, b, d, recipe=(1, 1, 128))
+    with pytest.raises(NotImplementedError, match=r"\(128, 128, 128\)"):
+        deep_gemm.fp8_gemm_nt(a, b, d, recipe=(128, 128, 128))
     with pytest.raises(RuntimeError, match="expected 8x3 and 3x3 for blocks"):
         deep_gemm.fp8_gemm_nt(a, (b[0], b[1][:1]), d)
     with pytest.raises(TypeError, match="pairs"):
@@ -179,8 +248,8 @@ def test_refuses_what_needs_other_kernels_before_writing_anything(emulated):
         "result in FP8": lambda: gemm(a, b, a),
         "epilogue": lambda: gemm(a, b, d, epilogue=object()),
         "signal": lambda: gemm(a, b, d, signal=d),
-        r"\(1, 32\)": lambda: gemm(a, b, d, recipe_a=(1, 32), recipe_b=(1, 32)),
-        "groups along k": lambda: deep_gemm.k_grouped_fp8_gemm_nt_contiguous(a, b, d, [K], None),
+        r"\(1, 32\)": lambda: gemm(a, b, d, recipe_a=(1, 128), recipe_b=(1, 32)),
+        "'nk'": lambda: gemm(a, b, d, None, None, "nk"),
         "dependent launch": lambda: deep_gemm.set_pdl(False),
     }.items():
         with pytest.raises(NotImplementedError, match=reason):

@@ -76,7 +76,7 @@ def test_leaves_to_deep_gemm_only_what_is_not_covered(install, emulated, package
     assert [run.sms for run in emulated] == [100]
 
     scaled = deep_gemm.per_token_cast_to_fp8(a)
-    deep_gemm.fp8_gemm_nt(scaled, scaled, d, recipe=(1, 1, 128))
+    deep_gemm.fp8_gemm_nt(scaled, scaled, d, recipe=(1, 1, 64))
     deep_gemm.bf16_gemm_nt(a, a, d, of_a_later_version=True)
     deep_gemm.k_grouped_bf16_gemm_tn_contiguous(a, a, d)
     deep_gemm.fp8_mqa_logits()

@@ -98,5 +98,6 @@ def test_lays_scales_out_as_deep_gemm_does_on_hopper():
         transform_sf_into_required_layout(of_b, 200, 300, (128, 128))
     with pytest.raises(ValueError, match="three numbers with is_sfa"):
         transform_sf_into_required_layout(of_b, 200, 300, (1, 128, 128), 2)
-    with pytest.raises(NotImplementedError, match=r"\(1, 32\)"):
-        transform_sf_into_required_layout(of_a, 37, 96, (1, 32), 2)
+    with pytest.raises(NotImplementedError, match=r"blocks of \(1, 64\)"):
+        transform_sf_into_required_layout(of_a, 37, 192, (1, 64), 2)
+    assert torch.equal(transform_sf_into_required_layout(of_a, 37, 96, (1, 32), 2), of_a)

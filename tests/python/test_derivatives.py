@@ -18,6 +18,21 @@ def grouped(multiply):
     return lambda a, b: multiply(a, b, torch.tensor(GROUP_ROWS, dtype=torch.int32))
 
 
+ENDS = [3, 3, 8]
+
+
+def by_offsets(a, b, **options):
+    return tilewise.grouped_matmul(a, b, offsets=torch.tensor(ENDS, dtype=torch.int32), **options)
+
+
+def runs():
+    return [slice(*pair) for pair in zip([0, *ENDS], ENDS, strict=False)]
+
+
+def unpadded(a, b):
+    return torch.cat([a[run] @ b[group] for group, run in enumerate(runs())])
+
+
 def linear_with(activation):
     def exact(x, weight, bias, residual):
         return ACTIVATIONS.get(activation, lambda y: y)(x @ weight.T + bias) + residual
@@ -43,6 +58,22 @@ FUNCTIONS = {
         grouped(lambda a, b, rows: tilewise.grouped_matmul(a, b, rows, alignment=8)),
         grouped(lambda a, b, rows: (a[:, None] @ b[rows.long()])[:, 0] * (rows >= 0)[:, None]),
         [(16, 8), (3, 8, 4)],
+    ),
+    "unpadded": (by_offsets, unpadded, [(8, 6), (3, 6, 4)]),
+    "unpadded geglu": (
+        lambda a, b: by_offsets(a, b, activation="geglu"),
+        lambda a, b: ACTIVATIONS["geglu"](unpadded(a, b)),
+        [(8, 6), (3, 6, 16)],
+    ),
+    "along k": (
+        by_offsets,
+        lambda a, b: torch.stack([a[:, run] @ b[run] for run in runs()]),
+        [(6, 8), (8, 4)],
+    ),
+    "reading next": (
+        lambda x, weight: tilewise.linear(x, weight, read_next=weight),
+        lambda x, weight: x @ weight.T,
+        [(3, 8), (4, 8)],
     ),
 }
 

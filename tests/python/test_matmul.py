@@ -11,6 +11,8 @@ torch = pytest.importorskip("torch")
 from emulator import ACTIVATIONS
 from tensors import E4M3, assert_close, dequantised, randn, random_view, scales
 
+from tilewise._torch import launch
+
 
 def random_shapes(rng):
     m, n, k = (rng.choice([0, 1, 1, 3, 8, 8, 8, 24, 24, 24, 40, 40]) for _ in range(3))
@@ -216,6 +218,90 @@ def test_block_scales_in_any_layout(device):
         assert_close(result, exact, torch.float32)
 
 
+E8M0 = getattr(torch, "float8_e8m0fnu", None)
+
+
+@pytest.mark.parametrize(
+    ("columns", "depth", "a_type", "b_type", "scaling"),
+    [
+        (32, 32, torch.float32, torch.float32, "block_32x32_f32"),
+        (1, 32, E8M0, E8M0, "block_1x32_e8m0"),
+        (1, 128, torch.bfloat16, torch.bfloat16, "block_1x128_bf16"),
+        (128, 128, torch.float32, torch.bfloat16, "block"),
+    ],
+)
+def test_other_block_scales(device, request, columns, depth, a_type, b_type, scaling):
+    if a_type is None:
+        pytest.skip("this PyTorch has no E8M0")
+    a, b = randn(2, 24, 304, dtype=E4M3), randn(272, 304, dtype=E4M3)
+    a_scales = (4 * scales(2, 24, -(-304 // depth)) ** 2).to(a_type)
+    b_scales = (4 * scales(-(-272 // columns), -(-304 // depth)) ** 2).to(b_type)
+    exact = dequantised(a, a_scales, 1, depth) @ dequantised(b, b_scales, columns, depth).T
+    assert_close(tilewise.scaled_matmul(a, b.T, a_scales, b_scales.T), exact)
+    assert device != "cpu" or request.getfixturevalue("emulated")[0].scaling == scaling
+
+
+def test_narrow_scales_of_rows_are_widened(device):
+    a, b = randn(24, 64, dtype=E4M3), randn(16, 64, dtype=E4M3).T
+    a_scales, b_scales, added = scales(24, 1).bfloat16(), scales().bfloat16(), randn(24, 16)
+    exact = ((a.double() * a_scales) @ (b.double() * b_scales)).relu() + added
+    result = tilewise.scaled_matmul(a, b, a_scales, b_scales, activation="relu", residual=added)
+    assert_close(result, exact)
+
+
+@pytest.mark.parametrize("kind", ["matrix", "rows", "batch", "groups"])
+def test_a_gated_result_in_fp8_is_the_cast_of_the_plain_one(device, kind):
+    if device == "cuda" and torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("it needs a Hopper GPU")
+    a_batch, b_batch = (2,) * (kind == "rows"), (2,) * (kind in ("batch", "groups"))
+    a, b = randn(*a_batch, 24, 256, dtype=E4M3), randn(*b_batch, 576, 256, dtype=E4M3).mT
+    given = {"a_scales": scales(*a_batch, 24, 2) / 8, "b_scales": scales(*b_batch, 2, 5)}
+    multiply = tilewise.grouped_matmul if kind == "groups" else tilewise.scaled_matmul
+    if kind == "groups":
+        given["offsets"] = torch.tensor([9, 24], dtype=torch.int32)
+    plain = multiply(a, b, **given, activation="swiglu")
+    codes, found = multiply(a, b, **given, activation="swiglu", quantize=True)
+    assert (codes.dtype, codes.shape, found.shape[-1]) == (E4M3, plain.shape, 3)
+    largest = torch.stack([part.abs().amax(-1) for part in plain.float().split(128, -1)], -1)
+    torch.testing.assert_close(found, largest / 448, rtol=0.01, atol=0)
+    torch.testing.assert_close(dequantised(codes, found, 1), plain.double(), rtol=0.075, atol=0.01)
+
+
+def test_read_next_reaches_the_kernel_by_every_path(emulated):
+    x, weight, ahead = randn(4, 16), randn(16, 16), randn(8, 32, requires_grad=True)
+    codes, one = x.to(E4M3), torch.ones(())
+
+    def gated(x):
+        return tilewise.linear(x, weight, activation="geglu", read_next=ahead)
+
+    assert not tilewise.linear(x, weight, read_next=ahead).requires_grad
+    gated(x)
+    assert not torch.compile(gated, fullgraph=True, backend="aot_eager")(x).requires_grad
+    torch.ops.tilewise.linear.default(x, weight, None, None, None, False, ahead.detach())
+    tilewise.linear(x.clone().requires_grad_(), weight, read_next=ahead)
+    tilewise.scaled_matmul(codes, codes.T, one, one, read_next=ahead)
+    assert [run.read_next for run in emulated] == [(ahead.data_ptr(), 512)] * 6
+
+    # No hint goes past a view's memory, or outlasts its call.
+    for view, size in ((ahead[1].expand(100, 32), 64), (ahead[1:3, :2], 68), (None, 0)):
+        for activation in (None, "relu"):
+            tilewise.linear(x, weight, activation=activation, read_next=view)
+            assert emulated[-1].read_next == (ahead[1].data_ptr() if size else 0, size)
+
+
+@pytest.mark.gpu
+def test_read_next_changes_no_result_in_a_compiled_graph():
+    x, first, second = (randn(*shape).cuda() for shape in ((8, 512), (1024, 512), (512, 512)))
+
+    def layers(x, ahead=second):
+        hidden = tilewise.linear(x, first, activation="swiglu", read_next=ahead)
+        return tilewise.linear(hidden, second, read_next=None if ahead is None else first[1:, 3:])
+
+    compiled = torch.compile(layers, fullgraph=True, mode="reduce-overhead")
+    for _ in range(4):
+        assert torch.equal(compiled(x.normal_()), layers(x, None))
+
+
 def test_fp8_may_start_anywhere(device):
     a, b, one = randn(8, 64, dtype=E4M3), randn(16, 32, dtype=E4M3).T, torch.ones(())
     for start in (0, 3, 16):
@@ -229,6 +315,9 @@ def grouped_case(kind):
     if kind == "masked":
         real = torch.arange(48) < counts[:, None]
         return (4, 48), {"group_rows": counts, "expected_m": 20}, real, real.nonzero()[:, 0]
+    if kind == "unpadded":
+        groups = torch.arange(4).repeat_interleave(counts)
+        return (90,), {"offsets": counts.cumsum(0).int()}, torch.arange(90) < 77, groups
     first_rows, group_rows = tilewise.pad_groups(counts, 32)
     assert first_rows == [0, 32, 32, 96]
     group_rows = group_rows.to(counts.device)
@@ -237,7 +326,7 @@ def grouped_case(kind):
     return (128,), {"group_rows": group_rows, "alignment": 32}, real, group_rows[real]
 
 
-@pytest.mark.parametrize("kind", ["contiguous", "masked"])
+@pytest.mark.parametrize("kind", ["contiguous", "masked", "unpadded"])
 def test_groups_and_their_gradients(device, kind):
     rows, arguments, real, groups = grouped_case(kind)
     a = randn(*rows, 64).where(real[..., None], torch.nan).requires_grad_()
@@ -246,15 +335,76 @@ def test_groups_and_their_gradients(device, kind):
     exact = (doubles[0][real][:, None] @ doubles[1][groups])[:, 0]
     result = tilewise.grouped_matmul(a, b, **arguments)
     assert_close(result[real], exact)
-    assert kind == "masked" or not result[~real].any()
+    assert kind != "contiguous" or not result[~real].any()
     grad = randn(*rows, 24).where(real[..., None], torch.nan)
     result.backward(grad)
     exact.backward(grad[real].double())
-    assert_close(a.grad, doubles[0].grad)
+    defined = real if kind == "unpadded" else ...
+    assert_close(a.grad[defined], doubles[0].grad[defined])
     assert_close(b.grad, doubles[1].grad)
 
 
-@pytest.mark.parametrize("kind", ["contiguous", "masked"])
+def test_offsets_take_any_views(device):
+    for seed in seeds(device, 60):
+        rng = random.Random(seed)
+        m, n, k = (rng.choice([0, 1, 24, 70, 70]) for _ in range(3))
+        is_along_k = rng.random() < 0.5
+        total = k if is_along_k else m
+        ends = [*sorted(rng.randint(0, total) for _ in range(2)), total]
+        runs = [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
+        a, b = random_view(rng, (m, k)), random_view(rng, (k, n) if is_along_k else (3, k, n))
+        if is_along_k:
+            exact = torch.stack([a.double()[:, run] @ b.double()[run] for run in runs])
+        else:
+            exact = torch.cat([a.double()[run] @ b[i].double() for i, run in enumerate(runs)])
+        offsets = torch.tensor(ends, dtype=torch.int32).repeat_interleave(2)[::2]
+        assert_close(tilewise.grouped_matmul(a, b, offsets=offsets), exact)
+
+
+@pytest.mark.parametrize("kind", ["contiguous", "unpadded"])
+def test_gradients_of_groups_in_tf32(device, kind):
+    rows, arguments, real, groups = grouped_case(kind)
+    a, b = torch.randn(*rows, 64), torch.randn(4, 64, 24, requires_grad=True)
+    grad, exact = torch.randn(*rows, 24), torch.zeros(4, 64, 24, dtype=torch.float64)
+    exact.index_add_(0, groups, a[real].double()[:, :, None] * grad[real][:, None])
+    torch.set_float32_matmul_precision("high")
+    try:
+        tilewise.grouped_matmul(a, b, **arguments).backward(grad)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert_close(b.grad, exact, torch.float32, 1e-4)
+
+
+def test_each_gradient_of_unpadded_groups_is_one_launch_on_the_same_memory(emulated):
+    a, b = randn(40, 32, requires_grad=True), randn(2, 16, 32, requires_grad=True)
+    result = tilewise.grouped_matmul(a, b.mT, offsets=torch.tensor([7, 40], dtype=torch.int32))
+    (a_grad, b_grad) = torch.autograd.grad(result, (a, b), randn(40, 16))
+    assert [run.grouping for run in emulated] == ["unpadded", "unpadded", "along_k"]
+    assert not any(plan.copies for plan in launch._plans.values())
+    # Autograd would copy a parameter's gradient if it lay otherwise.
+    assert (a_grad.stride(), b_grad.stride()) == (a.stride(), b.stride())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["contiguous", "masked", "unpadded"])
+def test_a_graph_of_groups_and_their_gradients_follows_new_groups(kind):
+    def step():
+        result = tilewise.grouped_matmul(a, b, **arguments)
+        return torch.autograd.grad(result, (a, b), grad)[1]
+
+    with torch.device("cuda"), torch.cuda.stream(stream := torch.cuda.Stream()):
+        rows, arguments, _, _ = grouped_case(kind)
+        a, b = randn(*rows, 64, requires_grad=True), randn(4, 24, 64).mT.requires_grad_()
+        grad, layout = randn(*rows, 24), next(iter(arguments.values()))
+        before = step()
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+            captured = step()
+        layout.copy_(layout // 2)
+        graph.replay()
+        assert torch.equal(captured, step()) and not torch.equal(captured, before)
+
+
+@pytest.mark.parametrize("kind", ["contiguous", "masked", "unpadded"])
 def test_groups_with_row_scales(device, kind):
     rows, arguments, real, groups = grouped_case(kind)
     a, b = randn(*rows, 64, dtype=E4M3), randn(4, 32, 64, dtype=E4M3).mT
@@ -278,6 +428,10 @@ def test_settings_reach_repeated_calls(emulated):
     tilewise.matmul(a, b)
     seen = [(run.batch_invariant, run.sms, run.compile) for run in emulated]
     assert seen == [(False, 0, "auto"), *[(True, 100, "background")] * 2, (False, 0, "auto")]
+
+
+def by_offsets(a, b, *ends, dtype=torch.int32, **options):
+    return tilewise.grouped_matmul(a, b, offsets=torch.tensor(ends, dtype=dtype), **options)
 
 
 @pytest.mark.parametrize(
@@ -305,6 +459,16 @@ def test_settings_reach_repeated_calls(emulated):
         ),
         (lambda a: tilewise.grouped_matmul(a, a.T[None], torch.zeros(4)), "expected torch.int32"),
         (lambda a: tilewise.grouped_matmul(a, a.T[None], torch.zeros(4).int()), "pad_groups"),
+        (lambda a: by_offsets(a, a.T[None], 4, dtype=torch.int64), r"int32 of shape \(1,\)"),
+        (lambda a: by_offsets(a, a.T[None], 2, 4), r"int32 of shape \(1,\)"),
+        (lambda a: by_offsets(a[None], a.T[None], 4), r"with offsets, expected \(m, k\)"),
+        (lambda a: by_offsets(a, a.T, 16, activation="relu"), "groups along k take neither"),
+        (lambda a: by_offsets(a, a.T[None], 4, quantize=True), "quantize needs a gated"),
+        (lambda a: tilewise.linear(a, a, read_next=a.to("meta")), "read_next is on the second"),
+        (
+            lambda a: tilewise.scaled_matmul(a.to(E4M3), a.T.to(E4M3), scales().half(), scales()),
+            "the scales are torch.float16 and torch.float32; expected",
+        ),
     ],
 )
 def test_refuses_as_torch_does(device, call, message):
@@ -319,4 +483,8 @@ def test_refuses_what_is_not_a_cuda_tensor():
             tilewise.matmul(operand, a)
     with pytest.raises(TypeError, match=r"expected a torch\.Tensor, not list"):
         tilewise.matmul(a, [[1.0]])
+    with pytest.raises(TypeError, match=r"expected a torch\.Tensor, not list"):
+        tilewise.linear(a, a, read_next=[a])
+    with pytest.raises(TypeError, match="either group_rows or offsets"):
+        tilewise.grouped_matmul(a, a[None])
     assert tilewise.matmul(a.to("meta"), a[0].to("meta")).shape == (4,)

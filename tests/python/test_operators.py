@@ -20,7 +20,13 @@ from torch.utils.flop_counter import FlopCounterMode
 import tilewise.deep_gemm as deep_gemm
 
 
-@pytest.mark.parametrize("name", ["matmul", "linear", "scaled_matmul", "grouped_matmul"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("matmul", "linear", "scaled_matmul", "scaled_matmul_to_fp8"),
+        *("grouped_matmul", "grouped_matmul along k"),
+    ],
+)
 def test_is_registered_correctly(emulated, name):
     a, b = randn(2, 8, 32, requires_grad=True), randn(16, 32, requires_grad=True)
     arguments = {
@@ -30,15 +36,25 @@ def test_is_registered_correctly(emulated, name):
             *(a.detach().to(E4M3), b.detach().to(E4M3).T, scales(2, 8, 1), scales(1, 16)),
             *(None, torch.float16, True),
         ),
+        "scaled_matmul_to_fp8": (
+            *(a.detach().to(E4M3), b.detach().to(E4M3).T, scales(2, 8, 1), scales(1, 16)),
+            *(None, None, False, None, "swiglu", False, b.detach()),
+        ),
+        "grouped_matmul along k": (
+            *(randn(8, 32, requires_grad=True), randn(32, 16, requires_grad=True)),
+            *(torch.tensor([5, 32], dtype=torch.int32), None, None, 0, 0, True, torch.float32),
+        ),
         "grouped_matmul": (
             *(randn(16, 32, requires_grad=True), randn(2, 32, 16, requires_grad=True)),
             *(tilewise.pad_groups([8, 8], 8)[1], None, None, 8, 0),
         ),
     }[name]
     # PyTorch's check of the schema can't compare FP8 tensors.
-    checks = ["test_schema"] * (name != "scaled_matmul")
+    checks = ["test_schema"] * ("scaled" not in name)
     checks += ["test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic"]
-    torch.library.opcheck(getattr(torch.ops.tilewise, name), arguments, test_utils=checks)
+    torch.library.opcheck(
+        getattr(torch.ops.tilewise, name.split()[0]), arguments, test_utils=checks
+    )
 
 
 def test_compiles_whole_with_dynamic_sizes_and_gradients(device):
@@ -139,6 +155,9 @@ PRODUCTS = {
     "scaled_matmul": scaled,
     "grouped_matmul": lambda a, b: tilewise.grouped_matmul(
         a, b.T[None], torch.zeros(8, dtype=torch.int32), alignment=8
+    ),
+    "grouped_matmul along k": lambda a, b: tilewise.grouped_matmul(
+        a, b.T, offsets=torch.full((2,), 32, dtype=torch.int32)
     ),
     "deep_gemm": lambda a, b: into_new(deep_gemm.bf16_gemm_nt, a, b),
 }

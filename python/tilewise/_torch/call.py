@@ -14,8 +14,13 @@ from tilewise._torch.activations import ACTIVATIONS as ACTIVATIONS
 from tilewise._torch.activations import GATED as GATED
 
 SCALE_BLOCK = 128
+# The columns of b and the depth that a block's scale may cover, the usual ones first.
+SCALE_BLOCKS = tuple((columns, depth) for depth in (128, 32) for columns in (128, 32, 1))
+SCALE_TYPES = {"torch.float32": "f32", "torch.bfloat16": "bf16", "torch.float8_e8m0fnu": "e8m0"}
 FP8_TYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
 PLAIN_TYPES = (torch.bfloat16, torch.float16, torch.float32)
+# The groupings in which one a holds the rows of all groups.
+SHARE_ROWS = ("contiguous", "unpadded")
 
 
 class Form(NamedTuple):
@@ -28,8 +33,13 @@ class Form(NamedTuple):
     activation: str | None = None
     alpha: float = 1.0
     fast_accumulation: bool = False
-    block_scales_only: bool = False
+    # The one of SCALE_BLOCKS that the scales must be for. By default their shapes tell.
+    scale_block: tuple[int, int] | None = None
+    # Whether the result is stored as E4M3, with `Extras.d_scales`.
+    quantizes: bool = False
     constant_b: bool = False
+    # Whether `Extras.group_rows` holds where each group ends.
+    by_offsets: bool = False
     expected_m: int = 0
     # Members of the C++ library's Constraints, with their values.
     constraints: tuple[tuple[str, int], ...] = ()
@@ -43,6 +53,8 @@ class Extras(NamedTuple):
     a_scales: Tensor | None = None
     b_scales: Tensor | None = None
     group_rows: Tensor | None = None
+    d_scales: Tensor | None = None
+    read_next: Tensor | None = None
 
 
 NO_EXTRAS = Extras()
@@ -61,9 +73,17 @@ class Call(NamedTuple):
     batch: tuple[int, ...]
     shape: tuple[int, ...]
     dtype: torch.dtype
+    scale_block: tuple[int, int] | None = None
 
     def new_result(self) -> Tensor:
-        return self.a.new_empty(self.shape, dtype=self.dtype)
+        dtype = torch.float8_e4m3fn if self.form.quantizes else self.dtype
+        return self.a.new_empty(self.shape, dtype=dtype)
+
+
+def new_result_scales(a: Tensor, rows: Sequence[int], columns: int) -> Tensor:
+    """For a quantised result. A GEMM reads them best if each block's lie together."""
+    blocks = _ceil_div(columns, SCALE_BLOCK)
+    return a.new_empty((blocks, *rows), dtype=torch.float32).movedim(0, -1)
 
 
 def checked_call(
@@ -74,6 +94,7 @@ def checked_call(
         _check_devices({"a": a, "b": b, "out": out, **extras._asdict()})
         call = _normalised(form, a, b, extras, _result_type(form, a, b, extras))
         _check_additions(call, out)
+        _check_quantizing(call)
     except InputError as error:
         raise InputError(f"{form.name}: {error}") from None
     return call
@@ -89,6 +110,10 @@ def require_tf32(form: Form) -> None:
 
 def _refuse(message: str) -> NoReturn:
     raise InputError(message)
+
+
+def _ceil_div(size: int, step: int) -> int:
+    return (size + step - 1) // step
 
 
 def _size(shape: Sequence[int]) -> str:
@@ -146,8 +171,15 @@ def _normalised(form: Form, a: Tensor, b: Tensor, extras: Extras, dtype: torch.d
                 f"but there are {n}"
             )
         n //= 2
-    grouping = _grouping(left, right, extras.group_rows)
-    batch = () if grouping == "contiguous" else _broadcast(left.shape[:-2], right.shape[:-2])
+    grouping = "none"
+    if extras.group_rows is not None:
+        grouping = (_by_offsets if form.by_offsets else _by_rows)(left, right, extras.group_rows)
+    if grouping == "along_k":
+        if a.dtype in FP8_TYPES or form.activation is not None:
+            _refuse("groups along k take neither FP8 operands nor an activation")
+        batch = tuple(extras.group_rows.shape)  # type: ignore[union-attr]
+    else:
+        batch = () if grouping in SHARE_ROWS else _broadcast(left.shape[:-2], right.shape[:-2])
     shape = batch + (m,) * (a.dim() > 1) + (n,) * (b.dim() > 1)
     call = Call(form, left, right, extras, "none", grouping, batch, shape, dtype)
     return _with_scales(call) if a.dtype in FP8_TYPES else call
@@ -170,9 +202,22 @@ def _expands(shape: Sequence[int], target: Sequence[int]) -> bool:
     return len(shape) <= len(target) and all(size == 1 or size == to for size, to in pairs)
 
 
-def _grouping(a: Tensor, b: Tensor, group_rows: Tensor | None) -> str:
-    if group_rows is None:
-        return "none"
+def _by_offsets(a: Tensor, b: Tensor, offsets: Tensor) -> str:
+    if a.dim() != 2 or b.dim() > 3 or (b.dim() == 3 and b.shape[0] == 0):
+        _refuse(
+            f"the operands are {_size(a.shape)} and {_size(b.mT.shape)}; with offsets, expected "
+            "(m, k), and (groups, k, n) or (k, n)"
+        )
+    has_one_each = offsets.dim() == 1 and (b.dim() == 2 or offsets.shape[0] == b.shape[0])
+    if offsets.dtype != torch.int32 or not has_one_each:
+        _refuse(
+            f"the offsets are {offsets.dtype} of shape {tuple(offsets.shape)}; expected "
+            f"torch.int32 of shape ({b.shape[0] if b.dim() == 3 else 'groups'},), each group's end"
+        )
+    return "unpadded" if b.dim() == 3 else "along_k"
+
+
+def _by_rows(a: Tensor, b: Tensor, group_rows: Tensor) -> str:
     if (
         b.dim() != 3
         or b.shape[0] == 0
@@ -197,33 +242,54 @@ def _with_scales(call: Call) -> Call:
     form, given = call.form, call.extras
     if given.a_scales is None or given.b_scales is None:
         _refuse("expected scales for both operands")
-    if given.a_scales.dtype != torch.float32 or given.b_scales.dtype != torch.float32:
-        _refuse(f"the scales are {given.a_scales.dtype} and {given.b_scales.dtype}, not float32")
+    if not {str(given.a_scales.dtype), str(given.b_scales.dtype)} <= set(SCALE_TYPES):
+        _refuse(
+            f"the scales are {given.a_scales.dtype} and {given.b_scales.dtype}; "
+            f"expected {' or '.join(SCALE_TYPES)}"
+        )
     a_scales, b_scales = (
         scales.reshape(-1, 1) if scales.dim() < 2 else scales.mT if turn else scales
         for scales, turn in ((given.a_scales, False), (given.b_scales, not form.b_transposed))
     )
     (m, k), n = call.a.shape[-2:], call.b.shape[-2]
-    k_blocks, n_blocks = ((size + SCALE_BLOCK - 1) // SCALE_BLOCK for size in (k, n))
-    a_shape, b_shape = a_scales.shape[-2:], b_scales.shape[-2:]
+    shapes = a_scales.shape[-2:], b_scales.shape[-2:]
 
-    scaling = None
-    if not form.block_scales_only and _expands(a_shape, (m, 1)) and _expands(b_shape, (n, 1)):
-        scaling = "tensor" if a_shape == b_shape == (1, 1) else "row"
-    elif a_shape == (m, k_blocks) and b_shape == (n_blocks, k_blocks):
-        scaling = "block"
-    b_batch = call.b.shape[:-2] if call.grouping == "contiguous" else call.batch
-    if scaling is None or not (
+    def shapes_for(columns: int, depth: int) -> tuple[tuple[int, int], ...]:
+        return (m, _ceil_div(k, depth)), (_ceil_div(n, columns), _ceil_div(k, depth))
+
+    blocks = (form.scale_block,) if form.scale_block else SCALE_BLOCKS
+    if not form.scale_block and _expands(shapes[0], (m, 1)) and _expands(shapes[1], (n, 1)):
+        call = call._replace(scaling="tensor" if shapes == ((1, 1), (1, 1)) else "row")
+    elif block := next((each for each in blocks if shapes == shapes_for(*each)), None):
+        call = call._replace(scaling="block", scale_block=block)
+    b_batch = call.b.shape[:-2] if call.grouping in SHARE_ROWS else call.batch
+    if call.scaling == "none" or not (
         _expands(a_scales.shape[:-2], call.batch) and _expands(b_scales.shape[:-2], b_batch)
     ):
-        b_blocks = (n_blocks, k_blocks) if form.b_transposed else (k_blocks, n_blocks)
-        others = "" if form.block_scales_only else f", {m}x1 and 1x{n} for rows, or single values"
-        _refuse(
-            f"the scales are {_size(given.a_scales.shape)} and {_size(given.b_scales.shape)}; "
-            f"for each matrix, expected {m}x{k_blocks} and {_size(b_blocks)} for blocks{others}"
+        of_a, of_b = shapes_for(*blocks[0])
+        others = (
+            " of 128 (or those for a depth of 32, or for 32 or 1 columns), "
+            f"{m}x1 and 1x{n} for rows, or single values"
         )
-    extras = given._replace(a_scales=a_scales, b_scales=b_scales)
-    return call._replace(extras=extras, scaling=scaling)
+        _refuse(
+            f"the scales are {_size(given.a_scales.shape)} and {_size(given.b_scales.shape)}; for "
+            f"each matrix, expected {_size(of_a)} and "
+            f"{_size(of_b if form.b_transposed else of_b[::-1])} for blocks"
+            f"{'' if form.scale_block else others}"
+        )
+    return call._replace(extras=given._replace(a_scales=a_scales, b_scales=b_scales))
+
+
+def _check_quantizing(call: Call) -> None:
+    if call.form.quantizes and (
+        call.form.activation not in GATED
+        or call.extras.residual is not None
+        or call.dtype == torch.float32
+    ):
+        _refuse(
+            f"quantize needs a gated activation ({', '.join(GATED)}), no residual, and a 16-bit "
+            "out_dtype"
+        )
 
 
 def _check_additions(call: Call, out: Tensor | None) -> None:

@@ -14,7 +14,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-from tilewise._torch.call import ACTIVATIONS
+from tilewise._torch.activations import ACTIVATIONS
 from tilewise._torch.flops import inform_flop_counters
 
 ops = torch.ops.tilewise
@@ -31,6 +31,7 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
     `gradients` takes which ones are needed, the result's, and the operator's arguments.
     """
     operator = getattr(ops, name).default
+    names = [parameter.name for parameter in operator._schema.arguments]
 
     class Derivatives(_SingleLevelFunction):
         @staticmethod
@@ -40,12 +41,15 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
             ctx.is_fp8 = gradients is None or a.element_size() == 1
             ctx.result_shape = result.shape
             # The rest without its addends, and without the promise that b is constant.
-            ctx.rest = [None if _is_float(x) else False if x is True else x for x in rest]
+            ctx.rest = [
+                None if _is_float(x) else False if of_x.startswith("constant_") else x
+                for x, of_x in zip(rest, names[2:], strict=False)
+            ]
             # Saved only so that autograd notices if they change.
             indices = [x for x in ctx.rest if isinstance(x, Tensor)]
             ctx.save_for_forward(a, b)
             # An operand's values matter only to the other's gradient.
-            ctx.shapes = a.shape, b.shape
+            ctx.layouts = [(x.shape, x.stride(), x.dtype) for x in (a, b)]
             kept = a if b.requires_grad else None, b if a.requires_grad else None
             ctx.save_for_backward(*kept, *indices)
             return result
@@ -57,8 +61,8 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
             found: Gradients = ()
             if grad is not None and gradients is not None:
                 operands = [
-                    grad.new_empty(()).expand(shape) if kept is None else kept
-                    for kept, shape in zip(ctx.saved_tensors, ctx.shapes, strict=False)
+                    _without_values(*layout) if kept is None else kept
+                    for kept, layout in zip(ctx.saved_tensors, ctx.layouts, strict=False)
                 ]
                 found = gradients(needed, grad, *operands, *ctx.rest)
             # Autograd itself sums a gradient over what its argument was broadcast along.
@@ -82,8 +86,12 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
     def kernel(*arguments: Any) -> Any:
         inform_flop_counters()
         is_differentiated = _is_differentiated(arguments)
-        if is_differentiated and name == "linear" and arguments[4] in ACTIVATIONS:
-            return _linear_in_steps(*arguments)
+        if is_differentiated:
+            named = dict(zip(names, arguments, strict=False))
+            if named.get("read_next") is not None:
+                return operator(**named | {"read_next": None})
+            if named.get("activation") in ACTIVATIONS:
+                return _in_steps(operator, named)
         with torch._C._AutoDispatchBelowAutograd():
             result = operator(*arguments)
         if not is_differentiated:
@@ -92,6 +100,10 @@ def register_derivatives(name: str, gradients: Callable[..., Gradients] | None) 
             return record[name](*arguments, (result,))
 
     torch.library.impl(f"tilewise::{name}", "Autograd", kernel)
+
+
+def _without_values(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Tensor:
+    return torch.empty_strided(shape, strides, dtype=dtype, device="meta")
 
 
 def _is_differentiated(arguments: Sequence[Any]) -> bool:
@@ -124,12 +136,11 @@ def _refuse_fp8(ctx: Any) -> None:
         raise RuntimeError("a GEMM of FP8 operands has no gradient; detach them and their scales")
 
 
-def _linear_in_steps(
-    x: Tensor, weight: Tensor, bias: Any, residual: Any, activation: str, constant_weight: bool
-) -> Tensor:
+def _in_steps(operator: Any, named: dict[str, Any]) -> Tensor:
     """The activation's derivative needs its input, which the fused kernel doesn't keep."""
-    result = ACTIVATIONS[activation](ops.linear(x, weight, bias, None, None, constant_weight))
-    return result if residual is None else result + residual
+    plain = named | dict.fromkeys(named.keys() & {"activation", "residual"})
+    result = ACTIVATIONS[named["activation"]](operator(**plain))
+    return result if named.get("residual") is None else result + named["residual"]
 
 
 def as_rows(tensor: Tensor) -> Tensor:
@@ -160,25 +171,53 @@ def linear_gradients(
 
 
 def grouped_gradients(
-    needed: Sequence[bool], grad: Tensor, a: Tensor, b: Tensor, group_rows: Tensor, *rest: Any
+    needed: Sequence[bool],
+    grad: Tensor,
+    a: Tensor,
+    b: Tensor,
+    group_rows: Tensor,
+    a_scales: None,
+    b_scales: None,
+    alignment: int,
+    expected_m: int,
+    by_offsets: bool = False,
+    *_: object,
 ) -> Gradients:
-    a_grad = ops.grouped_matmul(grad, b.mT, group_rows, *rest) if needed[0] else None
-    if a.dim() == 2:
-        groups, alignment = b.shape[0], rest[2]
-        b_grad = ops.sum_by_group(a, grad, group_rows, groups, alignment) if needed[1] else None
-        return a_grad, b_grad
-    real = (torch.arange(a.shape[1], device=a.device) < group_rows[:, None])[:, :, None]
-    return (
-        None if a_grad is None else a_grad.where(real, 0),
-        ops.matmul.default(a.where(real, 0).mT, grad.where(real, 0)) if needed[1] else None,
-    )
+    """None of them waits for the GPU. With offsets, each is one launch."""
+
+    def grouped(left: Tensor, right: Tensor, rows: Tensor, are_ends: bool = by_offsets) -> Tensor:
+        others = (None, None, alignment, expected_m, are_ends)
+        return ops.grouped_matmul.default(left, right, rows, *others)
+
+    grad = grad.to(a.dtype)
+    if b.dim() == 2:
+        return (
+            grouped(b, grad.mT, group_rows).mT if needed[0] else None,
+            grouped(a.mT, grad, group_rows) if needed[1] else None,
+        )
+    a_grad = grouped(grad, b.mT, group_rows) if needed[0] else None
+    if a.dim() == 3:
+        real = (torch.arange(a.shape[1], device=grad.device) < group_rows[:, None])[:, :, None]
+        return (
+            None if a_grad is None else a_grad.where(real, 0),
+            ops.matmul.default(a.where(real, 0).mT, grad.where(real, 0)) if needed[1] else None,
+        )
+    if not needed[1]:
+        return a_grad, None
+    ends = group_rows
+    if not by_offsets:
+        if torch.is_grad_enabled():  # The next derivative would be undefined in the padding.
+            real = ((group_rows >= 0) & (group_rows < b.shape[0]))[:, None]
+            a, grad = a.where(real, 0), grad.where(real, 0)
+        order, ends = _without_padding(group_rows, b.shape[0])
+        a, grad = a.index_select(0, order), grad.index_select(0, order)
+    if b.stride(-2) == 1:  # Autograd would copy a weight's gradient that lay otherwise.
+        return a_grad, grouped(grad.mT, a, ends, True).mT
+    return a_grad, grouped(a.mT, grad, ends, True)
 
 
-def sum_by_group_gradients(
-    needed: Sequence[bool], grad: Tensor, a: Tensor, b: Tensor, group_rows: Tensor, *rest: Any
-) -> Gradients:
-    arguments = (group_rows, None, None, rest[1], 0)
-    return (
-        ops.grouped_matmul(b, grad.mT, *arguments) if needed[0] else None,
-        ops.grouped_matmul(a, grad, *arguments) if needed[1] else None,
-    )
+def _without_padding(group_rows: Tensor, groups: int) -> tuple[Tensor, Tensor]:
+    """An order of contiguous groups' rows that puts all padding last, and the groups' ends then."""
+    owners, order = group_rows.where(group_rows >= 0, groups).sort(stable=True)
+    each = torch.arange(groups, dtype=owners.dtype, device=owners.device)
+    return order, torch.searchsorted(owners, each, right=True, out_int32=True)

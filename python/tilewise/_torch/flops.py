@@ -12,14 +12,24 @@ def _by_depth(a: Tensor, *_: Any, out_val: Tensor) -> Any:
     return 2 * out_val.numel() * a.shape[-1]
 
 
+def _scaled(a: Tensor, b: Tensor, *_: Any, out_val: Any) -> Any:
+    result = out_val if isinstance(out_val, Tensor) else out_val[0]
+    return 2 * result.shape[:-1].numel() * a.shape[-1] * b.shape[-1]
+
+
+def _grouped(a: Tensor, b: Tensor, *_: Any, out_val: Any) -> Any:
+    return 2 * a.numel() * b.shape[-1]
+
+
 _FORMULAS = {
     "matmul": _by_depth,
     "triton_matmul": _by_depth,
-    "scaled_matmul": _by_depth,
-    "grouped_matmul": _by_depth,
+    "scaled_matmul": _scaled,
+    "scaled_matmul_to_fp8": _scaled,
+    "grouped_matmul": _grouped,
+    "grouped_matmul_to_fp8": _grouped,
     "linear": lambda x, weight, *_, out_val: 2 * x.numel() * weight.shape[0],
-    "sum_by_group": lambda a, b, *_, out_val: 2 * a.numel() * b.shape[1],
-    "deep_gemm": lambda d, a, *_, out_val: _by_depth(a, out_val=d),
+    "deep_gemm": lambda d, a, b, *_, out_val: 2 * a.numel() * b.shape[-2],
 }
 
 

@@ -15,7 +15,7 @@ from tilewise._torch import runtime
 from tilewise._torch.activations import Activation as Activation
 from tilewise._torch.call import checked_call
 from tilewise._torch.derivatives import record
-from tilewise._torch.launch import run
+from tilewise._torch.launch import run, run_quantizing
 from tilewise._torch.observers import (
     AUTOGRAD,
     DISPATCHER,
@@ -26,7 +26,15 @@ from tilewise._torch.observers import (
     require_tensors,
     without_mode,
 )
-from tilewise._torch.operators import MATMUL, grouped_call, linear_call, ops, scaled_call
+from tilewise._torch.operators import (
+    MATMUL,
+    detached,
+    grouped_call,
+    linear_call,
+    linear_product,
+    ops,
+    run_scaled,
+)
 from tilewise._torch.training import record_linear
 
 _AUTOCAST_TYPES = (torch.float32, torch.bfloat16, torch.float16)
@@ -97,26 +105,22 @@ def linear(
     activation: Activation | None = None,
     residual: Tensor | None = None,
     constant_weight: bool = False,
+    read_next: Tensor | None = None,
 ) -> Tensor:
     """`activation(x @ weight.T + bias) + residual`, in one kernel.
 
     Args:
-        activation: "gelu" is the tanh form. "swiglu" takes the gate's weights followed by the up
-            projection's, and gives half as many features.
+        activation: "gelu" is the tanh form. "swiglu", "geglu" and "clamped_swiglu" take the gate's
+            weights followed by the up projection's, and give half as many features.
         constant_weight: Promises that no work that is still queued or running writes `weight`.
             The kernel then starts to load it before the previous kernel has ended.
+        read_next: What the following kernels will read, such as the next layer's weight. Its start
+            is brought into L2 as this kernel's loads end. It affects speed only.
     """
+    arguments = (x, weight, bias, residual, activation, bool(constant_weight), read_next)
     if has_default_device():
-        return without_mode(
-            linear,
-            x,
-            weight,
-            bias,
-            activation=activation,
-            residual=residual,
-            constant_weight=constant_weight,
-        )
-    return run_linear(x, weight, bias, residual, activation, bool(constant_weight))
+        return without_mode(run_linear, *arguments)
+    return run_linear(*arguments)
 
 
 def run_linear(
@@ -126,31 +130,41 @@ def run_linear(
     residual: Tensor | None,
     activation: Activation | None,
     constant_weight: bool,
+    read_next: Tensor | None = None,
 ) -> Tensor:
+    if read_next is not None:
+        read_next = _tensor_to_read(read_next)
     given = x, weight, bias
     if _is_any_autocast_enabled():
         x, weight, bias = _autocast(x, weight, bias)
         constant_weight = constant_weight and weight is given[1]
         if isinstance(residual, Tensor) and residual.dtype != x.dtype:
-            return residual + run_linear(x, weight, bias, None, activation, False)
+            return residual + run_linear(x, weight, bias, None, activation, False, read_next)
     observer = observer_of(x, weight, bias, residual)
     if observer != DISPATCHER and activation is None and residual is None:
-        product = _core.linear_product(x, weight, bias, constant_weight)
+        product = linear_product(x, weight, bias, constant_weight, read_next)
         if product is None and observer == AUTOGRAD and _is_scattered(x):
             x = x.contiguous()
-            product = _core.linear_product(x, weight, bias, constant_weight)
+            product = linear_product(x, weight, bias, constant_weight, read_next)
         if product is not None:
             # A checkpoint stops recomputing once all is saved, and so may never launch this.
             if observer == AUTOGRAD:
                 record_linear(*given, (product, x, weight))
             return product.launch()
     if observer == NOBODY:
-        return run(*linear_call(x, weight, bias, residual, activation, constant_weight))
+        return run(*linear_call(x, weight, bias, residual, activation, constant_weight, read_next))
+    others = (weight, bias, residual, activation, constant_weight, detached(read_next))
     if is_dynamo_compiling() and x.dim() > 2 and residual is None:
         # As a matrix, Inductor can give it no layout that we would have to copy.
-        result = ops.linear(x.flatten(0, -2), weight, bias, None, activation, constant_weight)
+        result = ops.linear(x.flatten(0, -2), *others)
         return result.view(*x.shape[:-1], result.shape[-1])
-    return ops.linear(x, weight, bias, residual, activation, constant_weight)
+    return ops.linear(x, *others)
+
+
+def _tensor_to_read(read_next: Tensor) -> Tensor:
+    if not isinstance(read_next, Tensor):
+        require_tensors(read_next)
+    return read_next
 
 
 def _is_scattered(x: Tensor) -> bool:
@@ -167,46 +181,68 @@ def scaled_matmul(
     bias: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
     fast_accumulation: bool = False,
-) -> Tensor:
-    """Multiplies FP8 `a` (..., m, k) and `b` (..., k, n), each times its float32 scales.
+    activation: Activation | None = None,
+    residual: Tensor | None = None,
+    constant_b: bool = False,
+    read_next: Tensor | None = None,
+    quantize: bool = False,
+) -> Any:
+    """Multiplies FP8 `a` (..., m, k) and `b` (..., k, n), each times its scales.
 
-    The scales are single values; or (m, 1) and (1, n); or, for blocks, (m, ⌈k/128⌉) and
-    (⌈k/128⌉, ⌈n/128⌉). `b` is copied unless k is its contiguous dimension, as in `weight.T`. The
-    result is bfloat16 by default.
+    The scales are single values; or (m, 1) and (1, n); or, for blocks, (m, ⌈k/depth⌉) and
+    (⌈k/depth⌉, ⌈n/columns⌉), with a depth of 128 or 32, and 128, 32 or 1 columns. They are float32,
+    bfloat16 or float8_e8m0fnu. `b` is copied unless k is its contiguous dimension, as in
+    `weight.T`. The result is bfloat16 by default, and the other options are `linear`'s.
+
+    Args:
+        quantize: After a gated activation, returns the result as E4M3 codes and a float32 scale for
+            each 1 × 128, which the next GEMM takes as `a` and `a_scales`.
     """
-    arguments = (a, b, a_scales, b_scales, bias, out_dtype, fast_accumulation)
-    if is_unobserved(a, b, a_scales, b_scales, bias):
-        return run(*scaled_call(*arguments))
-    return ops.scaled_matmul(*arguments)
+    hint = None if read_next is None else _tensor_to_read(read_next)
+    others = (out_dtype, fast_accumulation, residual, activation, bool(constant_b), hint)
+    return run_scaled(a, b, a_scales, b_scales, bias, *others, quantize=quantize)
 
 
 def grouped_matmul(
     a: Tensor,
     b: Tensor,
-    group_rows: Tensor,
+    group_rows: Tensor | None = None,
     *,
+    offsets: Tensor | None = None,
     a_scales: Tensor | None = None,
     b_scales: Tensor | None = None,
     alignment: int = 128,
     expected_m: int = 0,
-) -> Tensor:
+    out_dtype: torch.dtype | None = None,
+    activation: Activation | None = None,
+    quantize: bool = False,
+) -> Any:
     """Multiplies each row of `a` by its own group's matrix in `b` (groups, k, n).
 
-    If `a` is (m, k), `group_rows` holds each row's group, or -1 for padding, and each group starts
-    at a multiple of `alignment`: see `pad_groups`. If `a` is (groups, m, k), it holds each group's
-    count of real rows, and `expected_m` may say what is usual. It is int32, and on the GPU.
+    The groups are given by one of two int32 tensors on the GPU. FP8 operands, `activation` and
+    `quantize` are as in `scaled_matmul`.
 
-    Padding rows of the result are zeros, and rows past a group's count are undefined. FP8 takes
-    scales as in `scaled_matmul`.
+    Args:
+        offsets: Where each group ends, as for `torch._grouped_mm`. `a` is (m, k), and any rows
+            after the last group are undefined in the result and in `a`'s gradient. If `b` is
+            (k, n), the groups are runs of k, and the result is (groups, m, n).
+        group_rows: If `a` is (m, k), each row's group, or -1 for padding, which gives zeros. Each
+            group starts at a multiple of `alignment`: see `pad_groups`. If `a` is (groups, m, k),
+            each group's count of real rows, past which the result is undefined.
+        expected_m: The usual count of real rows, in all with `offsets` and otherwise in each group.
     """
-    if not isinstance(group_rows, Tensor):
-        require_tensors(group_rows)
+    if (group_rows is None) == (offsets is None):
+        raise TypeError("tilewise.grouped_matmul: expected either group_rows or offsets")
+    rows = group_rows if offsets is None else offsets
+    if not isinstance(rows, Tensor):
+        require_tensors(rows)
     if _is_any_autocast_enabled():
         a, b = _autocast(a, b)
-    arguments = (a, b, group_rows, a_scales, b_scales, number(alignment), number(expected_m))
-    if is_unobserved(a, b, group_rows, a_scales, b_scales):
-        return run(*grouped_call(*arguments))
-    return ops.grouped_matmul(*arguments)
+    tensors = (a, b, rows, a_scales, b_scales)
+    others = (number(alignment), number(expected_m), offsets is not None, out_dtype, activation)
+    if is_unobserved(*tensors):
+        return (run_quantizing if quantize else run)(*grouped_call(*tensors, *others))
+    return (ops.grouped_matmul_to_fp8 if quantize else ops.grouped_matmul)(*tensors, *others)
 
 
 def pad_groups(rows: Sequence[int] | Tensor, alignment: int = 128) -> tuple[list[int], Tensor]:

@@ -9,7 +9,15 @@ from torch import Tensor
 
 from tilewise import _core
 from tilewise._torch import runtime
-from tilewise._torch.call import NO_EXTRAS, Call, Extras, Form, checked_call, require_tf32
+from tilewise._torch.call import (
+    NO_EXTRAS,
+    Call,
+    Extras,
+    Form,
+    checked_call,
+    new_result_scales,
+    require_tf32,
+)
 from tilewise._torch.layout import ROW_ALIGNMENT, Copy, arrange
 
 _MOST_PLANS = 1 << 14
@@ -28,6 +36,7 @@ class Plan(NamedTuple):
     is_tf32: bool
     # With their places among the tensors.
     copies: tuple[tuple[int, Copy], ...] = ()
+    read_next_bytes: int = 0
 
 
 _plans: dict[tuple[Any, ...], Plan] = {}
@@ -62,16 +71,26 @@ def configure(
     return dict(previous)
 
 
+def memory_of(tensor: Tensor) -> tuple[int, int]:
+    """Where its first element is, and the bytes from there to the end of its last."""
+    if tensor.is_contiguous():
+        return tensor.data_ptr(), tensor.nbytes
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    elements = 1 + sum((size - 1) * stride for size, stride in steps)
+    return tensor.data_ptr(), elements * tensor.element_size()
+
+
 def make_plan(call: Call, result: Tensor, gpu: int | None) -> Plan:
     """It reads no values, so meta tensors may stand in for those on `gpu`."""
-    of_result = call.shape, result.stride(), call.dtype, call.a.dtype == torch.float32
+    of_result = call.shape, result.stride(), result.dtype, call.a.dtype == torch.float32
     if gpu is None or result.numel() == 0:
         return Plan(None, None, *of_result)
     arguments, copies = arrange(call, result)
     arguments |= settings | dict(call.form.constraints)
     gemm = _core.Gemm(**arguments, gpu=gpu)
     placed = tuple((_TENSORS.index(name), copy) for name, copy in copies.items())
-    return Plan(gemm, gpu, *of_result, placed)
+    read_next = call.extras.read_next
+    return Plan(gemm, gpu, *of_result, placed, 0 if read_next is None else memory_of(read_next)[1])
 
 
 def run(
@@ -104,7 +123,7 @@ def run(
             plans.clear()
         plan = plans[key] = make_plan(call, out, None if a.is_meta else a.get_device())
 
-    gemm, gpu, shape, strides, dtype, is_tf32, copies = plan
+    gemm, gpu, shape, strides, dtype, is_tf32, copies, read_next_bytes = plan
     if is_tf32:
         require_tf32(form)
     if out is None:
@@ -120,14 +139,29 @@ def run(
         return out
 
     tensors: list[Any] = [out, a, b, *extras]
-    for place, (size, view_strides, buffer_strides) in copies:
+    for place, (size, view_strides, buffer_strides, dtype) in copies:
         view = tensors[place].as_strided(size, view_strides)
-        buffer = tensors[place] = view.new_empty_strided(size, buffer_strides)
+        buffer = tensors[place] = view.new_empty_strided(size, buffer_strides, dtype=dtype)
         if place == 0:
             result_view = view
         else:
             buffer.copy_(view)
-    gemm.run(stream, *[0 if t is None else t.data_ptr() for t in tensors], 0)
+    *usual, d_scales, read_next = [0 if t is None else t.data_ptr() for t in tensors]
+    if d_scales or read_next:
+        gemm.run(stream, *usual, 0, 0, 0, d_scales, read_next, read_next_bytes)
+    else:
+        gemm.run(stream, *usual, 0)
     if tensors[0] is not out:
         result_view.copy_(tensors[0])
     return out
+
+
+def run_quantizing(form: Form, a: Tensor, b: Tensor, extras: Extras) -> tuple[Tensor, Tensor]:
+    """A gated result's E4M3 codes, and their scales."""
+    form = form._replace(quantizes=True)
+    if b.dim() == (2 if extras.group_rows is None else 3):
+        rows, columns = a.shape[:-1], b.shape[-1] // 2
+    else:
+        *rows, columns = checked_call(form, a, b, extras).shape
+    scales = new_result_scales(a, rows, columns)
+    return run(form, a, b, extras._replace(d_scales=scales)), scales

@@ -9,9 +9,6 @@ from tilewise.deep_gemm._gemms import (
     fp8_gemm_nt,
     fp8_gemm_tn,
     fp8_gemm_tt,
-    k_grouped_bf16_gemm_tn_contiguous,
-    k_grouped_fp8_gemm_nt_contiguous,
-    k_grouped_fp8_gemm_tn_contiguous,
     m_grouped_bf16_gemm_nn_contiguous,
     m_grouped_bf16_gemm_nt_contiguous,
     m_grouped_bf16_gemm_nt_masked,
@@ -20,6 +17,11 @@ from tilewise.deep_gemm._gemms import (
     m_grouped_fp8_gemm_nt_masked,
 )
 from tilewise.deep_gemm._install import install
+from tilewise.deep_gemm._k_grouped import (
+    k_grouped_bf16_gemm_tn_contiguous,
+    k_grouped_fp8_gemm_nt_contiguous,
+    k_grouped_fp8_gemm_tn_contiguous,
+)
 from tilewise.deep_gemm._settings import (
     get_block_size_multiple_of,
     get_compile_mode,

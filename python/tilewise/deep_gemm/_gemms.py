@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,13 +10,15 @@ from torch import Tensor
 from tilewise._core import InputError
 from tilewise._torch.observers import require_tensors
 from tilewise.deep_gemm import _settings
+from tilewise.deep_gemm._arguments import (
+    USUAL_BLOCK,
+    Recipe,
+    Scaled,
+    check_options,
+    operands_of,
+    scale_block,
+)
 from tilewise.deep_gemm._launch import launch
-
-Scaled = tuple[Tensor, Tensor]
-Recipe = Sequence[int] | None
-
-# Arguments of Blackwell's kernels and of SGLang's fork, with the values that ask for nothing.
-_UNCOVERED_OPTIONS = {"epilogue": None, "enable_overlap": False, "max_block_n": 256, "signal": None}
 
 
 def _gemm(
@@ -31,62 +32,22 @@ def _gemm(
     group_rows: Tensor | None = None,
     alpha: float | None = None,
     expected_m: int = 0,
+    block: tuple[int, int] = USUAL_BLOCK,
 ) -> None:
     if options:
-        _check_options(name, options)
-    a_scales = b_scales = None
-    if "fp8" in name:
-        if not all(isinstance(x, (tuple, list)) and len(x) == 2 for x in (a, b)):
-            raise TypeError(f"deep_gemm.{name}: expected a and b as pairs of (values, scales)")
-        (a, a_scales), (b, b_scales) = a, b
-        _check_formats(name, a, b, a_scales, b_scales, d)
+        check_options(name, options)
+    a, b, a_scales, b_scales = operands_of(name, a, b, d)
     is_grouped = name.startswith("m_grouped")
-    require_tensors(a, b, d, group_rows if is_grouped else d)
+    if is_grouped:
+        require_tensors(group_rows)
     ranks = (3 if name.endswith("masked") else 2, 3 if is_grouped else 2)
     if (a.dim(), b.dim()) != ranks:
         raise InputError(
             f"deep_gemm.{name}: a and b have {a.dim()} and {b.dim()} dimensions; "
             f"expected {ranks[0]} and {ranks[1]}"
         )
-    if "bf16" in name and a.dtype != torch.bfloat16:
-        raise InputError(f"deep_gemm.{name}: a is {a.dtype}; expected torch.bfloat16")
-
     tensors = (d, a, b, c, a_scales, b_scales, group_rows)
-    launch(name, tensors, 1.0 if alpha is None else alpha, expected_m)
-
-
-def _not_covered(name: str, what: str) -> NoReturn:
-    raise NotImplementedError(
-        f"deep_gemm.{name}: Tilewise has no kernel for {what}. After "
-        "tilewise.deep_gemm.install(), `import deep_gemm` sends such calls to DeepGEMM itself."
-    )
-
-
-def _check_options(name: str, options: dict[str, Any]) -> None:
-    for option, value in options.items():
-        if option not in _UNCOVERED_OPTIONS:
-            raise TypeError(f"deep_gemm.{name}() got an unexpected keyword argument {option!r}")
-        if isinstance(value, Tensor) or value != _UNCOVERED_OPTIONS[option]:
-            _not_covered(name, f"the argument {option}")
-
-
-def _check_formats(name: str, a: Any, b: Any, a_scales: Any, b_scales: Any, d: Any) -> None:
-    if isinstance(d, (tuple, list)):
-        _not_covered(name, "a result in FP8")
-    require_tensors(a, b, a_scales, b_scales)
-    if not (a.dtype.is_floating_point and b.dtype.is_floating_point):
-        _not_covered(name, "FP4")
-    if a_scales.dtype == torch.int32 or b_scales.dtype == torch.int32:
-        _not_covered(name, "packed UE8M0 scales")
-
-
-def _check_recipes(name: str, recipe: Recipe, recipe_a: Recipe, recipe_b: Recipe) -> None:
-    if recipe is None and recipe_a is None and recipe_b is None:
-        return
-    covered = ((1, 128, 128), (1, 128), (128, 128))
-    for given, expected in zip((recipe, recipe_a, recipe_b), covered, strict=True):
-        if given is not None and (isinstance(given, str) or tuple(given) != expected):
-            _not_covered(name, f"the recipe {given!r}, only for {expected}")
+    launch(name, tensors, 1.0 if alpha is None else alpha, expected_m, block)
 
 
 def _contiguous_rows(layout: Any, m_indices: Any, holds_ends: bool, d: Tensor, b: Tensor) -> Any:
@@ -145,10 +106,10 @@ def fp8_gemm_nt(
     alpha: float | None = None,
     **options: Any,
 ) -> None:
-    """d = alpha · a @ b.T + c, with scales for each 1 × 128 of a and each 128 × 128 of b."""
+    """d = alpha · a @ b.T + c, by default with scales for 1 × 128 of a and 128 × 128 of b."""
     name = "fp8_gemm_nt"
-    _check_recipes(name, recipe, recipe_a, recipe_b)
-    _gemm(name, a, b, d, options, c=c, alpha=alpha)
+    block = scale_block(name, recipe, recipe_a, recipe_b)
+    _gemm(name, a, b, d, options, c=c, alpha=alpha, block=block)
 
 
 def _transposed(operand: Scaled) -> Scaled:
@@ -210,9 +171,9 @@ def m_grouped_fp8_gemm_nt_contiguous(
     **options: Any,
 ) -> None:
     name = "m_grouped_fp8_gemm_nt_contiguous"
-    _check_recipes(name, recipe, recipe_a, recipe_b)
+    block = scale_block(name, recipe, recipe_a, recipe_b)
     rows = _contiguous_rows(grouped_layout, m_indices, use_psum_layout, d, b[0])
-    _gemm(name, a, b, d, options, group_rows=rows)
+    _gemm(name, a, b, d, options, group_rows=rows, block=block)
 
 
 def m_grouped_fp8_gemm_nn_contiguous(
@@ -256,17 +217,5 @@ def m_grouped_fp8_gemm_nt_masked(
     **options: Any,
 ) -> None:
     name = "m_grouped_fp8_gemm_nt_masked"
-    _check_recipes(name, recipe, recipe_a, recipe_b)
-    _gemm(name, a, b, d, options, group_rows=masked_m, expected_m=expected_m)
-
-
-def k_grouped_bf16_gemm_tn_contiguous(*arguments: Any, **keywords: Any) -> None:
-    _not_covered("k_grouped_bf16_gemm_tn_contiguous", "groups along k")
-
-
-def k_grouped_fp8_gemm_nt_contiguous(*arguments: Any, **keywords: Any) -> None:
-    _not_covered("k_grouped_fp8_gemm_nt_contiguous", "groups along k")
-
-
-def k_grouped_fp8_gemm_tn_contiguous(*arguments: Any, **keywords: Any) -> None:
-    _not_covered("k_grouped_fp8_gemm_tn_contiguous", "groups along k")
+    block = scale_block(name, recipe, recipe_a, recipe_b)
+    _gemm(name, a, b, d, options, group_rows=masked_m, expected_m=expected_m, block=block)

@@ -17,9 +17,11 @@ from tilewise._torch.warming import warm_up_call
 from tilewise.deep_gemm import _settings
 
 
-def launch(name: str, tensors: tuple[Any, ...], alpha: float, expected_m: int) -> None:
-    """The tensors are d, a, b, c, the two scales and the groups' rows."""
-    others = (name, number(alpha), number(expected_m))
+def launch(
+    name: str, tensors: tuple[Any, ...], alpha: float, expected_m: int, block: tuple[int, int]
+) -> None:
+    """The tensors are d, a, b, c, the two scales and the groups' rows. `block` is b's scales'."""
+    others = (name, number(alpha), number(expected_m), *block)
     if is_unobserved(*tensors):
         _run(*tensors, *others)
     else:
@@ -29,13 +31,21 @@ def launch(name: str, tensors: tuple[Any, ...], alpha: float, expected_m: int) -
 
 
 @lru_cache(maxsize=1024)
-def _form(name: str, dtype: torch.dtype, alpha: float, expected_m: int, constraints: Any) -> Form:
+def _form(
+    name: str,
+    dtype: torch.dtype,
+    alpha: float,
+    expected_m: int,
+    block: tuple[int, int],
+    constraints: Any,
+) -> Form:
     return Form(
         f"deep_gemm.{name}",
         b_transposed=True,
         out_dtype=dtype,
         alpha=alpha,
-        block_scales_only=True,
+        scale_block=block,
+        by_offsets=name.startswith("k_grouped_bf16"),
         expected_m=expected_m,
         constraints=constraints,
     )
@@ -52,10 +62,12 @@ def _call(
     name: str,
     alpha: float,
     expected_m: int,
+    columns: int = 128,
+    depth: int = 128,
 ) -> tuple[Any, ...]:
     form = _form.__wrapped__ if isinstance(expected_m, torch.SymInt) else _form
     return (
-        form(name, d.dtype, alpha, expected_m, _settings.constraints),
+        form(name, d.dtype, alpha, expected_m, (columns, depth), _settings.constraints),
         a,
         b,
         Extras(None, c, a_scales, b_scales, group_rows),
@@ -86,7 +98,8 @@ def _check(*arguments: Any) -> None:
 
 define(
     "deep_gemm(Tensor(a!) d, Tensor a, Tensor b, Tensor? c, Tensor? a_scales, Tensor? b_scales, "
-    "Tensor? group_rows, str name, float alpha, SymInt expected_m) -> ()",
+    "Tensor? group_rows, str name, float alpha, SymInt expected_m, int columns=128, "
+    "int depth=128) -> ()",
     _run,
     _check,
 )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tilewise._core import InputError
+from tilewise._torch.call import SCALE_BLOCKS
 from tilewise.deep_gemm._settings import (
     get_mk_alignment_for_contiguous_layout,
     get_theoretical_mk_alignment_for_contiguous_layout,
@@ -65,10 +66,10 @@ def transform_sf_into_required_layout(
             f"the recipe is {recipe!r}; expected three numbers with is_sfa, or two without"
         )
     block = (recipe[0 if is_sfa is None or is_sfa else 1], recipe[-1])
-    if sf.dtype != torch.float32 or block not in ((1, 128), (128, 128)):
+    if sf.dtype != torch.float32 or block not in SCALE_BLOCKS:
         raise NotImplementedError(
             f"the scales are {sf.dtype} for blocks of {block}; "
-            "only torch.float32 for (1, 128) and (128, 128) is covered"
+            f"only torch.float32 for {', '.join(map(str, SCALE_BLOCKS))} is covered"
         )
     groups = () if num_groups is None else (num_groups,)
     expected = (*groups, ceil_div(mn, block[0]), ceil_div(k, block[1]))
