@@ -11,6 +11,7 @@
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/native/source.hpp"
 #include "ops/gemm/sm90/kit.hpp"
+#include "ops/quantize/fp8.hpp"
 #include "ops/registry.hpp"
 #include "ops/small/family.hpp"
 
@@ -65,6 +66,8 @@ std::vector<cuda::CompileRequest> built_in_requests(std::span<const DType> types
     if (small == nullptr) continue;
     for (const ops::Job& job : small->binaries()) requests.push_back(small->request(job));
   }
+  for (const auto& [name, source] : fp8::kernels())
+    requests.push_back(ops::small_request(name, source, 90));
   return requests;
 }
 

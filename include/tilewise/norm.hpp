@@ -2,7 +2,7 @@
 
 // RMSNorm and LayerNorm, on Hopper. Threads, streams and graphs are as for `matmul`.
 
-#include "tilewise/matmul.hpp"
+#include "tilewise/fp8.hpp"
 
 namespace tilewise {
 
@@ -38,6 +38,10 @@ struct NormOperands {
   /// From row to row, in elements. By default they are packed.
   std::optional<std::int64_t> x_stride;
   std::optional<std::int64_t> residual_stride;
+
+  /// If it has codes, it gets what `quantize_fp8` would make of y, and `y` may be null. A tensor's
+  /// scale must be given.
+  Fp8Output fp8;
 };
 
 /// Puts y = (x − mean) / √(variance + eps) · weight + bias on the stream. Of the constraints, only

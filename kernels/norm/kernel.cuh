@@ -7,6 +7,7 @@
 #include "common/eight.cuh"
 #include "gemm/spec.cuh"
 #include "norm/params.cuh"
+#include "quantize/fp8_store.cuh"
 
 namespace tilewise::kernel::norm {
 
@@ -67,7 +68,8 @@ class Share {
     return sum_over_row<round>(sum) / params_.width;
   }
 
-  TILEWISE_INLINE void store(float mean, float scale) const {
+  /// The result takes the place of x.
+  TILEWISE_INLINE void store(float mean, float scale) {
     const float offset = params_.weight ? params_.weight_offset : 1;
     for_units([&](int i, u32 column) {
       const Values x = Values::of(x_[i]);
@@ -77,8 +79,10 @@ class Share {
         const float scaled = (x[j] - mean) * scale * (weight[j] + offset);
         return spec.centred ? scaled + bias[j] : scaled;
       });
-      put_unit(params_.y, row_ * params_.width + column, y.rounded());
+      x_[i] = y.rounded();
+      if (!spec.quantizes || params_.y) put_unit(params_.y, row_ * params_.width + column, x_[i]);
     });
+    if constexpr (spec.quantizes) fp8::RowStore<spec.type, spec.units>(params_.fp8, row_).store(x_);
   }
 
  private:

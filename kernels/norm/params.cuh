@@ -1,8 +1,7 @@
 // What a norm's kernel is compiled with, and told at launch. The host includes this file too.
 #pragma once
 
-#include "gemm/params.cuh"
-#include "tilewise/enums.hpp"
+#include "quantize/fp8_params.cuh"
 
 namespace tilewise::kernel::norm {
 
@@ -14,6 +13,8 @@ struct Spec {
   int units;
   /// LayerNorm, not RMSNorm.
   bool centred;
+  /// Whether the result is stored as E4M3, and perhaps as it is too.
+  bool quantizes;
 
   /// How many of the largest blocks the registers of one SM are made to hold.
   constexpr int register_occupancy() const { return units == 1 ? 3 : units == 2 ? 2 : 1; }
@@ -33,6 +34,7 @@ struct Params {
   u32 width;
   float eps;
   float weight_offset;
+  fp8::Output fp8;
 };
 
 }  // namespace tilewise::kernel::norm

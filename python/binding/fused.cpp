@@ -1,10 +1,14 @@
-// Norms and attention from Python. A call that no kernel takes gives None, even if it is wrong: the
-// reference then computes it, or says what is wrong.
+// Norms, FP8 casts and attention from Python. A call that no kernel takes gives None, even if it is
+// wrong: the reference then computes it, or says what is wrong.
 
 #include "jit/fused.hpp"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 
+#include "ops/gemm/names.hpp"
+#include "ops/quantize/fp8.hpp"
 #include "tensors.hpp"
 
 namespace tilewise::python {
@@ -68,8 +72,38 @@ std::optional<std::int64_t> row_stride(const Strided& tensor) {
   return rows->rows.size == 1 ? 0 : rows->rows.stride;
 }
 
+/// The members of `Fp8Output`.
+using Fp8Target = std::tuple<Address, Address, std::string_view, int, bool, bool>;
+
+Fp8Output fp8_output(const Fp8Target& target) {
+  const auto& [codes, scales, scaling, block_size, power_of_two, scale_is_given] = target;
+  return {pointer_to(codes),
+          pointer_to<float>(scales),
+          gemm::parse_name<Scaling>(scaling, "scaling"),
+          block_size,
+          power_of_two,
+          scale_is_given};
+}
+
+bool run_fp8_cast(nb::handle x_tensor, const Fp8Target& target) {
+  const std::optional<Strided> x = read_tensor(x_tensor);
+  Stream stream = nullptr;
+  jit::Gpu* const gpu = gpu_for(x, stream);
+  if (!x || gpu == nullptr) return false;
+  Fp8Input input{1, x->axes[x->rank - 1].size, x->dtype, x->data, row_stride(*x)};
+  for (const Axis& axis : x->first_axes(x->rank - 1)) input.rows *= axis.size;
+  if (!input.x_stride || fp8::refusal(input, gpu->device()) != nullptr) return false;
+  const Fp8Output output = fp8_output(target);
+  const WithoutGil released;
+  const cuda::ScopedContext scope(gpu->context());
+  quantize_fp8(input, output, stream, current_settings().options);
+  return true;
+}
+
+/// With a target, y goes there and is not among the results.
 nb::object run_norm(nb::handle x_tensor, nb::handle weight, nb::handle bias,
-                    nb::handle residual_tensor, float eps, float weight_offset, bool centred) {
+                    nb::handle residual_tensor, float eps, float weight_offset, bool centred,
+                    const std::optional<Fp8Target>& target) {
   const std::optional<Strided> x = read_tensor(x_tensor);
   Stream stream = nullptr;
   jit::Gpu* const gpu = gpu_for(x, stream);
@@ -100,7 +134,11 @@ nb::object run_norm(nb::handle x_tensor, nb::handle weight, nb::handle bias,
     results.append(result);
     return address_of(result);
   };
-  operands.y = new_result();
+  if (target) {
+    operands.fp8 = fp8_output(*target);
+  } else {
+    operands.y = new_result();
+  }
   if (problem.residual) operands.sum = new_result();
   if (norm::refusal(problem, operands) != nullptr) return nb::none();
   {
@@ -231,7 +269,9 @@ nb::object run_attention(nb::handle q_tensor, nb::handle k_cache, nb::handle v_c
 
 void bind_fused(nb::module_& module) {
   const auto maybe = nb::arg().none();
-  module.def("norm", run_norm, nb::arg(), maybe, maybe, maybe, nb::arg(), nb::arg(), nb::arg());
+  module.def("norm", run_norm, nb::arg(), maybe, maybe, maybe, nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none() = nb::none());
+  module.def("cast_to_fp8", run_fp8_cast);
   module.def("decode_attention", run_attention, nb::arg(), nb::arg(), nb::arg(), maybe, maybe,
              maybe, maybe, maybe, maybe, maybe, maybe, maybe, maybe, maybe, maybe, maybe, nb::arg(),
              nb::arg());

@@ -16,6 +16,7 @@ void bind_runtime(nb::module_& module);
 void bind_doe(nb::module_& module);
 void bind_gemm(nb::module_& module);
 void bind_product(nb::module_& module);
+void bind_quantized(nb::module_& module);
 void bind_fused(nb::module_& module);
 void bind_install(nb::module_& module);
 void bind_triton(nb::module_& module);

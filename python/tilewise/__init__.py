@@ -46,6 +46,7 @@ __all__ = [
 # These import PyTorch when they are first used, so `import *` leaves them out.
 _NEED_TORCH = (
     "Linear",
+    "QuantizedWeight",
     "compile_graph",
     "configure",
     "decode_attention",
@@ -56,6 +57,8 @@ _NEED_TORCH = (
     "matmul",
     "optimize",
     "pad_groups",
+    "quantize",
+    "quantize_fp8",
     "rms_norm",
     "scaled_matmul",
     "swap_linear",

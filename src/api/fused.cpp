@@ -22,8 +22,9 @@ void normalize(const NormProblem& problem, const NormOperands& operands, Stream 
   jit::Gpu& gpu = jit::Gpu::of(cuda::context_of(stream));
   require_runnable(norm::Workload{problem}, operands, gpu);
   const cuda::ScopedContext scope(gpu.context());
-  jit::launcher_for(gpu, norm::stand_in(problem, options.constraints), options.compile)(
-      problem, operands, stream);
+  const norm::Workload workload =
+      norm::stand_in(problem, options.constraints, operands.fp8.codes != nullptr);
+  jit::launcher_for(gpu, workload, options.compile)(problem, operands, stream);
 }
 
 void decode_attention(const AttentionProblem& problem, const AttentionOperands& operands,

@@ -11,8 +11,9 @@ observers    who has to see a call
 derivatives  their gradients and tangents
 operators    the registered operators
 training     a linear layer's own node in autograd's graph
+fused        what the fused operations share
+quantized    weights and activations in few bits, and their linear layer
 functions    the public functions, which choose between a launch and an operator
-fused        what the operations below share
 norms        RMSNorm and LayerNorm
 attention    decode attention, after what `attention_reference` computes
 sharded      a linear layer's part in tensor parallelism
@@ -32,10 +33,13 @@ from tilewise._torch.launch import configure
 from tilewise._torch.models.optimizing import optimize
 from tilewise._torch.modules import Linear, swap_linear
 from tilewise._torch.norms import layer_norm, rms_norm
+from tilewise._torch.quantized.activations import quantize_fp8
+from tilewise._torch.quantized.weight import QuantizedWeight, quantize
 from tilewise._torch.warming import warm_up
 
 __all__ = [
     "Linear",
+    "QuantizedWeight",
     "compile_graph",
     "configure",
     "decode_attention",
@@ -46,6 +50,8 @@ __all__ = [
     "matmul",
     "optimize",
     "pad_groups",
+    "quantize",
+    "quantize_fp8",
     "rms_norm",
     "scaled_matmul",
     "swap_linear",

@@ -17,8 +17,8 @@ using kernel::norm::most_threads;
 
 constexpr int unit_counts[] = {1, 2, 4};
 
-kernel::norm::Spec spec_of(const NormProblem& problem, const Config& config) {
-  return {problem.dtype, config.units, problem.centred};
+kernel::norm::Spec spec_of(const Workload& workload, const Config& config) {
+  return {workload.problem.dtype, config.units, workload.problem.centred, workload.quantizes};
 }
 
 /// What a kernel makes the hardware do.
@@ -29,7 +29,7 @@ struct Estimate {
 
   const double blocks = static_cast<double>(ceil_div(problem.rows, config.block_rows));
   const int blocks_per_sm = ops::blocks_per_sm(
-      device, config.threads(), 0, spec_of(problem, config).register_occupancy() * most_threads);
+      device, config.threads(), 0, spec_of({problem}, config).register_occupancy() * most_threads);
   const double sm_blocks = std::ceil(blocks / device.sms);
   const double waves = std::max(1.0, sm_blocks / blocks_per_sm);
   const double sm_bytes = sm_blocks * moved_bytes(problem) / blocks;
@@ -143,27 +143,31 @@ class NormFamily final : public ops::SmallFamily {
   }
 
   std::string binary(const ops::Task& task, const ops::Kernel& kernel) const override {
-    const auto [type, units, centred] = spec_of(problem_of(task), Config::of(kernel));
-    return fmt::format("tilewise_{}_norm_{}_{}", centred ? "layer" : "rms", gemm::name_of(type),
-                       8 * units);
+    const auto [type, units, centred, quantizes] = spec_of(task.as<Workload>(), Config::of(kernel));
+    return fmt::format("tilewise_{}_norm_{}_{}{}", centred ? "layer" : "rms", gemm::name_of(type),
+                       8 * units, quantizes ? "_fp8" : "");
   }
 
   std::vector<ops::Job> binaries() const override {
     std::vector<ops::Job> all;
     for (const DType dtype : {DType::bf16, DType::f16}) {
       for (const bool centred : {false, true}) {
-        for (const int units : unit_counts)
-          all.push_back({task_of({{.dtype = dtype, .centred = centred}}), Config{units}.kernel()});
+        const NormProblem problem{.dtype = dtype, .centred = centred};
+        for (const int units : unit_counts) {
+          for (const bool quantizes : {false, true})
+            all.push_back({task_of({problem, quantizes}), Config{units}.kernel()});
+        }
       }
     }
     return all;
   }
 
   std::string source(const ops::Job& job) const override {
-    const auto [type, units, centred] = spec_of(problem_of(job.task), Config::of(job.kernel));
+    const auto [type, units, centred, quantizes] =
+        spec_of(job.task.as<Workload>(), Config::of(job.kernel));
     return fmt::format(R"(#include "norm/params.cuh"
 namespace tilewise::kernel::norm {{
-constexpr Spec spec{{.type = DType::{}, .units = {}, .centred = {}}};
+constexpr Spec spec{{.type = DType::{}, .units = {}, .centred = {}, .quantizes = {}}};
 }}
 #include "norm/kernel.cuh"
 using namespace tilewise::kernel::norm;
@@ -172,7 +176,8 @@ void {}(const __grid_constant__ Params params) {{
   run(params);
 }}
 )",
-                       gemm::name_of(type), units, centred, binary(job.task, job.kernel));
+                       gemm::name_of(type), units, centred, quantizes,
+                       binary(job.task, job.kernel));
   }
 };
 

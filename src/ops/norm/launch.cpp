@@ -1,5 +1,6 @@
 #include "base/math.hpp"
 #include "ops/norm/norm.hpp"
+#include "ops/quantize/fp8.hpp"
 
 namespace tilewise::norm {
 
@@ -11,7 +12,12 @@ const char* refusal(const NormProblem& problem, const DeviceDescription& device)
 }
 
 const char* refusal(const NormProblem& problem, const NormOperands& operands) {
-  if (operands.x == nullptr || operands.y == nullptr) return "x or y is null";
+  const bool quantizes = operands.fp8.codes != nullptr;
+  if (operands.x == nullptr || (operands.y == nullptr && !quantizes)) return "x or y is null";
+  if (quantizes) {
+    if (fp8::finds_tensor_scale(operands.fp8)) return "a norm can't find a whole tensor's scale";
+    if (const char* reason = fp8::refusal(operands.fp8)) return reason;
+  }
   if (problem.residual != (operands.residual != nullptr) ||
       problem.residual != (operands.sum != nullptr)) {
     return "residual and sum must be given exactly if the problem has a residual";
@@ -25,10 +31,10 @@ const char* refusal(const NormProblem& problem, const NormOperands& operands) {
   return is_aligned ? nullptr : "every row must start on 16 bytes";
 }
 
-Workload stand_in(NormProblem problem, const Constraints& constraints) {
+Workload stand_in(NormProblem problem, const Constraints& constraints, bool quantizes) {
   constexpr std::int64_t typical_rows = 256;
   problem.rows = constraints.batch_invariant ? typical_rows : ops::coarsened(problem.rows);
-  return {problem};
+  return {problem, quantizes};
 }
 
 Launcher::Launcher(const ops::Job& job, const cuda::SharedModule& module,
@@ -50,7 +56,8 @@ void Launcher::operator()(const NormProblem& problem, const NormOperands& operan
       .rows = static_cast<u32>(problem.rows),
       .width = static_cast<u32>(problem.width),
       .eps = operands.eps,
-      .weight_offset = operands.weight_offset};
+      .weight_offset = operands.weight_offset,
+      .fp8 = fp8::output_params(operands.fp8, problem.rows, problem.width)};
   const auto block_rows = static_cast<u32>(config_.block_rows);
   kernel_.launch({.grid = {ceil_div(params.rows, block_rows)},
                   .block = {static_cast<u32>(config_.row_threads), block_rows},

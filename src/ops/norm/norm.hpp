@@ -10,6 +10,8 @@ namespace tilewise::norm {
 
 struct Workload {
   NormProblem problem;
+  /// It changes the binary but not the selection, so that the result is the same before its cast.
+  bool quantizes = false;
 
   auto operator<=>(const Workload&) const = default;
 };
@@ -43,7 +45,7 @@ const char* refusal(const NormProblem& problem, const DeviceDescription& device)
 const char* refusal(const NormProblem& problem, const NormOperands& operands);
 
 /// What to select for. With `batch_invariant`, it doesn't depend on the number of rows.
-Workload stand_in(NormProblem problem, const Constraints& constraints);
+Workload stand_in(NormProblem problem, const Constraints& constraints, bool quantizes = false);
 
 class Launcher {
  public:

@@ -16,11 +16,13 @@ std::span<const EmbeddedFile> small_kernel_files();
 
 namespace tilewise::ops {
 
-cuda::CompileRequest SmallFamily::request(const Job& job) const {
-  cuda::CompileRequest request{.name = binary(job.task, job.kernel) + ".cu",
-                               .source = source(job),
+cuda::CompileRequest small_request(const std::string& name, std::string source,
+                                   int compute_capability) {
+  cuda::CompileRequest request{.name = name + ".cu",
+                               .source = std::move(source),
                                .flags = {"-std=c++20", "-default-device", "-diag-suppress=177"},
-                               .architecture = "sm_90a"};
+                               .architecture = fmt::format("sm_{}{}", compute_capability,
+                                                           compute_capability == 90 ? "a" : "")};
   for (const auto files : {gemm_public_files(), gemm_kernel_files(), small_kernel_files()}) {
     for (const EmbeddedFile& file : files) {
       if (std::ranges::count(file.name, '/') == 1)
@@ -28,6 +30,10 @@ cuda::CompileRequest SmallFamily::request(const Job& job) const {
     }
   }
   return request;
+}
+
+cuda::CompileRequest SmallFamily::request(const Job& job) const {
+  return small_request(binary(job.task, job.kernel), source(job), 90);
 }
 
 std::vector<Kernel> SmallFamily::kernels_in(const Table& table) const {

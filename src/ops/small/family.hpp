@@ -45,6 +45,10 @@ class SmallFixture : public Fixture {
                         const DeviceDescription& device) const = 0;
 };
 
+/// For a source that includes any of the kernels' headers but a GEMM family's own.
+cuda::CompileRequest small_request(const std::string& name, std::string source,
+                                   int compute_capability);
+
 /// Why such a family can't run on the GPU, or with the type. Null if it can.
 const char* small_refusal(DType dtype, const DeviceDescription& device);
 
