@@ -14,21 +14,15 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
-from emulator import ACTIVATIONS
-from gemm_cases import SCALE_BLOCK, case_of
+from emulator import ACTIVATIONS, DTYPES
+from gemm_cases import GATED, case_of
+from packed_weights import STRIP, PackedLayout, random_weight
 
 from tilewise import Error, _core
 
 COMPILE_MODES = {"native": "auto", "portable": "portable", "vendor": "vendor"}
-DTYPES = {
-    "bf16": torch.bfloat16,
-    "f16": torch.float16,
-    "e4m3": torch.float8_e4m3fn,
-    "e5m2": torch.float8_e5m2,
-    "tf32": torch.float32,
-    "f32": torch.float32,
-}
 GUARD = -7168.0
+FP8_GUARD = -96.0
 LONGEST_CASE_SECONDS = 45
 MARGIN = 4096
 SPOILT = "spoilt the context"
@@ -46,8 +40,31 @@ class Operand:
         distinct = tuple(slice(None if stride else 1) for stride in strides)
         staged.as_strided(*self.layout)[distinct] = values[distinct]
         self.exact = staged.as_strided(*self.layout).double()
-        self.buffer = staged.to(dtype)
+        self.around = around
+        # E8M0 is the exponent of a float32.
+        is_e8m0 = dtype == torch.uint8
+        self.buffer = (staged.view(torch.int32) >> 23 if is_e8m0 else staged).to(dtype)
         self.address = self.buffer.data_ptr() + (MARGIN + offset) * dtype.itemsize
+
+    def stored(self):
+        """What it holds now, and how many elements around it have changed."""
+        whole = self.buffer.double()
+        values = whole.as_strided(*self.layout).clone()
+        whole.as_strided(*self.layout).fill_(self.around)
+        return values, int((whole != self.around).sum())
+
+
+class PackedWeight:
+    """Random codes and groups' scales, and the exact (batch, n, k) that they stand for."""
+
+    def __init__(self, case, generator):
+        form, columns = case.form, case.n + -case.n % STRIP
+        of_form = form.packing, form.group_size, form.zero_points, DTYPES[form.dtype]
+        layout = PackedLayout(*of_form, case.batch * columns, case.k)
+        self.codes, self.entries = random_weight(layout, generator)
+        weights = layout.weights(self.codes, self.entries)
+        self.exact = weights.view(case.batch, columns, case.k)[:, : case.n]
+        self.address = self.codes.data_ptr()
 
 
 class Trial:
@@ -57,38 +74,59 @@ class Trial:
         self.case, self.device = case, device
         self.group_rows = random_group_rows(case, random.Random(seed), device)
         generator = torch.Generator(device).manual_seed(seed)
+
+        def between(low, high, shape):
+            return torch.randint(low, high + 1, shape, generator=generator, device=device)
+
         self.operands = {}
         for name, (dtype, shape) in case.operands().items():
-            low, high = {"a": (-2, 2), "b": (-2, 2)}.get(name, (-9, 9))
-            values = torch.randint(low, high + 1, shape, generator=generator, device=device).float()
-            if name.endswith("scales"):
-                values = values % 4 / 2 + 0.5
-            elif name == "d" and not case.c_is_d:
+            values = between(*{"a": (-2, 2), "b": (-2, 2)}.get(name, (-9, 9)), shape).float()
+            if name == "d_scales" or (name == "d" and not case.c_is_d):
                 values.fill_(torch.nan)
-            elif name == "a" and case.form.grouping != "none" and case.place("a").strides[0]:
-                values = values.where(self.real_rows(), torch.nan)
-            around = GUARD if name == "d" else torch.nan
+            elif name.endswith("scales"):
+                values = 2 ** (values % 3 - 1) if dtype == "e8m0" else values % 4 / 2 + 0.5
+            elif name in ("a", "b"):
+                values = self.without_unused(name, values)
+            guard = FP8_GUARD if dtype == "e4m3" else GUARD
+            around = guard if name.startswith("d") else torch.nan
             self.operands[name] = Operand(values, DTYPES[dtype], case.place(name), around)
+        self.packed = PackedWeight(case, generator) if case.form.packing else None
+        self.a_rows = between(-1, case.a_row_count, (case.m,)).int() if case.form.gathers else None
         self.workspace = torch.empty(
             WORKSPACE_BYTES * (seed % 4 > 0), dtype=torch.uint8, device=device
         )
 
     def is_plain(self):
-        return self.case.form.grouping == "none" and self.case.form.activation != "swiglu"
+        return self.case.form.grouping == "none" and self.case.form.activation not in GATED
+
+    def without_unused(self, name, values):
+        """With NaN wherever no group reaches."""
+        case, form = self.case, self.case.form
+        if form.grouping == "along_k":
+            return values.where(self.groups_of(case.k) < case.batch, torch.nan)
+        has_own_rows = name == "a" and not form.gathers and case.place("a").strides[0]
+        return values.where(self.real_rows(), torch.nan) if has_own_rows else values
+
+    def groups_of(self, extent):
+        """By the groups' ends. Past the last, it is their count."""
+        return (torch.arange(extent, device=self.device)[:, None] >= self.group_rows).sum(1)
 
     def real_rows(self):
-        if self.case.form.grouping == "contiguous":
+        case, grouping = self.case, self.case.form.grouping
+        rows = torch.arange(case.m, device=self.device)[None, :, None]
+        if grouping == "contiguous":
             return self.group_rows[None, :, None] >= 0
-        rows = torch.arange(self.case.m, device=self.device)
-        return rows[:, None] < self.group_rows[:, None, None]
+        if grouping == "masked":
+            return rows < self.group_rows[:, None, None]
+        return rows < (self.group_rows[-1] if grouping == "unpadded" else case.m)
 
     def arguments(self):
         case, form = self.case, self.case.form
+        ours_alone = "form places c_is_d bias activation residual unaligned scale_blocks packing"
         arguments = {
             name: value
             for name, value in (vars(form) | vars(case)).items()
-            if name
-            not in ("form", "places", "c_is_d", "bias", "activation", "residual", "unaligned")
+            if name not in (*ours_alone.split(), "quantize")
         }
         for name, operand in self.operands.items():
             shape, (batch, row, column), _ = operand.layout
@@ -99,8 +137,11 @@ class Trial:
                 arguments[f"{role}_batch_stride"] = batch
                 if role != "bias":
                     arguments[f"ld{role}"] = column if case.is_turned(name) else row
+        if form.scaling == "block":
+            arguments["scaling"] = "block_{}x{}_{}".format(*form.scale_blocks)
         return arguments | {
             "dtype": "tf32" if form.dtype == "tf32" else DTYPES[form.dtype],
+            "b_dtype": form.packing or None,
             "out_dtype": DTYPES[form.out_dtype],
             "epilogue": form.epilogue,
             "workspace_bytes": len(self.workspace),
@@ -110,28 +151,46 @@ class Trial:
         at = {name: operand.address for name, operand in self.operands.items()}
         if self.case.c_is_d:
             at["c"] = at["d"]
-        _core.Gemm(**self.arguments(), compile=compile_mode).run(
-            0,
-            *(at.get(name, 0) for name in ("d", "a", "b", "bias", "c", "a_scales", "b_scales")),
-            0 if self.group_rows is None else self.group_rows.data_ptr(),
-            self.workspace.data_ptr(),
-        )
+        tensors = {"group_rows": self.group_rows, "workspace": self.workspace, "rows": self.a_rows}
+        if self.packed:
+            tensors |= {"b": self.packed.codes, "entries": self.packed.entries}
+        at |= {name: tensor.data_ptr() for name, tensor in tensors.items() if tensor is not None}
+        names = "d a b bias c a_scales b_scales group_rows workspace entries rows d_scales"
+        # Any memory will do as what is read next, and every other case has none.
+        ahead = self.operands["a"].buffer[self.case.n % 7 :]
+        hint = (ahead.data_ptr(), ahead.nbytes) if self.case.m % 2 else (0, 0)
+        gemm = _core.Gemm(**self.arguments(), compile=compile_mode)
+        gemm.run(0, *(at.get(name, 0) for name in names.split()), *hint)
+
+    def scaled(self, name, block_rows):
+        """A or B in float64, times its scales."""
+        form = self.case.form
+        values = (self.operands.get(name) or self.packed).exact
+        if (scales := self.operands.get(f"{name}_scales")) is None:
+            return values
+        if form.scaling != "block" or (name == "b" and form.packing):
+            return values * scales.exact
+        each = scales.exact.repeat_interleave(block_rows, 1)[:, : values.shape[1]]
+        return values * each.repeat_interleave(form.scale_blocks[1], 2)[..., : self.case.k]
 
     def sums(self):
         """In float64, with the bias."""
         case, form = self.case, self.case.form
-        exact = {name: operand.exact for name, operand in self.operands.items()}
-        a, b = exact["a"], exact["b"]
-        if form.scaling == "block":
-            a = a * exact["a_scales"].repeat_interleave(SCALE_BLOCK, 2)[..., : case.k]
-            of_b = exact["b_scales"].repeat_interleave(SCALE_BLOCK, 1)[:, : case.n]
-            b = b * of_b.repeat_interleave(SCALE_BLOCK, 2)[..., : case.k]
-        elif form.scaling != "none":
-            a, b = a * exact["a_scales"], b * exact["b_scales"]
-        sums = case.alpha * (a @ b.mT) + exact.get("bias", 0)
-        if form.grouping == "contiguous":
-            sums = sums[self.group_rows.long(), torch.arange(case.m, device=self.device)][None]
-        return sums
+        a, b = self.scaled("a", 1), self.scaled("b", form.scale_blocks[0])
+        if form.gathers:  # An index out of range takes the last row.
+            a = a[:, self.a_rows.where(self.a_rows < case.a_row_count, -1)]
+        if form.grouping == "along_k":
+            groups = self.groups_of(case.k)
+            runs = [groups == group for group in range(case.batch)]
+            products = torch.cat([a[..., run] @ b[..., run].mT for run in runs])
+        else:
+            products = a @ b.mT
+        sums = case.alpha * products + (self.operands["bias"].exact if form.bias else 0)
+        if form.grouping not in ("contiguous", "unpadded"):
+            return sums
+        is_contiguous = form.grouping == "contiguous"
+        groups = self.group_rows.long() if is_contiguous else self.groups_of(case.m) % case.batch
+        return sums[groups, torch.arange(case.m, device=self.device)][None]
 
     def scaled_c(self):
         return self.case.beta * self.operands["d" if self.case.c_is_d else "c"].exact
@@ -141,14 +200,28 @@ class Trial:
         form, sums = self.case.form, self.sums()
         result = ACTIVATIONS[form.activation](sums) if form.activation else sums
         slack = None
-        if form.activation in ("gelu", "silu"):
+        if form.activation in ("gelu", "silu", "gelu_erf"):
             slack = sums.abs() / 1024
-        elif form.activation == "swiglu":
+        elif form.activation in GATED:
             gate, up = sums.tensor_split(2, -1)
+            if form.activation == "clamped_swiglu":
+                gate, up = gate.clamp(max=7), up.clamp(-7, 7) + 1
             slack = (gate * up).abs() / 1024
         if form.residual:
             result = result + self.scaled_c()
         return result, slack
+
+    def verdict_on_fp8(self, codes, scales):
+        """A block's largest code must be E4M3's, and each the nearest to its value."""
+        exact, slack = self.expected()
+        slack = slack + torch.finfo(DTYPES[self.case.form.out_dtype]).eps * exact.abs()
+        each = scales.repeat_interleave(128, 2)[..., : exact.shape[2]]
+        right = (codes * each - exact).abs() <= slack + (exact.abs() + slack) / 16 + each / 1024
+        largest = torch.stack([block.abs().amax(2) for block in codes.split(128, 2)], 2)
+        is_filled = (largest == 448) | (scales < 1.01e-4 / 448)
+        if not (right | ~self.real_rows()).all():
+            return "wrong codes", f"{int((~right & self.real_rows()).sum())} of {right.numel()}"
+        return ("right", "") if (is_filled | ~self.real_rows()).all() else ("wrong scales", "")
 
     def rounds_early(self, dtype):
         """Where a sum is inexact in `dtype` before the bias or C is added, and by how much at most.
@@ -165,14 +238,21 @@ class Trial:
 
     def verdict(self, may_round_early):
         """What kind of end it is, and the details."""
-        d = self.operands["d"]
-        dtype, stored = d.buffer.dtype, d.buffer.double()
-        actual = stored.as_strided(*d.layout).clone()
-        stored.as_strided(*d.layout).fill_(GUARD)
-        if overwritten := int((stored != GUARD).sum()):
-            return "wrote outside the result", f"{overwritten} elements"
+        form, dtype = self.case.form, self.operands["d"].buffer.dtype
+        results = []
+        for operand in (each for name, each in self.operands.items() if name.startswith("d")):
+            values, overwritten = operand.stored()
+            if form.grouping == "unpadded":
+                is_kept = values.isclose(operand.exact, 0, 0, equal_nan=True) | self.real_rows()
+                overwritten += int((~is_kept).sum())
+            if overwritten:
+                return "wrote outside the result", f"{overwritten} elements"
+            results.append(values)
+        actual = results[0]
         if actual.numel() == 0:
             return "empty", ""
+        if form.quantize:
+            return self.verdict_on_fp8(*results)
 
         exact, slack = self.expected()
         error, last_place = (actual - exact).abs(), torch.finfo(dtype).eps * exact.abs()
@@ -182,12 +262,10 @@ class Trial:
         if may_round_early:
             is_inexact, step = self.rounds_early(dtype)
             right |= is_inexact & (error <= step + last_place + (0 if slack is None else slack))
-        if self.case.form.grouping == "masked":
-            right |= ~self.real_rows()
-        elif self.case.form.grouping == "contiguous":
-            right |= ~self.real_rows()
-            if right.all() and actual.where(~self.real_rows(), 0).count_nonzero():
-                return "padding rows are not zero", ""
+        right |= ~self.real_rows()
+        is_padded = form.grouping == "contiguous"
+        if right.all() and is_padded and actual.where(~self.real_rows(), 0).count_nonzero():
+            return "padding rows are not zero", ""
         if right.all():
             return "right", ""
         first = tuple((~right).nonzero()[0].tolist())
@@ -205,6 +283,11 @@ def random_group_rows(case, rng, device):
         return None
     if case.form.grouping == "masked":
         rows = [rng.choice([0, case.m, rng.randint(0, case.m)]) for _ in range(case.batch)]
+    elif case.form.grouping in ("unpadded", "along_k"):
+        total = case.m if case.form.grouping == "unpadded" else case.k
+        ends = [rng.randint(0, total) for _ in range(case.batch)] + [total] * rng.randrange(3)
+        ends = [end - end % rng.choice([1, 1, 64]) * (end < total) for end in ends]
+        rows = sorted(rng.choices(ends, k=case.batch))
     else:
         size, rows = case.form.group_alignment, []
         for group in sorted(rng.choices(range(case.batch), k=case.m // size)):

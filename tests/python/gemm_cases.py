@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 ELEMENT_BYTES = {"bf16": 2, "f16": 2, "e4m3": 1, "e5m2": 1, "tf32": 4, "f32": 4}
-SCALE_BLOCK = 128
+GATED = ("swiglu", "geglu", "clamped_swiglu")
 # A form costs compiles, so a path with kernels of its own has few, with many sizes each.
 FORM_COUNTS = {"native": 72, "portable": 72}
+# Cases from this number on have the LISTED_FORMS in turn.
+FIRST_LISTED = 100_000
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,18 @@ class Form:
     sms: int = 0
     # Those of "a", "b" and "d" that TMA can't address. "d" stands for C and the bias too.
     unaligned: str = ""
+    # The columns and the depth that a block's scale covers, and its type.
+    scale_blocks: tuple[int, int, str] = (128, 128, "f32")
+    packing: str = ""
+    group_size: int = 0
+    zero_points: bool = False
+    gathers: bool = False
+    quantize: bool = False
 
     @property
     def epilogue(self):
         steps = ["bias" * self.bias, self.activation, "residual" * self.residual]
+        steps += ["quantize" * self.quantize]
         return "_".join(filter(None, steps)) or "none"
 
 
@@ -52,31 +62,39 @@ class Case:
     alpha: float = 1.0
     beta: float = 0.0
     c_is_d: bool = False
+    a_row_count: int = 0
     # An operand that isn't here is packed.
     places: dict[str, Place] = field(default_factory=dict)
 
     def operands(self):
         """The type and shape of each one. B has a row for each column of the product."""
         form, m, n, k = self.form, self.m, self.n, self.k
-        count = 1 if form.grouping == "contiguous" else self.batch
-        result = form.out_dtype, (count, m, n // 2 if form.activation == "swiglu" else n)
+        count = 1 if form.grouping in ("contiguous", "unpadded") else self.batch
+        a_count, b_count = (1, 1) if form.grouping == "along_k" else (count, self.batch)
+        a_rows, width = self.a_row_count or m, n // 2 if form.activation in GATED else n
         used = {
-            "a": (form.dtype, (count, m, k)),
-            "b": (form.dtype, (self.batch, n, k)),
-            "d": result,
+            "a": (form.dtype, (a_count, a_rows, k)),
+            "b": (form.dtype, (b_count, n, k)),
+            "d": ("e4m3" if form.quantize else form.out_dtype, (count, m, width)),
         }
         if form.residual and not self.c_is_d:
-            used["c"] = result
+            used["c"] = used["d"]
         if form.bias:
             used["bias"] = form.out_dtype, (self.batch, 1, n)
         if form.scaling != "none":
-            k_blocks, n_blocks = -(-k // SCALE_BLOCK), -(-n // SCALE_BLOCK)
+            columns, depth, dtype = form.scale_blocks
             of_a, of_b = {
                 "tensor": ((1, 1), (1, 1)),
-                "row": ((m, 1), (n, 1)),
-                "block": ((m, k_blocks), (n_blocks, k_blocks)),
+                "row": ((a_rows, 1), (n, 1)),
+                "block": ((a_rows, -(-k // depth)), (-(-n // columns), -(-k // depth))),
             }[form.scaling]
-            used |= {"a_scales": ("f32", (count, *of_a)), "b_scales": ("f32", (self.batch, *of_b))}
+            used |= {"a_scales": (dtype, (count, *of_a)), "b_scales": (dtype, (self.batch, *of_b))}
+        if form.packing:  # It has no strides, and scales only for each column or not at all.
+            used = {name: each for name, each in used.items() if name not in ("b", "b_scales")}
+        if form.packing in ("nvfp4", "fp8"):
+            used["b_scales"] = "f32", (self.batch, n, 1)
+        if form.quantize:
+            used["d_scales"] = "f32", (count, m, -(-width // 128))
         return used
 
     def place(self, name):
@@ -129,10 +147,40 @@ TRAPS = [
 ]
 
 
+_F16 = Form("f16", "f16")
+_FP8_BLOCKS = replace(_FP8, scaling="block")
+_EXPERTS = {"grouping": "unpadded", "gathers": True}
+_ALONG_K = {"grouping": "along_k", "a_layout": "col", "b_layout": "row"}
+
+# Kinds that have too many combinations to draw from. Each form here does for several of them.
+LISTED_FORMS = [
+    Form(packing="int4", group_size=128, bias=True),
+    Form("f16", packing="int4", group_size=32, zero_points=True, activation="swiglu"),
+    Form(out_dtype="f32", packing="int8", group_size=64, zero_points=True, residual=True),
+    Form("f16", "f32", packing="int8", unaligned="d"),
+    Form(packing="mxfp4", group_size=32, bias=True, activation="clamped_swiglu", **_EXPERTS),
+    replace(_F16, packing="nvfp4", group_size=16, activation="gelu_erf"),
+    Form(packing="fp8", group_size=128),
+    replace(_FP8_BLOCKS, packing="int4", group_size=128, zero_points=True),
+    replace(_FP8_ROWS, packing="mxfp4", group_size=32, grouping="contiguous"),
+    replace(_FP8_BLOCKS, scale_blocks=(32, 32, "bf16"), activation="geglu"),
+    replace(_FP8_BLOCKS, scale_blocks=(1, 32, "e8m0"), grouping="masked"),
+    replace(_FP8_BLOCKS, scale_blocks=(1, 128, "f32"), out_dtype="f32", residual=True),
+    replace(_FP8_BLOCKS, activation="swiglu", quantize=True, **_EXPERTS),
+    Form(b_layout="row", grouping="unpadded", residual=True),
+    Form(out_dtype="f32", residual=True, **_ALONG_K),
+    replace(_F16, unaligned="abd", **_ALONG_K),
+]
+
+
 def case_of(path, number):
     """The first few are the traps."""
     if number < len(TRAPS):
         return TRAPS[number]
+    if number >= FIRST_LISTED:
+        form = LISTED_FORMS[number % len(LISTED_FORMS)]
+        form = replace(form, quantize=form.quantize and path == "native")
+        return _random_case(random.Random(f"{path} case {number}"), form)
     form_seed = number % FORM_COUNTS[path] if path in FORM_COUNTS else number
     form = _random_form(random.Random(f"{path} form {form_seed}"), path)
     return _random_case(random.Random(f"{path} case {number}"), form)
@@ -191,10 +239,13 @@ def _random_case(rng, form):
     m, n, k = (_random_size(rng, most) for most in limits)
     if form.grouping == "contiguous":
         m = _round_up(m * rng.choice([1, 3]), form.group_alignment)
-    halves = 2 if form.activation == "swiglu" else 1
+    k = _round_up(k, form.group_size or (16 if form.gathers else 1))
+    halves = 2 if form.activation in GATED else 1
     if halves == 2 or "d" not in form.unaligned:
         n = _round_up(n, 8 * halves)
     batches = [1, 2, 5] if form.grouping != "none" else [1] * 30 + [2, 3, 5] * 3 + [0]
+    if form.grouping in ("unpadded", "along_k") and max(m, k) * n <= 1 << 18:
+        batches += [40]  # More than a warp has lanes.
     case = Case(
         form,
         m,
@@ -204,12 +255,15 @@ def _random_case(rng, form):
         alpha=rng.choice([1, 1, 1, 1, 0, -1, 2, 0.5]),
         beta=rng.choice([1, 1, -1, 2, 0.5]) if form.residual else 0,
         c_is_d=form.residual and rng.random() < 0.3,
+        a_row_count=rng.randint(1, 2 * m + 1) if form.gathers else 0,
     )
     operands = case.operands()
     outputs = [name for name in ("d", "c", "bias") if name in operands]
     unaligned = {rng.choice(outputs) if name == "d" else name for name in form.unaligned}
     for name, (dtype, shape) in operands.items():
-        if name.endswith("scales"):
+        if name == "d_scales":
+            case.places[name] = Place(rng.randrange(4), (0, *rng.choice([(shape[2], 1), (1, m)])))
+        elif name.endswith("scales"):
             case.places[name] = _scales_place(rng, shape)
         else:
             step = 16 // ELEMENT_BYTES[dtype]

@@ -6,38 +6,40 @@ import sys
 from collections import Counter, defaultdict
 
 import pytest
-from gemm_cases import TRAPS, case_of
+from gemm_cases import FIRST_LISTED, LISTED_FORMS, TRAPS, case_of
 
 torch = pytest.importorskip("torch")
 
 import differential
 import emulator
+from packed_weights import PackedLayout, random_weight
 
 PATHS = list(differential.COMPILE_MODES)
 NOT_JUDGED = ("empty", "refused")
 JUDGED_CASES = 2000
+JUDGED_OF_EACH_LISTED_FORM = 30
 MOST_CASES = 30000
 MOST_PROCESSES = 4
 MOST_SHOWN = 12
 
 
-def outcomes_on_gpu(path):
+def outcomes_on_gpu(path, first, wanted):
     """A fault spoils its process's CUDA context, so another process takes the remaining cases."""
     outcomes, judged = {}, 0
     for _ in range(MOST_PROCESSES):
-        numbers, kind = map(str, range(len(outcomes), MOST_CASES)), None
+        numbers, kind = map(str, range(first + len(outcomes), first + MOST_CASES)), None
         command = [sys.executable, differential.__file__, path, *numbers]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as worker:
             for line in worker.stdout:
                 number, kind, details = line.rstrip("\n").split("\t")
                 outcomes[int(number)] = kind, details
                 judged += kind not in NOT_JUDGED
-                if judged == JUDGED_CASES:
+                if judged == wanted:
                     worker.kill()
                     return outcomes
         if kind != differential.SPOILT:
             if worker.returncode:
-                outcomes[len(outcomes)] = "ended the process", f"status {worker.returncode}"
+                outcomes[first + len(outcomes)] = "ended the process", f"status {worker.returncode}"
             break
     return outcomes
 
@@ -64,24 +66,36 @@ def account_of_failures(path, outcomes):
     return "\n".join(lines)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("path", PATHS)
-def test_every_case_is_exactly_right_or_refused(path):
+def right_cases(path, first, wanted):
+    """So many, unless any case fails."""
     if path == "native" and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("the native kernels need a Hopper GPU")
-    outcomes = outcomes_on_gpu(path)
+    outcomes = outcomes_on_gpu(path, first, wanted)
     tally = Counter(kind for kind, _ in outcomes.values())
     summary = f"{path}: {len(outcomes)} cases ran: {dict(tally)}"
     print(summary)
     if failures := account_of_failures(path, outcomes):
         pytest.fail(f"{summary}\n{failures}", pytrace=False)
-    assert tally["right"] == JUDGED_CASES, summary
-    right = [case_of(path, number) for number, (kind, _) in outcomes.items() if kind == "right"]
+    assert tally["right"] == wanted, summary
+    return [case_of(path, number) for number, (kind, _) in outcomes.items() if kind == "right"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("path", PATHS)
+def test_every_case_is_exactly_right_or_refused(path):
+    right = right_cases(path, 0, JUDGED_CASES)
     assert {"bf16", "f16", "tf32", "e4m3"} <= {case.form.dtype for case in right}
 
 
-def small_cases(path, count):
-    numbered = ((number, case_of(path, number)) for number in range(count))
+@pytest.mark.gpu
+@pytest.mark.parametrize("path", ["native", "portable"])
+def test_packed_weights_other_scales_and_open_groups_are_exactly_right(path):
+    right = right_cases(path, FIRST_LISTED, JUDGED_OF_EACH_LISTED_FORM * len(LISTED_FORMS))
+    assert len({case.form for case in right}) == len(LISTED_FORMS)
+
+
+def small_cases(path, count, first=0):
+    numbered = ((number, case_of(path, number)) for number in range(first, first + count))
     return [number for number, case in numbered if max(case.m, case.n) <= 400]
 
 
@@ -90,6 +104,23 @@ def test_the_cases_are_valid_and_agree_with_the_emulator(emulated, path):
     outcomes = {n: differential.outcome(path, n, "cpu") for n in small_cases(path, 120)}
     assert not account_of_failures(path, outcomes)
     assert Counter(kind for kind, _ in outcomes.values())["right"] > 80
+
+
+@pytest.mark.parametrize("path", ["native", "portable"])
+def test_the_listed_forms_are_valid_and_agree_with_the_emulator(emulated, path):
+    numbers = small_cases(path, 3 * len(LISTED_FORMS), FIRST_LISTED)
+    outcomes = {n: differential.outcome(path, n, "cpu") for n in numbers}
+    assert not account_of_failures(path, outcomes)
+    right = {case_of(path, n).form for n, (kind, _) in outcomes.items() if kind == "right"}
+    assert len(right) == len(LISTED_FORMS)
+
+
+@pytest.mark.parametrize("packing", ["int4", "int8", "mxfp4", "nvfp4", "fp8"])
+def test_random_weights_have_every_code(packing):
+    layout = PackedLayout(packing, 32, False, torch.bfloat16, 256, 160)
+    codes = layout.codes(random_weight(layout, torch.Generator().manual_seed(0))[0])
+    nans = {127, 255} if packing == "fp8" else set()
+    assert set(codes.unique().tolist()) == set(range(1 << layout.bits)) - nans
 
 
 @pytest.mark.parametrize(
