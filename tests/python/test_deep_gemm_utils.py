@@ -49,6 +49,16 @@ def test_casts_round_as_deep_gemm_does(cast, height, width, use_ue8m0):
     assert not use_ue8m0 or scales[0, :2].tolist() == [64, 128]
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(("use_ue8m0", "gran_k"), [(False, 128), (True, 128), (True, 32)])
+def test_a_cast_by_the_kernel_has_the_bits_of_pytorch_s_steps(use_ue8m0, gran_k):
+    x = (randn(3, 700, 1040) * 10 ** torch.linspace(-8, 8, 700)[:, None]).bfloat16().cuda()
+    x[0, 0] = 0
+    ours, steps = (per_token_cast_to_fp8(each, use_ue8m0, gran_k) for each in (x, x.float()))
+    assert torch.equal(ours[0].view(torch.uint8), steps[0].view(torch.uint8))
+    assert torch.equal(ours[1], steps[1]) and ours[1].is_contiguous()
+
+
 @pytest.mark.parametrize("cast", CASTS)
 def test_casts_take_each_matrix_of_a_batch_alone(cast):
     x = randn(2, 3, 70, 40).mT

@@ -289,6 +289,19 @@ def test_read_next_reaches_the_kernel_by_every_path(emulated):
             assert emulated[-1].read_next == (ahead[1].data_ptr() if size else 0, size)
 
 
+def test_a_quantised_weight_is_multiplied_or_read_next(emulated):
+    x, weight = randn(4, 128), tilewise.quantize(randn(32, 128), "int4")
+    exact = ACTIVATIONS["geglu"](x.double() @ weight.dequantize().double().T)
+
+    def layer(x):
+        return tilewise.linear(x, weight, activation="geglu", read_next=weight)
+
+    for run in (layer, torch.compile(layer, fullgraph=True, backend="aot_eager")):
+        assert_close(run(x), exact)
+    tilewise.linear(x, x, read_next=weight)
+    assert [run.read_next for run in emulated] == [(weight.codes.data_ptr(), 32 * 64)] * 3
+
+
 @pytest.mark.gpu
 def test_read_next_changes_no_result_in_a_compiled_graph():
     x, first, second = (randn(*shape).cuda() for shape in ((8, 512), (1024, 512), (512, 512)))

@@ -35,6 +35,8 @@ from tilewise._torch.operators import (
     ops,
     run_scaled,
 )
+from tilewise._torch.quantized.linear import quantized_linear
+from tilewise._torch.quantized.weight import QuantizedWeight
 from tilewise._torch.training import record_linear
 
 _AUTOCAST_TYPES = (torch.float32, torch.bfloat16, torch.float16)
@@ -98,18 +100,20 @@ def _matmul_into(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
 
 
 def linear(
-    x: Tensor,
-    weight: Tensor,
+    x: Tensor | tuple[Tensor, Tensor],
+    weight: Tensor | QuantizedWeight,
     bias: Tensor | None = None,
     *,
     activation: Activation | None = None,
     residual: Tensor | None = None,
     constant_weight: bool = False,
-    read_next: Tensor | None = None,
+    read_next: Tensor | QuantizedWeight | None = None,
 ) -> Tensor:
     """`activation(x @ weight.T + bias) + residual`, in one kernel.
 
     Args:
+        weight: It may be what `quantize` gives. If that multiplies FP8 activations, `x` may be
+            their codes and scales.
         activation: "gelu" is the tanh form. "swiglu", "geglu" and "clamped_swiglu" take the gate's
             weights followed by the up projection's, and give half as many features.
         constant_weight: Promises that no work that is still queued or running writes `weight`.
@@ -124,16 +128,18 @@ def linear(
 
 
 def run_linear(
-    x: Tensor,
-    weight: Tensor,
+    x: Any,
+    weight: Any,
     bias: Tensor | None,
     residual: Tensor | None,
     activation: Activation | None,
     constant_weight: bool,
-    read_next: Tensor | None = None,
+    read_next: Tensor | QuantizedWeight | None = None,
 ) -> Tensor:
     if read_next is not None:
         read_next = _tensor_to_read(read_next)
+    if type(weight) is QuantizedWeight:
+        return quantized_linear(x, weight, bias, residual, activation, constant_weight, read_next)
     given = x, weight, bias
     if _is_any_autocast_enabled():
         x, weight, bias = _autocast(x, weight, bias)
@@ -161,7 +167,9 @@ def run_linear(
     return ops.linear(x, *others)
 
 
-def _tensor_to_read(read_next: Tensor) -> Tensor:
+def _tensor_to_read(read_next: Tensor | QuantizedWeight) -> Tensor:
+    if isinstance(read_next, QuantizedWeight):
+        return read_next.codes
     if not isinstance(read_next, Tensor):
         require_tensors(read_next)
     return read_next
@@ -184,7 +192,7 @@ def scaled_matmul(
     activation: Activation | None = None,
     residual: Tensor | None = None,
     constant_b: bool = False,
-    read_next: Tensor | None = None,
+    read_next: Tensor | QuantizedWeight | None = None,
     quantize: bool = False,
 ) -> Any:
     """Multiplies FP8 `a` (..., m, k) and `b` (..., k, n), each times its scales.

@@ -1,4 +1,4 @@
-"""Making FP8 operands, in plain PyTorch. Each step rounds as DeepGEMM's does, for the same bits.
+"""Making FP8 operands. Each step rounds as DeepGEMM's does, for the same bits.
 
 A cast gives E4M3 values and float32 scales, which `use_ue8m0` makes powers of two. Dimensions
 before the last two are kept.
@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from tilewise._core import InputError
+from tilewise._torch.quantized.activations import quantize_fp8
 
 __all__ = [
     "align",
@@ -68,7 +69,12 @@ def per_token_cast_to_fp8(
     x: Tensor, use_ue8m0: bool = False, gran_k: int = 128, use_packed_ue8m0: bool = False
 ) -> tuple[Tensor, Tensor]:
     """A scale for each 1 × `gran_k`."""
-    values, scales = (each[..., 0, :] for each in _by_blocks(x[..., None, :], 1, gran_k, use_ue8m0))
+    if x.is_cuda and x.dtype in (torch.bfloat16, torch.float16) and gran_k in (128, 32):
+        values, scales = quantize_fp8(x, block_size=gran_k, power_of_two=bool(use_ue8m0))
+        scales = scales.contiguous()
+    else:
+        rows = _by_blocks(x[..., None, :], 1, gran_k, use_ue8m0)
+        values, scales = (each[..., 0, :] for each in rows)
     if use_packed_ue8m0:
         missing = -scales.shape[-1] % _EXPONENTS_IN_AN_INT
         scales = pack_ue8m0_to_int(pad(scales, (0, missing), value=1))
