@@ -13,21 +13,43 @@ _WHOLE = "_tilewise_whole"
 
 
 def merged(tensors: Sequence[Tensor]) -> Tensor | None:
-    """Their concatenation, if they still lie as `merge` left them."""
+    """Their concatenation, if they still lie as `merge` left them, or are slices of it."""
+    first = tensors[0]
     if len(tensors) == 1:
-        return tensors[0]
-    whole = getattr(tensors[0].untyped_storage(), _WHOLE, None)
-    if whole is None:
-        return None
-    start = address = whole.data_ptr()
+        return first
+    start = address = first.data_ptr()
     for tensor in tensors:
         if tensor.data_ptr() != address or not tensor.is_contiguous():
             return None
         address += tensor.nbytes
-    return whole if address - start == whole.nbytes else None
+    whole = whole_of(first)
+    if whole.data_ptr() == start and whole.nbytes == address - start:
+        return whole
+    if any(tensor.untyped_storage() is not first.untyped_storage() for tensor in tensors):
+        return None
+    return first.as_strided((sum(map(len, tensors)), *first.shape[1:]), first.stride())
 
 
-def merge(parameters: Sequence[nn.Parameter]) -> None:
+def whole_of(tensor: Tensor) -> Tensor:
+    """The concatenation that it was the first of, or else itself."""
+    return getattr(tensor.untyped_storage(), _WHOLE, tensor)
+
+
+def merged_shapes(values: Sequence[object]) -> frozenset[tuple[int, ...]]:
+    """Of those that are matrices, and are merged with the next in memory."""
+    matrices = [x for x in values if type(x) in (Tensor, nn.Parameter) and _is_matrix(x)]
+    starts = {x.data_ptr(): x for x in matrices}
+    pairs = [(x, starts.get(x.data_ptr() + x.nbytes)) for x in matrices]
+    return frozenset(
+        tuple(x.shape) for x, y in pairs if y is not None and merged((x, y)) is not None
+    )
+
+
+def _is_matrix(x: Tensor) -> bool:
+    return x.layout == torch.strided and not x.is_nested and x.dim() == 2
+
+
+def merge(parameters: Sequence[Tensor]) -> None:
     """Does nothing if they are merged already, or can't be."""
     first = parameters[0]
     if not all(_may_join(each, first) for each in parameters) or merged(parameters) is not None:
@@ -42,13 +64,13 @@ def merge(parameters: Sequence[nn.Parameter]) -> None:
     setattr(first.untyped_storage(), _WHOLE, whole)
 
 
-def _may_join(parameter: nn.Parameter, first: nn.Parameter) -> bool:
+def _may_join(parameter: Tensor, first: Tensor) -> bool:
     return (
-        type(parameter) is nn.Parameter
+        type(parameter) in (nn.Parameter, Tensor)
         and parameter.layout == torch.strided
         and (parameter.is_cuda or (parameter.is_cpu and not parameter.is_shared()))
         and (parameter.dtype, parameter.device) == (first.dtype, first.device)
         and parameter.shape[1:] == first.shape[1:]
-        # Compiled code takes a parameter to start on 16 bytes.
-        and parameter.nbytes % 16 == 0
+        # Compiled code takes a parameter to start on 16 bytes. Only our kernels read scales.
+        and (parameter.nbytes % 16 == 0 or type(parameter) is Tensor)
     )
