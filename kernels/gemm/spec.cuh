@@ -194,7 +194,8 @@ struct Spec {
 
   // Registers a consumer thread. The margin is for addresses, counters and the epilogue.
   constexpr int register_margin() const {
-    if (quantizes) return 32;
+    if (quantizes) return b_scale_grain() == 1 ? 56 : 32;
+    if (crowds_epilogue() && adds_c && grouping == Grouping::unpadded) return 104;
     if (crowds_epilogue())
       return adds_c || scaling == Scaling::row ? (swap_ab ? 80 : 64) : swap_ab ? 64 : 48;
     if (scaling == Scaling::block && swap_ab) return 48;

@@ -1,0 +1,71 @@
+"""Prints seeded random problems with packed weights or unpadded groups, for `tilewise collect`.
+
+    python bench/layer_problems.py SEED SHARE > problems.csv
+
+SHARE scales how many there are. No (n, k) is that of a layer in the benchmarks: each n is an odd
+multiple of 128, and each k one of 256, or of 128 if it is under 2,048.
+"""
+
+import math
+import random
+import sys
+
+# The type, the epilogue, the scaling, the grouping, and how many.
+KINDS = [
+    ("bf16*int4_g128", "none", "none", "none", 70),
+    ("bf16*mxfp4", "none", "none", "none", 40),
+    ("bf16*int4_g128", "swiglu", "none", "none", 20),
+    ("bf16*int4_g128_zp", "residual", "none", "none", 20),
+    ("bf16*int8_g128", "none", "none", "none", 15),
+    ("bf16", "swiglu", "none", "unpadded_gathered", 30),
+    ("bf16", "none", "none", "unpadded", 30),
+    ("e4m3", "swiglu", "block", "unpadded_gathered", 25),
+    ("e4m3", "none", "block", "unpadded", 25),
+    ("bf16*mxfp4", "swiglu", "none", "unpadded_gathered", 25),
+    ("bf16*mxfp4", "none", "none", "unpadded", 25),
+    ("bf16", "none", "none", "along_k", 15),
+]
+MOST_WEIGHTS = 4e8
+MOST_PRODUCTS = 1.5e11
+
+
+def size(rng: random.Random, low: int, high: int) -> int:
+    return round(low * math.pow(high / low, rng.random()))
+
+
+def odd_multiple(value: int, step: int) -> int:
+    return (value // step | 1) * step
+
+
+def draw(rng: random.Random, grouping: str) -> tuple[int, int, int, int, int]:
+    """Gives m, n, k, the groups and top-k."""
+    while True:
+        groups = 1 if grouping == "none" else rng.choice([8, 16, 32, 64, 128, 256])
+        top_k = 1 if groups == 1 else 2 if groups == 8 else rng.choice([4, 6, 8])
+        m = top_k * size(rng, 1, rng.choice([64, 512, 8192]))
+        n = odd_multiple(size(rng, 1024, 32768), 128)
+        k = size(rng, 512 if groups > 1 else 1024, 16384)
+        k = odd_multiple(k, 128 if k < 2048 else 256)
+        fits = groups * n * k <= MOST_WEIGHTS and m * n * k <= MOST_PRODUCTS
+        if fits and (grouping != "along_k" or m >= 16 * groups):
+            return m, n, k, groups, top_k
+
+
+def main() -> None:
+    rng, share = random.Random(int(sys.argv[1])), float(sys.argv[2])
+    rows = []
+    for dtype, epilogue, scaling, grouping, count in KINDS:
+        for _ in range(round(count * share)):
+            m, n, k, groups, top_k = draw(rng, grouping)
+            layouts = "row,col"
+            if grouping == "along_k":
+                m, k, top_k, layouts = k, m, 1, "col,row"
+            rows.append(
+                f"{m},{n},{k},{dtype},{layouts},{epilogue},{scaling},{groups},{grouping},{top_k}"
+            )
+    rng.shuffle(rows)
+    print("m,n,k,dtype,a_layout,b_layout,epilogue,scaling,batch,grouping,top_k", *rows, sep="\n")
+
+
+if __name__ == "__main__":
+    main()
