@@ -37,7 +37,8 @@ class GroupIndex {
   TILEWISE_INLINE bool find(const Params& params, u32 index, u32 n_tiles, Count m_tiles,
                             Place& place) {
     const u32 run = (params.groups + warp_size - 1) / warp_size;
-    if (through_run_ == uncounted) {
+    if (!is_counted_) {
+      is_counted_ = true;
       through_run_ = running_sum(tiles_in_run(params, run, m_tiles)) * n_tiles;
     }
     const u32 earlier_runs = __popc(__ballot_sync(all_lanes, through_run_ <= index));
@@ -63,8 +64,6 @@ class GroupIndex {
   }
 
  private:
-  static constexpr u32 uncounted = ~u32{0};
-
   /// The loads go eight at a time, since a short kernel waits for each trip.
   template <typename Count>
   static TILEWISE_INLINE u32 tiles_in_run(const Params& params, u32 run, Count m_tiles) {
@@ -90,7 +89,8 @@ class GroupIndex {
     return value;
   }
 
-  u32 through_run_ = uncounted;  // the tiles of this lane's run and all before it
+  bool is_counted_ = false;
+  u32 through_run_ = 0;  // the tiles of this lane's run and all before it
 };
 
 }  // namespace tilewise::kernel

@@ -157,6 +157,9 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
+/// The length of the axis that `store_lines` cuts a box with.
+constexpr u32 far_line = 1 << 30;
+
 /// The descriptors that sm_90 takes as a load's L2 hint. `none` is not `createpolicy`'s
 /// `evict_normal`, under which neighbouring SMs' requests for one line are never merged.
 enum class CachePolicy : u64 { none = 0x1000000000000000, evict_first = 0x12F0000000000000 };

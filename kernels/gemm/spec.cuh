@@ -209,7 +209,7 @@ struct Spec {
   }
   constexpr int producer_registers() const {
     if (realigns()) return consumers == 3 ? 80 : 88;
-    if (grouping == Grouping::unpadded) return 56;
+    if (grouping == Grouping::unpadded) return gathers && m_extent() > 128 ? 72 : 56;
     return consumers == 3 ? 32 : scaling == Scaling::block || grouping != Grouping::none ? 40 : 24;
   }
   /// Consumers can take only what the block was launched with. Asking for more would never return.
@@ -232,8 +232,9 @@ struct Spec {
     return essential_registers() + (deferred_store() ? deferral_registers() : 0);
   }
 
+  constexpr int gather_warps() const { return !gathers ? 0 : m_extent() > padding_rows ? 2 : 1; }
   constexpr int producer_warps() const {
-    return realigns() ? 4 : scaling == Scaling::block ? 3 : 2;
+    return realigns() || gather_warps() == 2 ? 4 : scaling == Scaling::block ? 3 : 2;
   }
 
   /// What each thread gets if all get the same. A quarter of an SM has 512 registers a lane.

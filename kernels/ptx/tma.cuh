@@ -11,11 +11,10 @@ struct Corner {
   u32 outer;
   u32 batch;
 
-  /// For a *sliding* map, whose second axis is one box long, and whose third moves that along by
-  /// lines. The box's lines from `end` on then lie outside the tensor, wherever that is.
-  static TILEWISE_INLINE Corner cut_at(u32 inner, u32 first, u32 lines, u32 end) {
-    const u32 real = min(end - min(first, end), lines);
-    return {inner, lines - real, first + real};
+  /// For a map whose second axis is one box of `lines` long, and whose third moves that along by
+  /// lines. The box gets zeros, and after them the lines from `first` up to `end`.
+  static TILEWISE_INLINE Corner ending_at(u32 end, u32 inner, u32 first, u32 lines) {
+    return {inner, min(end - min(first, end), lines) - lines, first};
   }
 };
 
@@ -72,6 +71,18 @@ TILEWISE_INLINE void store_box(const TensorMap& map, Corner at, u32 address) {
   asm volatile(
       "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
       "r"(at.inner), "r"(at.outer), "r"(at.batch), "r"(address)
+      : "memory");
+}
+
+/// The same for only `count` lines from `first`. The map's second axis is so long that it ends just
+/// after those. Its third moves them to their place, and its fourth takes that length off again, as
+/// addresses wrap round.
+TILEWISE_INLINE void store_lines(const TensorMap& map, u32 inner, u32 first, u32 count,
+                                 u32 address) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];" ::"l"(
+          &map),
+      "r"(inner), "r"(far_line - count), "r"(first + count), "n"(far_line), "r"(address)
       : "memory");
 }
 

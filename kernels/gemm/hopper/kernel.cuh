@@ -19,7 +19,7 @@ TILEWISE_INLINE void prepare_barriers(const HopperParams& params, Shared shared,
   if (warp < 4) {
     constexpr u32 fillers =
         !spec.left_realigned + !spec.right_realigned + (spec.realigns() ? realigner_warps : 0) +
-        (spec.gathers ? warp_size - 1 : 0) + (spec.scaling == Scaling::block ? warp_size : 0);
+        (spec.gathers ? spec.gather_warps() * warp_size - 1 : 0) + (spec.scaling == Scaling::block ? warp_size : 0);
     const u32 arrivals = warp < 2 ? fillers : tile_warps * params.team_size;
     const Barrier first = warp < 2 ? shared.stage_full(warp % 2) : shared.stage_empty(warp % 2);
 #pragma unroll
@@ -118,15 +118,18 @@ TILEWISE_INLINE void gemm(const HopperParams& params) {
     consume(params, shared, warp);
   } else {
     if constexpr (spec.rebalances_registers()) shrink_registers<spec.producer_registers()>();
+    // The fourth warp may help A's to gather.
+    const u32 helps = spec.gather_warps() == 2 && warp == producer_warp + 3;
+    const u32 role = helps ? spec.swap_ab : warp - producer_warp;
     if constexpr (spec.realigns()) {
       produce_realigned(params, shared);
-    } else if (warp == producer_warp) {
-      Producer<true>::run(params, shared);
-    } else if (warp == producer_warp + 1) {
-      Producer<false>::run(params, shared);
+    } else if (role == 0) {
+      Producer<true>::run(params, shared, helps);
+    } else if (role == 1) {
+      Producer<false>::run(params, shared, helps);
     } else {
       wait_for_barriers(params);
-      if (spec.scaling == Scaling::block && warp == producer_warp + 2)
+      if (spec.scaling == Scaling::block && role == 2)
         produce_scales(params, shared);
     }
     wait_for_splits(params);

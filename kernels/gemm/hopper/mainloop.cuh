@@ -4,7 +4,6 @@
 #include "gemm/chains.cuh"
 #include "gemm/hopper/block_scales.cuh"
 #include "gemm/hopper/packed_rows.cuh"
-#include "ptx/tma.cuh"
 #include "ptx/wgmma.cuh"
 
 namespace tilewise::kernel {
@@ -74,11 +73,6 @@ class Mainloop {
   using WgmmaSums = float[spec.wgmma_columns() / 2];
 
   TILEWISE_INLINE u32 warp_row() const { return first_row_ + threadIdx.x / warp_size % 4 * 16; }
-
-  TILEWISE_INLINE void wait_for_stage() const {
-    ring_.wait_until_full();
-    if constexpr (spec.gathers) publish_to_tma();
-  }
 
   /// Of 32 bytes of k, the `part`th of a slab's four.
   TILEWISE_INLINE Descriptor right_at(int slab, int part, int first_column = 0) const {
@@ -171,7 +165,7 @@ class Mainloop {
       const u32 end = min(step + params_.splits.chain_steps, steps_);
 #pragma unroll 1
       for (bool add = false; step < end; ++step, ring_.advance(), add = true) {
-        wait_for_stage();
+        ring_.wait_until_full();
         const auto free_last = [&] {
           if (step > 0) release(busy_stage_);
           busy_stage_ = ring_.stage;
@@ -239,7 +233,7 @@ class Mainloop {
     constexpr int rounds = spec.tile_k / spec.promotion_k() * patches;
 #pragma unroll 1
     for (u32 step = 0; step < steps_; ++step, ring_.advance()) {
-      wait_for_stage();
+      ring_.wait_until_full();
       static_for<rounds>([&](auto round) {
         constexpr int depth = round.value / patches * spec.promotion_k();
         constexpr int block = round.value % patches * width / spec.tile_columns;

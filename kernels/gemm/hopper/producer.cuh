@@ -22,7 +22,8 @@ TILEWISE_INLINE void prefetch_what_follows(const HopperParams& params) {
 template <bool left>
 class Producer {
  public:
-  static TILEWISE_INLINE void run(const HopperParams& params, Shared shared) {
+  /// `share` tells apart the warps that gather.
+  static TILEWISE_INLINE void run(const HopperParams& params, Shared shared, u32 share) {
     const Source& source = left ? params.left : params.right;
     if constexpr (!gathers) prefetch_maps(params);
     const Team team = this_team(params);
@@ -48,7 +49,7 @@ class Producer {
       const bool shares = sharers > 1 && (!is_b || tile.team_shares_b);
       const u32 lines = lines_to_load(source, tile, at.outer);
       const TensorMap& map = maps(params)[lines < whole_lines];
-      const GatheredRows rows(params, gathers ? tile : Tile{.real_m = 0});
+      const GatheredRows rows(params, tile, share);
       const u32 count = steps.count_for(tile);
 #pragma unroll 1
       for (u32 step = 0; step < count; ++step, ring.advance(), at.inner += spec.tile_k) {
@@ -169,7 +170,7 @@ class Producer {
           const u32 end_of_k = tile.depths.first + tile.depths.count;
           load(slab * slab_bytes + box * 8192,
                spec.grouping == Grouping::along_k
-                   ? Corner::cut_at(at.outer + box * 64, k, spec.slab_k(), end_of_k)
+                   ? Corner::ending_at(end_of_k, at.outer + box * 64, k, spec.slab_k())
                    : Corner{at.outer + box * 64, k, at.batch});
         }
       }

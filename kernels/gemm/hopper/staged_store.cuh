@@ -176,12 +176,13 @@ class StagedStore {
       const Position at = spec.swap_ab ? Position{column, row} : Position{row, column};
       if (at.m < params_.m && at.n < params_.n &&
           (spec.grouping == Grouping::none || at.m < end_of_real_m_)) {
-        const Corner corner =
-            spec.grouping == Grouping::unpadded
-                ? Corner::cut_at(at.n, at.m, spec.swap_ab ? width : block_rows, end_of_real_m_)
-                : Corner{at.n, at.m, batch_};
-        store_box(width == chunk_columns ? params_.chunk_map : params_.last_chunk_map, corner,
-                  buffer);
+        const TensorMap& map = width == chunk_columns ? params_.chunk_map : params_.last_chunk_map;
+        if constexpr (spec.grouping == Grouping::unpadded) {
+          const u32 lines = min(end_of_real_m_ - at.m, spec.swap_ab ? width : block_rows);
+          store_lines(map, at.n, at.m, lines, buffer);
+        } else {
+          store_box(map, {at.n, at.m, batch_}, buffer);
+        }
       }
       commit_stores();
     }

@@ -40,12 +40,13 @@ class tilewise_linear(torch.autograd.Function):
         x_type, weight_type, bias_type = ctx.types
         x_grad = weight_grad = bias_grad = None
         if observer_of(grad, grad, x, weight) == NOBODY:
-            if weight is not None:
-                grad, x_grad = _times(grad, weight, _core.matmul_product, x_type)
             if x is not None:
                 grad, weight_grad = _times(grad, x, _core.product_over_rows, weight_type)
             if bias_type is not None:
                 bias_grad = _sum_of_rows(grad, bias_type)
+            # Last, so that it is still in L2 for the layer before.
+            if weight is not None:
+                grad, x_grad = _times(grad, weight, _core.matmul_product, x_type)
         if x_grad is None and weight is not None:
             x_grad = ops.matmul.default(grad, weight)
         if weight_grad is None and x is not None:

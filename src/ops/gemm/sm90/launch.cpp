@@ -1,6 +1,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/error.hpp"
 #include "ops/gemm/sm90/rules.hpp"
 
 namespace tilewise::gemm::sm90 {
@@ -60,13 +61,14 @@ kernel::TensorMap tensor_map(const void* data, DType type, std::initializer_list
   return encoded(data, MapElement(type), swizzled, axes);
 }
 
-/// For `Corner::cut_at`. It starts a box before the matrix, where nothing is ever touched.
-kernel::TensorMap sliding_map(const void* data, DType type, Axis along, Axis lines) {
-  const char* start =
-      static_cast<const char*>(data) - lines.box * lines.stride * kernel::size_of(type);
+/// For `store_lines`.
+kernel::TensorMap wrapping_map(const void* data, DType type, Axis along, Axis lines) {
+  constexpr std::int64_t far = kernel::far_line;
+  const std::int64_t back = (std::int64_t{1} << 34) / kernel::size_of(type) - lines.stride;
+  if (back <= 0) reject("D's rows are 16 GiB apart or more, which is too far for unpadded groups");
   return tensor_map(
-      start, type,
-      {along, {lines.box, lines.stride, lines.box}, {lines.extent + 1, lines.stride, 1}});
+      data, type,
+      {along, {far, lines.stride, lines.box}, {lines.extent + 1, lines.stride, 1}, {far + 1, back, 1}});
 }
 
 /// Of a packed B's codes or scales. A box has `step_bytes` of each of the tile's strips.
@@ -128,8 +130,9 @@ void describe_source(const Call& call, const kernel::Spec& spec, bool left, kern
     maps[0] = map_of(tile);
     maps[1] = spec.skips_padding() ? map_of(kernel::padding_rows) : maps[0];
   } else if (spec.grouping == Grouping::along_k) {
-    maps[0] = maps[1] = sliding_map(matrix.data, spec.input, {extent, 1, 64},
-                                    {problem.k, matrix.stride, spec.slab_k()});
+    const Axis lines{spec.slab_k(), matrix.stride, spec.slab_k()};
+    maps[0] = maps[1] = tensor_map(matrix.data, spec.input,
+                                   {{extent, 1, 64}, lines, {problem.k, matrix.stride, 1}});
   } else if (left ? spec.left_k_major : spec.right_k_major) {
     const int cut = static_cast<int>(extent % tile);
     source.edge_origin = static_cast<u32>(extent - cut);
@@ -159,7 +162,7 @@ kernel::TensorMap chunk_map(const Call& call, const kernel::Spec& spec, int colu
   const Axis along{params.n, 1, spec.swap_ab ? kernel::block_rows : columns};
   const Axis lines{params.m, params.d.stride, spec.swap_ab ? columns : kernel::block_rows};
   if (spec.grouping == Grouping::unpadded)
-    return sliding_map(params.d.data, spec.output, along, lines);
+    return wrapping_map(params.d.data, spec.output, along, lines);
   return tensor_map(params.d.data, spec.output,
                     {along, lines, batch_axis(params.d, row_batches(call.workload.problem))});
 }
