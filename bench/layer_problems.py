@@ -1,9 +1,9 @@
-"""Prints seeded random problems with packed weights or unpadded groups, for `tilewise collect`.
+"""Prints seeded random problems with packed weights, unpadded groups or block scales.
 
     python bench/layer_problems.py SEED SHARE > problems.csv
 
-SHARE scales how many there are. No (n, k) is that of a layer in the benchmarks: each n is an odd
-multiple of 128, and each k one of 256, or of 128 if it is under 2,048.
+SHARE scales how many there are. Each n, or each gated half, is an odd multiple of 128. So is each k
+under 2,048, and the others are of 256. That leaves out the benchmarks' layers.
 """
 
 import math
@@ -24,6 +24,8 @@ KINDS = [
     ("bf16*mxfp4", "swiglu", "none", "unpadded_gathered", 25),
     ("bf16*mxfp4", "none", "none", "unpadded", 25),
     ("bf16", "none", "none", "along_k", 15),
+    ("e4m3", "none", "block", "none", 60),
+    ("e4m3", "swiglu", "block", "none", 12),
 ]
 MOST_WEIGHTS = 4e8
 MOST_PRODUCTS = 1.5e11
@@ -37,13 +39,14 @@ def odd_multiple(value: int, step: int) -> int:
     return (value // step | 1) * step
 
 
-def draw(rng: random.Random, grouping: str) -> tuple[int, int, int, int, int]:
+def draw(rng: random.Random, grouping: str, is_gated: bool) -> tuple[int, int, int, int, int]:
     """Gives m, n, k, the groups and top-k."""
     while True:
         groups = 1 if grouping == "none" else rng.choice([8, 16, 32, 64, 128, 256])
         top_k = 1 if groups == 1 else 2 if groups == 8 else rng.choice([4, 6, 8])
         m = top_k * size(rng, 1, rng.choice([64, 512, 8192]))
         n = odd_multiple(size(rng, 1024, 32768), 128)
+        n *= 2 if is_gated else 1
         k = size(rng, 512 if groups > 1 else 1024, 16384)
         k = odd_multiple(k, 128 if k < 2048 else 256)
         fits = groups * n * k <= MOST_WEIGHTS and m * n * k <= MOST_PRODUCTS
@@ -56,7 +59,7 @@ def main() -> None:
     rows = []
     for dtype, epilogue, scaling, grouping, count in KINDS:
         for _ in range(round(count * share)):
-            m, n, k, groups, top_k = draw(rng, grouping)
+            m, n, k, groups, top_k = draw(rng, grouping, epilogue == "swiglu")
             layouts = "row,col"
             if grouping == "along_k":
                 m, k, top_k, layouts = k, m, 1, "col,row"

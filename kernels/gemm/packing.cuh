@@ -26,6 +26,14 @@ struct PackedLayout {
   constexpr bool has_column_scales() const { return is(Packing::nvfp4) || is(Packing::fp8); }
   constexpr int bits() const { return is(Packing::int8) || is(Packing::fp8) ? 8 : 4; }
 
+  /// BF16's range is so wide that codes can be read as subnormal numbers and scaled in one step, if
+  /// the weights are left smaller by 2 to this power. Alpha makes up for it.
+  constexpr int shrinking() const {
+    return input == DType::bf16 && (is(Packing::int4) || is(Packing::mxfp4) || is(Packing::fp8))
+               ? 64
+               : 0;
+  }
+
   // A register has two or four *fields*, one for each element. So has a word of codes, and each of
   // its fields has a *slot* for each of several registers.
   constexpr int field_bits() const { return input == DType::e4m3 ? 8 : 16; }

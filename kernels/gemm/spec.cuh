@@ -140,9 +140,10 @@ struct Spec {
   }
 
   /// An unswapped tile's columns come in runs of so many that share a block scale, wherever it
-  /// starts.
+  /// starts. Gated, a run has as many gate as up columns, with a scale for each kind.
   constexpr int scale_run() const {
-    return lesser(gated() ? 8 : tile_columns & -tile_columns, scale_blocks.columns);
+    const int fold = gated() ? 2 : 1;
+    return fold * lesser(tile_columns / fold & -tile_columns / fold, scale_blocks.columns);
   }
 
   /// FP8 is summed so deep at a time, and so wide: the widest tile's registers hold only half more.
@@ -195,7 +196,8 @@ struct Spec {
   // Registers a consumer thread. The margin is for addresses, counters and the epilogue.
   constexpr int register_margin() const {
     if (quantizes) return b_scale_grain() == 1 ? 56 : 32;
-    if (crowds_epilogue() && adds_c && grouping == Grouping::unpadded) return 104;
+    if (crowds_epilogue() && adds_c && grouping != Grouping::none)
+      return facts_of(activation).is_costly() && swap_ab ? 128 : swap_ab ? 104 : 80;
     if (crowds_epilogue())
       return adds_c || scaling == Scaling::row ? (swap_ab ? 80 : 64) : swap_ab ? 64 : 48;
     if (scaling == Scaling::block && swap_ab) return 48;
@@ -227,6 +229,10 @@ struct Spec {
   constexpr bool deferred_store() const {
     return staged_store && persistent && !pingpong &&
            essential_registers() + deferral_registers() <= register_limit();
+  }
+  /// FP8 has no registers to hold a large tile, so it may stage all of one and move on.
+  constexpr int most_staging_buffers() const {
+    return promote && staged_store && persistent && !deferred_store() && chunks() > 2 ? 4 : 2;
   }
   constexpr int registers() const {
     return essential_registers() + (deferred_store() ? deferral_registers() : 0);

@@ -15,18 +15,25 @@ constexpr PackedLayout packed = spec.packed_layout();
 /// A lane's share of one slab of a strip. Register r holds the lane's elements of cell r along k.
 class PackedSlab {
  public:
-  /// From where the slab and its line of scales start.
-  TILEWISE_INLINE void load(u32 slab, u32 line) {
+  // From where the slab starts, and its line of scales.
+  TILEWISE_INLINE void load_codes(u32 slab) {
     load_words<packed.lane_bytes()>(codes_, slab + lane_index() * packed.lane_bytes());
+  }
+  TILEWISE_INLINE void load_scales(u32 line) {
     load_words<scale_bytes>(entries_, line + lane_index() / 4 * scale_bytes);
   }
 
   template <int index>
   TILEWISE_INLINE u32 cell() const {
     constexpr int group = group_of(index);
-    const u32 bits = in_place<index % packed.slots()>(codes_[index / packed.slots()]);
+    constexpr int slot = index % packed.slots();
+    const u32 word = codes_[index / packed.slots()];
+    const u32 bits = in_place<slot>(word);
     if constexpr (spec.input == DType::e4m3) {
       return packed.is_integer() ? small_differences(bits, group) : bits;
+    } else if constexpr (packed.shrinking() != 0) {
+      return packed.is_integer() ? shrunk_integers<slot>(word, group)
+                                 : Pair::times(bits, shrunk_float_scales(group));
     } else if constexpr (packed.is_integer()) {
       return Pair::times(differences(bits, group), scales(group));
     } else {
@@ -107,6 +114,29 @@ class PackedSlab {
       return is_f16 ? pack<DType::f16>({power, power}) : powers;
     }
     return from_entry(group, 0x1010);
+  }
+
+  static TILEWISE_INLINE u32 times_power(u32 bf16_pair, int exponent, bool negated = false) {
+    return Pair::times(bf16_pair, ((negated ? 0x8000 : 0) | (127 + exponent) << 7) * 0x00010001U);
+  }
+
+  TILEWISE_INLINE u32 shrunk_float_scales(int group) const {
+    constexpr int exponent = (packed.bits() == 8 ? 120 : 126) - packed.shrinking();
+    if constexpr (packed.is(Packing::mxfp4)) return scales(group) + (exponent << 7) * each_field;
+    return times_power(scales(group), exponent);
+  }
+
+  /// BF16's first 256 codes are multiples of 2⁻¹³³, so both halves of a byte can stay where they
+  /// are.
+  template <int slot>
+  TILEWISE_INLINE u32 shrunk_integers(u32 word, int group) const {
+    constexpr int place = slot % 2 * 4;
+    const u32 codes = word >> slot / 2 * 8 & (15 << place) * each_field;
+    const u32 steps = times_power(scales(group), 133 - place - packed.shrinking());
+    if constexpr (packed.format.zero_points) {
+      return Pair::times(Pair::minus(codes, from_entry(group, 0x4242) << place), steps);
+    }
+    return Pair::fused(codes, steps, times_power(scales(group), 3 - packed.shrinking(), true));
   }
 
   /// Codes less their zero point, exactly.

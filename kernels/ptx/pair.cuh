@@ -14,8 +14,7 @@ struct PairOf {
     return fused(b, type == DType::f16 ? 0xbc00bc00 : 0xbf80bf80, a);
   }
 
- private:
-  /// Before Hopper, this is all that BF16 has.
+  /// a · b + c. Before Hopper, this is all that BF16 has.
   static TILEWISE_INLINE u32 fused(u32 a, u32 b, u32 c) {
     u32 result;
     if constexpr (type == DType::f16) {

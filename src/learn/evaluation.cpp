@@ -44,7 +44,8 @@ std::uint64_t size_hash(const Task& task) {
 
 Ordering ranker_ordering(ops::Ranker::Shared ranker) {
   return [ranker = std::move(ranker)](const TimedProblem& timed) {
-    const auto scores = ranker->scores(timed.task, ops::kernels_of(timed.timings), timed.device);
+    const auto scores = ranker->serving(timed.task, timed.device)
+                            .scores(timed.task, ops::kernels_of(timed.timings), timed.device);
     return ops::places_by(scores.size(), [&](std::size_t i) {
       return std::pair(!scores[i].familiar, -scores[i].log_speed);
     });

@@ -86,7 +86,8 @@ std::string explain_runners_up(const Family& family, std::span<const Rated> pick
 
 std::string Selector::account(const Selection& selection) const {
   const Rated& pick = selection.picks.front();
-  std::string text = selection.ranker != nullptr ? ranker->origin : "the analytical model";
+  std::string text =
+      selection.ranker != nullptr ? selection.ranker->origin : "the analytical model";
   if (pick.listed != nullptr) {
     text += " ranked " + (listed.rows.empty() ? "the built-in list" : listed.origin);
   } else if (!family->facts.corrects_times) {

@@ -88,6 +88,9 @@ class Family {
   explicit Family(Facts facts) : facts(std::move(facts)) {}
   virtual ~Family() = default;
 
+  /// Whether the task is for the family's second built-in ranker, which has data of its own.
+  virtual bool is_for_specialist(const Task& /*task*/) const { return false; }
+
   // Tables. These throw InputError, naming the row.
 
   virtual std::vector<Kernel> kernels_in(const Table& table) const = 0;

@@ -15,14 +15,23 @@ std::span<const EmbeddedFile> ranker_files();
 namespace tilewise::ops {
 namespace {
 
-Ranker::Shared parse_ranker(const Family& family, std::string_view bytes,
-                            const std::string& origin) {
+Ranker::Shared parse_ranker(const Family& family, std::string_view bytes, const std::string& origin,
+                            Ranker::Shared specialist = nullptr) {
   ranking::Model model = ranking::parse_model(bytes, origin);
   if (model.family != family.facts.name) {
     reject("{} ranks {} kernels, not {} ones; name a model that was trained on those", origin,
            in_quotes(model.family), in_quotes(family.facts.name));
   }
-  return std::make_shared<Ranker>(Ranker{family, std::move(model), origin});
+  return std::make_shared<Ranker>(Ranker{family, std::move(model), origin, std::move(specialist)});
+}
+
+Ranker::Shared parse_built_in(const Family& family, const std::string& kind,
+                              Ranker::Shared specialist = nullptr) {
+  const std::string name = fmt::format("{}-{}.model", family.facts.name, kind);
+  const auto file = std::ranges::find(ranker_files(), name, &EmbeddedFile::name);
+  if (file == ranker_files().end()) return nullptr;
+  return parse_ranker(family, file->content, fmt::format("the built-in {} model", kind),
+                      std::move(specialist));
 }
 
 }  // namespace
@@ -46,17 +55,21 @@ Ranker::Shared Ranker::load(const Family& family, const std::filesystem::path& p
 }
 
 Ranker::Shared Ranker::built_in(const Family& family, std::string_view kind) {
-  const std::string name = fmt::format("{}-{}.model", family.facts.name, kind);
-  const auto file = std::ranges::find(ranker_files(), name, &EmbeddedFile::name);
-  if (file == ranker_files().end()) return nullptr;
-
   static std::mutex mutex;
-  static std::map<std::string, Shared> unpacked;
+  static std::map<std::pair<const Family*, std::string>, Shared> unpacked;
   const std::scoped_lock lock(mutex);
-  Shared& ranker = unpacked[name];
-  if (!ranker)
-    ranker = parse_ranker(family, file->content, fmt::format("the built-in {} model", kind));
-  return ranker;
+  const auto [entry, is_new] = unpacked.try_emplace({&family, std::string(kind)});
+  if (is_new) {
+    entry->second = parse_built_in(family, std::string(kind),
+                                   parse_built_in(family, fmt::format("layers-{}", kind)));
+  }
+  return entry->second;
+}
+
+const Ranker& Ranker::serving(const Task& task, const DeviceDescription& device) const {
+  const bool defers = specialist && family.is_for_specialist(task) &&
+                      family.doubt(specialist->model, task, device, nullptr).empty();
+  return defers ? *specialist : *this;
 }
 
 Ranker::Shared Ranker::named(const Family& family, const std::string& kind_or_file) {

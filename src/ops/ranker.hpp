@@ -21,6 +21,8 @@ struct Ranker {
   const ranking::Model model;
   /// Names the model in messages.
   const std::string origin;
+  /// A built-in one may leave some kinds of task to another.
+  const Shared specialist;
   /// The places of its features among the operation's. An unknown one throws InputError.
   const std::vector<std::size_t> columns = find_columns();
 
@@ -30,6 +32,8 @@ struct Ranker {
   static Shared built_in(const Family& family, std::string_view kind = "mlp");
   /// One of those, or else a file. Throws InputError if the family has no such model.
   static Shared named(const Family& family, const std::string& kind_or_file);
+
+  const Ranker& serving(const Task& task, const DeviceDescription& device) const;
 
   /// A few microseconds for each kernel.
   std::vector<Score> scores(const Task& task, std::span<const Kernel> kernels,

@@ -95,8 +95,9 @@ struct Contest {
 
   void consult_ranker(const Kernel* favourite) {
     if (!selector.ranker) return;
-    selection.doubt = family.doubt(selector.ranker->model, task, device, favourite);
-    if (selection.doubt.empty() || !selector.falls_back) selection.ranker = selector.ranker.get();
+    const Ranker& ranker = selector.ranker->serving(task, device);
+    selection.doubt = family.doubt(ranker.model, task, device, favourite);
+    if (selection.doubt.empty() || !selector.falls_back) selection.ranker = &ranker;
   }
 
  private:

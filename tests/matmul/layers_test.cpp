@@ -79,13 +79,15 @@ Case scaled_case(Dice& dice) {
         dice.among({1, 32, 128}), dice.among({32, 128, 128}),
         dice.among({ScaleType::f32, ScaleType::f32, ScaleType::bf16, ScaleType::e8m0})};
   }
+  if (dice.one_in(3)) add_unpadded_groups(dice, each);
+  if (gemm::activation_of(problem).gated && dice.one_in(2)) problem.n = round_up(problem.n, 256);
   if (!gemm::is_fp8(problem.dtype) || dice.one_in(4)) {
     problem.epilogue = {dice.one_in(2), Activation::swiglu, false, /*quantize=*/true};
-    problem.n = round_up(problem.n, 16);
+    const int block = gemm::is_fp8(problem.dtype) ? problem.scale_blocks.columns : 1;
+    problem.n = round_up(problem.n, std::max(2 * block, 16));
     problem.out_dtype.reset();
     each.placement.output_padding = dice.among({0, 2, 16});
   }
-  if (dice.one_in(3)) add_unpadded_groups(dice, each);
   return each;
 }
 

@@ -135,8 +135,8 @@ class PartialScales {
       rows_[lower] = shared_at<float>((spec.swap_ab ? b : a) + index * 4);
     }
 #pragma unroll
-    for (int run = 0; run < runs; ++run)
-      runs_[run] = shared_at<float>(b + run * run_columns / 8 * 4);
+    for (int i = 0; i < runs * fold; ++i)
+      runs_[i] = shared_at<float>(b + (i / fold * run_columns / 8 + i % fold) * 4);
   }
 
   TILEWISE_INLINE float2 of_cell(int column, int lower) const {
@@ -145,16 +145,17 @@ class PartialScales {
       const float2 pair = shared_at<float2>(columns_ + (column + lane_index() % 4 * 2) * 4);
       return {rows_[lower] * pair.x, rows_[lower] * pair.y};
     }
-    const float scale = rows_[lower] * runs_[column / run_columns];
+    const float scale = rows_[lower] * runs_[column / run_columns * fold + column / 8 % fold];
     return {scale, scale};
   }
 
  private:
+  static constexpr int fold = spec.gated() ? 2 : 1;
   static constexpr int run_columns = spec.scale_run();
   static constexpr int runs = reads_late ? 0 : spec.tile_columns / run_columns;
 
   float rows_[2];
-  float runs_[runs + 1];
+  float runs_[runs * fold + 1];
   u32 columns_;
 };
 

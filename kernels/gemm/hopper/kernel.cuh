@@ -17,9 +17,10 @@ namespace tilewise::kernel {
 /// use would need a fence for each, which costs more than initialising all that could fit.
 TILEWISE_INLINE void prepare_barriers(const HopperParams& params, Shared shared, u32 warp) {
   if (warp < 4) {
-    constexpr u32 fillers =
-        !spec.left_realigned + !spec.right_realigned + (spec.realigns() ? realigner_warps : 0) +
-        (spec.gathers ? spec.gather_warps() * warp_size - 1 : 0) + (spec.scaling == Scaling::block ? warp_size : 0);
+    constexpr u32 fillers = !spec.left_realigned + !spec.right_realigned +
+                            (spec.realigns() ? realigner_warps : 0) +
+                            (spec.gathers ? spec.gather_warps() * warp_size - 1 : 0) +
+                            (spec.scaling == Scaling::block ? warp_size : 0);
     const u32 arrivals = warp < 2 ? fillers : tile_warps * params.team_size;
     const Barrier first = warp < 2 ? shared.stage_full(warp % 2) : shared.stage_empty(warp % 2);
 #pragma unroll
@@ -72,8 +73,9 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
       if (spec.pingpong && last_step && lane_index() == 0) shared.turn_of(1 - consumer).arrive();
       staged.send_held();
     };
+    // The vote shows the compiler that the warp stays together, so descriptors stay uniform.
     if (spec.grouping != Grouping::none && spec.split_k == 1 &&
-        tile.real_m <= (spec.swap_ab ? 0 : first_row)) {
+        __all_sync(all_lanes, tile.real_m <= (spec.swap_ab ? 0 : first_row))) {
       mainloop.idle(meanwhile);
       more = spec.persistent && walk.next(tile);
       if constexpr (spec.staged_store) staged.store_nothing(!more);
@@ -129,8 +131,7 @@ TILEWISE_INLINE void gemm(const HopperParams& params) {
       Producer<false>::run(params, shared, helps);
     } else {
       wait_for_barriers(params);
-      if (spec.scaling == Scaling::block && role == 2)
-        produce_scales(params, shared);
+      if (spec.scaling == Scaling::block && role == 2) produce_scales(params, shared);
     }
     wait_for_splits(params);
   }

@@ -70,8 +70,6 @@ class Mainloop {
   /// The chains can be added up in the loop or after it. With either for all, ptxas spills in some.
   static constexpr bool joins_chains_late = spec.staged_store && !spec.persistent;
 
-  using WgmmaSums = float[spec.wgmma_columns() / 2];
-
   TILEWISE_INLINE u32 warp_row() const { return first_row_ + threadIdx.x / warp_size % 4 * 16; }
 
   /// Of 32 bytes of k, the `part`th of a slab's four.
@@ -132,7 +130,8 @@ class Mainloop {
     const auto read = [&](int slab) {
 #pragma unroll
       for (int block = 0; block < spec.blocks(); ++block) {
-        rows[slab][block].load(params_, ring_, slab, warp_row() + block * block_rows);
+        if (slab > 0) rows[slab][block] = rows[slab - 1][block];
+        rows[slab][block].load(params_, ring_, slab, warp_row() + block * block_rows, slab > 0);
       }
     };
     read(0);
@@ -187,21 +186,39 @@ class Mainloop {
     }
   }
 
-  /// Starts the sums of `promotion_k` from a depth of the stage. Gives packed weights' factors.
-  template <int depth>
-  TILEWISE_INLINE float2 issue_partial(WgmmaSums& partial, int block, int first_column) const {
-    constexpr int slab = depth / spec.slab_k();
-    constexpr int first = depth % spec.slab_k() / 32;
+  /// FP8 goes in *rounds*, each of one wgmma's rows and columns, and `promotion_k` deep.
+  static constexpr int patches = spec.blocks() * spec.tile_columns / spec.wgmma_columns();
+  static constexpr int rounds = spec.tile_k / spec.promotion_k() * patches;
+
+  template <int index>
+  struct Round {
+    static constexpr int depth = index / patches * spec.promotion_k();
+    static constexpr int block = index % patches * spec.wgmma_columns() / spec.tile_columns;
+    static constexpr int column = index % patches * spec.wgmma_columns() % spec.tile_columns;
+  };
+
+  struct Partial {
+    float sums[spec.wgmma_columns() / 2];
+    float2 of_weights = {1, 1};  // packed ones' factors
+  };
+
+  template <int index>
+  TILEWISE_INLINE void issue_round(Partial& partial) const {
+    using This = Round<index>;
+    constexpr int slab = This::depth / spec.slab_k();
+    constexpr int first = This::depth % spec.slab_k() / 32;
     constexpr int parts = (spec.promotion_k() + 31) / 32;
-    PackedRows rows;
     u32 cells[parts][4];
     if constexpr (spec.packed()) {
-      rows.load(params_, ring_, slab, warp_row() + block * block_rows);
+      PackedRows rows;
+      rows.load(params_, ring_, slab, warp_row() + This::block * block_rows);
+      partial.of_weights = rows.factors_at(This::depth % spec.slab_k());
       static_for<parts>([&](auto part) {
         u32(&own)[4] = cells[part.value];
         rows.template unpack<first + part.value>(own);
         // A group of 16 is half a wgmma deep, so the other half is left out.
-        if (spec.promotion_k() == 16) own[2 - depth / 8 % 4] = own[3 - depth / 8 % 4] = 0;
+        constexpr int other = 2 - This::depth / 8 % 4;
+        if (spec.promotion_k() == 16) own[other] = own[other + 1] = 0;
         pin(own);
       });
     }
@@ -209,57 +226,75 @@ class Mainloop {
 #pragma unroll
     for (int part = 0; part < parts; ++part) {
       if constexpr (spec.packed()) {
-        wgmma(partial, cells[part], right_at(slab, first + part), part > 0);
+        wgmma(partial.sums, cells[part], right_at(slab, first + part), part > 0);
       } else {
-        issue(partial, block, slab, first + part, part > 0, first_column);
+        issue(partial.sums, This::block, slab, first + part, part > 0, This::column);
       }
     }
     wgmma_commit();
-    return spec.packed() ? rows.factors_at(depth % spec.slab_k()) : float2{1, 1};
   }
 
-  /// FP8 tensor cores keep only about 14 bits of a running sum. So each slab, or each block of
-  /// scales, is summed on its own, and then scaled and added in FP32 while another consumer has the
-  /// tensor cores.
+  /// Waits for the round, and adds it to the totals. `meanwhile` runs before the wait.
+  template <int index, typename Meanwhile>
+  TILEWISE_INLINE void add_round(Sums& sums, Partial& partial, Meanwhile meanwhile) const {
+    using This = Round<index>;
+    const PartialScales scales(params_, ring_, This::depth, warp_row() + This::block * block_rows,
+                               partial.of_weights);
+    __syncwarp();
+    meanwhile();
+    wgmma_wait<0>();
+    pin(partial.sums);
+    if (index + 1 == rounds && !PartialScales::reads_late) release(ring_.stage);
+    float* const totals = sums[This::block] + This::column / 2;
+#pragma unroll
+    for (int i = 0; i < spec.wgmma_columns() / 2; i += 2) {
+      const float2 scale = scales.of_cell(This::column + i / 4 * 8, i / 2 % 2);
+      totals[i] = fmaf(partial.sums[i], scale.x, totals[i]);
+      totals[i + 1] = fmaf(partial.sums[i + 1], scale.y, totals[i + 1]);
+    }
+    if constexpr (index + 1 == rounds && PartialScales::reads_late) {
+      __syncwarp();
+      release(ring_.stage);
+    }
+  }
+
+  /// FP8 tensor cores keep only about 14 bits of a running sum. So each round is summed on its own,
+  /// and then scaled and added in FP32 while another consumer has the tensor cores.
+  ///
+  /// That adding takes nearly all of the other's turn. So all else, even the loop's own branch and
+  /// the wait for the next stage, happens while this consumer's round runs.
   template <typename Meanwhile>
   TILEWISE_INLINE void multiply_and_promote(Sums& sums, Meanwhile meanwhile) {
+    // A small tile waits for memory instead, and must free its stage at once.
+    constexpr bool looks_ahead = spec.wgmma_columns() >= 64;
+    const auto nothing = [] {};
 #pragma unroll
     for (BlockSums& block : sums) {
 #pragma unroll
       for (float& sum : block) sum = 0;
     }
-    constexpr int width = spec.wgmma_columns();
-    constexpr int patches = spec.blocks() * spec.tile_columns / width;
-    constexpr int rounds = spec.tile_k / spec.promotion_k() * patches;
+    Partial partial;
+    ring_.wait_until_full();
+    issue_round<0>(partial);
 #pragma unroll 1
-    for (u32 step = 0; step < steps_; ++step, ring_.advance()) {
-      ring_.wait_until_full();
-      static_for<rounds>([&](auto round) {
-        constexpr int depth = round.value / patches * spec.promotion_k();
-        constexpr int block = round.value % patches * width / spec.tile_columns;
-        constexpr int column = round.value % patches * width % spec.tile_columns;
-        WgmmaSums partial;
-        const float2 of_weights = issue_partial<depth>(partial, block, column);
-        const PartialScales scales(params_, ring_, depth, warp_row() + block * block_rows,
-                                   of_weights);
-        __syncwarp();
-        if (round.value == 0) meanwhile(step + 1 == steps_);
-        wgmma_wait<0>();
-        pin(partial);
-        if (round.value + 1 == rounds && !PartialScales::reads_late) release(ring_.stage);
-        float* const totals = sums[block] + column / 2;
-#pragma unroll
-        for (int i = 0; i < width / 2; i += 2) {
-          const float2 scale = scales.of_cell(column + i / 4 * 8, i / 2 % 2);
-          totals[i] = fmaf(partial[i], scale.x, totals[i]);
-          totals[i + 1] = fmaf(partial[i + 1], scale.y, totals[i + 1]);
-        }
+    for (u32 step = 1;; ++step) {
+      meanwhile(step == steps_);
+      static_for<rounds - 1>([&](auto round) {
+        add_round<round.value>(sums, partial, nothing);
+        issue_round<round.value + 1>(partial);
       });
-      if constexpr (PartialScales::reads_late) {
-        __syncwarp();
-        release(ring_.stage);
-      }
+      if (step == steps_) break;
+      Ring next = ring_;
+      next.advance();
+      add_round<rounds - 1>(sums, partial, [&] {
+        if (looks_ahead) next.wait_until_full();
+      });
+      ring_ = next;
+      if (!looks_ahead) ring_.wait_until_full();
+      issue_round<0>(partial);
     }
+    add_round<rounds - 1>(sums, partial, nothing);
+    ring_.advance();
   }
 
   const HopperParams& params_;

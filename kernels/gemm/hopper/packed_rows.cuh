@@ -10,14 +10,18 @@ namespace tilewise::kernel {
 /// One slab of a warp's 16 rows.
 class PackedRows {
  public:
-  /// `row` is where they start in the tile.
-  TILEWISE_INLINE void load(const HopperParams& params, const Ring& ring, int slab, u32 row) {
+  /// `row` is where they start in the tile. If this holds the slab before, it may keep its scales.
+  TILEWISE_INLINE void load(const HopperParams& params, const Ring& ring, int slab, u32 row,
+                            bool follows = false) {
+    const int depth = slab * packed.slab_k();
 #pragma unroll
     for (int lower = 0; lower < 2; ++lower) {
       const u32 strip = row / strip_columns + lower;
-      const u32 line = strip * spec.scale_lines() + slab * packed.slab_k() / packed.line_k();
-      strips_[lower].load(ring.left() + (strip * spec.slabs() + slab) * packed.slab_bytes(),
-                          ring.shared.at(ring.side_offset(params)) + line * packed.line_bytes());
+      strips_[lower].load_codes(ring.left() + (strip * spec.slabs() + slab) * packed.slab_bytes());
+      if (follows && depth % packed.line_k() != 0) continue;
+      const u32 line = strip * spec.scale_lines() + depth / packed.line_k();
+      strips_[lower].load_scales(ring.shared.at(ring.side_offset(params)) +
+                                 line * packed.line_bytes());
     }
   }
 

@@ -127,12 +127,14 @@ class StagedStore {
     if (warp_ == 0) {
       if (params_.staging_buffers == 1) {
         wait_for_store_reads<0>();
-      } else {
+      } else if (params_.staging_buffers == 2 || spec.most_staging_buffers() == 2) {
         wait_for_store_reads<1>();
+      } else {
+        wait_for_store_reads<3>();
       }
     }
     sync_group();
-    buffer_ ^= params_.staging_buffers - 1;
+    buffer_ = (buffer_ + 1) & (params_.staging_buffers - 1);
     return shared_.at(params_.scratch_offset +
                       (consumer_ * params_.staging_buffers + buffer_) * chunk_bytes);
   }

@@ -33,8 +33,9 @@ class PackedOperand {
     for (int half = 0; half < 2; ++half) {
       const u32 strip = Crew::column() / strip_columns + sixteen * 2 + half;
       PackedSlab codes;
-      codes.load(stage + codes_start + strip * step_bytes + slab * packed.slab_bytes(),
-                 stage + scales_start + strip * step_scale_bytes + line * packed.line_bytes());
+      codes.load_codes(stage + codes_start + strip * step_bytes + slab * packed.slab_bytes());
+      codes.load_scales(stage + scales_start + strip * step_scale_bytes +
+                        line * packed.line_bytes());
       cells[2 * half] = codes.cell<depth % 4 * 2>();
       cells[2 * half + 1] = codes.cell<depth % 4 * 2 + 1>();
     }

@@ -99,13 +99,20 @@ void count_waves(const Workload& workload, const KernelTraits& kernel,
 double unpacking_instructions(const Problem& problem) {
   if (!is_packed(problem)) return 0;
   const kernel::PackedLayout layout = packed_layout(problem);
+  const bool zero_points = layout.format.zero_points;
   double each = layout.is_integer() ? 3.75 : layout.bits() == 4 ? 4.75 : 6;
-  if (layout.is(Packing::int8) && problem.dtype == DType::bf16)
-    each = layout.format.zero_points ? 5.5 : 4.5;
-  if (is_fp8(problem.dtype)) each = layout.is_integer() ? 6.5 : 3.5;
-  const double for_each_scale = layout.is(Packing::nvfp4) ? 3 : layout.entry_bytes() == 2 ? 1 : 2;
+  double for_each_scale = layout.is(Packing::nvfp4) ? 3 : layout.entry_bytes() == 2 ? 1 : 2;
+  if (is_fp8(problem.dtype)) {
+    each = layout.is_integer() ? 6.5 : 3.5;
+  } else if (layout.shrinking() != 0) {
+    each = !layout.is_integer() ? each - 1 : zero_points ? 3.25 : 2.25;
+    for_each_scale = !layout.is_integer() ? 2 : zero_points ? 5 : 4;
+  } else if (layout.is(Packing::int8) && problem.dtype == DType::bf16) {
+    each = zero_points ? 5.5 : 4.5;
+  }
+  const double scales = 2.0 * layout.slab_k() / std::min(layout.group_k(), 128);
   constexpr int loads = 4;
-  return 16 * each + 2 * layout.line_entries() * for_each_scale + loads;
+  return 16 * each + scales * for_each_scale + loads;
 }
 
 void count_traffic(const Problem& problem, const Config& config, Estimate& estimate) {

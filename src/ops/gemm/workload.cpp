@@ -64,6 +64,12 @@ void validate_types(const Problem& problem) {
 
 void validate_scale_blocks(const Problem& problem) {
   const ScaleBlocks& blocks = problem.scale_blocks;
+  if (problem.epilogue.quantize && has_block_scales(problem) && blocks.columns > 0 &&
+      output_n(problem) % blocks.columns != 0) {
+    reject(
+        "a quantised result has {} columns; expected a multiple of the {} that share a scale of B",
+        output_n(problem), blocks.columns);
+  }
   if (blocks == ScaleBlocks{}) return;
   if (!has_block_scales(problem)) {
     reject("the scales' blocks are given, but the scaling is {}", name_of(problem.scaling));

@@ -54,6 +54,7 @@ struct LaunchPlan {
 
   kernel::Params params_for(const Call& call) const {
     kernel::Params params = static_cast<const kernel::Params&>(call.params);
+    params.alpha = std::ldexp(params.alpha, binary.spec.packed_layout().shrinking());
     params.order = order;
     params.splits = splits;
     params.parts = parts;

@@ -79,6 +79,12 @@ class NativeFamily final : public native::Family {
     return native::with_parts({traits, estimate(batch, traits, device)}, config_of(kernel));
   }
 
+  bool is_for_specialist(const Task& task) const override {
+    const Problem& problem = problem_of(task);
+    return is_packed(problem) || has_open_groups(problem) ||
+           (has_block_scales(problem) && problem.grouping == Grouping::none);
+  }
+
   bool is_kind_apart(const Kernel& kernel) const override {
     return is_companion(config_of(kernel));
   }

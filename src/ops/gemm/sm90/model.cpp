@@ -51,8 +51,9 @@ class Model {
   /// Of 64 rows. The consumers that unpack them share the SM's four schedulers.
   double block_slab_cycles() const {
     if (estimate_.unpacking == 0) return 4 * wgmma_cycles(config_.tile_n, costs_);
-    return soft_max(4 * std::max(config_.tile_n / 2.0, costs_.register_wgmma_cycles),
-                    estimate_.unpacking * costs_.unpack_cycles, costs_.unpack_overlap_loss);
+    return soft_max(4 * std::max(config_.tile_n / 2.0, costs_.layer_register_wgmma_cycles),
+                    estimate_.unpacking * costs_.layer_unpack_cycles,
+                    costs_.layer_unpack_overlap_loss);
   }
 
   /// What one consumer takes to unpack a step, when nothing else wants the SM.
@@ -60,10 +61,10 @@ class Model {
     if (estimate_.unpacking == 0) return 0;
     const int groups = 4 / native::spec_of(workload_, config_).unpacked_parts();
     const double own_blocks = config_.tile_m / (64.0 * kernel_.consumers);
-    return cycle_ * (costs_.unpack_step_cycles +
+    return cycle_ * (costs_.layer_unpack_step_cycles +
                      estimate_.slabs_per_step *
-                         (own_blocks * estimate_.unpacking * costs_.lone_unpack_cycles +
-                          groups * costs_.unpack_group_cycles));
+                         (own_blocks * estimate_.unpacking * costs_.layer_lone_unpack_cycles +
+                          groups * costs_.layer_unpack_group_cycles));
   }
 
   double tensor_step_cycles() const {
@@ -93,6 +94,8 @@ class Model {
             : 1;
     const double together = working * estimate_.slabs_per_step * slab *
                             (kernel_.consumers == 1 ? 1 + costs_.lone_consumer_penalty : 1);
+    if (estimate_.unpacking != 0 && !kernel_.promotes)
+      return together + costs_.layer_shared_step_cycles;
     return kernel_.promotes ? soft_max(alone, together, costs_.promotion_overlap_loss) : together;
   }
 
@@ -117,10 +120,11 @@ class Model {
     }
     const double gathered = (config_.swap_ab ? estimate_.columns : estimate_.rows).block_lines;
     const double gathering =
-        workload_.problem.gathers ? gathered * costs_.gather_cycles_per_line : 0;
-    return soft_max(estimate_.slabs_per_step * std::max({asking, taking, gathering}),
-                    costs_.producer_step_cycles + (gathering > 0 ? costs_.gather_step_cycles : 0),
-                    costs_.overlap_loss);
+        workload_.problem.gathers ? gathered * costs_.layer_gather_cycles_per_line : 0;
+    return soft_max(
+        estimate_.slabs_per_step * std::max({asking, taking, gathering}),
+        costs_.producer_step_cycles + (gathering > 0 ? costs_.layer_gather_step_cycles : 0),
+        costs_.overlap_loss);
   }
 
   /// TMA is slow over the end of k, where it fills in zeros.
@@ -229,7 +233,7 @@ class Model {
     if (estimate_.waves > 1 && estimate_.touched_groups != 0) {
       // The count of tiles is only a guess, so the last wave is as likely to be full as empty.
       add_waves(estimate_.clusters / estimate_.resident_clusters, estimate_.resident_clusters);
-      add_waves(costs_.group_tail_share, 1);
+      add_waves(costs_.layer_group_tail_share, 1);
     } else {
       if (estimate_.waves > 1) add_waves(estimate_.waves - 1, estimate_.resident_clusters);
       add_waves(1, estimate_.last_wave_clusters);
@@ -257,7 +261,8 @@ class Model {
         costs_.prologue_cycles + costs_.warp_launch_cycles * kernel_.threads / 32;
     const bool paired = first_wave > estimate_.spread_clusters;
     return (paired ? cycle_ * costs_.paired_cycles : 0) +
-           (estimate_.touched_groups != 0 ? cycle_ * costs_.group_search_cycles : 0) +
+           (estimate_.unpacking != 0 ? cycle_ * costs_.layer_unpack_start_cycles : 0) +
+           (estimate_.touched_groups != 0 ? cycle_ * costs_.layer_group_search_cycles : 0) +
            costs_.launch_share * device_.rates.launch_us +
            costs_.first_load_latencies * 1e-3 * device_.rates.dram_latency_ns +
            cycle_ * ((hidden ? 0.1 : 1) * prologue +
@@ -308,8 +313,9 @@ class Model {
   }
 
   double turnover(const Prediction& prediction) const {
-    const double epilogue = store(estimate_.resident_clusters) + finishing() +
-                            (estimate_.touched_groups != 0 ? cycle_ * costs_.group_tile_cycles : 0);
+    const double epilogue =
+        store(estimate_.resident_clusters) + finishing() +
+        (estimate_.touched_groups != 0 ? cycle_ * costs_.layer_group_tile_cycles : 0);
     if (!config_.persistent)
       return epilogue + prediction.reduction + cycle_ * costs_.block_turnover_cycles;
     const double share = config_.schedule == Schedule::pingpong ? costs_.pingpong_store_share : 1;

@@ -122,15 +122,20 @@ SharedLayout shared_layout(const Spec& spec, const Config& config,
     if (layout.bytes + sums > room) layout.scratch_offset = kernel::barrier_bytes;
     layout.bytes = std::max(layout.bytes, layout.scratch_offset + sums);
   } else {
-    layout.staging_buffers = layout.bytes + staging_bytes(spec, 2) <= room ? 2 : 1;
+    layout.staging_buffers = spec.most_staging_buffers();
+    while (layout.staging_buffers > 1 &&
+           layout.bytes + staging_bytes(spec, layout.staging_buffers) > room) {
+      layout.staging_buffers /= 2;
+    }
     layout.bytes += staging_bytes(spec, layout.staging_buffers);
   }
   return layout;
 }
 
-int most_stages(const Spec& spec, int resident_blocks, const DeviceDescription& device) {
-  const int room =
-      device.shared_bytes_for(resident_blocks) - kernel::barrier_bytes - staging_bytes(spec, 1);
+int most_stages(const Spec& spec, int resident_blocks, const DeviceDescription& device,
+                int staging_buffers) {
+  const int room = device.shared_bytes_for(resident_blocks) - kernel::barrier_bytes -
+                   staging_bytes(spec, staging_buffers);
   return std::min(room / (spec.stage_bytes() + spec.stage_side_bytes()), kernel::max_stages);
 }
 
@@ -160,6 +165,10 @@ const char* grid_objection(const Workload& workload, const Config& config) {
   const Spec spec = native::spec_of(workload, config);
   if (config.stages > spec.most_stages()) return "the stages don't fit in shared memory";
   if (const char* reason = store_objection(spec)) return reason;
+  if (spec.scaling == Scaling::block && spec.gated() && !spec.swap_ab &&
+      workload.problem.n % spec.scale_run() != 0) {
+    return "the up columns would start inside a run that shares a scale";
+  }
   if (!spec.fits_registers()) return "the sums don't fit in the registers";
   if (shared_layout(spec, config, device).bytes > device.shared_bytes_for(1)) {
     return "the stages don't fit in shared memory";
@@ -176,7 +185,7 @@ const char* grid_objection(const Workload& workload, const Config& config) {
           .consumers = spec.consumers_per_tile(),
           .shared_bytes = layout.bytes,
           .register_occupancy = spec.register_occupancy(),
-          .overlaps_store = spec.pingpong || spec.deferred_store(),
+          .overlaps_store = spec.pingpong || spec.deferred_store() || layout.staging_buffers > 2,
           .promotes = spec.promote,
           .reduces_in_ring = spec.split_k > 1 && layout.scratch_offset == kernel::barrier_bytes};
 }

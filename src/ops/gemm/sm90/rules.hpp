@@ -27,7 +27,8 @@ SharedLayout shared_layout(const kernel::Spec& spec, const Config& config,
                            const DeviceDescription& device);
 
 /// The most stages with which `resident_blocks` blocks fit on an SM. May be less than 2.
-int most_stages(const kernel::Spec& spec, int resident_blocks, const DeviceDescription& device);
+int most_stages(const kernel::Spec& spec, int resident_blocks, const DeviceDescription& device,
+                int staging_buffers = 1);
 
 /// Why the configuration can't run the workload, or null if it can.
 const char* objection(const Workload& workload, const Config& config,

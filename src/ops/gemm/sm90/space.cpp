@@ -77,6 +77,10 @@ void append_rings(const Workload& workload, const DeviceDescription& device, Con
     is_legal = is_legal || objection(workload, config, device) == nullptr;
     if (is_legal) configs.push_back(config);
   }
+  if (!is_legal || spec.most_staging_buffers() == 2) return;
+  // A shallower ring leaves room to stage a whole tile.
+  const int stages = most_stages(spec, 1, device, spec.most_staging_buffers());
+  if (stages >= 3 && std::exchange(config.stages, stages) > stages) configs.push_back(config);
 }
 
 /// Small stages are taken two slabs at a time, or their barriers would set the pace.
