@@ -41,19 +41,19 @@ namespace tilewise {
   X(realign_tensor_cycles_per_line, 2.14) \
   X(realign_ring_share, 1.501) \
   X(realign_store_cycles_per_sum, 31.54) \
-  X(layer_register_wgmma_cycles, 16) \
-  X(layer_unpack_cycles, 1.2) \
-  X(layer_unpack_overlap_loss, 1) \
-  X(layer_lone_unpack_cycles, 1.8) \
-  X(layer_unpack_group_cycles, 60) \
-  X(layer_unpack_step_cycles, 60) \
-  X(layer_shared_step_cycles, 40) \
-  X(layer_unpack_start_cycles, 400) \
-  X(layer_gather_cycles_per_line, 2.5) \
-  X(layer_gather_step_cycles, 50) \
-  X(layer_group_search_cycles, 900) \
-  X(layer_group_tile_cycles, 200) \
-  X(layer_group_tail_share, 0.3) \
+  X(layer_register_wgmma_cycles, 6.57) \
+  X(layer_unpack_cycles, 1.8) \
+  X(layer_unpack_overlap_loss, 2) \
+  X(layer_lone_unpack_cycles, 1.718) \
+  X(layer_unpack_group_cycles, 80) \
+  X(layer_unpack_step_cycles, 51.13) \
+  X(layer_shared_step_cycles, 37.57) \
+  X(layer_unpack_start_cycles, 453.6) \
+  X(layer_gather_cycles_per_line, 1.357) \
+  X(layer_gather_step_cycles, 35.07) \
+  X(layer_group_search_cycles, 1500) \
+  X(layer_group_tile_cycles, 54.8) \
+  X(layer_group_tail_share, 0.361) \
   X(idle_sm_l2_penalty, 0.4331) \
   X(power_limit_share, 0.7642) \
   X(l2_share, 0.9186) \

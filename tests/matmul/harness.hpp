@@ -26,6 +26,8 @@ struct Case {
   Constraints constraints;
   float alpha = 1;
   bool constant_b = false;
+  /// What its kernel may keep in local memory.
+  int most_spill_bytes = 0;
 
   gemm::Workload workload() const {
     gemm::Workload packed = gemm::Workload::packed(problem, constraints);
@@ -178,7 +180,9 @@ inline void compile_without_spills(const std::vector<Case>& cases,
   parallel_for(cases.size(), [&](std::size_t i) {
     const auto compiled = jit::compile_config(cases[i].workload(), cases[i].config, device);
     // The second family's largest tile keeps a few of its loop's constants in local memory.
-    EXPECT_LE(compiled.resources.spill_bytes, gemm::native::is_portable(cases[i].config) ? 32 : 0)
+    EXPECT_LE(compiled.resources.spill_bytes, gemm::native::is_portable(cases[i].config)
+                                                  ? std::max(32, cases[i].most_spill_bytes)
+                                                  : cases[i].most_spill_bytes)
         << gemm::native::kernel_name(gemm::native::binary_of(cases[i].workload(), cases[i].config));
   });
 }

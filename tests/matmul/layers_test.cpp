@@ -129,6 +129,9 @@ std::vector<Case> drawn(Case (*draw)(Dice&), unsigned seed, std::size_t count,
       continue;
     }
     crowd_sometimes(dice, each);
+    // With a search among groups beside every kind of epilogue, some spill a few words for each
+    // tile.
+    if (each.problem.grouping == Grouping::unpadded) each.most_spill_bytes = 64;
     cases.push_back(each);
   }
   return cases;

@@ -38,7 +38,8 @@ struct MmaShape {
     const bool has_more = spec.adds_c || spec.gated() || spec.grouping != Grouping::none ||
                           spec.scaling != Scaling::none;
     const int pieces = rows / 16 * (columns / 16);
-    const int copies_of_sums = spec.promote ? 2 : 1;
+    // Even unpromoted FP8 is summed twice over on Hopper, which widens it.
+    const int copies_of_sums = size_of(spec.input) == 1 ? 2 : 1;
     if (pieces <= 4 && depth_bytes <= 64) {
       warps = 1;
       crews = 4;
