@@ -11,6 +11,7 @@
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/native/source.hpp"
 #include "ops/gemm/sm90/kit.hpp"
+#include "ops/moe/kernels.hpp"
 #include "ops/quantize/fp8.hpp"
 #include "ops/registry.hpp"
 #include "ops/small/family.hpp"
@@ -54,7 +55,7 @@ std::string packed(std::string_view name, std::string cubin) {
   return std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + cubin;
 }
 
-/// The kits of the GEMMs with those input types, and all kernels of the small families.
+/// The kits of the GEMMs with those input types, and all the small kernels.
 std::vector<cuda::CompileRequest> built_in_requests(std::span<const DType> types) {
   std::vector<cuda::CompileRequest> requests;
   for (const gemm::native::Binary& binary : gemm::sm90::built_in_binaries()) {
@@ -67,6 +68,8 @@ std::vector<cuda::CompileRequest> built_in_requests(std::span<const DType> types
     for (const ops::Job& job : small->binaries()) requests.push_back(small->request(job));
   }
   for (const auto& [name, source] : fp8::kernels())
+    requests.push_back(ops::small_request(name, source, 90));
+  for (const auto& [name, source] : experts::modules())
     requests.push_back(ops::small_request(name, source, 90));
   return requests;
 }

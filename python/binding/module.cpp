@@ -41,6 +41,7 @@ NB_MODULE(_core, module) {  // NOLINT(readability-identifier-naming,performance-
   python::bind_product(module);
   python::bind_quantized(module);
   python::bind_fused(module);
+  python::bind_moe(module);
   python::bind_install(module);
   python::bind_triton(module);
   python::bind_triton_ir(module);

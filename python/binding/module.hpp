@@ -18,6 +18,7 @@ void bind_gemm(nb::module_& module);
 void bind_product(nb::module_& module);
 void bind_quantized(nb::module_& module);
 void bind_fused(nb::module_& module);
+void bind_moe(nb::module_& module);
 void bind_install(nb::module_& module);
 void bind_triton(nb::module_& module);
 void bind_triton_ir(nb::module_& module);

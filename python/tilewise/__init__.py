@@ -55,14 +55,18 @@ _NEED_TORCH = (
     "layer_norm",
     "linear",
     "matmul",
+    "moe",
     "optimize",
     "pad_groups",
     "quantize",
     "quantize_fp8",
+    "register_experts",
     "rms_norm",
+    "route",
     "scaled_matmul",
     "swap_linear",
     "warm_up",
+    "warm_up_moe",
 )
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@ target_include_directories(tilewise_ops PUBLIC ${PROJECT_SOURCE_DIR}/kernels)
 tilewise_embed(tilewise_ops FUNCTION gemm_kernel_files ROOT ${PROJECT_SOURCE_DIR}/kernels
                GLOB gemm/*.cuh ptx/*.cuh)
 tilewise_embed(tilewise_ops FUNCTION small_kernel_files ROOT ${PROJECT_SOURCE_DIR}/kernels
-               GLOB attention/*.cuh common/*.cuh norm/*.cuh quantize/*.cuh)
+               GLOB attention/*.cuh common/*.cuh moe/*.cuh norm/*.cuh quantize/*.cuh)
 tilewise_embed(tilewise_ops FUNCTION bench_kernel_files ROOT ${PROJECT_SOURCE_DIR}/kernels
                GLOB bench/*.cuh)
 tilewise_embed(tilewise_ops FUNCTION gemm_public_files ROOT ${PROJECT_SOURCE_DIR}/include

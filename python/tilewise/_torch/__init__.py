@@ -16,6 +16,7 @@ quantized    weights and activations in few bits, and their linear layer
 functions    the public functions, which choose between a launch and an operator
 norms        RMSNorm and LayerNorm
 attention    decode attention, after what `attention_reference` computes
+mixture      the expert layer and its router
 sharded      a linear layer's part in tensor parallelism
 modules      nn.Linear
 warming      readying its kernels ahead of time
@@ -30,6 +31,9 @@ from tilewise._torch.exiting import guard_exit
 from tilewise._torch.functions import grouped_matmul, linear, matmul, pad_groups, scaled_matmul
 from tilewise._torch.installing import install
 from tilewise._torch.launch import configure
+from tilewise._torch.mixture.layer import moe, warm_up_moe
+from tilewise._torch.mixture.routing import route
+from tilewise._torch.models.experts import register_experts
 from tilewise._torch.models.optimizing import optimize
 from tilewise._torch.modules import Linear, swap_linear
 from tilewise._torch.norms import layer_norm, rms_norm
@@ -48,14 +52,18 @@ __all__ = [
     "layer_norm",
     "linear",
     "matmul",
+    "moe",
     "optimize",
     "pad_groups",
     "quantize",
     "quantize_fp8",
+    "register_experts",
     "rms_norm",
+    "route",
     "scaled_matmul",
     "swap_linear",
     "warm_up",
+    "warm_up_moe",
 ]
 
 guard_exit()

@@ -43,16 +43,20 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
+def wants_derivatives(*tensors: Tensor | None) -> bool:
+    """Or is under a transform, which the fused operators have no rules for either."""
+    return (
+        (torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors))
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
+
+
 def is_for_operator(first: Tensor, *others: Tensor | None) -> bool:
     """Whether compiled code should call our kernel. It gets all else as PyTorch's own operators."""
-    needs_gradient = torch.is_grad_enabled() and any(
-        tensor is not None and tensor.requires_grad for tensor in (first, *others)
-    )
     return (
         torch.compiler.is_compiling()
         and first.is_cuda
         and first.dtype in KERNEL_TYPES
-        and not needs_gradient
-        and not torch._C._are_functorch_transforms_active()
-        and torch.autograd.forward_ad._current_level < 0
+        and not wants_derivatives(first, *others)
     )
