@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -36,6 +37,15 @@ def matmuls(a: Tensor, b: Tensor) -> tuple[Call, Call, int]:
 
 def linears(*operands: Tensor) -> tuple[Call, Call, int]:
     return partial(tilewise.linear, *operands), partial(nn.functional.linear, *operands), 1
+
+
+def gated_linears(x: Tensor, weight: Tensor, residual: Tensor) -> tuple[Call, Call, int]:
+    def theirs() -> Tensor:
+        gate, up = nn.functional.linear(x, weight).chunk(2, -1)
+        return nn.functional.silu(gate) * up + residual
+
+    options: dict[str, Any] = {"activation": "swiglu", "residual": residual, "read_next": weight}
+    return partial(tilewise.linear, x, weight, **options), theirs, 1
 
 
 def layers(
@@ -81,6 +91,9 @@ def main() -> None:
         "matmul of heads to copy": matmuls(*[randn(4, 64, 8, 64).transpose(1, 2)] * 2),
         "linear 32x4096x4096": linears(randn(32, 1, 4096), randn(4096, 4096)),
         "linear with bias": linears(randn(32, 1, 4096), randn(4096, 4096), randn(4096)),
+        "linear with gate and residual and read_next": gated_linears(
+            randn(32, 1, 4096), randn(4096, 4096), randn(32, 1, 2048)
+        ),
         "layer that needs a gradient": layers(torch.bfloat16, forward),
         "layer with its backward pass": layers(torch.bfloat16, both_ways),
         "the same under autocast": layers(torch.float32, both_ways),

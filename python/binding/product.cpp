@@ -2,9 +2,11 @@
 // bound by the host, so each microsecond here shows.
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
 
 #include <algorithm>
 
+#include "ops/gemm/names.hpp"
 #include "tensors.hpp"
 
 namespace tilewise::python {
@@ -36,20 +38,22 @@ std::optional<Job> job_without_copies(const Matrices& a, const Matrices& b) {
 std::optional<Product> with_result(Job job, std::span<const Axis> outer, bool widens) {
   if (current_gpu() != job.gpu) return std::nullopt;
   if (widens) job.problem.out_dtype = DType::f32;
-  nb::object result = new_tensor(outer, job.problem.n, widens ? DType::f32 : job.problem.dtype);
+  nb::object result =
+      new_tensor(outer, gemm::output_n(job.problem), gemm::output_type(job.problem));
   job.operands.d = address_of(result);
   return Product{job, std::move(result)};
 }
 
-bool have_one_batch(const Strided& a, const Strided& b) {
-  return a.rank == b.rank && std::ranges::equal(a.first_axes(a.rank - 2), b.first_axes(b.rank - 2),
-                                                {}, &Axis::size, &Axis::size);
+bool agree_but_in_last(int count, const Strided& a, const Strided& b) {
+  return a.rank == b.rank &&
+         std::ranges::equal(a.first_axes(a.rank - count), b.first_axes(b.rank - count), {},
+                            &Axis::size, &Axis::size);
 }
 
 std::optional<Product> matmul_product(nb::handle a_tensor, nb::handle b_tensor, bool widens) {
   const std::optional<Strided> a = read_tensor(a_tensor);
   const std::optional<Strided> b = a ? read_tensor(b_tensor) : std::nullopt;
-  if (!b || b->rank < 2 || (b->rank > 2 && !have_one_batch(*a, *b))) return std::nullopt;
+  if (!b || b->rank < 2 || (b->rank > 2 && !agree_but_in_last(2, *a, *b))) return std::nullopt;
   const std::optional<Matrices> left = b->rank == 2 ? as_rows(*a) : as_batch(*a);
   const std::optional<Matrices> right = as_batch(*b);
   const std::optional<Job> job = left && right ? job_without_copies(*left, *right) : std::nullopt;
@@ -57,7 +61,8 @@ std::optional<Product> matmul_product(nb::handle a_tensor, nb::handle b_tensor, 
 }
 
 std::optional<Product> linear_product(nb::handle x_tensor, nb::handle weight_tensor,
-                                      nb::handle bias_tensor, bool constant_weight) {
+                                      nb::handle bias_tensor, nb::handle residual_tensor,
+                                      std::string_view activation, bool constant_weight) {
   const std::optional<Strided> x = read_tensor(x_tensor);
   const std::optional<Strided> weight = x ? read_tensor(weight_tensor) : std::nullopt;
   if (!weight || weight->rank != 2) return std::nullopt;
@@ -69,6 +74,16 @@ std::optional<Product> linear_product(nb::handle x_tensor, nb::handle weight_ten
   if (!bias_tensor.is_none()) {
     const std::optional<Strided> bias = read_tensor(bias_tensor);
     if (!bias || bias->rank != 1 || !add_to(*job, *as_rows(*bias), 1)) return std::nullopt;
+  }
+  if (!activation.empty()) {
+    job->problem.epilogue.activation = gemm::parse_name<Activation>(activation, "the activation");
+    if (gemm::activation_of(job->problem).gated && job->problem.n % 16 != 0) return std::nullopt;
+  }
+  if (!residual_tensor.is_none()) {
+    const std::optional<Strided> residual = read_tensor(residual_tensor);
+    const std::optional<Matrices> added =
+        residual && agree_but_in_last(1, *residual, *x) ? as_rows(*residual) : std::nullopt;
+    if (!added || !add_to(*job, *added, 1, false)) return std::nullopt;
   }
   return with_result(*job, x->first_axes(x->rank - 1), false);
 }
@@ -104,7 +119,8 @@ void bind_product(nb::module_& module) {
       .def("read_next", &Product::read_next)
       .def("launch", &Product::launch);
   module.def("matmul_product", matmul_product, nb::arg(), nb::arg(), nb::arg() = false);
-  module.def("linear_product", linear_product, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("linear_product", linear_product, nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg().none(), nb::arg(), nb::arg());
   module.def("product_over_rows", product_over_rows, nb::arg(), nb::arg(), nb::arg() = false);
   module.def("sum_of_rows", sum_of_rows);
   module.def("is_worth_aligning", is_worth_aligning);

@@ -94,12 +94,13 @@ std::optional<Job> product_of(const Matrices& a, const Matrices& b) {
 bool add_to(Job& job, const Matrices& c, float beta, bool may_be_bias) {
   auto& [problem, operands, gpu] = job;
   const auto expands = [](Axis axis, std::int64_t to) { return axis.size == 1 || axis.size == to; };
+  const std::int64_t columns = gemm::output_n(problem);
   if (!has_type_of(job, c) || !expands(c.batch, problem.batch) || !expands(c.rows, problem.m) ||
-      !expands(c.columns, problem.n)) {
+      !expands(c.columns, columns)) {
     return false;
   }
   if (beta == 0) return true;
-  if (problem.n > 1 && step_of(c.columns) != 1) return false;
+  if (columns > 1 && step_of(c.columns) != 1) return false;
   if (may_be_bias && beta == 1 && step_of(c.rows) == 0) {
     problem.epilogue.bias = true;
     operands.bias = c.data;

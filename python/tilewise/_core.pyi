@@ -157,7 +157,13 @@ class Product:
 
 def matmul_product(a: Tensor, b: Tensor, widens: bool = False, /) -> Product | None: ...
 def linear_product(
-    x: Tensor, weight: Tensor, bias: Tensor | None, constant_weight: bool, /
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    activation: str,
+    constant_weight: bool,
+    /,
 ) -> Product | None: ...
 
 class Moe:

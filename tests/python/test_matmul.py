@@ -174,6 +174,18 @@ def test_linear_with_its_epilogue(device, activation):
             assert_close(x.grad, reference.grad, tolerance=0.03)
 
 
+def test_the_usual_epilogues_need_no_plan(emulated):
+    x, weight, bias, added = randn(2, 3, 16), randn(32, 16), randn(32), randn(2, 3, 24)[..., :16]
+    exact = ACTIVATIONS["swiglu"](x.double() @ weight.double().T + bias) + added
+    assert_close(tilewise.linear(x, weight, bias, activation="swiglu", residual=added), exact)
+    operator = torch.ops.tilewise.linear.default
+    assert_close(operator(x[0, :1], weight, bias, added[0, :1], "swiglu", False), exact[0, :1])
+    assert not launch._plans
+    assert operator(x, weight, bias, added.requires_grad_(), "swiglu", False).requires_grad
+    with pytest.raises(RuntimeError, match="the residual is 3x2x16; expected 2x3x16"):
+        tilewise.linear(x, weight, activation="swiglu", residual=randn(3, 2, 16))
+
+
 def test_only_the_weight_itself_is_constant(emulated):
     x, weight = randn(4, 16), randn(8, 32)
     tilewise.linear(x, weight[:, :16], constant_weight=True)

@@ -147,11 +147,11 @@ def run_linear(
         if isinstance(residual, Tensor) and residual.dtype != x.dtype:
             return residual + run_linear(x, weight, bias, None, activation, False, read_next)
     observer = observer_of(x, weight, bias, residual)
-    if observer != DISPATCHER and activation is None and residual is None:
-        product = linear_product(x, weight, bias, constant_weight, read_next)
+    if observer == NOBODY or (observer == AUTOGRAD and activation is None and residual is None):
+        product = linear_product(x, weight, bias, residual, activation, constant_weight, read_next)
         if product is None and observer == AUTOGRAD and _is_scattered(x):
             x = x.contiguous()
-            product = linear_product(x, weight, bias, constant_weight, read_next)
+            product = linear_product(x, weight, bias, None, None, constant_weight, read_next)
         if product is not None:
             # A checkpoint stops recomputing once all is saved, and so may never launch this.
             if observer == AUTOGRAD:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from tilewise import _core
 from tilewise._torch import derivatives
+from tilewise._torch.activations import ACTIVATIONS
 from tilewise._torch.call import Extras, Form, checked_call, new_result_scales, require_tf32
 from tilewise._torch.launch import memory_of, run, run_quantizing
 from tilewise._torch.observers import NOBODY, is_unobserved, observer_of
@@ -139,10 +140,20 @@ def detached(read_next: Tensor | None) -> Tensor | None:
 
 
 def linear_product(
-    x: Tensor, weight: Tensor, bias: Tensor | None, constant_weight: bool, read_next: Tensor | None
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    activation: str | None,
+    constant_weight: bool,
+    read_next: Tensor | None = None,
 ) -> _core.Product | None:
     """None if it needs a plan, or is wrong."""
-    product = _core.linear_product(x, weight, bias, constant_weight)
+    if activation is not None and activation not in ACTIVATIONS:
+        return None
+    product = _core.linear_product(
+        x, weight, bias, residual, activation or "", bool(constant_weight)
+    )
     if product is not None and read_next is not None:
         if read_next.device != x.device or read_next.layout != torch.strided:
             return None
@@ -201,7 +212,7 @@ def _add_shortcut(operator: Any, product_of: Callable[..., _core.Product | None]
         if (
             least <= len(arguments) <= most
             and not keywords
-            and observer_of(*arguments[:3]) == NOBODY
+            and observer_of(*arguments[:4]) == NOBODY
             and not (derivatives.uses_forward_mode and derivatives.reaches_forward_mode(arguments))
             and (product := product_of(*arguments))
         ):
@@ -209,20 +220,6 @@ def _add_shortcut(operator: Any, product_of: Callable[..., _core.Product | None]
         return dispatch(*arguments, **keywords)
 
     operator._op = call
-
-
-def _plain_linear_product(
-    x: Tensor,
-    weight: Tensor,
-    bias: Any,
-    residual: Any,
-    activation: Any,
-    constant_weight: bool,
-    read_next: Any = None,
-) -> _core.Product | None:
-    if residual is None and activation is None:
-        return linear_product(x, weight, bias, bool(constant_weight), read_next)
-    return None
 
 
 def _mapped(operator: Any, info: Any, axes: Any, a: Tensor, b: Tensor, *rest: Any) -> Any:
@@ -261,6 +258,6 @@ _define_gemm(
 _define_quantizing("scaled_matmul", scaled_call)
 _define_quantizing("grouped_matmul", grouped_call)
 _add_shortcut(ops.matmul.default, _core.matmul_product)
-_add_shortcut(ops.linear.default, _plain_linear_product)
+_add_shortcut(ops.linear.default, linear_product)
 for _operator in (ops.matmul.default, ops.linear.default):
     torch.library.register_vmap(_operator, partial(_mapped, _operator))
