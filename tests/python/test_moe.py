@@ -249,7 +249,8 @@ def test_after_a_warm_up_nothing_is_compiled_and_nothing_waits(guards):
     assert_near(result, expected(**arguments))
 
 
-def test_gradients(guards):
+def test_gradients(guards, monkeypatch):
+    monkeypatch.undo()
     dtype = torch.bfloat16 if guards.device == "cuda" else torch.float64
     arguments = layer(guards, 20, dtype=dtype)
     arguments["expert_ids"].random_(-1, 7)
