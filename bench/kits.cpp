@@ -8,9 +8,11 @@
 
 #include "base/parallel.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/cover.hpp"
 #include "ops/gemm/sm90/kit.hpp"
 #include "ops/gemm/tables.hpp"
+#include "ops/gemm/variants.hpp"
 
 namespace tilewise::gemm::sm90 {
 namespace {
@@ -19,6 +21,46 @@ struct Wish {
   Workload form;
   std::size_t most;
 };
+
+/// What encoders, quantised models and mixtures of experts run.
+void add_layers(std::vector<Wish>& all) {
+  constexpr Epilogue swiglu{.activation = Activation::swiglu};
+  constexpr Epilogue residual{.residual = true};
+  const auto add = [&](const Problem& problem, std::size_t most) {
+    all.push_back({{problem}, most});
+  };
+  for (const Epilogue epilogue :
+       {Epilogue{true, Activation::gelu}, Epilogue{true, Activation::gelu_erf},
+        Epilogue{.bias = true, .residual = true}, Epilogue{.activation = Activation::geglu}}) {
+    add({.epilogue = epilogue}, 20);
+  }
+  constexpr WeightFormat mxfp4{Packing::mxfp4, 32};
+  add({.weights = mxfp4}, 20);
+  for (const bool zero_points : {false, true}) {
+    for (const Epilogue epilogue : {Epilogue{}, swiglu, residual}) {
+      add({.epilogue = epilogue, .weights = {Packing::int4, 128, zero_points}},
+          zero_points              ? 10
+          : epilogue == Epilogue{} ? 28
+                                   : 16);
+    }
+  }
+  for (const bool is_first : {true, false}) {
+    const Problem experts{.epilogue = is_first ? swiglu : Epilogue{},
+                          .grouping = Grouping::unpadded,
+                          .gathers = is_first};
+    add(experts, 14);
+    Problem fp8 = experts;
+    fp8.dtype = DType::e4m3;
+    fp8.scaling = Scaling::block;
+    add(fp8, 12);
+    Problem packed = experts;
+    packed.weights = mxfp4;
+    packed.epilogue = {true, is_first ? Activation::clamped_swiglu : Activation::none};
+    add(packed, 10);
+  }
+  add({.b_layout = Layout::row, .grouping = Grouping::unpadded}, 8);
+  add({.a_layout = Layout::col, .b_layout = Layout::row, .grouping = Grouping::along_k}, 4);
+}
 
 /// The more a form is used, the more kernels it gets. Each adds to the time of a build.
 std::vector<Wish> wishes() {
@@ -57,6 +99,7 @@ std::vector<Wish> wishes() {
   // What a decoder layer fuses.
   all.push_back({{{.epilogue = {.residual = true}}}, 48});
   all.push_back({{{.epilogue = {.activation = Activation::swiglu}}}, 40});
+  add_layers(all);
   return all;
 }
 
@@ -73,7 +116,7 @@ std::vector<Workload> sample_for(const Workload& form, std::size_t count, std::u
   std::vector<Workload> sample = broad_sample(form, count, seed);
   const bool is_plain = form.problem.epilogue == Epilogue{} &&
                         output_type(form.problem) == form.problem.dtype && form.aligned_inputs() &&
-                        form.aligned_output;
+                        form.aligned_output && has_companions(form.problem);
   Random random(seed);
   for (std::size_t i = 0; i < sample.size(); ++i) {
     if (i % 4 == 3 && is_plain) sample[i].problem = draw_like(form, random);
@@ -107,9 +150,9 @@ std::string rows_for(const Wish& wish, const DeviceDescription& device) {
   const auto& [problem, constraints, aligned_a, aligned_b, aligned_output, has_workspace] =
       wish.form;
   const std::string form = fmt::format(
-      "{},{},{},{},{},{},{:d},{:d},{:d}", name_of(problem.dtype), name_of(output_type(problem)),
+      "{},{},{},{},{},{},{},{:d},{:d},{:d}", dtype_text(problem), name_of(output_type(problem)),
       name_of(problem.a_layout), name_of(problem.b_layout), epilogue_text(problem.epilogue),
-      name_of(problem.scaling), aligned_a, aligned_b, aligned_output);
+      scaling_text(problem), grouping_text(problem), aligned_a, aligned_b, aligned_output);
   Kit kit{wish.form,
           cover_own(sample_for(wish.form, 500 + 35 * wish.most, 1), device, wish.most, 1e-5)};
   std::string rows;
@@ -130,7 +173,8 @@ int main() {
   std::vector<std::string> rows(wishes.size());
   parallel_for(wishes.size(), [&](std::size_t i) { rows[i] = rows_for(wishes[i], device); });
   fmt::print(
-      "dtype,out_dtype,a_layout,b_layout,epilogue,scaling,aligned_a,aligned_b,aligned_output,{}\n",
+      "dtype,out_dtype,a_layout,b_layout,epilogue,scaling,grouping,aligned_a,aligned_b,aligned_"
+      "output,{}\n",
       gemm::config_columns);
   for (const std::string& kit : rows) fmt::print("{}", kit);
 }
