@@ -13,6 +13,7 @@
 #include "ops/gemm/sm90/kit.hpp"
 #include "ops/moe/kernels.hpp"
 #include "ops/quantize/fp8.hpp"
+#include "ops/quantize/weights.hpp"
 #include "ops/registry.hpp"
 #include "ops/small/family.hpp"
 
@@ -67,10 +68,10 @@ std::vector<cuda::CompileRequest> built_in_requests(std::span<const DType> types
     if (small == nullptr) continue;
     for (const ops::Job& job : small->binaries()) requests.push_back(small->request(job));
   }
-  for (const auto& [name, source] : fp8::kernels())
-    requests.push_back(ops::small_request(name, source, 90));
-  for (const auto& [name, source] : experts::modules())
-    requests.push_back(ops::small_request(name, source, 90));
+  std::vector<ops::FixedKernel> fixed{weights::step_kernel()};
+  std::ranges::copy(fp8::kernels(), std::back_inserter(fixed));
+  std::ranges::copy(experts::modules(), std::back_inserter(fixed));
+  for (const auto& [name, source] : fixed) requests.push_back(ops::small_request(name, source, 90));
   return requests;
 }
 

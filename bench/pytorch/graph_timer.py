@@ -10,7 +10,9 @@ Launch = Callable[[int], object]
 
 
 class GraphTimer:
-    def __init__(self) -> None:
+    def __init__(self, is_spaced: bool = True) -> None:
+        """Launches that aren't spaced follow each other directly, as a decoder's GEMMs do."""
+        self.is_spaced = is_spaced
         self.flush = torch.zeros(50_000_000, device="cuda", dtype=torch.bfloat16)
         self.spacer = torch.zeros(4096, device="cuda")
         self.stream = torch.cuda.Stream()
@@ -26,7 +28,8 @@ class GraphTimer:
             start.record()
             for number in range(count):
                 launch(number)
-                self.spacer.add_(1)
+                if self.is_spaced:
+                    self.spacer.add_(1)
             stop.record()
             graph.capture_end()
         torch.cuda.synchronize()
@@ -40,7 +43,10 @@ class GraphTimer:
 
     def microseconds(self, launches: Sequence[Launch], least_us: float) -> list[float]:
         """The median of each. They take turns, with about 100 µs of launches in a graph."""
-        count = max(1, min(12, round(100 / least_us)))
+        return self.medians(launches, max(1, min(12, round(100 / least_us))))
+
+    def medians(self, launches: Sequence[Launch], count: int) -> list[float]:
+        """The same, with so many launches in a graph."""
         replays = [self.capture(launch, count) for launch in launches]
         rounds = [[replay() for replay in replays] for _ in range(8)][1:]
         # The memory pool lasts only as long as a graph uses it.

@@ -43,7 +43,11 @@ TEST(GpuFused, EveryNormKernelIsRight) {
         {{ops::draw_size(random, 1, 500, {1}), ops::draw_size(random, 8, 16384, {8}),
           i % 2 == 0 ? DType::bf16 : DType::f16, random.chance(0.5), random.chance(0.5)}}));
   }
-  EXPECT_EQ(expect_right_on(norm::family(), tasks).size(), norm::family().binaries().size());
+  // Those that quantise are compared with these in quantize_test.cpp.
+  const auto plain = std::ranges::count(norm::family().binaries(), false, [](const ops::Job& job) {
+    return job.task.as<norm::Workload>().quantizes;
+  });
+  EXPECT_EQ(std::ssize(expect_right_on(norm::family(), tasks)), plain);
 }
 
 TEST(GpuFused, EveryAttentionKernelIsRight) {

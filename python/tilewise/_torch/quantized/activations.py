@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import torch
 from torch import Tensor
@@ -26,6 +26,14 @@ CAST_SCHEMA = "str scaling, int block_size, bool power_of_two, Tensor? scale"
 _LARGEST = torch.finfo(E4M3).max
 _LEAST_MAGNITUDE = 1e-4
 _FRACTION = (1 << 23) - 1
+
+
+class CastOptions(TypedDict, total=False):
+    """As `quantize_fp8` has them."""
+
+    block_size: int
+    power_of_two: bool
+    scale: Tensor | None
 
 
 class Cast(NamedTuple):
