@@ -12,7 +12,6 @@ With --warm it only compiles, which takes minutes for Humming. Calls follow each
 import argparse
 import itertools
 import json
-import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -21,6 +20,7 @@ from typing import Any
 
 import torch
 from graph_timer import GraphTimer, Launch
+from rivals import checked_difference, summary_of
 from torch import Tensor
 
 import tilewise
@@ -94,16 +94,14 @@ def race_humming(timer: Timer, cases: Iterable[tuple[str, str]]) -> Iterator[str
         ours, theirs = copies_of(weight), humming_layers(weight)
         for m in TOKENS:
             x = normal(m, k)
-            expected = theirs(x, 0).float()
-            difference = (tilewise.linear(x, weight) - expected).norm() / expected.norm()
+            difference = checked_difference(tilewise.linear(x, weight), theirs(x, 0))
             launches = [our_launch(x, ours, constant_weight=each) for each in (False, True)]
             times = timer([*launches, partial(theirs, x)], launches_in_a_graph(m))
             speedups[format, "up to 64" if m <= 64 else "from 256"].append(times[2] / times[0])
             cells = ",".join(f"{us:.2f}" for us in (*times, times[2] / times[0]))
             yield f"{layer},{format},{m},{n},{k},{cells},{difference:.4f}"
     for (format, sizes), each in speedups.items():
-        mean = statistics.geometric_mean(each)
-        yield f"# {format}, m {sizes}: geometric mean {mean:.3f}, least {min(each):.3f}"
+        yield "# " + summary_of(f"{format}, m {sizes}", each)
 
 
 def race_bf16(timer: Timer, n: int = 14336, k: int = 4096) -> Iterator[str]:

@@ -10,6 +10,7 @@ constexpr u32 infinite_bits = 0x7f800000;
 
 constexpr u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
 constexpr float float_of(u32 bits) { return __builtin_bit_cast(float, bits); }
+constexpr float power_of_two(int exponent) { return float_of((127 + exponent) << 23); }
 constexpr float magnitude_of(float value) { return float_of(bits_of(value) & 0x7fffffff); }
 constexpr bool is_finite(float value) { return (bits_of(value) & infinite_bits) != infinite_bits; }
 constexpr float greater(float a, float b) { return a > b ? a : b; }

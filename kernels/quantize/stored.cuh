@@ -177,8 +177,14 @@ struct Stored {
   /// What the kernels multiply by, before the column's scale. FP16 ones narrow an E8M0 scale first.
   constexpr float scaled(float value, float scale) const {
     if (layout.input == DType::e4m3) return value * scale;
-    return scale_type().rounded(value *
-                                (layout.is(Packing::mxfp4) ? scale_type().rounded(scale) : scale));
+    if (layout.is(Packing::mxfp4)) scale = scale_type().rounded(scale);
+    return scale_type().rounded(value * scale * power_of_two(-layout.shrinking())) *
+           power_of_two(layout.shrinking());
+  }
+
+  /// Kernels that shrink the weights read codes as subnormals, and enlarge the scales for that.
+  constexpr bool is_too_great(float scale) const {
+    return layout.shrinking() != 0 && magnitude_of(scale) >= power_of_two(layout.shrinking() - 6);
   }
 
   u8* packed_entry(Place at) const {

@@ -250,7 +250,7 @@ struct Job {
     Range range;
     for (int i = 0; i < run_depth; ++i) range.include(stored.value_of(codes[i], entry));
     const float weight = stored.scaled(range.largest(), entry.scale) * stored.column_scale(at);
-    return !is_finite(stored.scale_type().rounded(weight));
+    return !is_finite(stored.scale_type().rounded(weight)) || stored.is_too_great(entry.scale);
   }
 
   Fault write_slab(Place first) const {

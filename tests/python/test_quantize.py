@@ -241,6 +241,14 @@ def test_what_overflows_float16_is_refused(kind, device):
         kind.quantize(uneven(9, 256) + 1e5)
 
 
+def test_a_scale_too_great_for_the_kernels_is_refused(device):
+    values = torch.full((8, 128), 2.0**62)
+    assert torch.equal(tilewise.quantize(values / 8, "mxfp4").dequantize().float(), values / 8)
+    for format in ("int4", "mxfp4"):
+        with pytest.raises(InputError, match=r"its scale is 2\^58 or more"):
+            tilewise.quantize(values, format)
+
+
 def test_bad_codes_are_refused(device):
     def refused(message, format, code, scale, zeros=None, columns=None, groups=2):
         codes = torch.full((8, 64), code, dtype=torch.uint8)

@@ -7,9 +7,9 @@ torch = pytest.importorskip("torch")
 from quantized_cases import BF16, F16, KINDS, Kind, each_of, every_code
 
 import tilewise
-from tilewise import InputError
+from tilewise import InputError, linear
 from tilewise._torch.call import ACTIVATIONS, GATED
-from tilewise._torch.quantized.linear import quantized_linear, warm_up_quantized
+from tilewise._torch.quantized.linear import warm_up_quantized
 
 INT4 = Kind("int4", 128)
 W4A8 = Kind("int4", 128, activations="fp8")
@@ -17,13 +17,8 @@ FP8_ROWS = Kind("fp8", 0, activations="fp8")
 FP8_BLOCKS = Kind("fp8", 128, activations="fp8")
 
 
-def linear(x, weight, bias=None, *, residual=None, activation=None, **options):
-    return quantized_linear(x, weight, bias, residual, activation, **options)
-
-
 def values_of(codes, scales):
-    depth = {1: codes.shape[-1], -(-codes.shape[-1] // 128): 128}.get(scales.shape[-1], 32)
-    depth = codes.shape[-1] if scales.shape[-1] == 1 else depth
+    depth = {-(-codes.shape[-1] // 128): 128, 1: codes.shape[-1]}.get(scales.shape[-1], 32)
     return codes.double() * scales.repeat_interleave(depth, -1)[..., : codes.shape[-1]]
 
 
@@ -56,6 +51,13 @@ def test_the_kernels_multiply_by_every_codes_value(kind, device):
     if kind.activations:
         x = x.to(torch.float8_e4m3fn), torch.ones(1)
     assert torch.equal(linear(x, weight), weight.dequantize().T)
+
+
+@each_of([INT4, Kind("int4", 32, True), Kind("mxfp4", 32)])
+def test_scales_may_be_very_great_or_small(kind, device):
+    rows = torch.arange(-56.0, 56).exp2()[:, None]
+    weight = kind.quantize(torch.randn(112, 256) * rows)
+    assert torch.equal(linear(torch.eye(256, dtype=BF16), weight), weight.dequantize().T)
 
 
 @each_of([INT4, Kind("mxfp4", 32), Kind("int8", 0, dtype=F16), W4A8, FP8_ROWS, FP8_BLOCKS])
@@ -154,7 +156,7 @@ def test_it_compiles_into_one_graph(kind, device):
     first, second = layer_of(kind, 256, 128), layer_of(kind, 16, 128)
 
     def network(x):
-        hidden = linear(x, first, activation="swiglu", read_next=second.codes)
+        hidden = linear(x, first, activation="swiglu", read_next=second)
         return linear(hidden, second, residual=x[:, :16]) + second.dequantize()[:, 0]
 
     torch.compiler.reset()
