@@ -184,7 +184,7 @@ struct Stored {
 
   /// Kernels that shrink the weights read codes as subnormals, and enlarge the scales for that.
   constexpr bool is_too_great(float scale) const {
-    return layout.shrinking() != 0 && magnitude_of(scale) >= power_of_two(layout.shrinking() - 6);
+    return layout.shrinking() != 0 && magnitude_of(scale) >= power_of_two(layout.shrinking() - 8);
   }
 
   u8* packed_entry(Place at) const {

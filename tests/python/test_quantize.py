@@ -242,10 +242,10 @@ def test_what_overflows_float16_is_refused(kind, device):
 
 
 def test_a_scale_too_great_for_the_kernels_is_refused(device):
-    values = torch.full((8, 128), 2.0**62)
+    values = torch.full((8, 128), 2.0**60)
     assert torch.equal(tilewise.quantize(values / 8, "mxfp4").dequantize().float(), values / 8)
     for format in ("int4", "mxfp4"):
-        with pytest.raises(InputError, match=r"its scale is 2\^58 or more"):
+        with pytest.raises(InputError, match=r"its scale is 2\^56 or more"):
             tilewise.quantize(values, format)
 
 

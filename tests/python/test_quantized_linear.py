@@ -55,8 +55,8 @@ def test_the_kernels_multiply_by_every_codes_value(kind, device):
 
 @each_of([INT4, Kind("int4", 32, True), Kind("mxfp4", 32)])
 def test_scales_may_be_very_great_or_small(kind, device):
-    rows = torch.arange(-56.0, 56).exp2()[:, None]
-    weight = kind.quantize(torch.randn(112, 256) * rows)
+    rows = torch.arange(-48.0, 48).exp2()[:, None]
+    weight = kind.quantize(torch.randn(96, 256) * rows)
     assert torch.equal(linear(torch.eye(256, dtype=BF16), weight), weight.dequantize().T)
 
 

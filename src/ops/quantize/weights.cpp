@@ -87,7 +87,7 @@ void report(Fault fault, const Job& job) {
     case Fault::zero_point: reject("a zero point of {} is above {}", format, greatest);
     case Fault::overflow:
       if (layout.shrinking() != 0)
-        reject("a weight overflows bf16, or its scale is 2^{} or more", layout.shrinking() - 6);
+        reject("a weight overflows bf16, or its scale is 2^{} or more", layout.shrinking() - 8);
       reject("a weight or its scale overflows {}{}", gemm::name_of(layout.scale_type()),
              layout.input == DType::f16 ? "; bf16 has more range" : "");
   }

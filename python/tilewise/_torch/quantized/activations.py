@@ -73,7 +73,8 @@ def _strides(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _layouts(shape: tuple[int, ...], scaling: str, block_size: int) -> tuple[tuple[int, ...], ...]:
     """The codes' shape and strides, and the scales'. Blocks' lie column after column."""
-    outer = (1,) * (len(shape) - 1) if scaling == "tensor" else tuple(shape[:-1])
+    shape = tuple(shape)
+    outer = (1,) * (len(shape) - 1) if scaling == "tensor" else shape[:-1]
     if scaling != "block":
         return shape, _strides(shape), (*outer, 1), _strides((*outer, 1))
     blocks = (shape[-1] + block_size - 1) // block_size
