@@ -1,6 +1,7 @@
 """Tokens a second of transformers' decoders with random weights, stock and after `optimize`.
 
     python bench/pytorch/optimize.py [--model NAME]... [--phase NAME]... [--batch COUNT]...
+                                     [--weights FORMAT] [--no-stock]
 
 eager     a decoding step of plain `generate`, with its growing cache
 compiled  the same with a static cache, which `generate` compiles with mode="reduce-overhead"
@@ -8,11 +9,12 @@ graph     the model's step alone, with a static cache, captured in a CUDA graph 
 prefill   2,048 tokens under `torch.compile`
 
 The variants share their weights and run in turn. `error` is the logits' relative distance from
-those of the stock model in FP32.
+those of the stock model in FP32. With `--weights`, the stock model gets the rounded values in BF16.
 """
 
 import argparse
 import copy
+import math
 import statistics
 import sys
 import time
@@ -166,9 +168,12 @@ def compare(name: str, options: argparse.Namespace) -> bool:
     """Returns whether the optimised model is about as accurate as the stock one."""
     stock = random_model(name, options.layers)
     ours = copy.deepcopy(stock, {id(weight): weight for weight in stock.parameters()})
-    print(tilewise.optimize(ours), file=sys.stderr)
-    variants = {"stock": stock, "tilewise": ours}
-    errors = errors_of(variants)
+    report = tilewise.optimize(ours, weights=options.weights, group_size=options.group_size)
+    print(report, file=sys.stderr)
+    for layer in report.quantized:
+        stock.get_submodule(layer).weight.copy_(ours.get_submodule(layer).weight.dequantize())
+    variants = {"tilewise": ours} if options.no_stock else {"stock": stock, "tilewise": ours}
+    errors = {"tilewise": math.nan} if options.no_stock else errors_of(variants)
     for phase in options.phase or PHASES:
         for batch in [1] if phase == "prefill" else options.batch or [1, 32]:
             torch.compiler.reset()  # Or a second batch size would be compiled as a dynamic one.
@@ -176,9 +181,10 @@ def compare(name: str, options: argparse.Namespace) -> bool:
             steps = race(timers, options.rounds)
             tokens = batch * (PREFILL_TOKENS if phase == "prefill" else 1)
             for key, step in steps.items():
-                figures = f"{step:.3f},{1e3 * tokens / step:.1f},{steps['stock'] / step:.3f}"
+                speedup = steps.get("stock", math.nan) / step
+                figures = f"{step:.3f},{1e3 * tokens / step:.1f},{speedup:.3f}"
                 print(f"{name},{phase},{batch},{key},{figures},{errors[key]:.4f}", flush=True)
-    return errors["tilewise"] <= 1.25 * errors["stock"]
+    return options.no_stock or errors["tilewise"] <= 1.25 * errors["stock"]
 
 
 @torch.no_grad()
@@ -190,13 +196,17 @@ def main() -> int:
     parser.add_argument("--context", type=int, default=1024, help="cached tokens when decoding")
     parser.add_argument("--layers", type=int, default=sys.maxsize, help="at most, for a quick look")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--weights", choices=["int4", "int8", "mxfp4", "nvfp4", "fp8"])
+    parser.add_argument("--group-size", type=int, default=128)
+    parser.add_argument("--no-stock", action="store_true", help="neither time nor compare with it")
     options = parser.parse_args()
     tilewise.configure(use_tuned=False)
     torch.manual_seed(0)
     print("model,phase,batch,variant,ms,tokens_per_second,speedup,error")
     agree = [compare(name, options) for name in options.model or ["llama-3-8b", "qwen3-4b"]]
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}", file=sys.stderr)
-    print(f"the outputs {'agree' if all(agree) else 'DISAGREE'}", file=sys.stderr)
+    if not options.no_stock:
+        print(f"the outputs {'agree' if all(agree) else 'DISAGREE'}", file=sys.stderr)
     return 0 if all(agree) else 1
 
 

@@ -50,6 +50,7 @@ _NEED_TORCH = (
     "compile_graph",
     "configure",
     "decode_attention",
+    "from_pretrained",
     "grouped_matmul",
     "install",
     "layer_norm",

@@ -6,6 +6,7 @@ import torch
 import transformers
 
 import tilewise
+from tilewise._torch.models import projecting
 
 WINDOW = 6
 _SIZES = {
@@ -29,15 +30,24 @@ FAMILIES = {
     "qwen3": {"tie_word_embeddings": True},
     "gemma3_text": {"query_pre_attn_scalar": 48, **_MIXED},
 }
+_ROUTED = {"num_experts_per_tok": 2, "num_local_experts": 4}
+EXPERTS = {
+    "qwen3_moe": {"moe_intermediate_size": 64, **_ROUTED},
+    "mixtral": _ROUTED,
+    "gpt_oss": _ROUTED | _MIXED,
+}
 
 
 def decoder(family="llama", dtype=torch.float32, device="cpu", **changes):
     settings = _SIZES | FAMILIES.get(family, {}) | changes
+    if settings.get("layer_types"):
+        settings["layer_types"] = settings["layer_types"][: settings["num_hidden_layers"]]
     config = transformers.AutoConfig.for_model(family, **settings)
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config)
-    for parameter in model.parameters():
-        if parameter.dim() == 1:  # Ones and zeros would hide a norm or a bias that is left out.
+    for name, parameter in model.named_parameters():
+        if parameter.dim() == 1 or name.endswith("bias"):
+            # Ones and zeros would hide a norm or a bias that is left out.
             parameter.data += 0.2 * torch.randn_like(parameter)
     return model.to(device, dtype).eval()
 
@@ -46,6 +56,22 @@ def optimized(stock):
     model = copy.deepcopy(stock)
     tilewise.optimize(model)
     return model
+
+
+def unpacked(model, stock):
+    """A copy of the stock model, with the values of the other's quantised weights."""
+    exact = copy.deepcopy(stock)
+    for name, module in model.named_modules():
+        if isinstance(getattr(module, "weight", None), tilewise.QuantizedWeight):
+            values = module.weight.dequantize().to(stock.device, stock.dtype)
+            owner, _, attribute = (name if values.dim() == 3 else f"{name}.weight").rpartition(".")
+            owner = exact.get_submodule(owner)
+            if attribute == "gate_up_proj" and not owner.is_concatenated:
+                values = torch.stack(values.chunk(2, 1), 2).flatten(1, 2)
+            values = values.mT if getattr(owner, "is_transposed", False) else values
+            setattr(owner, attribute, torch.nn.Parameter(values.contiguous()))
+    exact.load_state_dict(dict(model.named_parameters()), strict=False)
+    return exact
 
 
 def prompts(tokens=4, padded=True, device="cpu"):
@@ -77,6 +103,19 @@ def new_cache(model, kind, capacity=16):
     if kind == "static":
         return transformers.StaticCache(model.config, capacity)
     return transformers.DynamicCache(config=model.config)
+
+
+def hints_given(monkeypatch):
+    """Gives a list that gets the address and the bytes that each fused GEMM is to read ahead."""
+    hints, run = [], projecting.run_linear
+
+    def spy(*arguments):
+        ahead = arguments[-1]
+        hints.append(None if ahead is None else (ahead.data_ptr(), ahead.nbytes))
+        return run(*arguments)
+
+    monkeypatch.setattr(projecting, "run_linear", spy)
+    return hints
 
 
 def error(actual, exact):

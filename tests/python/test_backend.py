@@ -17,10 +17,11 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 from tilewise._torch.compiling.fusing import FuseGemms
+from tilewise._torch.models.merging import merge, merged_shapes
 
 
-def fused(graph):
-    FuseGemms()(graph.graph)
+def fused(graph, inputs=()):
+    FuseGemms(None, merged_shapes(inputs))(graph.graph)
     graph.graph.lint()
     graph.recompile()
     return graph
@@ -33,6 +34,11 @@ def spelt_gelu(x):
 def gated(y, activation=functional.silu, order=1):
     gate, up = y.chunk(2, -1)[::order]
     return activation(gate) * up
+
+
+def apart(x, weights, biases=(None, None), activation=functional.silu):
+    gate, up = (functional.linear(x, *each) for each in zip(weights, biases, strict=True))
+    return up * activation(gate)
 
 
 def used_twice(y):
@@ -57,6 +63,22 @@ CASES = {
     "batch": (lambda x, w, b, r: (x.mT @ r).relu(), ["none"]),
     "up first": (lambda x, w, b, r: gated(x @ w.T, order=-1), ["none"]),
     "geglu": (lambda x, w, b, r: gated(x @ w.T, spelt_gelu), ["geglu"]),
+    "exact gelu": (
+        lambda x, w, b, r: functional.gelu(functional.linear(x, w, b)),
+        ["bias_gelu_erf"],
+    ),
+    "exact geglu": (lambda x, w, b, r: gated(x @ w.T, functional.gelu), ["none"]),
+    "halves": (lambda x, w, b, r: apart(x, w.chunk(2)), ["swiglu"]),
+    "biased halves": (
+        lambda x, w, b, r: apart(x, w.chunk(2), b.chunk(2), spelt_gelu),
+        ["bias_geglu"],
+    ),
+    "swapped halves": (lambda x, w, b, r: apart(x, w.chunk(2)[::-1]), ["none", "silu"]),
+    "one bias": (lambda x, w, b, r: apart(x, w.chunk(2), (b[:16], None)), ["none", "bias_silu"]),
+    "two inputs": (
+        lambda x, w, b, r: functional.silu(x @ w[:16].T) * (2 * x @ w[16:].T),
+        ["silu", "none"],
+    ),
     "gate across k": (lambda x, w, b, r: gated(x @ w.T.contiguous()), ["none"]),
     "quick gelu": (lambda x, w, b, r: (y := x @ w.T) * torch.sigmoid(1.702 * y), ["none"]),
     "used twice": (lambda x, w, b, r: used_twice(x @ w.T), ["none"]),
@@ -83,6 +105,25 @@ def test_fuses_what_the_kernel_can_do_and_no_more(emulated, name):
     expected = function(*inputs)
     assert_close(graph(*inputs), expected, expected.dtype, tolerance=0.02)
     assert [run.epilogue for run in emulated] == epilogues
+
+
+def test_separate_weights_make_one_gemm_for_as_long_as_they_are_merged(emulated):
+    x, whole, _, _ = operands()
+    weights = [nn.Parameter(half.clone(), requires_grad=False) for half in whole.chunk(2)]
+
+    def graph():
+        traced = make_fx(function, select_decomp_table(), tracing_mode="fake")
+        return fused(traced(x, *weights), [x, *weights])
+
+    def function(x, gate, up):
+        return apart(x, (gate, up))
+
+    separate = graph()
+    merge(weights)
+    joined = graph()
+    for run, given in ((separate, weights), (joined, weights), (joined, weights[::-1])):
+        assert_close(run(x, *given), function(x, *given), tolerance=0.02)
+    assert [run.epilogue for run in emulated] == ["none", "silu", "swiglu", "none", "none"]
 
 
 class Block(nn.Module):

@@ -18,13 +18,14 @@ from decoders import (
     decoder,
     error,
     generated,
+    hints_given,
     new_cache,
     optimized,
     prompts,
 )
 from torch import nn
 
-from tilewise._torch.models import caches, projecting
+from tilewise._torch.models import caches, parts, projecting
 from tilewise._torch.models import decoder as rewrites
 from tilewise._torch.models.merging import merged
 
@@ -155,6 +156,88 @@ def test_a_decode_step_has_four_gemms_a_layer(emulated):
     assert [run.constant_b for run in emulated] == [False] * 9
 
 
+def test_gemma_s_gate_is_fused_too(emulated):
+    logits_of(optimized(decoder("gemma3_text", torch.bfloat16, num_hidden_layers=1)))
+    assert [run.epilogue for run in emulated] == ["none", "none", "geglu", "none", "none"]
+
+
+def test_the_next_norm_adds_gemma_s_last_residual_unless_the_sum_changes(monkeypatch):
+    stock, sums = decoder("gemma3_text"), []
+    model = optimized(stock)
+
+    def spy(*args, residual, **kwargs):
+        sums.append(residual is not None)
+        return tilewise.rms_norm(*args, residual=residual, **kwargs)
+
+    monkeypatch.setattr(parts, "rms_norm", spy)
+    logits_of(model)
+    assert (sum(sums), len(sums)) == (3, 2 * 6 + 1)
+    for each in (model, stock):
+        each.model.layers[0].register_forward_hook(lambda module, x, y: y.add_(1))
+    assert_same(logits_of(model), logits_of(stock))
+
+
+def test_only_a_decoding_step_s_gemms_read_ahead(emulated, monkeypatch):
+    monkeypatch.setattr(projecting, "READ_AHEAD_BYTES", 40_960)
+    model, hints = copy.deepcopy(optimized(decoder(dtype=torch.bfloat16))), hints_given(monkeypatch)
+    decoded(model, prompts()["input_ids"], new_cache(model, "static"))
+    starts = [
+        (part.weight.data_ptr(), size)
+        for attention, mlp in ((layer.self_attn, layer.mlp) for layer in model.model.layers)
+        for part, size in (
+            (attention.q_proj, 40_960),
+            (attention.o_proj, 32_768),
+            (mlp.gate_proj, 32_768),
+            (mlp.down_proj, 16_384),
+        )
+    ]
+    head = model.lm_head.weight.data_ptr(), 12_288
+    assert hints == [None] * 8 + [*starts[1:], head]
+    assert emulated[-2].read_next == head
+
+
+def test_a_static_cache_counts_its_token_after_the_last_layer(monkeypatch):
+    model, counts = optimized(decoder()), []
+    cache, attend = new_cache(model, "static"), rewrites.decode_attention
+
+    def spy(*args, **kwargs):
+        counts.append([int(layer.cumulative_length) for layer in cache.layers])
+        return attend(*args, **kwargs)
+
+    monkeypatch.setattr(rewrites, "decode_attention", spy)
+    decoded(model, prompts(5)["input_ids"], cache)
+    assert counts == [[3, 3], [3, 3], [4, 4], [4, 4]]
+    assert [int(layer.cumulative_length) for layer in cache.layers] == [5, 5]
+
+
+def test_a_layer_that_runs_twice_counts_both_tokens():
+    stock, results = decoder(), []
+    stock.model.layers[1].self_attn.layer_idx = 0
+    for model in (optimized(stock), stock):
+        cache = new_cache(model, "static")
+        results.append((decoded(model, prompts(5)["input_ids"], cache), cache.layers[0].keys))
+    assert_same(*results)
+
+
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+
+
+@pytest.mark.parametrize(
+    ("rope", "is_fused"),
+    [({}, True), (YARN, True), ({"rope_type": "dynamic", "factor": 2.0}, False)],
+)
+def test_the_rotary_embedding_gives_the_same_bits(device, rope, is_fused):
+    with torch.device("cpu"):
+        settings = {"rope_type": "default", "rope_theta": 1e4} | rope
+        stock = decoder(
+            dtype=torch.bfloat16, device=device, rope_parameters=settings
+        ).model.rotary_emb
+    rotary = copy.deepcopy(stock)
+    assert bool(tilewise.optimize(rotary).fused) == is_fused
+    x, positions = torch.ones(64, 1, 8, dtype=torch.bfloat16), torch.randint(1 << 17, (64, 1))
+    torch.testing.assert_close(rotary(x, positions), stock(x, positions), rtol=0, atol=0)
+
+
 def test_other_gpus_get_pytorch_s_gemms_in_fused_layers(emulated, monkeypatch):
     monkeypatch.setattr(projecting, "_hoppers", {None: False})
     stock = decoder(dtype=torch.bfloat16)
@@ -180,7 +263,7 @@ def test_compiles_without_a_break(emulated):
     results = [decoded(model, ids, new_cache(model, "static"), step=x) for x in (step, model)]
     assert error(results[0], results[1].float()) < 0.01  # The last norm is left to the compiler.
     [graph] = graphs
-    assert graph.code.count("tilewise.joined_linear(") == 2
+    assert graph.code.count("tilewise.joined_linear(") == 4
     assert sum(run.epilogue == "swiglu" for run in emulated) == 8
 
 
@@ -436,7 +519,7 @@ def test_look_alikes_are_refused(name, forward, reason):
 def test_other_models_get_what_is_safe(emulated, family, changes, kinds):
     stock = decoder(family, num_hidden_layers=1, **changes)
     model = copy.deepcopy(stock)
-    assert set(tilewise.optimize(model).fused.values()) == kinds
+    assert set(tilewise.optimize(model).fused.values()) - {"rotary embedding"} == kinds
     assert_same(*[generated(x, prompts(), 2) for x in (model, stock)])
     assert error(logits_of(model.bfloat16()), logits_of(stock)) < 0.03
     assert len(emulated) >= 5
@@ -451,7 +534,7 @@ def test_the_report_gives_the_share_and_the_reasons():
     assert report.weights - report.reached == 96 * 64
     assert str(report).splitlines() == [
         "Reached 96.2% of 160,064 weights.",
-        "Fused: 2 × gated MLP, 5 × RMSNorm.",
+        "Fused: 2 × gated MLP, 5 × RMSNorm, 1 × rotary embedding.",
         "Left model.embed_tokens: an embedding is only looked up.",
         "Left 2 × model.layers.*: self_attn isn't a plain rotary attention.",
         "Left 2 × model.layers.*.self_attn: its attention implementation is 'eager', not 'sdpa'.",

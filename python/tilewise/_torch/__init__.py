@@ -22,10 +22,12 @@ modules      nn.Linear
 warming      readying its kernels ahead of time
 installing   our kernels behind PyTorch's own operators
 models       rewriting a whole model
+checkpoints  loading a quantised one
 compiling    the backend of torch.compile
 """
 
 from tilewise._torch.attention import decode_attention
+from tilewise._torch.checkpoints import from_pretrained
 from tilewise._torch.compiling import compile_graph
 from tilewise._torch.exiting import guard_exit
 from tilewise._torch.functions import grouped_matmul, linear, matmul, pad_groups, scaled_matmul
@@ -47,6 +49,7 @@ __all__ = [
     "compile_graph",
     "configure",
     "decode_attention",
+    "from_pretrained",
     "grouped_matmul",
     "install",
     "layer_norm",

@@ -1,6 +1,8 @@
 """The backend of `torch.compile`. Its other modules import Inductor, so they load at first use.
 
+nodes        what the passes ask of a graph's nodes, and do to them
 activations  which activation a stretch of a graph computes
+gating       one GEMM for a gate and an up projection that are separate
 fusing       replaces the GEMMs of a graph, each with what follows it
 """
 
@@ -27,12 +29,13 @@ def compile_graph(
     from torch._inductor import config
 
     from tilewise._torch.compiling.fusing import FuseGemms
+    from tilewise._torch.models.merging import merged_shapes
 
     # Inductor decides on padding by timing cuBLAS.
     settings = {"shape_padding": False, **(_inductor.list_mode_options(mode) if mode else {})}
     settings |= {name.replace("-", "_"): value for name, value in (options or {}).items()}
     hook = "post_grad_custom_pre_pass"
-    settings[hook] = FuseGemms(settings.get(hook, getattr(config, hook)))
+    settings[hook] = FuseGemms(settings.get(hook, getattr(config, hook)), merged_shapes(inputs))
     return _inductor.compile(graph, inputs, settings)
 
 

@@ -18,6 +18,7 @@ from tilewise._torch.models.checking import agree
 # A growing cache is copied once in this many tokens, where transformers copies it for each.
 _HEADROOM = 128
 _ROOM = "_tilewise_room"
+_UNCOUNTED = "_tilewise_uncounted"
 
 
 class Slot(NamedTuple):
@@ -27,9 +28,28 @@ class Slot(NamedTuple):
     # How many tokens come before the new one. A tensor is the cache's counter.
     position: Tensor | int
 
-    def close(self) -> None:
-        if isinstance(self.position, Tensor):
+    def close(self, cache: Any = None) -> None:
+        if not isinstance(self.position, Tensor):
+            return
+        uncounted = None if is_compiling() else getattr(cache, _UNCOUNTED, None)
+        if uncounted is None:
             self.position.add_(1)
+        else:
+            uncounted[id(self.position)] = self.position
+
+
+def put_off_counting(cache: Any) -> None:
+    """Until `count_tokens`. A layer's own kernel for that would break the dependent launches."""
+    if type(cache) in _plain_caches:
+        count_tokens(cache)
+        setattr(cache, _UNCOUNTED, {})
+
+
+def count_tokens(cache: Any) -> None:
+    if (uncounted := getattr(cache, _UNCOUNTED, None)) is not None:
+        delattr(cache, _UNCOUNTED)
+        if uncounted:
+            torch._foreach_add_(list(uncounted.values()), 1)
 
 
 def _static_slot(layer: Any) -> Slot:
@@ -143,6 +163,9 @@ def open_slot(cache: Any, index: int, k: Tensor) -> Slot | None:
     opener = _openers.get(type(layer))
     if opener is None or not layer.is_initialized:
         return None
+    uncounted = () if is_compiling() else getattr(cache, _UNCOUNTED, ())
+    if uncounted and id(getattr(layer, "cumulative_length", None)) in uncounted:
+        count_tokens(cache)  # This layer runs twice in a step.
     keys = layer.keys
     if keys.dim() != 4 or keys.shape[0] != k.shape[0] or keys.dtype != k.dtype:
         return None

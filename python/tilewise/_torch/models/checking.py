@@ -19,8 +19,8 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilewise._core import InputError
+from tilewise._torch.models.holding import LINEAR_KINDS
 from tilewise._torch.models.rewriting import Call, Rewrite, own_class, rewrite_of, split_call
-from tilewise._torch.modules import Linear
 
 _WIDTH = 8
 # The two forms of GELU are five times as far apart.
@@ -28,6 +28,7 @@ _TOLERANCE = 3e-5
 _SMOOTH = {
     *("add", "add_", "sub", "neg", "mul", "mul_", "div", "reciprocal", "sum", "mean"),
     *("pow", "square", "sqrt", "rsqrt", "gelu", "sigmoid", "silu", "tanh", "rms_norm"),
+    *("cos", "sin"),
     *("addmm", "linear", "matmul", "mm", "scaled_dot_product_attention"),
     *("cat", "clone", "dropout", "type_as", "_to_copy"),
 }
@@ -83,8 +84,10 @@ def _twin(module: nn.Module, rewrite: Rewrite | None, is_narrow: bool) -> nn.Mod
     """It runs its own `forward`. If it `is_narrow`, it takes few features and gives few."""
     twin: Any = object.__new__(own_class(module))
     vars(twin).update(_state(module), **vars(nn.Module()), _compiled_call_impl=None)
-    if any(buffer is not None for buffer in module._buffers.values()):
+    buffers = {name: x for name, x in module._buffers.items() if x is not None}
+    if buffers and not (rewrite and rewrite.reads_buffers):
         raise MismatchError("it has buffers, which the fused form doesn't read")
+    twin._buffers.update({name: torch.rand(x.shape) for name, x in buffers.items()})
     if rewrite is None and (module._parameters or module._modules):
         raise MismatchError(f"the fused form has no place for its {type(module).__name__}")
     if rewrite is None:
@@ -98,7 +101,7 @@ def _twin(module: nn.Module, rewrite: Rewrite | None, is_narrow: bool) -> nn.Mod
     if "normalized_shape" in vars(twin):
         twin.normalized_shape = twin.weight.shape
     for name, child in module._modules.items():
-        if type(child) is Linear and name in (*rewrite.readers, rewrite.writer):
+        if type(child) in LINEAR_KINDS and name in (*rewrite.readers, rewrite.writer):
             twin._modules[name] = _narrow_linear(child, name != rewrite.writer)
         else:
             # The children of a module with projections work on what those give.

@@ -14,8 +14,8 @@ from tilewise._torch.attention import decode_attention
 from tilewise._torch.models.caches import open_slot
 from tilewise._torch.models.checking import TrialCache
 from tilewise._torch.models.parts import GatedMlp, Norm, normalise
-from tilewise._torch.models.projecting import has_kernels, project
-from tilewise._torch.models.rewriting import Call, Rewrite, children, parts_of
+from tilewise._torch.models.projecting import Gemm, has_kernels, inputs_of, project
+from tilewise._torch.models.rewriting import Call, Rewrite, children, parts_of, rewrite_of
 from tilewise._torch.modules import Linear
 
 # The first three are used, and the rest are known to make no difference.
@@ -32,6 +32,9 @@ _ARGUMENTS = frozenset(
         "num_items_in_batch",
     )
 )
+# Of a decoder layer: the linear layer and the norm that are likely to run next after it.
+FOLLOWING = "_tilewise_following"
+_NORMED = "_tilewise_normed"
 _HEAD_SIZES = (64, 128, 256)
 _HEAD_NORMS = ("q_norm", "k_norm")
 _NORMS = ("input_layernorm", "post_attention_layernorm")
@@ -99,6 +102,10 @@ class Attention(Rewrite):
     def run(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> tuple[Tensor, None]:
         return self.compute(module, x, options), None
 
+    def gemms(self, module: nn.Module, has_residual: bool = False) -> Iterator[Gemm]:
+        yield Gemm(children(module, self.readers))
+        yield Gemm([module.o_proj], None, has_residual)
+
     def compute(
         self,
         module: nn.Module,
@@ -106,16 +113,17 @@ class Attention(Rewrite):
         options: dict[str, Any],
         residual: Tensor | None = None,
         is_constant: bool = False,
+        then: nn.Module | None = None,
     ) -> Tensor:
         out, size = module._modules["o_proj"], module.head_dim
-        qkv = project(x, children(module, self.readers), None, None, is_constant)
+        qkv = project(x, children(module, self.readers), None, None, is_constant, out)
         batch, tokens, features = qkv.shape
-        heads = out._parameters["weight"].shape[1] // size
+        heads = inputs_of(out) // size
         kv_heads = (features // size - heads) // 2
         qkv = qkv.view(batch, tokens, features // size, size)
         q, k, v = qkv.split_with_sizes((heads, kv_heads, kv_heads), 2)
         mixed = self._mix(module, q, k, v, options)
-        return project(mixed.flatten(2), [out], None, residual, is_constant)
+        return project(mixed.flatten(2), [out], None, residual, is_constant, then)
 
     def _mix(
         self, module: nn.Module, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]
@@ -134,7 +142,7 @@ class Attention(Rewrite):
             mixed = decode_attention(
                 q, *slot, k=k, v=v, mask=seen, scale=module.scaling, cos=cos, sin=sin, **fused_norms
             )
-            slot.close()
+            slot.close(cache)
             return mixed
 
         if norms:
@@ -212,19 +220,48 @@ class DecoderLayer(Rewrite):
         attention = module._modules["self_attn"]
         return bool(attention._tilewise.accepts(attention, x, options))
 
+    def gemms(self, module: nn.Module, has_residual: bool = False) -> Iterator[Gemm]:
+        for part in (module.self_attn, module.mlp):
+            yield from part._tilewise.gemms(part, not self.is_sandwich)
+
     def run(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> Tensor:
         attention, mlp, first, second = children(module, ("self_attn", "mlp", *_NORMS))
         attend, expand = attention._tilewise.compute, mlp._tilewise.compute
         # A hook may have written the weights just now.
-        is_constant = (
-            self.constant_weights
-            and not module._forward_pre_hooks
-            and "forward" not in module.__dict__
-        )
+        is_unhooked = not module._forward_pre_hooks and "forward" not in module.__dict__
+        is_constant = self.constant_weights and is_unhooked
+        gate = mlp._modules[mlp._tilewise.readers[0]]
+        following, next_norm = module.__dict__.get(FOLLOWING, (None, None))
         if not self.is_sandwich:
-            x = attend(attention, normalise(first, x), options, x, is_constant)
-            return expand(mlp, normalise(second, x), x, is_constant)
+            x = attend(attention, normalise(first, x), options, x, is_constant, gate)
+            return expand(mlp, normalise(second, x), x, is_constant, following)
         third, fourth = children(module, _SANDWICH_NORMS)
-        mixed = attend(attention, normalise(first, x), options, None, is_constant)
+        normed = _normalised_once(first, x) if is_unhooked else normalise(first, x)
+        mixed = attend(attention, normed, options, None, is_constant, gate)
         normed, x = normalise(third, normalise(second, mixed), x)
-        return x + normalise(fourth, expand(mlp, normed, None, is_constant))
+        expanded = normalise(fourth, expand(mlp, normed, None, is_constant, following))
+        return _sum_for(next_norm, expanded, x)
+
+
+def _sum_for(norm: Any, addend: Tensor, x: Tensor) -> Tensor:
+    """The next layer's norm adds them, and its result goes along with the sum.
+
+    Only a tensor's version shows that nobody has changed it on the way.
+    """
+    if (
+        is_compiling()
+        or torch.is_inference_mode_enabled()
+        or type(rewrite := rewrite_of(norm) if norm else None) is not Norm
+        or rewrite.obstacle(norm, x.dtype)
+        or norm._parameters["weight"].device != x.device
+        or torch.is_grad_enabled()
+    ):
+        return x + addend
+    normed, total = normalise(norm, addend, x)
+    setattr(total, _NORMED, (norm, total._version, normed))
+    return total
+
+
+def _normalised_once(norm: nn.Module, x: Tensor) -> Any:
+    by, version, normed = (None,) * 3 if is_compiling() else vars(x).pop(_NORMED, (None,) * 3)
+    return normed if by is norm and version == x._version else normalise(norm, x)

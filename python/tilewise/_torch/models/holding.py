@@ -32,7 +32,7 @@ class HeldWeight(nn.Module):
 
     def hold(self, weight: QuantizedWeight) -> None:
         self._buffers.update(zip(_TENSORS, weight.tensors, strict=True))
-        vars(self).update(_weight=weight, _joined=None)
+        self._weight, self._joined = weight, None
 
     @property
     def weight(self) -> QuantizedWeight:

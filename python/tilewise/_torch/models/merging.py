@@ -5,6 +5,7 @@ one, and checkpoint writers take tensors that do for tied weights, and drop all 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -35,7 +36,7 @@ def whole_of(tensor: Tensor) -> Tensor:
     return getattr(tensor.untyped_storage(), _WHOLE, tensor)
 
 
-def merged_shapes(values: Sequence[object]) -> frozenset[tuple[int, ...]]:
+def merged_shapes(values: Sequence[Any]) -> frozenset[tuple[int, ...]]:
     """Of those that are matrices, and are merged with the next in memory."""
     matrices = [x for x in values if type(x) in (Tensor, nn.Parameter) and _is_matrix(x)]
     starts = {x.data_ptr(): x for x in matrices}

@@ -3,26 +3,44 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import nn
 
+from tilewise._torch.models import experts
 from tilewise._torch.models.caches import learn_caches
 from tilewise._torch.models.checking import MismatchError, checked
 from tilewise._torch.models.decoder import Attention, DecoderLayer
+from tilewise._torch.models.holding import LINEAR_KINDS, HeldWeight
 from tilewise._torch.models.parts import Affine, GatedMlp, Norm
 from tilewise._torch.models.projecting import has_kernels
+from tilewise._torch.models.quantizing import Rounding, quantize_model
+from tilewise._torch.models.readying import ready_kernels
 from tilewise._torch.models.report import Report
 from tilewise._torch.models.rewriting import Rewrite, is_under_fsdp, rewrite_of, set_rewrite
-from tilewise._torch.modules import Linear, swap_linear
+from tilewise._torch.models.rotary import Rotary
+from tilewise._torch.models.stacks import link_layers
+from tilewise._torch.modules import swap_linear
+from tilewise._torch.quantized.weight import USUAL_GROUP
 
-_REWRITES = (Affine, Norm, GatedMlp, Attention, DecoderLayer)
+_REWRITES = (Affine, Norm, Rotary, GatedMlp, Attention, DecoderLayer)
 
 
-def optimize(model: nn.Module, *, constant_weights: bool = True) -> Report:
+def optimize(
+    model: nn.Module,
+    *,
+    weights: str | None = None,
+    group_size: int | None = USUAL_GROUP,
+    zero_points: bool = False,
+    activations: str | None = None,
+    exclude: Sequence[str] = (),
+    quantize_head: bool = False,
+    constant_weights: bool = True,
+) -> Report:
     """Merges a model's projections, and fuses its norms, gates, residuals and attention, in place.
 
     A module is rewritten only if trial calls show that it computes the same. It keeps its children
@@ -30,6 +48,9 @@ def optimize(model: nn.Module, *, constant_weights: bool = True) -> Report:
     Merged weights move in memory, so call this before capturing a CUDA graph or compiling.
 
     Args:
+        weights: A format of `tilewise.quantize`, to which the linear layers and experts are rounded
+            with that function's `group_size`, `zero_points` and `activations`.
+        exclude: Names of modules to leave unquantised, in which * matches anything.
         constant_weights: Lets a decoder layer's GEMMs start to load their weights early. Turn it
             off if a kernel writes those between the start of the model and a layer.
     """
@@ -37,21 +58,36 @@ def optimize(model: nn.Module, *, constant_weights: bool = True) -> Report:
         raise TypeError(
             f"tilewise.optimize: expected a torch.nn.Module, not {type(model).__name__}"
         )
+    rounding = Rounding(weights, group_size, zero_points, activations, exclude, quantize_head)
+    rounding.check(model)
     swap_linear(model)
+    unquantized = quantize_model(model, rounding) if weights else {}
+    refusals = _rewrite_modules(model, bool(constant_weights))
+    for name, why in experts.optimize_experts(model).items():
+        refusals.pop(name, None)
+        refusals |= {} if why is None else {name: why}
+    link_layers(model)
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()  # Or the memory that merged weights have left would stay reserved.
+        ready_kernels(model)
+    has_attention = any(isinstance(rewrite_of(module), Attention) for module in model.modules())
+    refusals |= {name: f"unquantised, as {why}" for name, why in unquantized.items()}
+    return _report(model, refusals, learn_caches() if has_attention else [])
+
+
+def _rewrite_modules(model: nn.Module, constant_weights: bool) -> dict[str, str]:
+    """Returns why each look-alike was refused, by its name."""
     uses = Counter(id(x) for module in model.modules() for x in module.parameters(recurse=False))
-    left = {}
+    refusals = {}
     for name, module in sorted(model.named_modules(), key=lambda named: _height(named[1])):
         try:
             rewrite = _rewrite_for(module, uses)
         except MismatchError as error:
-            rewrite, left[name] = None, str(error)
+            rewrite, refusals[name] = None, str(error)
         if isinstance(rewrite, DecoderLayer):
-            rewrite = dataclasses.replace(rewrite, constant_weights=bool(constant_weights))
+            rewrite = dataclasses.replace(rewrite, constant_weights=constant_weights)
         set_rewrite(module, rewrite)
-    if torch.cuda.is_initialized():
-        torch.cuda.empty_cache()  # Or the memory that merged weights have left would stay reserved.
-    has_attention = any(isinstance(rewrite_of(module), Attention) for module in model.modules())
-    return _report(model, left, learn_caches() if has_attention else [])
+    return refusals
 
 
 def _height(module: nn.Module) -> int:
@@ -86,10 +122,13 @@ def _rewrite_for(module: nn.Module, uses: Counter[int]) -> Rewrite | None:
 def _report(model: nn.Module, refusals: dict[str, str], odd_caches: list[str]) -> Report:
     modules = dict(model.named_modules())
     fused = {name: rewrite_of(x).title for name, x in modules.items() if rewrite_of(x)}
+    fused |= {name: experts.TITLE for name, x in modules.items() if experts.is_fused(x)}
+    held = {name: x for name, x in modules.items() if isinstance(x, HeldWeight)}
+    quantized = sum(math.prod(x.weight.shape) for x in held.values())
     reached = {
         id(parameter): parameter
         for name, module in modules.items()
-        if name in fused or isinstance(module, Linear)
+        if name in fused or isinstance(module, LINEAR_KINDS)
         for parameter in module.parameters(recurse=False)
     }
     left = {}
@@ -99,11 +138,12 @@ def _report(model: nn.Module, refusals: dict[str, str], odd_caches: list[str]) -
         elif any(id(x) not in reached for x in module.parameters(recurse=False)):
             left[name] = _why_unreached(module)
     return Report(
-        weights=sum(parameter.numel() for parameter in model.parameters()),
-        reached=sum(parameter.numel() for parameter in reached.values()),
+        weights=quantized + sum(parameter.numel() for parameter in model.parameters()),
+        reached=quantized + sum(parameter.numel() for parameter in reached.values()),
         fused=fused,
         left=left,
         notes=tuple(_notes(modules, list(reached.values()), odd_caches)),
+        quantized={name: x.describe() for name, x in held.items()},
     )
 
 

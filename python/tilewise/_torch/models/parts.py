@@ -12,7 +12,7 @@ from torch.compiler import is_compiling
 from torch.nn.modules.linear import NonDynamicallyQuantizableLinear
 
 from tilewise._torch.functions import linear
-from tilewise._torch.models.projecting import has_kernels, project
+from tilewise._torch.models.projecting import GATES, Gemm, has_kernels, project
 from tilewise._torch.models.rewriting import Call, Rewrite, children, parts_of
 from tilewise._torch.modules import Linear
 from tilewise._torch.norms import rms_norm
@@ -107,8 +107,8 @@ def normalise(
 class GatedMlp(Rewrite):
     title = "gated MLP"
 
-    # None for SiLU, which the GEMM applies.
-    gelu_form: str | None
+    # One of `GATES`.
+    activation: str
 
     @classmethod
     def proposals(cls, module: nn.Module) -> Iterator[Rewrite]:
@@ -120,8 +120,8 @@ class GatedMlp(Rewrite):
         ):
             if {*readers, writer} <= module._modules.keys():
                 parts = parts_of(module, dict.fromkeys((*readers, writer), Linear))
-                for form in (None, "tanh", "none"):
-                    yield cls(parts=parts, readers=tuple(readers), writer=writer, gelu_form=form)
+                for gate in GATES:
+                    yield cls(parts=parts, readers=tuple(readers), writer=writer, activation=gate)
 
     def trials(self, module: nn.Module, width: int) -> Iterator[Call]:
         return _trials_at_every_scale(width)
@@ -129,17 +129,18 @@ class GatedMlp(Rewrite):
     def run(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> Tensor:
         return self.compute(module, x)
 
+    def gemms(self, module: nn.Module, has_residual: bool = False) -> Iterator[Gemm]:
+        yield Gemm(children(module, self.readers), self.activation)
+        yield Gemm([module._modules[self.writer]], None, has_residual)
+
     def compute(
         self,
         module: nn.Module,
         x: Tensor,
         residual: Tensor | None = None,
         is_constant: bool = False,
+        then: nn.Module | None = None,
     ) -> Tensor:
-        readers = children(module, self.readers)
-        if self.gelu_form is None:
-            hidden = project(x, readers, "swiglu", None, is_constant)
-        else:
-            gate, up = project(x, readers, None, None, is_constant).chunk(2, -1)
-            hidden = nn.functional.gelu(gate, approximate=self.gelu_form) * up
-        return project(hidden, [module._modules[self.writer]], None, residual, is_constant)
+        readers, writer = children(module, self.readers), module._modules[self.writer]
+        hidden = project(x, readers, self.activation, None, is_constant, writer)
+        return project(hidden, [writer], None, residual, is_constant, then)

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from tilewise._torch import runtime
-from tilewise._torch.call import ACTIVATIONS
-from tilewise._torch.functions import linear
-from tilewise._torch.models.merging import merged
-from tilewise._torch.modules import SIXTEEN_BIT_TYPES
+from tilewise._torch.call import ACTIVATIONS, GATED
+from tilewise._torch.functions import linear, run_linear
+from tilewise._torch.models.holding import QuantizedLinear, join, joined
+from tilewise._torch.models.merging import merge, merged, whole_of
+from tilewise._torch.modules import _DENSE_KINDS, SIXTEEN_BIT_TYPES, Linear
 from tilewise._torch.observers import is_unobserved
 from tilewise._torch.operators import define, ops
+from tilewise._torch.quantized.forms import Form
+from tilewise._torch.quantized.weight import WEIGHT_SCHEMA, QuantizedWeight
+
+# How much of the next GEMM's weight each one of a decoding step brings into L2.
+READ_AHEAD_BYTES = 8 << 20
+# What each applies to the gate. No GEMM's kernel has the last.
+GATES = {"swiglu": "silu", "geglu": "gelu", "geglu_erf": "gelu_erf"}
 
 _hoppers: dict[int, bool] = {}
 
@@ -38,73 +46,170 @@ def has_kernels(tensor: Tensor) -> bool:
     )
 
 
+def inputs_of(layer: Any) -> Any:
+    is_quantized = type(layer) is QuantizedLinear
+    return layer.in_features if is_quantized else layer._parameters["weight"].shape[1]
+
+
+def merge_layers(layers: Sequence[Any]) -> None:
+    kinds = set(map(type, layers))
+    if len(layers) < 2 or len({getattr(x, "bias", None) is None for x in layers}) > 1:
+        return
+    if kinds == {Linear}:
+        merge([layer.weight for layer in layers])
+    elif kinds == {QuantizedLinear}:
+        join(layers)
+    else:
+        return
+    merge([layer.bias for layer in layers])
+
+
 def project(
     x: Tensor,
     layers: Sequence[nn.Module],
     activation: Any = None,
     residual: Tensor | None = None,
     is_constant: bool = False,
+    then: nn.Module | None = None,
 ) -> Tensor:
-    """`activation(torch.cat([layer(x) for layer in layers], -1)) + residual`."""
-    weights = [layer._parameters["weight"] for layer in layers]
+    """`activation(torch.cat([layer(x) for layer in layers], -1)) + residual`.
+
+    Args:
+        then: The first linear layer of the next GEMM. While decoding, it starts to be read.
+    """
     biases = [layer._parameters["bias"] for layer in layers]
+    upcoming = _stored(then, x) if then is not None and x.dim() == 3 and x.shape[1] == 1 else None
+    options = activation, residual, is_constant, upcoming
+    if QuantizedLinear in [type(layer) for layer in layers]:
+        return _project_quantized(x, layers, biases, *options)
+    weights = [layer._parameters["weight"] for layer in layers]
     if not has_kernels(x):
-        return _in_steps(nn.functional.linear, x, weights, biases, activation, residual)
-    if len(layers) == 1 or is_unobserved(x, weights[0]):
-        return _joined_linear(x, weights, biases, activation, residual, is_constant)
-    return ops.joined_linear(x, weights, biases, activation, residual, is_constant)
+        results = [nn.functional.linear(x, *each) for each in zip(weights, biases, strict=True)]
+        return _finished(results, activation, residual)
+    if is_unobserved(x, weights[0]) or (
+        len(layers) == 1 and upcoming is None and activation is None
+    ):
+        return _joined_linear(x, weights, biases, *options)
+    return ops.joined_linear(x, weights, biases, *options)
 
 
-def _joined_linear(
+def _stored(layer: nn.Module, x: Tensor) -> Tensor | None:
+    """What its GEMM mostly reads."""
+    tensor = (
+        layer._buffers.get("codes")
+        if type(layer) is QuantizedLinear
+        else layer._parameters.get("weight")
+    )
+    is_plain = type(tensor) in _DENSE_KINDS and tensor.device == x.device
+    return tensor if is_plain and READ_AHEAD_BYTES else None
+
+
+def _start_of(upcoming: Tensor | None) -> Tensor | None:
+    if upcoming is None:
+        return None
+    whole = whole_of(upcoming)
+    rows = READ_AHEAD_BYTES * whole.shape[0] // max(whole.nbytes, 1)
+    return whole if rows >= whole.shape[0] else whole.data[:rows]
+
+
+def _joined_bias(biases: Sequence[Any]) -> tuple[bool, Tensor | None]:
+    """Whether one GEMM can add them, and by which vector."""
+    present = [bias for bias in biases if bias is not None]
+    bias = merged(present) if len(present) == len(biases) else None
+    return bias is not None or not present, bias
+
+
+def can_finish(shape: Sequence[int], activation: str | None) -> bool:
+    """The fast kernels can gate only aligned weights."""
+    return activation is None or (activation in GATED and shape[0] % 16 == shape[1] % 8 == 0)
+
+
+def _multiplied(
     x: Tensor,
-    weights: Sequence[Tensor],
-    biases: Sequence[Any],
+    weight: Any,
+    bias: Tensor | None,
     activation: Any,
     residual: Tensor | None,
     is_constant: bool,
+    upcoming: Tensor | None,
 ) -> Tensor:
-    present = [bias for bias in biases if bias is not None]
-    weight = merged(weights)
-    bias = merged(present) if len(present) == len(biases) else None
-    if (
-        weight is None
-        or (present and bias is None)
-        # The fast kernels can gate only aligned weights.
-        or (activation == "swiglu" and (weight.shape[0] % 16 or weight.shape[1] % 8))
-    ):
-        return _in_steps(linear, x, weights, biases, activation, residual)
-    return linear(
-        x, weight, bias, activation=activation, residual=residual, constant_weight=is_constant
-    )
+    ahead = _start_of(upcoming)
+    if can_finish(weight.shape, activation):
+        return run_linear(x, weight, bias, residual, activation, is_constant, ahead)
+    product = run_linear(x, weight, bias, None, None, is_constant, ahead)
+    return _finished([product], activation, residual)
 
 
-def _in_steps(
-    multiply: Any,
-    x: Tensor,
-    weights: Sequence[Tensor],
-    biases: Sequence[Any],
-    activation: str | None,
-    residual: Tensor | None,
+def _joined_linear(
+    x: Tensor, weights: Sequence[Any], biases: Sequence[Any], *options: Any
 ) -> Tensor:
-    results = [multiply(x, weight, bias) for weight, bias in zip(weights, biases, strict=True)]
-    if activation == "swiglu" and len(results) == 2:
-        result = nn.functional.silu(results[0]) * results[1]
-    else:
+    weight, (can_add, bias) = merged(weights), _joined_bias(biases)
+    if weight is not None and can_add:
+        return _multiplied(x, weight, bias, *options)
+    results = [linear(x, *each) for each in zip(weights, biases, strict=True)]
+    return _finished(results, *options[:2])
+
+
+def _joined_if_quantized(layers: Sequence[Any]) -> QuantizedWeight | None:
+    return joined(layers) if all(type(each) is QuantizedLinear for each in layers) else None
+
+
+def joined_weight(layers: Sequence[Any]) -> Any:
+    """None if they run as separate GEMMs."""
+    is_dense = all(type(layer) is Linear for layer in layers)
+    return merged([x.weight for x in layers]) if is_dense else _joined_if_quantized(layers)
+
+
+def _project_quantized(
+    x: Tensor, layers: Sequence[Any], biases: Sequence[Any], *options: Any
+) -> Tensor:
+    weight = _joined_if_quantized(layers)
+    if weight is None or len({bias is None for bias in biases}) > 1:
+        return _finished([layer(x) for layer in layers], *options[:2])
+    if is_unobserved(x, weight.codes):
+        return _joined_quantized(x, weight, biases, *options)
+    return ops.joined_quantized_linear(x, biases, *options, *weight.fields())
+
+
+def _joined_quantized(
+    x: Tensor, weight: QuantizedWeight, biases: Sequence[Any], *options: Any
+) -> Tensor:
+    can_add, bias = _joined_bias(biases)
+    return _multiplied(x, weight, bias if can_add else torch.cat(list(biases)), *options)
+
+
+def _finished(results: list[Tensor], activation: str | None, residual: Tensor | None) -> Tensor:
+    if activation is None:
         result = results[0] if len(results) == 1 else torch.cat(results, -1)
-        result = ACTIVATIONS[activation](result) if activation else result
+    else:
+        gate, up = results if len(results) == 2 else results[0].chunk(2, -1)
+        result = ACTIVATIONS[GATES[activation]](gate) * up
     return result if residual is None else result + residual
 
 
-def _new_result(x: Tensor, weights: Sequence[Tensor], _: Any, activation: Any, *__: Any) -> Tensor:
-    features = sum(weight.shape[0] for weight in weights)
-    return x.new_empty(*x.shape[:-1], features // 2 if activation == "swiglu" else features)
+def _new_result(x: Tensor, features: int, activation: str | None) -> Tensor:
+    return x.new_empty(*x.shape[:-1], features // 2 if activation else features)
 
 
-# Where the weights lie is known only when compiled code runs.
+# Where the weights and the biases lie is known only when compiled code runs.
+_OPTIONS = "Tensor?[] biases, str? activation, Tensor? residual, bool is_constant, Tensor? upcoming"
 define(
-    "joined_linear(Tensor x, Tensor[] weights, Tensor?[] biases, str? activation, "
-    "Tensor? residual, bool is_constant) -> Tensor",
+    f"joined_linear(Tensor x, Tensor[] weights, {_OPTIONS}) -> Tensor",
     lambda *arguments: _joined_linear(*arguments).contiguous(),
-    _new_result,
+    lambda x, weights, _, gate, *__: _new_result(x, sum(map(len, weights)), gate),
     torch.Tag.flexible_layout,
 )
+define(
+    f"joined_quantized_linear(Tensor x, {_OPTIONS}, {WEIGHT_SCHEMA}) -> Tensor",
+    lambda x, *rest: _joined_quantized(x, QuantizedWeight(*rest[5:]), *rest[:5]).contiguous(),
+    lambda x, *rest: _new_result(x, Form(*rest[5:-3]).shape[0], rest[1]),
+    torch.Tag.flexible_layout,
+)
+
+
+class Gemm(NamedTuple):
+    """One that `project` runs."""
+
+    layers: Sequence[Any]
+    activation: str | None = None
+    has_residual: bool = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,9 @@ class Report:
         weights: How many the model has.
         reached: How many of those are in a swapped linear layer or a fused module.
         fused: The kind of each fused module, by its name.
-        left: Why a module wasn't fused or reached, by its name.
+        left: Why a module wasn't fused, quantised or reached, by its name.
         notes: What holds the whole model back.
+        quantized: The format of each quantised weight, by its module's name.
     """
 
     weights: int
@@ -24,6 +25,7 @@ class Report:
     fused: dict[str, str]
     left: dict[str, str]
     notes: tuple[str, ...]
+    quantized: dict[str, str] = field(default_factory=dict)
 
     @property
     def share(self) -> float:
@@ -31,9 +33,9 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"Reached {self.share:.1%} of {self.weights:,} weights."]
-        if self.fused:
-            counts = Counter(self.fused.values())
-            lines.append("Fused: " + ", ".join(f"{n} × {kind}" for kind, n in counts.items()) + ".")
+        for title, kinds in (("Fused", self.fused), ("Quantised", self.quantized)):
+            if counts := [f"{n} × {kind}" for kind, n in Counter(kinds.values()).items()]:
+                lines.append(f"{title}: {', '.join(counts)}.")
         alike = defaultdict(list)
         for name, reason in self.left.items():
             alike[re.sub(r"\b\d+\b", "*", name), reason].append(name or "the model")

@@ -15,8 +15,9 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn.modules import module as all_modules
 
-from tilewise._torch.models.merging import merge
-from tilewise._torch.modules import Linear, _is_dense
+from tilewise._torch.models.holding import QuantizedLinear
+from tilewise._torch.models.projecting import Gemm, merge_layers
+from tilewise._torch.modules import _is_dense
 from tilewise._torch.observers import has_default_device, without_mode
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
@@ -26,6 +27,9 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]
 class Rewrite:
     # What a report calls it.
     title: ClassVar[str]
+    # The arguments that may follow the input unnamed.
+    positional: ClassVar[tuple[str, ...]] = ()
+    reads_buffers: ClassVar[bool] = False
 
     # Each child's name, and its class or that of its rewrite.
     parts: tuple[tuple[str, type], ...] = ()
@@ -54,6 +58,10 @@ class Rewrite:
     def accepts(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> bool:
         return not options
 
+    def gemms(self, module: nn.Module, has_residual: bool = False) -> Iterator[Gemm]:
+        """Those that it runs for its linear layers."""
+        return iter(())
+
     def obstacle(self, module: nn.Module, dtype: torch.dtype) -> str | None:
         """Why it would be wrong to run now. Hooks, wrappers and weights can come at any time."""
         children = module._modules
@@ -79,10 +87,7 @@ class Rewrite:
         return _odd_weight(module, dtype)
 
     def merge(self, module: nn.Module) -> None:
-        layers = [module._modules.get(name) for name in self.readers]
-        if layers and all(type(layer) is Linear for layer in layers):
-            merge([layer.weight for layer in layers])
-            merge([layer.bias for layer in layers])
+        merge_layers([module._modules.get(name) for name in self.readers])
 
 
 def _odd_weight(module: nn.Module, dtype: torch.dtype) -> str | None:
@@ -96,7 +101,11 @@ def _odd_weight(module: nn.Module, dtype: torch.dtype) -> str | None:
 
 def parts_of(module: nn.Module, expected: dict[str, type]) -> tuple[tuple[str, type], ...]:
     """Any other child, such as an activation, is expected to stay what it is."""
-    return tuple((name, expected.get(name, type(x))) for name, x in module._modules.items())
+    kinds = {name: type(child) for name, child in module._modules.items()}
+    return tuple(
+        (name, kind if kind is QuantizedLinear else expected.get(name, kind))
+        for name, kind in kinds.items()
+    )
 
 
 def children(module: nn.Module, names: Sequence[str]) -> list[Any]:
@@ -104,11 +113,15 @@ def children(module: nn.Module, names: Sequence[str]) -> list[Any]:
     return [module._modules[name] for name in names]
 
 
-def split_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def split_call(
+    args: tuple[Any, ...], kwargs: dict[str, Any], positional: Sequence[str] = ()
+) -> tuple[Any, dict[str, Any]]:
     """The input, or None if there are other unnamed arguments, and the named ones."""
     if not args and "hidden_states" in kwargs:
         options = dict(kwargs)
         return options.pop("hidden_states"), options
+    if 1 < len(args) <= 1 + len(positional):
+        return args[0], dict(zip(positional, args[1:], strict=False)) | kwargs
     return args[0] if len(args) == 1 else None, kwargs
 
 
@@ -119,7 +132,8 @@ class Rewritten:
     _own_class: ClassVar[type]
 
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
-        result = _run_if_possible(self, *split_call(args, kwargs))
+        positional = () if self._tilewise is None else self._tilewise.positional
+        result = _run_if_possible(self, *split_call(args, kwargs, positional))
         return super().forward(*args, **kwargs) if result is None else result  # type: ignore[misc]
 
     def _apply(self: Any, *args: Any, **kwargs: Any) -> Any:
