@@ -16,10 +16,10 @@ from torch import nn
 
 import tilewise
 from tilewise import _plugins
-from tilewise._plugins import gemms
+from tilewise._plugins import gemms, repacking
 from tilewise._plugins.__main__ import findings
 from tilewise._plugins.servers import VLLM
-from tilewise._plugins.takeover import EXPERTS, Offer, take_over
+from tilewise._plugins.takeover import UNSEEN_EXPERTS, Offer, take_over
 from tilewise._torch import runtime
 from tilewise.deep_gemm import per_block_cast_to_fp8, per_token_cast_to_fp8
 
@@ -105,7 +105,7 @@ def start(*layers, batch_invariant=False):
     def consider(layer):
         if isinstance(layer, Layer):
             return layer.quant_method.offer(layer)
-        return EXPERTS if isinstance(layer, nn.Identity) else None
+        return UNSEEN_EXPERTS if isinstance(layer, nn.Identity) else None
 
     return take_over(layers, consider, 512, batch_invariant)
 
@@ -125,6 +125,70 @@ def test_a_taken_layer_gives_the_same_results(device, method):
     assert sum(summary.taken.values()) == 1, str(summary)
     for x, theirs in zip(inputs, before, strict=True):
         assert_close(layer(x), theirs)
+
+
+class Packed:
+    """compressed-tensors' INT4, whose words it reverses for its own kernel."""
+
+    def process_weights_after_loading(self, layer):
+        for parameter in layer.parameters():
+            parameter.data.copy_(parameter.flip(0))
+
+    def weight(self, layer, prefix=""):
+        words, scales = (getattr(layer, f"{prefix}weight_{x}").flip(0) for x in ("packed", "scale"))
+        codes = (words[..., None] >> torch.arange(0, 32, 4) & 15).flatten(-2)
+        return (codes - 8) * scales.float().repeat_interleave(128, -1)
+
+    def apply(self, layer, x, bias=None):
+        return (x.float() @ self.weight(layer).T).to(x.dtype)
+
+
+class PackedExperts(Packed):
+    def apply(self, layer, x, ids, weights):
+        gate, up = (self.weight(layer, "w13_") @ x.float().T).chunk(2, 1)
+        results = (self.weight(layer, "w2_") @ (nn.functional.silu(gate) * up)).permute(2, 0, 1)
+        return (results[torch.arange(len(x))[:, None], ids] * weights[..., None]).sum(1).to(x.dtype)
+
+
+def packed_layer(method, shapes, **attributes):
+    layer = nn.Module()
+    vars(layer).update(quant_method=method, params_dtype=torch.bfloat16, **attributes)
+    for prefix, (*rows, k) in shapes.items():
+        words = torch.randint(-(2**31), 2**31, (*rows, k // 8)).int()
+        for name, x in (("packed", words), ("scale", randn(*rows, k // 128) / 64)):
+            layer.register_parameter(f"{prefix}weight_{name}", nn.Parameter(x, requires_grad=False))
+    return layer
+
+
+def test_a_packed_layer_is_taken_as_it_loads_and_can_be_loaded_again(device, monkeypatch):
+    monkeypatch.setattr(repacking, "_verdicts", {})
+    layer, x = packed_layer(Packed(), {"": (N, K)}, input_size=K, output_size=N), randn(9, K)
+    repacking.watch(layer, repacking.packed_linear)
+    for _ in range(2):
+        twin = packed_layer(Packed(), {"": (N, K)})
+        for ours, theirs in zip(layer.parameters(), twin.parameters(), strict=True):
+            ours.data = theirs.clone()
+        for each in (layer, twin):
+            each.quant_method.process_weights_after_loading(each)
+        assert_close(layer.quant_method.apply(layer, x), twin.quant_method.apply(twin, x))
+        assert layer.weight_packed.numel() == 0
+    assert str(start(layer)) == "takes INT4 linear layers (1)"
+
+
+def test_experts_are_taken_as_they_load(device, monkeypatch):
+    monkeypatch.setattr(repacking, "_verdicts", {})
+    sizes = {"hidden_size": K, "intermediate_size_per_partition": 128, "top_k": 2}
+    layer = packed_layer(PackedExperts(), {"w13_": (4, 256, K), "w2_": (4, K, 128)}, **sizes)
+
+    def apply(layer, *routed):
+        return repacking.run_experts(layer, routed, "silu")
+
+    def call(routed):
+        return layer.quant_method.apply(layer, *routed)
+
+    repacking.watch(layer, lambda layer: repacking.experts(layer, "silu", 4, apply, call))
+    layer.quant_method.process_weights_after_loading(layer)
+    assert str(start(layer)) == "takes INT4 layers of experts (1)"
 
 
 def test_writes_the_same_bits_into_a_caller_s_storage(device):
@@ -164,7 +228,7 @@ def test_checks_each_kind_once_and_sums_up(emulated):
     assert str(start(*layers, layers[0])).split("\n  ") == [
         "takes 16-bit linear layers (2)",
         "takes FP8 linear layers (1)",
-        "leaves layers of experts (1): Tilewise has no kernel for them",
+        "leaves layers of experts (1): they were loaded in a way that the plug-in can't reach",
     ]
     assert len(emulated) == runs_for_two_kinds
     assert torch.equal(torch.get_rng_state(), state)
@@ -202,7 +266,7 @@ class Bypassing(Rows):
 def test_leaves_only_the_kind_that_fails_its_check(emulated, method, reason):
     layer = Layer(method)
     summary = start(layer, Layer(Dense))
-    assert summary.taken == {"16-bit": 1} and reason in str(summary)
+    assert summary.taken == {"16-bit linear layers": 1} and reason in str(summary)
     assert not vars(layer.quant_method)
 
 

@@ -1,4 +1,4 @@
-"""The plug-in for SGLang. Its layers still load, shard and quantise; only their GEMM changes.
+"""The plug-in for SGLang. Its layers still load, shard and quantise; only their GEMMs change.
 
 Its FP8 GEMMs are functions that all layers share, so the hooks look for a mark on the weight.
 """
@@ -12,10 +12,11 @@ import torch
 from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 from torch import Tensor, nn
 
-from tilewise._plugins import gemms
+from tilewise._plugins import gemms, repacking
 from tilewise._plugins.gemms import Multiply
+from tilewise._plugins.repacking import EXPERTS, Repack, Routed
 from tilewise._plugins.servers import SGLANG
-from tilewise._plugins.takeover import EXPERTS, Left, Offer, take_over, uncovered
+from tilewise._plugins.takeover import UNSEEN_EXPERTS, Left, Offer, take_over, uncovered
 
 _MARK = "tilewise_multiply"
 
@@ -25,6 +26,12 @@ def attach() -> None:
     """Follows each runner's `initialize`, which comes before any compile or capture."""
     runner = "sglang.srt.model_executor.model_runner.ModelRunner"
     HookRegistry.register(f"{runner}.initialize", _after_initialize, HookType.AFTER)
+    for kind, consider in {
+        "linear.LinearBase": repacking.packed_linear,
+        "moe.fused_moe_triton.layer.FusedMoE": _experts,
+    }.items():
+        watch = partial(_watch, consider)
+        HookRegistry.register(f"sglang.srt.layers.{kind}.__init__", watch, HookType.AFTER)
     for target, hook in {
         "srt.layers.quantization.fp8_utils.apply_fp8_linear": _around_fp8_linear,
         "kernels.ops.gemm.fp8_scaled_mm": partial(_if_marked, _rows),
@@ -48,6 +55,66 @@ def _after_initialize(result: None, runner: Any) -> None:
     summary.log(SGLANG, is_first_rank=context.get_parallel().tp_rank == 0)
 
 
+def _watch(
+    consider: repacking.Consider, result: None, layer: nn.Module, *_: Any, **__: Any
+) -> None:
+    repacking.watch(layer, partial(_unless_offloaded, consider))
+
+
+def _unless_offloaded(consider: repacking.Consider, layer: nn.Module) -> Repack | Left | None:
+    from sglang.srt.runtime_context import get_exec
+
+    offload = get_exec().offload
+    is_offloading = offload.cpu_offload_gb > 0 or offload.offload_group_size > 0
+    return repacking.unless_offloaded(consider(layer), is_offloading)
+
+
+def _experts(layer: Any) -> Repack | Left:
+    from sglang.srt import runtime_context as context
+    from sglang.srt.layers.moe import get_moe_a2a_backend
+    from sglang.srt.layers.moe.token_dispatcher import StandardDispatchOutput
+    from sglang.srt.layers.moe.topk import StandardTopKOutput
+
+    config, backend, settings = (
+        layer.moe_runner_config,
+        layer.runner_backend,
+        context.get_exec().moe,
+    )
+    has_lora = context.get_lora().enable_lora or context.get_lora().lora_paths
+    for is_so, why in (
+        (not get_moe_a2a_backend().is_none(), "ranks exchange their tokens"),
+        (settings.enable_eplb or has_lora, "load balancing or LoRA is on"),
+        (settings.enable_paged_experts, "they are paged"),
+        (not backend or not (backend.is_triton() or backend.is_marlin()), f"they run on {backend}"),
+        (config.apply_router_weight_on_input, "the router's weights apply to their inputs"),
+        (config.no_combine or config.no_combine_rows, "the model sums their results itself"),
+        (config.swiglu_limit or config.gemm1_clamp_limit, "their gate is clamped"),
+    ):
+        if is_so:
+            return Left(EXPERTS, why)
+
+    def call(routed: Routed) -> Tensor:
+        """The dispatcher would give the ids of other ranks' experts as −1."""
+        logits = routed.weights.new_zeros(len(routed.x), layer.num_experts)
+        choice = StandardTopKOutput(routed.weights, routed.ids, logits)
+        dispatched = StandardDispatchOutput(routed.x, None, choice)
+        return layer.quant_method.apply(layer, dispatched).hidden_states
+
+    return repacking.experts(
+        layer, config.activation, layer.num_local_experts, _apply_experts, call
+    )
+
+
+def _apply_experts(layer: Any, dispatch_output: Any) -> Any:
+    from sglang.srt.layers.moe.token_dispatcher import StandardCombineInput
+
+    config, choice = layer.moe_runner_config, dispatch_output.topk_output
+    weights, factor = choice.topk_weights, config.routed_scaling_factor
+    weights = weights if factor in (None, 1) else weights * factor
+    routed = Routed(dispatch_output.hidden_states, choice.topk_ids, weights)
+    return StandardCombineInput(repacking.run_experts(layer, routed, config.activation))
+
+
 def _consider(layer: nn.Module) -> Offer | Left | None:
     from sglang.srt.layers.linear import LinearBase
     from sglang.srt.layers.quantization.base_config import FusedMoEMethodBase
@@ -55,7 +122,7 @@ def _consider(layer: nn.Module) -> Offer | Left | None:
 
     method = getattr(layer, "quant_method", None)
     if isinstance(method, FusedMoEMethodBase):
-        return EXPERTS
+        return UNSEEN_EXPERTS
     if isinstance(layer, ParallelLMHead):
         return Left("output heads", "SGLang multiplies by their weights itself")
     if not isinstance(layer, LinearBase):

@@ -14,9 +14,11 @@ from tilewise._plugins.servers import Server
 from tilewise._torch import configure, runtime
 
 # Servers have other kernels for few tokens than for many.
-_PROBE_TOKENS = (3, 160)
+PROBE_TOKENS = (3, 160)
 # As a share of a row's largest value. Rounding to BF16 twice can take two fifths of it.
 _TOLERANCE = 0.02
+# Of a layer that was taken or left as it was loaded.
+VERDICT = "tilewise_verdict"
 
 
 class Offer(NamedTuple):
@@ -41,7 +43,16 @@ class Left(NamedTuple):
     is_fault: bool = False
 
 
-EXPERTS = Left("layers of experts", "Tilewise has no kernel for them")
+class Taken(NamedTuple):
+    """A layer that was taken as it was loaded."""
+
+    what: str
+    kind: Hashable
+    # Takes the most tokens.
+    warm_up: Callable[[int], None]
+
+
+UNSEEN_EXPERTS = Left("layers of experts", "they were loaded in a way that the plug-in can't reach")
 
 
 def uncovered(method: object) -> Left:
@@ -53,7 +64,7 @@ class Summary(NamedTuple):
     left: Counter[Left]
 
     def __str__(self) -> str:
-        lines = [f"takes {format} linear layers ({n})" for format, n in self.taken.items()]
+        lines = [f"takes {what} ({n})" for what, n in self.taken.items()]
         lines = lines or ["takes no layers"]
         lines += [f"leaves {left.what} ({n}): {left.reason}" for left, n in self.left.items()]
         return "\n  ".join(lines)
@@ -80,9 +91,14 @@ def take_over(
     verdicts: dict[Hashable, Left | None] = {}
     offers = []
     for layer in nn.ModuleList(models).modules():
-        offer = consider(layer)
+        offer = vars(layer).get(VERDICT) or consider(layer)
         if isinstance(offer, Left):
             summary.left[offer] += 1
+        elif isinstance(offer, Taken):
+            summary.taken[offer.what] += 1
+            if offer.kind not in verdicts:
+                offer.warm_up(max_tokens)
+                verdicts[offer.kind] = None
         elif offer is not None:
             kind = _kind(layer, offer)
             if kind not in verdicts:
@@ -96,7 +112,7 @@ def take_over(
             summary.left[left] += 1
         else:
             vars(offer.owner).update(offer.attributes(offer.gemm.multiply))
-            summary.taken[offer.format] += 1
+            summary.taken[f"{offer.format} linear layers"] += 1
     return summary
 
 
@@ -107,18 +123,25 @@ def _kind(layer: nn.Module, offer: Offer) -> Hashable:
     return type(layer.quant_method), type(offer.owner), offer.variant, offer.input_dtype, *tensors
 
 
-def _objection(layer: nn.Module, offer: Offer, max_tokens: int) -> Left | None:
-    what, weight = f"{offer.format} linear layers", layer.weight
+def objection_to_device(what: str, weight: Tensor) -> Left | None:
     if weight.device.type != runtime.DEVICE_TYPE:
         return Left(what, "their weights aren't on the GPU")
     if not runtime.is_hopper(weight.get_device()):
         return Left(what, "Tilewise's kernels are for Hopper GPUs")
+    return None
+
+
+def _objection(layer: nn.Module, offer: Offer, max_tokens: int) -> Left | None:
+    what, weight = f"{offer.format} linear layers", layer.weight
+    if left := objection_to_device(what, weight):
+        return left
     bias = getattr(layer, "bias", None)
     try:
         # A layer may leave its bias to another rank, or to its caller.
         for each_bias in [None] if bias is None else [None, bias]:
-            for tokens in _PROBE_TOKENS:
-                calls = _compare(layer, offer, _probe(tokens, offer).to(weight.device), each_bias)
+            for tokens in PROBE_TOKENS:
+                x = probe(tokens, offer.in_features, offer.input_dtype).to(weight.device)
+                calls = _compare(layer, offer, x, each_bias)
                 if not calls:
                     return Left(what, "the server runs them in a way that the plug-in can't reach")
             offer.gemm.warm_up(*calls[0], max_tokens)
@@ -128,7 +151,7 @@ def _objection(layer: nn.Module, offer: Offer, max_tokens: int) -> Left | None:
     return None
 
 
-def _probe(tokens: int, offer: Offer) -> Tensor:
+def probe(tokens: int, k: int, dtype: torch.dtype) -> Tensor:
     """Values that FP8 holds exactly, so that it doesn't matter how a kernel quantises them.
 
     The largest in each row and each 128 of it is FP8's largest, times some power of two.
@@ -139,10 +162,9 @@ def _probe(tokens: int, offer: Offer) -> Tensor:
         picks = torch.randint(len(values), (tokens, columns), generator=seeded, device="cpu")
         return torch.tensor(values, device="cpu")[picks]
 
-    k = offer.in_features
     of_blocks = drawn([1, 1 / 2, 1 / 4], -(-k // 128)).repeat_interleave(128, 1)[:, :k]
     x = drawn([448, 208, 80, -448, -208, -80], k) * of_blocks * drawn([2**-9, 2**-10], 1)
-    return x.to(offer.input_dtype)
+    return x.to(dtype)
 
 
 @torch.no_grad()
@@ -155,19 +177,23 @@ def _compare(layer: nn.Module, offer: Offer, x: Tensor, bias: Tensor | None) -> 
         return offer.gemm.multiply(*arguments)
 
     theirs = layer.quant_method.apply(layer, x, bias)
-    with _patched(offer.owner, offer.attributes(noted)):
+    with patched(offer.owner, offer.attributes(noted)):
         ours = layer.quant_method.apply(layer, x, bias)
+    require_agreement(ours, theirs)
+    return calls
+
+
+def require_agreement(ours: Tensor, theirs: Tensor, tolerance: float = _TOLERANCE) -> None:
     if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
         raise _core.Error("the result has another shape or type than the server's")
     largest = theirs.abs().amax(-1).float()
     error = (ours - theirs).abs().amax(-1).float()
-    if not (error <= _TOLERANCE * largest).all():
-        raise _core.Error(f"the result is {(error / largest).max():.1%} off the server's")
-    return calls
+    if (off := ~(error <= tolerance * largest)).any():
+        raise _core.Error(f"the result is {(error / largest)[off].max():.1%} off the server's")
 
 
 @contextlib.contextmanager
-def _patched(owner: object, attributes: dict[str, Any]) -> Iterator[None]:
+def patched(owner: object, attributes: dict[str, Any]) -> Iterator[None]:
     own = vars(owner)
     before = {name: own[name] for name in attributes if name in own}
     own.update(attributes)

@@ -1,4 +1,4 @@
-"""The plug-in for vLLM. Its layers still load, shard and quantise; only their GEMM changes."""
+"""The plug-in for vLLM. Its layers still load, shard and quantise; only their GEMMs change."""
 
 import functools
 import math
@@ -12,10 +12,11 @@ from vllm.config import set_current_vllm_config
 from vllm.v1.worker.worker_base import WorkerBase
 
 from tilewise import _core
-from tilewise._plugins import gemms
+from tilewise._plugins import gemms, repacking
 from tilewise._plugins.gemms import Multiply
+from tilewise._plugins.repacking import EXPERTS, Repack, Routed
 from tilewise._plugins.servers import DEEP_GEMM_SWITCH, SWITCH, VLLM, is_on
-from tilewise._plugins.takeover import EXPERTS, Left, Offer, take_over, uncovered
+from tilewise._plugins.takeover import UNSEEN_EXPERTS, Left, Offer, take_over, uncovered
 
 
 @functools.cache
@@ -35,6 +36,8 @@ def attach() -> None:
 
 
 def _load_model(worker: Any, load_model: Any, *arguments: Any, **keywords: Any) -> None:
+    with VLLM.surviving_faults():
+        watch_new_layers()
     load_model(*arguments, **keywords)
     with VLLM.surviving_faults(), set_current_vllm_config(worker.vllm_config):
         models = [x for x in (worker.get_model(), worker.get_draft_model()) if x is not None]
@@ -45,6 +48,58 @@ def _load_model(worker: Any, load_model: Any, *arguments: Any, **keywords: Any) 
         summary.log(VLLM, is_first_rank=worker.rank == 0)
 
 
+@functools.cache
+def watch_new_layers() -> None:
+    from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
+    from vllm.model_executor.layers.linear import LinearBase
+
+    for kind, consider in ((LinearBase, repacking.packed_linear), (RoutedExperts, _experts)):
+        kind.__init__ = _watching(kind.__init__, partial(_unless_offloaded, consider))
+
+
+def _watching(construct: Any, consider: repacking.Consider) -> Any:
+    @functools.wraps(construct)
+    def construct_and_watch(layer: nn.Module, *arguments: Any, **keywords: Any) -> None:
+        construct(layer, *arguments, **keywords)
+        repacking.watch(layer, consider)
+
+    return construct_and_watch
+
+
+def _unless_offloaded(consider: repacking.Consider, layer: nn.Module) -> Repack | Left | None:
+    from vllm.model_executor.offloader.base import NoopOffloader, get_offloader
+
+    return repacking.unless_offloaded(consider(layer), type(get_offloader()) is not NoopOffloader)
+
+
+def _experts(layer: Any) -> Repack | Left:
+    config = layer.moe_config
+    parallel = config.moe_parallel_config
+    for is_so, why in (
+        (parallel.use_all2all_kernels or parallel.dp_size > 1, "ranks exchange their tokens"),
+        (parallel.enable_eplb or config.is_lora_enabled, "load balancing or LoRA is on"),
+        (layer.quant_method.is_monolithic, "the server's kernel routes for itself"),
+        (layer.apply_router_weight_on_input, "the router's weights apply to their inputs"),
+        (layer.swiglu_limit is not None, "their gate is clamped"),
+    ):
+        if is_so:
+            return Left(EXPERTS, why)
+
+    def call(routed: Routed) -> Tensor:
+        return layer.quant_method.apply(layer, routed.x, routed.weights, routed.ids, None, None)
+
+    gate, choices = layer.activation.value, layer.global_num_experts
+    return repacking.experts(layer, gate, choices, _apply_experts, call, layer._expert_map)
+
+
+def _apply_experts(
+    layer: Any, x: Tensor, topk_weights: Tensor, topk_ids: Tensor, *_: Any, **shared_experts: Any
+) -> Tensor:
+    """The runner applies shared experts, unless ranks exchange tokens."""
+    routed = Routed(x, topk_ids, topk_weights)
+    return repacking.run_experts(layer, routed, layer.activation.value, layer._expert_map)
+
+
 def _consider(layer: nn.Module) -> Offer | Left | None:
     # Only workers need these, and they are slow to import.
     from vllm.model_executor.layers.fused_moe import FusedMoEMethodBase
@@ -53,7 +108,7 @@ def _consider(layer: nn.Module) -> Offer | Left | None:
 
     method = getattr(layer, "quant_method", None)
     if isinstance(method, FusedMoEMethodBase):
-        return EXPERTS
+        return UNSEEN_EXPERTS
     if not isinstance(layer, (LinearBase, ParallelLMHead)):
         return None
     if any(getattr(x, "_vllm_is_uva_offloaded", False) for x in layer.parameters()):

@@ -1,5 +1,8 @@
 """Quantisation settings as checkpoints state them, and weights to match."""
 
+import weakref
+
+import checkpoint_writers as writers
 import torch
 from tensors import E4M3, dequantised, randn
 
@@ -94,3 +97,67 @@ def scaled_product(a, b, a_scales, b_scales, dtype, bias=None):
 
 def block_product(a, a_scales, weight, weight_scales, dtype):
     return (dequantised(a, a_scales, 1) @ dequantised(weight, weight_scales, 128).T).to(dtype)
+
+
+def _packed(format, **weights):
+    group = {"targets": ["Linear"], "weights": {"symmetric": True, "strategy": "group"} | weights}
+    return _compressed({}, {}) | {"format": format, "config_groups": {"group_0": group}}
+
+
+_INT4 = {"type": "int", "num_bits": 4, "group_size": 128}
+_FP4 = {"type": "float", "num_bits": 4}
+# Each name starts with what a summary calls it.
+PACKED_FORMATS = {
+    "INT4 gptq": {
+        "quant_method": "gptq",
+        "bits": 4,
+        "group_size": 128,
+        "sym": True,
+        "desc_act": False,
+    },
+    "INT4 awq": {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True},
+    "INT4": _packed("pack-quantized", **_INT4),
+    "INT4 zeros": _packed("pack-quantized", **_INT4, symmetric=False),
+    "INT8": _packed("pack-quantized", type="int", num_bits=8, strategy="channel"),
+    "MXFP4": _packed("mxfp4-pack-quantized", **_FP4, group_size=32),
+    "NVFP4": _packed("nvfp4-pack-quantized", **_FP4, group_size=16, strategy="tensor_group"),
+}
+EXPERT_FORMATS = {"BF16": None, "FP8": FORMATS["fp8 blocks"][0], "INT4": PACKED_FORMATS["INT4"]}
+# The exact weights of a rank's layers, by which the stand-ins multiply.
+EXACT = weakref.WeakKeyDictionary()
+
+
+def matrix(settings, n, k):
+    """A random weight's tensors, and its exact values."""
+    weight, method = randn(n, k) / 16, settings and settings["quant_method"]
+    if method is None:
+        return {"weight": weight}, weight.double()
+    if method == "compressed-tensors":
+        arguments = settings["config_groups"]["group_0"]["weights"]
+        preset = {"mxfp4": "MXFP4A16", "nvfp4": "NVFP4A16"}.get(settings["format"][:5], "W4A16")
+        _, quantise = writers.compressed_tensors(preset, **{"group_size": None} | arguments)
+    elif method == "fp8":
+        _, quantise = writers.fp8(settings["weight_block_size"])
+    else:
+        _, quantise = getattr(writers, method)(group_size=settings["group_size"])
+    tensors, exact = quantise(weight)
+    return tensors, exact.double()
+
+
+def rearrange(layer):
+    """As a kernel's own layout would, in place."""
+    for parameter in layer.parameters():
+        parameter.data.copy_(parameter.data.view(torch.uint8).flip(0).view(parameter.dtype))
+
+
+def packed_product(layer, x, bias=None):
+    result = x.double() @ EXACT[layer].T
+    return (result if bias is None else result + bias.flip(0)).to(x.dtype)
+
+
+def expert_sum(x, exact, ids, weights):
+    """A negative id is another rank's."""
+    gate, up, down = (each[ids.clamp(min=0).long()] for each in exact)
+    x = x.double()[:, None, :, None]
+    results = down @ (torch.nn.functional.silu(gate @ x) * (up @ x))
+    return (results[..., 0] * (weights * (ids >= 0))[..., None]).sum(1)

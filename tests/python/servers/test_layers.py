@@ -35,7 +35,7 @@ def test_takes_sharded_layers(server, format, emulated, monkeypatch, caplog):
     server.start(torch.nn.ModuleList([column, row, server.experts()]), monkeypatch)
     assert caplog.messages[-1].splitlines()[1:] == [
         f"  takes {OURS[FORMATS[format][1]]} linear layers (2)",
-        "  leaves layers of experts (1): Tilewise has no kernel for them",
+        "  leaves layers of experts (1): they were loaded in a way that the plug-in can't reach",
     ]
     warmed = {
         (run.n, run.k, run.scaling, run.epilogue) for run in emulated if hasattr(run, "warmed")
