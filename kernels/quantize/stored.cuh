@@ -9,6 +9,25 @@ namespace tilewise::kernel::weights {
 using u8 = unsigned char;
 
 constexpr int deepest_slab = 128;
+/// No group is smaller.
+constexpr int run_depth = 16;
+
+/// Neighbours along k, which share their scales.
+template <typename T>
+struct alignas(16) Run {
+  T at[run_depth];
+
+  /// Its first so many. A GPU stores a whole, aligned one 16 bytes at a time.
+  void store(T* to, int count) const {
+    if (count == run_depth && reinterpret_cast<u64>(to) % alignof(Run) == 0) {
+      *reinterpret_cast<Run*>(to) = *this;
+      return;
+    }
+    for (int i = 0; i < run_depth; ++i) {
+      if (i < count) to[i] = at[i];
+    }
+  }
+};
 
 /// A place in a batch of Bs. A weight's rows are B's columns.
 struct Place {
@@ -135,17 +154,20 @@ struct Stored {
     }
   }
 
-  /// So many codes from there on, all within one slab and within k.
-  void read_codes(const SlabMap& map, Place at, int count, u8* to) const {
+  /// From a multiple of the run's depth.
+  Run<u8> read_codes(const SlabMap& map, Place at) const {
+    Run<u8> run{};
     if (!is_packed()) {
-      for (int i = 0; i < count; ++i) to[i] = codes[code_index(at) + i];
-      return;
+      const u8* const from = codes + code_index(at);
+      for (int i = 0; i < run_depth; ++i) run.at[i] = at.depth + i < k ? from[i] : 0;
+      return run;
     }
     const int first = static_cast<int>(at.depth) & (layout.slab_k() - 1);
     const u32* const words = slab_words({at.matrix, at.column, at.depth - first});
     const int bits = layout.bits();
-    for (int i = 0; i < count; ++i)
-      to[i] = static_cast<u8>(map.gathered(first + i, words[map.word[first + i]], bits));
+    for (int i = 0; i < run_depth; ++i)
+      run.at[i] = static_cast<u8>(map.gathered(first + i, words[map.word[first + i]], bits));
+    return run;
   }
 
   /// A column's whole slab, from its start.

@@ -22,9 +22,6 @@ enum class Fault : u8 { none, overflow, zero_point, code, unfit_scale, scale, va
 
 constexpr Fault worse(Fault a, Fault b) { return a > b ? a : b; }
 
-/// No group is smaller.
-constexpr int run_depth = 16;
-
 /// Unquantised weights: those to round, or where to dequantise to.
 struct Values {
   void* data;
@@ -43,12 +40,12 @@ struct Values {
     return type == DType::bf16 ? float_of(code << 16) : sixteen_bits(DType::f16).value_of(code);
   }
 
-  void set(i64 index, float value) const {
-    if (type == DType::f32) {
-      static_cast<float*>(data)[index] = value;
-    } else {
-      static_cast<u16*>(data)[index] = static_cast<u16>(sixteen_bits(type).code_of(value));
-    }
+  void set(i64 first, const Run<float>& run, int count) const {
+    if (type == DType::f32) return run.store(static_cast<float*>(data) + first, count);
+    Run<u16> narrow{};
+    for (int i = 0; i < run_depth; ++i)
+      narrow.at[i] = static_cast<u16>(sixteen_bits(type).code_of(run.at[i]));
+    narrow.store(static_cast<u16*>(data) + first, count);
   }
 };
 
@@ -279,14 +276,14 @@ struct Job {
   void read_run(Place at) const {
     const int count = count_in_run(at);
     const i64 first = stored.code_index(at);
-    if (plain.codes != nullptr) return stored.read_codes(map, at, count, plain.codes + first);
-    u8 codes[run_depth];
-    stored.read_codes(map, at, count, codes);
+    const Run<u8> codes = stored.read_codes(map, at);
+    if (plain.codes != nullptr) return codes.store(plain.codes + first, count);
     const Entry entry = stored.entry(at);
     const float column_scale = stored.column_scale(at);
-    for (int i = 0; i < count; ++i)
-      values.set(first + i,
-                 stored.scaled(stored.value_of(codes[i], entry), entry.scale) * column_scale);
+    Run<float> run{};
+    for (int i = 0; i < run_depth; ++i)
+      run.at[i] = stored.scaled(stored.value_of(codes.at[i], entry), entry.scale) * column_scale;
+    values.set(first, run, count);
   }
 };
 
