@@ -33,6 +33,12 @@ def emulated(monkeypatch):
     return emulator.install(monkeypatch)
 
 
+@pytest.fixture
+def no_readying(monkeypatch):
+    """`optimize` then leaves a test to compile only the few kernels that it runs."""
+    monkeypatch.setattr("tilewise._torch.models.optimizing.ready_kernels", lambda model: None)
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     """Runs a test on the emulator, and again on a GPU, as PyTorch's default device."""

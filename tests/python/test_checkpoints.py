@@ -18,6 +18,8 @@ from decoders import EXPERTS, decoded, decoder, error, new_cache, prompts, unpac
 from tilewise._torch.checkpoints.settings import chooser_for
 from tilewise._torch.checkpoints.stored import Stored
 
+pytestmark = pytest.mark.usefixtures("no_readying")
+
 # Each writer, and what the report calls its format.
 FORMATS = {
     "gptq": (gptq, "int4 in groups of 64"),

@@ -29,6 +29,8 @@ from tilewise._torch.models import caches, parts, projecting
 from tilewise._torch.models import decoder as rewrites
 from tilewise._torch.models.merging import merged
 
+pytestmark = pytest.mark.usefixtures("no_readying")
+
 CACHES = ("dynamic", "static")
 
 

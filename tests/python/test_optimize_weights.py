@@ -1,8 +1,10 @@
 """`optimize(model, weights=...)`, against a stock model that has the rounded weights."""
 
 import copy
+import os
 import pickle
 import weakref
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +16,8 @@ transformers = pytest.importorskip("transformers")
 from decoders import EXPERTS, decoded, decoder, error, hints_given, new_cache, prompts, unpacked
 
 from tilewise._torch.models import quantizing, readying
+
+pytestmark = pytest.mark.usefixtures("no_readying")
 
 FORMATS = {
     "int4": {"group_size": 32},
@@ -172,6 +176,19 @@ def test_generates_in_a_cuda_graph():
     step = torch.compile(model, fullgraph=True, mode="reduce-overhead")
     assert error(logits(model, step, "static"), logits(model)) < 0.02
     assert torch._dynamo.utils.counters["inductor"]["cudagraph_skips"] == skips
+
+
+@pytest.mark.gpu
+def test_no_gemm_is_compiled_once_it_is_readied():
+    model = quantized("llama", "mxfp4", "cuda", {"num_hidden_layers": 1})[0]
+    readying.ready_kernels(model)
+    cache = Path(os.environ["TILEWISE_CACHE_DIR"])
+    with torch.no_grad():
+        model(**prompts(1, False, "cuda"), use_cache=False)  # The norm may not be built in.
+        compiled = set(cache.rglob("nvrtc-*"))
+        for tokens in (4, 30, 700):
+            model(**prompts(tokens, False, "cuda"), use_cache=False)
+    assert set(cache.rglob("nvrtc-*")) == compiled
 
 
 def test_gradients_reach_what_is_not_quantised(emulated):

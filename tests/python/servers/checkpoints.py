@@ -147,7 +147,8 @@ def matrix(settings, n, k):
 def rearrange(layer):
     """As a kernel's own layout would, in place."""
     for parameter in layer.parameters():
-        parameter.data.copy_(parameter.data.view(torch.uint8).flip(0).view(parameter.dtype))
+        values = parameter.data.view(torch.uint8) if parameter.dtype == E4M3 else parameter.data
+        values.copy_(values.flip(0))
 
 
 def packed_product(layer, x, bias=None):

@@ -26,6 +26,7 @@ from sglang.srt.layers.moe.moe_runner.triton_utils import fused_moe as triton_mo
 from sglang.srt.layers.moe.token_dispatcher import standard
 from sglang.srt.layers.quantization import fp8, fp8_utils, get_quantization_config
 from sglang.srt.layers.quantization.compressed_tensors import compressed_tensors, schemes
+from sglang.srt.layers.quantization.gptq.schemes import gptq_marlin
 from sglang.srt.layers.quantization.unquant import UnquantizedFusedMoEMethod
 from sglang.srt.model_executor.model_runner import ModelRunner
 from sglang.srt.plugins import load_plugins
@@ -71,6 +72,7 @@ def running(monkeypatch, dtype):
     config_class = compressed_tensors.CompressedTensorsConfig
     monkeypatch.setattr(config_class, "_check_scheme_supported", lambda *_, **__: True)
 
+    monkeypatch.setattr(gptq_marlin, "verify_marlin_supported", lambda **_: None)
     for kind, name in (
         (gptq_kernels.GPTQMarlinLinearKernel, "apply"),
         (awq_kernels.AWQLinearKernel, "apply"),
@@ -133,10 +135,14 @@ def routed_experts(count, top_k, wide, narrow, settings, is_parallel, **options)
             "process_weights_after_loading",
             staticmethod(rearrange),
         ),
+        mock.patch.object(
+            UnquantizedFusedMoEMethod, "forward", UnquantizedFusedMoEMethod.forward_cuda
+        ),
         mock.patch.object(standard, "get_device", lambda: "cpu"),
     ):
         options |= {"quant_config": settings and quant_config(settings), "routed_scaling_factor": 2}
         block = fused_moe.FusedMoE(count, wide, narrow, 0, top_k, prefix="experts", **options)
+        block.workspace = None
         yield block
 
 

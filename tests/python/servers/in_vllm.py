@@ -21,7 +21,11 @@ from vllm.forward_context import set_forward_context
 from vllm.model_executor.kernels import linear as kernels
 from vllm.model_executor.layers import fused_moe, linear
 from vllm.model_executor.layers.fused_moe import unquantized_fused_moe_method
-from vllm.model_executor.layers.fused_moe.experts.triton_moe import TritonExperts
+from vllm.model_executor.layers.fused_moe.experts.triton_moe import (
+    TritonExperts,
+    TritonWNA16Experts,
+)
+from vllm.model_executor.layers.fused_moe.prepare_finalize import no_dp_ep
 from vllm.model_executor.layers.quantization import (
     auto_awq,
     auto_gptq,
@@ -131,12 +135,16 @@ def routed_experts(count, top_k, wide, narrow, settings, is_parallel, **options)
             (fp8, "fp8", fused_moe.oracle.fp8.Fp8MoeBackend),
             (wna16, "wna16", wna16.WNA16MoEBackend),
         ):
-            choice = backends.TRITON, TritonExperts
+            kind = TritonWNA16Experts if name == "wna16" else TritonExperts
+            choice = backends.TRITON, kind
+            stack.enter_context(mock.patch.object(kind, "apply", kernel))
             stack.enter_context(
                 mock.patch.object(module, f"select_{name}_moe_backend", return_value=choice)
             )
         stack.enter_context(mock.patch.multiple(parallel_state, _DP=alone, _PCP=alone))
-        stack.enter_context(mock.patch.object(TritonExperts, "apply", kernel))
+        stack.enter_context(
+            mock.patch.object(no_dp_ep, "moe_kernel_quantize_input", lambda x, *_, **__: (x, None))
+        )
         workspace.init_workspace_manager(torch.device("cpu"))
         stack.callback(workspace.reset_workspace_manager)
         options |= {"quant_config": settings and quant_config(settings), "renormalize": False}

@@ -1,13 +1,16 @@
 """Layers that are taken as they load. The servers' kernels' stand-ins know the exact weights."""
 
+from unittest import mock
+
 import pytest
 
 torch = pytest.importorskip("torch")
 
 from checkpoints import EXACT, EXPERT_FORMATS, PACKED_FORMATS, expert_sum, matrix
 from tensors import assert_close, randn
-from test_layers import K, N, launches
+from test_layers import K, N
 
+import tilewise
 from tilewise._plugins import repacking
 
 EXPERTS, TOP_K, WIDE, NARROW = 4, 2, 256, 256
@@ -103,7 +106,7 @@ def routed(tokens):
 
 @pytest.mark.parametrize("is_parallel", [False, True], ids=["tensor", "expert"])
 @pytest.mark.parametrize("format", EXPERT_FORMATS)
-def test_takes_experts(server, format, is_parallel, emulated, monkeypatch, caplog):
+def test_takes_experts(server, format, is_parallel, monkeypatch, caplog):
     sizes = EXPERTS, TOP_K, WIDE, NARROW
     with server.routed_experts(*sizes, EXPERT_FORMATS[format], is_parallel) as block:
         exact = load_experts(server, block, format, is_parallel)
@@ -112,12 +115,13 @@ def test_takes_experts(server, format, is_parallel, emulated, monkeypatch, caplo
         for attempt in range(1 if format == "INT4" else 2):
             if attempt:  # Weights that need no packing can be updated in place.
                 exact = load_experts(server, block, format, is_parallel)
-            emulated.clear()
+            calls = mock.Mock(wraps=tilewise.moe)
+            monkeypatch.setattr(repacking, "moe", calls)
             x, logits, ids, weights = routed(9)
             result = server.run_experts(block, x.clone(), logits, ids, weights)
             expected = expert_sum(x, exact, ids - is_parallel * EXPERTS // 2, weights)
             assert_close(result, expected, tolerance=0.08 if format == "FP8" else 0.015)
-            assert len(launches(emulated)) == 2
+            assert calls.call_count == 1
 
 
 @pytest.mark.parametrize(
