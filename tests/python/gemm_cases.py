@@ -167,6 +167,7 @@ LISTED_FORMS = [
     replace(_FP8_BLOCKS, scale_blocks=(1, 32, "e8m0"), grouping="masked"),
     replace(_FP8_BLOCKS, scale_blocks=(1, 128, "f32"), out_dtype="f32", residual=True),
     replace(_FP8_BLOCKS, activation="swiglu", quantize=True, **_EXPERTS),
+    replace(_FP8_ROWS, bias=True, activation="geglu", quantize=True),
     Form(b_layout="row", grouping="unpadded", residual=True),
     Form(out_dtype="f32", residual=True, **_ALONG_K),
     replace(_F16, unaligned="abd", **_ALONG_K),
@@ -179,11 +180,17 @@ def case_of(path, number):
         return TRAPS[number]
     if number >= FIRST_LISTED:
         form = LISTED_FORMS[number % len(LISTED_FORMS)]
-        form = replace(form, quantize=form.quantize and path == "native")
+        form = _without_what_needs_hopper(form) if path == "portable" else form
         return _random_case(random.Random(f"{path} case {number}"), form)
     form_seed = number % FORM_COUNTS[path] if path in FORM_COUNTS else number
     form = _random_form(random.Random(f"{path} form {form_seed}"), path)
     return _random_case(random.Random(f"{path} case {number}"), form)
+
+
+def _without_what_needs_hopper(form):
+    if form.packing and form.dtype == "e4m3":
+        return replace(form, dtype="bf16", scaling="none")
+    return replace(form, quantize=False)
 
 
 def _random_form(rng, path):
@@ -243,6 +250,8 @@ def _random_case(rng, form):
     halves = 2 if form.activation in GATED else 1
     if halves == 2 or "d" not in form.unaligned:
         n = _round_up(n, 8 * halves)
+    if form.quantize and form.scaling == "block":
+        n = _round_up(n, halves * form.scale_blocks[0])
     batches = [1, 2, 5] if form.grouping != "none" else [1] * 30 + [2, 3, 5] * 3 + [0]
     if form.grouping in ("unpadded", "along_k") and max(m, k) * n <= 1 << 18:
         batches += [40]  # More than a warp has lanes.

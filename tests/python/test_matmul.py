@@ -10,6 +10,7 @@ torch = pytest.importorskip("torch")
 
 from emulator import ACTIVATIONS
 from tensors import E4M3, assert_close, dequantised, randn, random_view, scales
+from torch.utils.flop_counter import FlopCounterMode
 
 from tilewise._torch import launch
 
@@ -266,8 +267,8 @@ def test_a_gated_result_in_fp8_is_the_cast_of_the_plain_one(device, kind):
     if device == "cuda" and torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("it needs a Hopper GPU")
     a_batch, b_batch = (2,) * (kind == "rows"), (2,) * (kind in ("batch", "groups"))
-    a, b = randn(*a_batch, 24, 256, dtype=E4M3), randn(*b_batch, 576, 256, dtype=E4M3).mT
-    given = {"a_scales": scales(*a_batch, 24, 2) / 8, "b_scales": scales(*b_batch, 2, 5)}
+    a, b = randn(*a_batch, 24, 256, dtype=E4M3), randn(*b_batch, 768, 256, dtype=E4M3).mT
+    given = {"a_scales": scales(*a_batch, 24, 2) / 8, "b_scales": scales(*b_batch, 2, 6)}
     multiply = tilewise.grouped_matmul if kind == "groups" else tilewise.scaled_matmul
     if kind == "groups":
         given["offsets"] = torch.tensor([9, 24], dtype=torch.int32)
@@ -312,6 +313,9 @@ def test_a_quantised_weight_is_multiplied_or_read_next(emulated):
         assert_close(run(x), exact)
     tilewise.linear(x, x, read_next=weight)
     assert [run.read_next for run in emulated] == [(weight.codes.data_ptr(), 32 * 64)] * 3
+    with FlopCounterMode(display=False) as counter:
+        layer(x)
+    assert counter.get_total_flops() == 2 * 4 * 32 * 128
 
 
 @pytest.mark.gpu

@@ -21,6 +21,11 @@ def _grouped(a: Tensor, b: Tensor, *_: Any, out_val: Any) -> Any:
     return 2 * a.numel() * b.shape[-1]
 
 
+def _quantized(x: Tensor, *rest: Any, out_val: Any) -> Any:
+    n, _ = next(each for each in rest if isinstance(each, (list, tuple)))  # The weight's shape.
+    return 2 * x.numel() * n
+
+
 _FORMULAS = {
     "matmul": _by_depth,
     "triton_matmul": _by_depth,
@@ -29,6 +34,7 @@ _FORMULAS = {
     "grouped_matmul": _grouped,
     "grouped_matmul_to_fp8": _grouped,
     "linear": lambda x, weight, *_, out_val: 2 * x.numel() * weight.shape[0],
+    "quantized_linear": _quantized,
     "deep_gemm": lambda d, a, b, *_, out_val: 2 * a.numel() * b.shape[-2],
 }
 
