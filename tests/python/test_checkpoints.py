@@ -112,7 +112,7 @@ def test_a_checkpoint_loads_and_runs_fused(device, tmp_path, family, name, reque
     assert error(logits(model), logits(exact)) < bound
     report = tilewise.optimize(model)
     assert set(report.quantized.values()) == {FORMATS[name][1]}
-    assert set(report.left) <= {"model.embed_tokens", "model.layers.0"}
+    assert set(report.left) <= {"model.embed_tokens"}
     assert error(logits(model), logits(exact)) < bound
     if device == "cpu" and family.startswith("qwen") and "moe" not in family:
         assert [run.n for run in request.getfixturevalue("emulated")[-5:]] == [512, 256] * 2 + [96]
@@ -132,6 +132,21 @@ def test_an_embedding_and_a_router_are_unpacked_and_a_head_is_not(tmp_path):
     model = loaded(tmp_path)
     assert_same_weights(model, exact)
     assert set(tilewise.optimize(model).quantized) == {"lm_head"}
+
+
+def test_a_head_is_tied_to_an_unpacked_embedding(tmp_path):
+    exact = written(tmp_path, "W4A16", "qwen3", only="embed_tokens")
+    model = loaded(tmp_path)
+    assert model.lm_head.weight is model.model.embed_tokens.weight
+    assert_same_weights(model, exact)
+
+
+def test_another_class_whose_modules_initialise_their_children(tmp_path):
+    config = transformers.T5Config(d_model=64, d_ff=64, num_layers=1, num_heads=1, vocab_size=96)
+    kind = transformers.AutoModelForSeq2SeqLM
+    stock = kind.from_config(config, dtype=torch.bfloat16)
+    exact = write(tmp_path, stock, *awq(), only=r"\.[qkvo]|w[io]")
+    assert_same_weights(loaded(tmp_path, model_class=kind), exact)
 
 
 def test_a_loaded_model_is_saved_again_with_its_experts(emulated, tmp_path):

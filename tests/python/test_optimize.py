@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 from decoders import (
+    EXPERTS,
     FAMILIES,
     WINDOW,
     assert_same,
@@ -94,6 +95,16 @@ def test_other_ways_to_generate(options):
     if "prompt_lookup_num_tokens" in options:
         inputs = {"input_ids": torch.tensor([[5, 6, 7, 5, 6]])}
     assert_same(*[generated(x, inputs, 5, **options) for x in (optimized(stock), stock)])
+
+
+@pytest.mark.parametrize("family", ["qwen3_moe", "mixtral"])
+def test_a_layer_is_fused_around_its_experts(family):
+    stock = decoder(family, **EXPERTS[family])
+    model = copy.deepcopy(stock)
+    assert list(tilewise.optimize(model).fused.values()).count("decoder layer") == 2
+    assert_same(
+        *[generated(x, prompts(), 3, cache_implementation="static") for x in (model, stock)]
+    )
 
 
 def test_a_mask_that_is_not_causal_or_not_boolean_is_obeyed():
@@ -210,6 +221,19 @@ def test_a_static_cache_counts_its_token_after_the_last_layer(monkeypatch):
     decoded(model, prompts(5)["input_ids"], cache)
     assert counts == [[3, 3], [3, 3], [4, 4], [4, 4]]
     assert [int(layer.cumulative_length) for layer in cache.layers] == [5, 5]
+
+
+def test_an_interrupted_step_is_not_counted_later():
+    model, ids = optimized(decoder()), prompts(5)["input_ids"]
+    expected = decoded(model, ids, cache := new_cache(model, "static"))
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with model.model.norm.register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        torch.no_grad()(model)(ids[:, :1], past_key_values=cache)
+    cache.reset()
+    assert_same(decoded(model, ids, cache), expected)
 
 
 def test_a_layer_that_runs_twice_counts_both_tokens():

@@ -5,6 +5,7 @@ import os
 import pickle
 import weakref
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -15,7 +16,7 @@ transformers = pytest.importorskip("transformers")
 
 from decoders import EXPERTS, decoded, decoder, error, hints_given, new_cache, prompts, unpacked
 
-from tilewise._torch.models import quantizing, readying
+from tilewise._torch.models import parts, quantizing, readying
 
 pytestmark = pytest.mark.usefixtures("no_readying")
 
@@ -65,6 +66,14 @@ def test_other_families(device, family):
     assert {name for name, why in report.left.items() if "unquantised" in why} == {"lm_head"}
     assert any("experts" in name for name in report.quantized) == (family in EXPERTS)
     assert error(logits(model), logits(exact)) < 0.04
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma3_text"])
+def test_norms_cast_to_fp8_for_the_layers_that_take_it(emulated, monkeypatch, family):
+    model, _, exact = quantized(family, "fp8 blocks", sizes={"num_hidden_layers": 1})
+    monkeypatch.setattr(parts, "rms_norm", norm := mock.Mock(wraps=tilewise.rms_norm))
+    assert error(logits(model), logits(exact)) < 0.12
+    assert sum("quantize" in call.kwargs for call in norm.call_args_list) == 3 * 2
 
 
 def test_each_weight_is_freed_before_the_next_is_quantised(monkeypatch):
@@ -161,7 +170,11 @@ def test_saves_and_loads(device, tmp_path, family, name):
 
 
 def test_compiles_without_a_break(emulated, monkeypatch):
-    model, graphs, hints = quantized("qwen3", sizes=BIASED)[0], [], hints_given(monkeypatch)
+    model, graphs, hints = (
+        quantized("qwen3", "int4 fp8", sizes=BIASED)[0],
+        [],
+        hints_given(monkeypatch),
+    )
     step = torch.compile(model, fullgraph=True, backend=lambda g, _: graphs.append(g) or g)
     expected = logits(model, cache="static")
     assert error(logits(model, step, "static"), expected) < 0.01
@@ -170,11 +183,13 @@ def test_compiles_without_a_break(emulated, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_generates_in_a_cuda_graph():
-    model = quantized("qwen3", "int4", "cuda")[0]
+@pytest.mark.parametrize("name", ["int4", "fp8 fp8"])
+def test_generates_in_a_cuda_graph(name):
+    torch.compiler.reset()
+    model = quantized("qwen3", name, "cuda", BIASED)[0]
     skips = torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
     step = torch.compile(model, fullgraph=True, mode="reduce-overhead")
-    assert error(logits(model, step, "static"), logits(model)) < 0.02
+    assert error(logits(model, step, "static"), logits(model)) < 0.03
     assert torch._dynamo.utils.counters["inductor"]["cudagraph_skips"] == skips
 
 

@@ -45,22 +45,26 @@ class _Loading:
         for place in self.places.values():
             keys = [x + name for x in place.prefixes.values() for name in self.layers[x]]
             size = sum(map(self.files.byte_count, keys))
-            if not place.is_packed:
-                size = getattr(place.module, place.attribute).nbytes
-            delattr(place.module, place.attribute)
-            room = torch.empty(size, dtype=torch.uint8, device="meta")
+            # A model's own code that initialises it still finds it, but the loader doesn't.
+            blank = place.module._parameters.pop(place.attribute)
+            vars(place.module)[place.attribute] = blank
+            room = torch.empty(
+                size if place.is_packed else blank.nbytes, dtype=torch.uint8, device="meta"
+            )
             place.module.register_buffer(_RESERVED + place.attribute, room, persistent=False)
-            place.module._is_hf_initialized = True
-        # Such a key may or may not have been renamed, and an expert's loses its number.
-        starts = {re.escape(name.removesuffix("weight")) for name in self.places}
-        starts |= {re.escape(x.rpartition(".")[0]) + r"\.\d" for x in self.places}
+        # transformers meets our keys once it has renamed them, which may keep an expert's number.
+        base = f"{model.base_model_prefix}."
+        ends = {name.removesuffix("weight"): "(?!_?bias$)" for name in self.places}
+        ends |= {x.rpartition(".")[0]: r"\.\d" for x, y in self.places.items() if len(y.shape) == 3}
+        ours = [f"^({base})?{re.escape(x.removeprefix(base))}{end}" for x, end in ends.items()]
         ignored = model._keys_to_ignore_on_load_unexpected or ()
-        model._keys_to_ignore_on_load_unexpected = {*ignored, *(f"^{x}" for x in starts)}
+        model._keys_to_ignore_on_load_unexpected = {*ignored, *ours}
 
-    def fill(self, dtype: torch.dtype) -> None:
+    def fill(self, model: Any, dtype: torch.dtype) -> None:
         experts: dict[nn.Module, dict[str, HeldWeight]] = {}
         for name, place in self.places.items():
             device = place.module._buffers.pop(_RESERVED + place.attribute).device
+            vars(place.module).pop(place.attribute, None)
             try:
                 weight = self._weight(place, device, dtype)
             except InputError as error:
@@ -72,6 +76,8 @@ class _Loading:
                 hold_in_linear(place.module, weight)
             else:
                 place.module.weight = nn.Parameter(weight.dequantize())
+                for tied in self._tied_to(model, name):
+                    model.get_submodule(tied.rpartition(".")[0]).weight = place.module.weight
         for module, weights in experts.items():
             down, first = weights.pop("down_proj"), *weights.values()
             try:
@@ -80,6 +86,10 @@ class _Loading:
                 raise InputError(
                     f"can't run a quantised {type(module).__name__}: {error}"
                 ) from None
+
+    def _tied_to(self, model: Any, name: str) -> list[str]:
+        ties = model.all_tied_weights_keys.items()
+        return [tied for tied, source in ties if source == name and tied not in self.places]
 
     def _weight(self, place: Place, device: torch.device, dtype: torch.dtype) -> QuantizedWeight:
         def fetch(key: str) -> Tensor:
@@ -152,7 +162,7 @@ class Quantizer(HfQuantizer):
 
     def _process_model_after_weight_loading(self, model: Any, **_: Any) -> None:
         _settle_unquantized(model, self._blanks, self._dtype)
-        self._loading.fill(self._dtype)
+        self._loading.fill(model, self._dtype)
         del self._blanks, self._loading  # The model keeps its quantiser.
 
     def get_state_dict_and_metadata(self, model: Any) -> tuple[None, dict[str, str]]:

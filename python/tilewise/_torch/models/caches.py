@@ -41,8 +41,13 @@ class Slot(NamedTuple):
 def put_off_counting(cache: Any) -> None:
     """Until `count_tokens`. A layer's own kernel for that would break the dependent launches."""
     if type(cache) in _plain_caches:
-        count_tokens(cache)
         setattr(cache, _UNCOUNTED, {})
+
+
+def forget_uncounted(cache: Any) -> None:
+    """Those of a step that was interrupted, after which the cache may have been reset."""
+    if getattr(cache, _UNCOUNTED, None) is not None:
+        delattr(cache, _UNCOUNTED)
 
 
 def count_tokens(cache: Any) -> None:

@@ -103,6 +103,8 @@ def _twin(module: nn.Module, rewrite: Rewrite | None, is_narrow: bool) -> nn.Mod
     for name, child in module._modules.items():
         if type(child) in LINEAR_KINDS and name in (*rewrite.readers, rewrite.writer):
             twin._modules[name] = _narrow_linear(child, name != rewrite.writer)
+        elif name in rewrite.called:
+            twin._modules[name] = nn.SiLU()
         else:
             # The children of a module with projections work on what those give.
             twin._modules[name] = _twin(child, rewrite_of(child), not rewrite.readers)

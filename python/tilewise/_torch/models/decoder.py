@@ -13,8 +13,9 @@ from torch.compiler import is_compiling
 from tilewise._torch.attention import decode_attention
 from tilewise._torch.models.caches import open_slot
 from tilewise._torch.models.checking import TrialCache
+from tilewise._torch.models.experts import is_experts
 from tilewise._torch.models.parts import GatedMlp, Norm, normalise
-from tilewise._torch.models.projecting import Gemm, has_kernels, inputs_of, project
+from tilewise._torch.models.projecting import Gemm, cast_for, has_kernels, inputs_of, project
 from tilewise._torch.models.rewriting import Call, Rewrite, children, parts_of, rewrite_of
 from tilewise._torch.modules import Linear
 
@@ -207,8 +208,9 @@ class DecoderLayer(Rewrite):
         if {"self_attn", "mlp", *_NORMS} <= module._modules.keys():
             is_sandwich = set(_SANDWICH_NORMS) <= module._modules.keys()
             norms: dict[str, type] = dict.fromkeys(_NORMS + _SANDWICH_NORMS * is_sandwich, Norm)
-            parts = parts_of(module, {"self_attn": Attention, "mlp": GatedMlp, **norms})
-            yield cls(parts=parts, is_sandwich=is_sandwich)
+            called = ("mlp",) * any(map(is_experts, module._modules["mlp"].children()))
+            kinds = {"self_attn": Attention, **norms} | ({} if called else {"mlp": GatedMlp})
+            yield cls(parts=parts_of(module, kinds), is_sandwich=is_sandwich, called=called)
 
     def trials(self, module: nn.Module, width: int) -> Iterator[Call]:
         attention = module.self_attn
@@ -221,25 +223,36 @@ class DecoderLayer(Rewrite):
         return bool(attention._tilewise.accepts(attention, x, options))
 
     def gemms(self, module: nn.Module, has_residual: bool = False) -> Iterator[Gemm]:
-        for part in (module.self_attn, module.mlp):
+        for part in children(module, [x for x in ("self_attn", "mlp") if x not in self.called]):
             yield from part._tilewise.gemms(part, not self.is_sandwich)
 
     def run(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> Tensor:
         attention, mlp, first, second = children(module, ("self_attn", "mlp", *_NORMS))
-        attend, expand = attention._tilewise.compute, mlp._tilewise.compute
         # A hook may have written the weights just now.
         is_unhooked = not module._forward_pre_hooks and "forward" not in module.__dict__
         is_constant = self.constant_weights and is_unhooked
-        gate = mlp._modules[mlp._tilewise.readers[0]]
         following, next_norm = module.__dict__.get(FOLLOWING, (None, None))
-        if not self.is_sandwich:
-            x = attend(attention, normalise(first, x), options, x, is_constant, gate)
-            return expand(mlp, normalise(second, x), x, is_constant, following)
-        third, fourth = children(module, _SANDWICH_NORMS)
-        normed = _normalised_once(first, x) if is_unhooked else normalise(first, x)
-        mixed = attend(attention, normed, options, None, is_constant, gate)
-        normed, x = normalise(third, normalise(second, mixed), x)
-        expanded = normalise(fourth, expand(mlp, normed, None, is_constant, following))
+        gate_up = [] if self.called else children(mlp, mlp._tilewise.readers)
+        gate, for_mlp = (gate_up[0], cast_for(gate_up)) if gate_up else (None, {})
+
+        cast = cast_for(children(attention, attention._tilewise.readers))
+        is_ready = is_unhooked and not cast
+        normed = _normalised_once(first, x) if is_ready else normalise(first, x, **cast)
+        residual = None if self.is_sandwich else x
+        mixed = attention._tilewise.compute(attention, normed, options, residual, is_constant, gate)
+        if self.is_sandwich:
+            third, fourth = children(module, _SANDWICH_NORMS)
+            normed, x = normalise(third, normalise(second, mixed), x, **for_mlp)
+        else:
+            normed, x = normalise(second, mixed, **for_mlp), mixed
+
+        if self.called:
+            expanded = mlp(normed)
+        elif self.is_sandwich:
+            expanded = mlp._tilewise.compute(mlp, normed, None, is_constant, following)
+        else:
+            return mlp._tilewise.compute(mlp, normed, x, is_constant, following)
+        expanded = normalise(fourth, expanded) if self.is_sandwich else expanded
         return _sum_for(next_norm, expanded, x)
 
 
@@ -255,6 +268,7 @@ def _sum_for(norm: Any, addend: Tensor, x: Tensor) -> Tensor:
         or rewrite.obstacle(norm, x.dtype)
         or norm._parameters["weight"].device != x.device
         or torch.is_grad_enabled()
+        or (addend.shape, addend.dtype) != (x.shape, x.dtype)
     ):
         return x + addend
     normed, total = normalise(norm, addend, x)

@@ -66,6 +66,9 @@ def optimize(
     for name, why in experts.optimize_experts(model).items():
         refusals.pop(name, None)
         refusals |= {} if why is None else {name: why}
+    if weights:
+        others = [name for name, x in model.named_modules() if isinstance(rewrite_of(x), Affine)]
+        unquantized |= dict.fromkeys(others, "it isn't an nn.Linear")
     link_layers(model)
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()  # Or the memory that merged weights have left would stay reserved.

@@ -96,11 +96,15 @@ class Norm(Rewrite):
 
 
 def normalise(
-    module: nn.Module, x: Tensor, residual: Tensor | None = None, rewrite: Norm | None = None
+    module: nn.Module,
+    x: Tensor,
+    residual: Tensor | None = None,
+    rewrite: Norm | None = None,
+    **cast: Any,
 ) -> Any:
     eps, offset = (rewrite or module._tilewise).settings(module)
     weight = module._parameters["weight"]
-    return rms_norm(x, weight, eps=eps, residual=residual, weight_offset=offset)
+    return rms_norm(x, weight, eps=eps, residual=residual, weight_offset=offset, **cast)
 
 
 @dataclass(frozen=True, kw_only=True)

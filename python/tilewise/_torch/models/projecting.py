@@ -64,8 +64,17 @@ def merge_layers(layers: Sequence[Any]) -> None:
     merge([layer.bias for layer in layers])
 
 
+def cast_for(layers: Sequence[Any]) -> dict[str, Any]:
+    """The options with which a norm gives these layers their input in FP8, if they take that."""
+    weight = _quantized_whole(layers) if type(layers[0]) is QuantizedLinear else None
+    if weight is None or weight.activations is None:
+        return {}
+    scaling = weight.activation_scaling
+    return {"quantize": scaling} | ({"block_size": weight.group_size} if scaling == "block" else {})
+
+
 def project(
-    x: Tensor,
+    x: Any,
     layers: Sequence[nn.Module],
     activation: Any = None,
     residual: Tensor | None = None,
@@ -75,13 +84,15 @@ def project(
     """`activation(torch.cat([layer(x) for layer in layers], -1)) + residual`.
 
     Args:
+        x: A tensor, or the codes and scales that `cast_for` asks for.
         then: The first linear layer of the next GEMM. While decoding, it starts to be read.
     """
     biases = [layer._parameters["bias"] for layer in layers]
+    x, scales = x if isinstance(x, tuple) else (x, None)
     upcoming = _stored(then, x) if then is not None and x.dim() == 3 and x.shape[1] == 1 else None
     options = activation, residual, is_constant, upcoming
     if QuantizedLinear in [type(layer) for layer in layers]:
-        return _project_quantized(x, layers, biases, *options)
+        return _project_quantized(x, scales, layers, biases, *options)
     weights = [layer._parameters["weight"] for layer in layers]
     if not has_kernels(x):
         results = [nn.functional.linear(x, *each) for each in zip(weights, biases, strict=True)]
@@ -125,7 +136,7 @@ def can_finish(shape: Sequence[int], activation: str | None) -> bool:
 
 
 def _multiplied(
-    x: Tensor,
+    x: Any,
     weight: Any,
     bias: Tensor | None,
     activation: Any,
@@ -150,32 +161,36 @@ def _joined_linear(
     return _finished(results, *options[:2])
 
 
-def _joined_if_quantized(layers: Sequence[Any]) -> QuantizedWeight | None:
-    return joined(layers) if all(type(each) is QuantizedLinear for each in layers) else None
+def _quantized_whole(layers: Sequence[Any]) -> QuantizedWeight | None:
+    if any(type(layer) is not QuantizedLinear for layer in layers):
+        return None
+    are_alike = len({layer._parameters["bias"] is None for layer in layers}) == 1
+    return joined(layers) if are_alike else None
 
 
 def joined_weight(layers: Sequence[Any]) -> Any:
     """None if they run as separate GEMMs."""
     is_dense = all(type(layer) is Linear for layer in layers)
-    return merged([x.weight for x in layers]) if is_dense else _joined_if_quantized(layers)
+    return merged([x.weight for x in layers]) if is_dense else _quantized_whole(layers)
 
 
 def _project_quantized(
-    x: Tensor, layers: Sequence[Any], biases: Sequence[Any], *options: Any
+    x: Tensor, scales: Tensor | None, layers: Sequence[Any], biases: Sequence[Any], *options: Any
 ) -> Tensor:
-    weight = _joined_if_quantized(layers)
-    if weight is None or len({bias is None for bias in biases}) > 1:
+    weight = _quantized_whole(layers)
+    if weight is None:
         return _finished([layer(x) for layer in layers], *options[:2])
     if is_unobserved(x, weight.codes):
-        return _joined_quantized(x, weight, biases, *options)
-    return ops.joined_quantized_linear(x, biases, *options, *weight.fields())
+        return _joined_quantized(weight, x, scales, biases, *options)
+    return ops.joined_quantized_linear(x, scales, biases, *options, *weight.fields())
 
 
 def _joined_quantized(
-    x: Tensor, weight: QuantizedWeight, biases: Sequence[Any], *options: Any
+    weight: QuantizedWeight, x: Tensor, scales: Tensor | None, biases: Sequence[Any], *options: Any
 ) -> Tensor:
     can_add, bias = _joined_bias(biases)
-    return _multiplied(x, weight, bias if can_add else torch.cat(list(biases)), *options)
+    bias = bias if can_add else torch.cat(list(biases))
+    return _multiplied(x if scales is None else (x, scales), weight, bias, *options)
 
 
 def _finished(results: list[Tensor], activation: str | None, residual: Tensor | None) -> Tensor:
@@ -187,8 +202,13 @@ def _finished(results: list[Tensor], activation: str | None, residual: Tensor | 
     return result if residual is None else result + residual
 
 
-def _new_result(x: Tensor, features: int, activation: str | None) -> Tensor:
-    return x.new_empty(*x.shape[:-1], features // 2 if activation else features)
+def _new_result(x: Tensor, features: int, activation: str | None, dtype: torch.dtype) -> Tensor:
+    return x.new_empty(*x.shape[:-1], features // 2 if activation else features, dtype=dtype)
+
+
+def _new_quantized_result(x: Tensor, _: Any, __: Any, activation: Any, *rest: Any) -> Tensor:
+    form = Form(*rest[3:-3])
+    return _new_result(x, form.shape[0], activation, form.dtype)
 
 
 # Where the weights and the biases lie is known only when compiled code runs.
@@ -196,13 +216,13 @@ _OPTIONS = "Tensor?[] biases, str? activation, Tensor? residual, bool is_constan
 define(
     f"joined_linear(Tensor x, Tensor[] weights, {_OPTIONS}) -> Tensor",
     lambda *arguments: _joined_linear(*arguments).contiguous(),
-    lambda x, weights, _, gate, *__: _new_result(x, sum(map(len, weights)), gate),
+    lambda x, weights, _, gate, *__: _new_result(x, sum(map(len, weights)), gate, x.dtype),
     torch.Tag.flexible_layout,
 )
 define(
-    f"joined_quantized_linear(Tensor x, {_OPTIONS}, {WEIGHT_SCHEMA}) -> Tensor",
-    lambda x, *rest: _joined_quantized(x, QuantizedWeight(*rest[5:]), *rest[:5]).contiguous(),
-    lambda x, *rest: _new_result(x, Form(*rest[5:-3]).shape[0], rest[1]),
+    f"joined_quantized_linear(Tensor x, Tensor? scales, {_OPTIONS}, {WEIGHT_SCHEMA}) -> Tensor",
+    lambda *given: _joined_quantized(QuantizedWeight(*given[7:]), *given[:7]).contiguous(),
+    _new_quantized_result,
     torch.Tag.flexible_layout,
 )
 

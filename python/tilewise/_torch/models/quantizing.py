@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from tilewise._core import InputError
 from tilewise._torch.models import experts
 from tilewise._torch.models.checking import MismatchError
-from tilewise._torch.models.holding import hold_in_linear
+from tilewise._torch.models.holding import HeldWeight, hold_in_linear
 from tilewise._torch.models.rewriting import is_under_fsdp
 from tilewise._torch.modules import SIXTEEN_BIT_TYPES, Linear, _is_dense
 from tilewise._torch.quantized.weight import USUAL_GROUP, QuantizedWeight, quantize
@@ -112,7 +112,8 @@ def quantize_model(model: nn.Module, rounding: Rounding) -> dict[str, str]:
             left[name] = str(error)
         if module is head and name not in left:
             _untie(model, name)
-    _make_savable(modules)
+    if any(isinstance(module, HeldWeight) for module in model.modules()):
+        _make_savable(modules)
     return left
 
 

@@ -14,7 +14,7 @@ from tilewise._torch import runtime
 from tilewise._torch.models import experts
 from tilewise._torch.models.holding import LINEAR_KINDS
 from tilewise._torch.models.projecting import Gemm, can_finish, has_kernels, joined_weight
-from tilewise._torch.models.rewriting import rewrite_of
+from tilewise._torch.models.rewriting import children, rewrite_of
 from tilewise._torch.operators import linear_call
 from tilewise._torch.quantized.linear import warm_up_quantized
 from tilewise._torch.warming import warm_up_call
@@ -29,6 +29,8 @@ def _gemms(module: nn.Module) -> Iterator[Gemm]:
         yield Gemm([module])
     elif rewrite is not None and module._modules:
         yield from rewrite.gemms(module)
+        for child in children(module, rewrite.called):
+            yield from _gemms(child)
     else:
         for child in module.children():
             yield from _gemms(child)

@@ -36,6 +36,8 @@ class Rewrite:
     # The linear layers that take the module's input, and the one that gives its result.
     readers: tuple[str, ...] = ()
     writer: str | None = None
+    # The children that it calls as they are, whatever they compute.
+    called: tuple[str, ...] = ()
     # Whether the module computes the same in training mode.
     holds_in_training: bool = True
 

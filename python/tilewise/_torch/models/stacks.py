@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 from torch.compiler import is_compiling
 
-from tilewise._torch.models.caches import count_tokens, put_off_counting
+from tilewise._torch.models.caches import count_tokens, forget_uncounted, put_off_counting
 from tilewise._torch.models.decoder import FOLLOWING, Attention, DecoderLayer
 from tilewise._torch.models.holding import LINEAR_KINDS
 from tilewise._torch.models.quantizing import head_of
@@ -41,10 +41,11 @@ def _first_reader(layer: nn.Module) -> Any:
 
 def _before_step(owner: nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
     """A compiler moves the counting for itself, and a layer's hook might look at the counts."""
+    forget_uncounted(cache := kwargs.get("past_key_values"))
     if not is_compiling() and not any(
         layer._forward_hooks or layer._forward_pre_hooks for layer in owner._modules["layers"]
     ):
-        put_off_counting(kwargs.get("past_key_values"))
+        put_off_counting(cache)
 
 
 def _after_step(owner: nn.Module, args: Any, kwargs: dict[str, Any], result: Any) -> None:
