@@ -7,6 +7,7 @@ only views and smooth arithmetic.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import itertools
@@ -62,8 +63,9 @@ class TrialCache:
         return torch.cat([self.past[0], keys], 2), torch.cat([self.past[1], values], 2)
 
 
-def checked(rewrite: Rewrite, module: nn.Module) -> Rewrite:
-    """Gives it back knowing whether it holds in training mode, or raises MismatchError."""
+@contextlib.contextmanager
+def seeded_on_cpu() -> Iterator[None]:
+    """With random numbers of its own, and none of the caller's modes."""
     with (
         torch.random.fork_rng(devices=[]),
         torch.inference_mode(),
@@ -71,6 +73,12 @@ def checked(rewrite: Rewrite, module: nn.Module) -> Rewrite:
         torch.device("cpu"),
     ):
         torch.default_generator.manual_seed(0)
+        yield
+
+
+def checked(rewrite: Rewrite, module: nn.Module) -> Rewrite:
+    """Gives it back knowing whether it holds in training mode, or raises MismatchError."""
+    with seeded_on_cpu():
         twin = _twin(module, rewrite, is_narrow=True)
         _compare(rewrite, twin.eval(), rewrite.trials(twin, _WIDTH))
         try:
