@@ -246,6 +246,7 @@ def _random_case(rng, form):
     m, n, k = (_random_size(rng, most) for most in limits)
     if form.grouping == "contiguous":
         m = _round_up(m * rng.choice([1, 3]), form.group_alignment)
+    k = max(k, form.quantize)  # Only the first family gives FP8, and it needs something to sum.
     k = _round_up(k, form.group_size or (16 if form.gathers else 1))
     halves = 2 if form.activation in GATED else 1
     if halves == 2 or "d" not in form.unaligned:

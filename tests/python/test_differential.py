@@ -108,7 +108,10 @@ def test_the_cases_are_valid_and_agree_with_the_emulator(emulated, path):
 
 @pytest.mark.parametrize("path", ["native", "portable"])
 def test_the_listed_forms_are_valid_and_agree_with_the_emulator(emulated, path):
-    numbers = small_cases(path, 3 * len(LISTED_FORMS), FIRST_LISTED)
+    by_form = defaultdict(list)
+    for number in small_cases(path, 10 * len(LISTED_FORMS), FIRST_LISTED):
+        by_form[number % len(LISTED_FORMS)].append(number)
+    numbers = [number for each in by_form.values() for number in each[:3]]
     outcomes = {n: differential.outcome(path, n, "cpu") for n in numbers}
     assert not account_of_failures(path, outcomes)
     right = {case_of(path, n).form for n, (kind, _) in outcomes.items() if kind == "right"}
