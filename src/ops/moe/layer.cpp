@@ -193,7 +193,7 @@ class StepMaker {
 
   template <typename T = void>
   T* at(std::size_t part) const {
-    return static_cast<T*>(static_cast<void*>(static_cast<char*>(workspace_) + part));
+    return reinterpret_cast<T*>(static_cast<char*>(workspace_) + part);
   }
 
   std::int64_t first_width(bool with_gate) const {
