@@ -17,18 +17,25 @@ class Guards:
         self.device = device
         self.buffers = []
 
-    def empty(self, shape, strides, dtype):
+    def empty(self, shape, dtype):
         size = torch.Size(shape).numel() * dtype.itemsize
         buffer = torch.full([size + 2 * GUARD_BYTES], POISON, dtype=torch.uint8, device=self.device)
         self.buffers.append(buffer)
         return buffer[GUARD_BYTES:-GUARD_BYTES].view(dtype).view(shape)
 
     def holding(self, tensor):
-        return self.empty(tensor.shape, None, tensor.dtype).copy_(tensor)
+        return self.empty(tensor.shape, tensor.dtype).copy_(tensor)
 
     def install(self, monkeypatch):
         """Results and workspaces then get guards too."""
-        monkeypatch.setattr(runtime, "empty_on_current_gpu", self.empty)
+        allocate = runtime.empty_on_current_gpu
+
+        def guarded(*arguments):
+            plain = allocate(*arguments)
+            assert plain.is_contiguous()
+            return self.empty(plain.shape, plain.dtype)
+
+        monkeypatch.setattr(runtime, "empty_on_current_gpu", guarded)
 
     def are_intact(self):
         ends = [end for each in self.buffers for end in (each[:GUARD_BYTES], each[-GUARD_BYTES:])]

@@ -33,6 +33,7 @@ _UNIT = 8
 class Plan(NamedTuple):
     layer: Any
     gpu: int
+    shape: tuple[int, ...]
     strides: tuple[int, ...]
     workspace_bytes: int
     # The call's members that the kernels can't read as they are, and the types to copy them as.
@@ -144,8 +145,8 @@ def make_plan(call: Call) -> Plan | None:
         x_stride=0 if "x" in copies else row_stride(x),
         residual_stride=row_stride(call.residual) if has_strided_residual else 0,
     )
-    strides = packed_strides(x.shape)
-    return Plan(layer, x.get_device(), strides, layer.workspace_bytes, tuple(copies.items()))
+    result = tuple(x.shape), packed_strides(x.shape)
+    return Plan(layer, x.get_device(), *result, layer.workspace_bytes, tuple(copies.items()))
 
 
 _plans = Plans(make_plan)
@@ -171,7 +172,7 @@ def run(call: Call, read_next: Tensor | None) -> Tensor:
     plan = _plans.get((call.settings, *forms), tensors, call)
     if plan is None:
         return call.x.new_empty(call.x.shape) if call.x.is_meta else composed.compute(call)
-    layer, gpu, strides, workspace_bytes, copies = plan
+    layer, gpu, shape, strides, workspace_bytes, copies = plan
     if copies:
         call = call._replace(**{name: packed(getattr(call, name)).to(to) for name, to in copies})
     x, ids, weights, gate_up_bias, down_bias, residual, expert_map = call.plain_tensors
@@ -181,7 +182,7 @@ def run(call: Call, read_next: Tensor | None) -> Tensor:
         residual = None if residual is None else packed(residual)
         return run(call._replace(x=packed(x), residual=residual), read_next)
 
-    out = new_tensor(gpu, x.shape, strides, x.dtype)
+    out = new_tensor(gpu, shape, strides, x.dtype)
     workspace = runtime.new_workspace(gpu, workspace_bytes)
     layer.run(
         runtime.current_stream(gpu),

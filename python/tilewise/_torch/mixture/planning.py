@@ -42,7 +42,10 @@ def has_kernels(x: Tensor) -> bool:
     return x.is_cuda and runtime.has_cuda() and torch.cuda.get_device_capability(x.device) >= (8, 0)
 
 
-def new_tensor(gpu: int, shape: Any, strides: Any, dtype: torch.dtype) -> Tensor:
+def new_tensor(
+    gpu: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype
+) -> Tensor:
+    """The shortcut takes only plain tuples, which a `torch.Size` isn't."""
     if runtime.current_gpu() == gpu:
         return runtime.empty_on_current_gpu(shape, strides, dtype)
     return torch.empty_strided(shape, strides, dtype=dtype, device=gpu)

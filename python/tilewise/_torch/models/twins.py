@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from tilewise._torch.models.checking import MismatchError
+from tilewise._torch.models.checking import MismatchError, seeded_on_cpu
 from tilewise._torch.models.holding import HeldWeight
 from tilewise._torch.models.rewriting import own_class
 
@@ -43,14 +43,8 @@ def are_kept(settings: Settings, module: nn.Module) -> bool:
 
 @contextlib.contextmanager
 def trial() -> Iterator[None]:
-    """On the CPU, with random numbers of its own. Any fault is a mismatch."""
-    with (
-        torch.random.fork_rng(devices=[]),
-        torch.inference_mode(),
-        torch.autocast("cpu", enabled=False),
-        torch.device("cpu"),
-    ):
-        torch.default_generator.manual_seed(0)
+    """Any fault in it is a mismatch."""
+    with seeded_on_cpu():
         try:
             yield
         except MismatchError:
