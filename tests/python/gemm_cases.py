@@ -272,7 +272,8 @@ def _random_case(rng, form):
     unaligned = {rng.choice(outputs) if name == "d" else name for name in form.unaligned}
     for name, (dtype, shape) in operands.items():
         if name == "d_scales":
-            case.places[name] = Place(rng.randrange(4), (0, *rng.choice([(shape[2], 1), (1, m)])))
+            offset, steps = rng.randrange(4), rng.choice([(shape[2], 1), (1, m)])
+            case.places[name] = Place(offset, (m * shape[2], *steps))
         elif name.endswith("scales"):
             case.places[name] = _scales_place(rng, shape)
         else:
