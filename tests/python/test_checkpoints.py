@@ -72,7 +72,8 @@ def loaded(folder, device="cpu", **options):
 def logits(model):
     with torch.device("cpu"):
         ids = prompts(4, False, model.device)["input_ids"]
-    return decoded(model, ids, new_cache(model, "dynamic")).float().cpu()
+    with torch.device(model.device):
+        return decoded(model, ids, new_cache(model, "dynamic")).float().cpu()
 
 
 def assert_same_weights(model, exact):

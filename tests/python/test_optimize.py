@@ -223,6 +223,28 @@ def test_a_static_cache_counts_its_token_after_the_last_layer(monkeypatch):
     assert [int(layer.cumulative_length) for layer in cache.layers] == [5, 5]
 
 
+def shifted(own, self, **options):
+    """Its positions start from 2 unless they are given."""
+    if options.get("position_ids") is None:
+        count = next(x for x in map(options.get, ("input_ids", "inputs_embeds")) if x is not None)
+        past = options["past_key_values"].get_seq_length()
+        options["position_ids"] = 2 + past + torch.arange(count.shape[1])[None]
+    return own(self, **options)
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen3", "mistral", "shifted"])
+def test_a_lone_token_s_position_and_mask_are_supplied_where_they_are_plain(family):
+    stock, given = decoder(family.replace("shifted", "llama")), []
+    if family == "shifted":
+        own = type(stock.model)
+        members = {"forward": lambda self, **options: shifted(own.forward, self, **options)}
+        stock.model.__class__ = type(own.__name__, (own,), members)
+    model, ids = optimized(stock), prompts(WINDOW + 2, padded=False)["input_ids"]
+    model.model.register_forward_pre_hook(lambda _, __, x: given.append(x), with_kwargs=True)
+    assert_same(*[decoded(x, ids, new_cache(x, "static")) for x in (model, stock)])
+    assert (given[-1]["attention_mask"] is not None) == (family in ("llama", "qwen3"))
+
+
 def test_an_interrupted_step_is_not_counted_later():
     model, ids = optimized(decoder()), prompts(5)["input_ids"]
     expected = decoded(model, ids, cache := new_cache(model, "static"))

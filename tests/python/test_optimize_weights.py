@@ -179,7 +179,11 @@ def test_compiles_without_a_break(emulated, monkeypatch):
     expected = logits(model, cache="static")
     assert error(logits(model, step, "static"), expected) < 0.01
     assert hints[:12] == hints[12:] and all(hints[4:12])
-    assert len(graphs) == 1
+    [graph] = graphs
+    # Or a CUDA graph would copy them for each replay.
+    inputs = [x.meta for x in graph.graph.find_nodes(op="placeholder")]
+    packed = [x for x in inputs if getattr(x["example_value"], "dtype", None) == torch.uint8]
+    assert packed and all(x["tensor_dict"].get("_dynamo_static_input_type") for x in packed)
 
 
 @pytest.mark.gpu

@@ -160,6 +160,16 @@ def _acts_as_update(opener: _Opener, ours: Any, theirs: Any) -> bool:
     return True
 
 
+def first_static_layer(cache: Any) -> Any:
+    """None unless all are static, in use, and without a window."""
+    if type(cache) not in _plain_caches or cache.offloading or not cache.layers:
+        return None
+    are_static = all(
+        _openers.get(type(x)) is _static_slot and x.is_initialized for x in cache.layers
+    )
+    return cache.layers[0] if are_static else None
+
+
 def open_slot(cache: Any, index: int, k: Tensor) -> Slot | None:
     """For `k` of [batch, 1, heads, head size]. The caller writes the token, then closes it."""
     if type(cache) not in _plain_caches or cache.offloading or index >= len(cache.layers):

@@ -69,13 +69,14 @@ def optimize(
     if weights:
         others = [name for name, x in model.named_modules() if isinstance(rewrite_of(x), Affine)]
         unquantized |= dict.fromkeys(others, "it isn't an nn.Linear")
+    has_attention = any(isinstance(rewrite_of(module), Attention) for module in model.modules())
+    odd_caches = learn_caches() if has_attention else []
     link_layers(model)
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()  # Or the memory that merged weights have left would stay reserved.
         ready_kernels(model)
-    has_attention = any(isinstance(rewrite_of(module), Attention) for module in model.modules())
     refusals |= {name: f"unquantised, as {why}" for name, why in unquantized.items()}
-    return _report(model, refusals, learn_caches() if has_attention else [])
+    return _report(model, refusals, odd_caches)
 
 
 def _rewrite_modules(model: nn.Module, constant_weights: bool) -> dict[str, str]:

@@ -20,7 +20,8 @@ from tilewise._torch.quantized.forms import Form
 from tilewise._torch.quantized.weight import WEIGHT_SCHEMA, QuantizedWeight
 
 # How much of the next GEMM's weight each one of a decoding step brings into L2.
-READ_AHEAD_BYTES = 8 << 20
+# More gains nothing on an H100, and slows small models and large batches.
+READ_AHEAD_BYTES = 4 << 20
 # What each applies to the gate. No GEMM's kernel has the last.
 GATES = {"swiglu": "silu", "geglu": "gelu", "geglu_erf": "gelu_erf"}
 
