@@ -47,39 +47,17 @@ def k_grouped_bf16_gemm_tn_contiguous(
 
 
 def k_grouped_fp8_gemm_nt_contiguous(
-    a: Scaled,
-    b: Scaled,
-    d: Tensor,
-    ks: Sequence[int] | None = None,
-    grouped_layout: Tensor | None = None,
-    c: Tensor | None = None,
-    recipe: Recipe = (1, 1, 128),
-    compiled_dims: str = "mn",
-    use_psum_layout: bool = False,
-    **options: Any,
+    a: Scaled, b: Scaled, *arguments: Any, **keywords: Any
 ) -> None:
     """The values are each group's (m or n, k) in turn, and the scales (m or n, all blocks of k)."""
-    _fp8_groups(
-        "k_grouped_fp8_gemm_nt_contiguous", a, b, d, ks, c, recipe, use_psum_layout, options
-    )
+    _fp8_groups("k_grouped_fp8_gemm_nt_contiguous", a, b, *arguments, **keywords)
 
 
 def k_grouped_fp8_gemm_tn_contiguous(
-    a: Scaled,
-    b: Scaled,
-    d: Tensor,
-    ks: Sequence[int] | None = None,
-    grouped_layout: Tensor | None = None,
-    c: Tensor | None = None,
-    recipe: Recipe = (1, 1, 128),
-    compiled_dims: str = "mn",
-    use_psum_layout: bool = False,
-    **options: Any,
+    a: Scaled, b: Scaled, *arguments: Any, **keywords: Any
 ) -> None:
     """The operands are as `per_channel_cast_to_fp8` gives them, and are copied to be transposed."""
-    _fp8_groups(
-        "k_grouped_fp8_gemm_tn_contiguous", a, b, d, ks, c, recipe, use_psum_layout, options
-    )
+    _fp8_groups("k_grouped_fp8_gemm_tn_contiguous", a, b, *arguments, **keywords)
 
 
 def _fp8_groups(
@@ -87,11 +65,13 @@ def _fp8_groups(
     a: Any,
     b: Any,
     d: Tensor,
-    ks: Sequence[int] | None,
-    c: Tensor | None,
-    recipe: Recipe,
-    use_psum_layout: bool,
-    options: dict[str, Any],
+    ks: Sequence[int] | None = None,
+    grouped_layout: Tensor | None = None,
+    c: Tensor | None = None,
+    recipe: Recipe = (1, 1, 128),
+    compiled_dims: str = "mn",
+    use_psum_layout: bool = False,
+    **options: Any,
 ) -> None:
     """A launch for each group, since each has matrices of its own, whose sizes the host knows."""
     options.pop("ks_tensor", None)
