@@ -35,30 +35,28 @@ void add_layers(std::vector<Wish>& all) {
     add({.epilogue = epilogue}, 20);
   }
   constexpr WeightFormat mxfp4{Packing::mxfp4, 32};
-  add({.weights = mxfp4}, 20);
+  add({.weights = mxfp4}, 44);
   for (const bool zero_points : {false, true}) {
     for (const Epilogue epilogue : {Epilogue{}, swiglu, residual}) {
       add({.epilogue = epilogue, .weights = {Packing::int4, 128, zero_points}},
-          zero_points              ? 10
-          : epilogue == Epilogue{} ? 28
-                                   : 16);
+          (zero_points ? 16 : 28) + (epilogue == Epilogue{} ? 16 : 0));
     }
   }
   for (const bool is_first : {true, false}) {
     const Problem experts{.epilogue = is_first ? swiglu : Epilogue{},
                           .grouping = Grouping::unpadded,
                           .gathers = is_first};
-    add(experts, 14);
+    add(experts, 10);
     Problem fp8 = experts;
     fp8.dtype = DType::e4m3;
     fp8.scaling = Scaling::block;
-    add(fp8, 12);
+    add(fp8, 10);
     Problem packed = experts;
     packed.weights = mxfp4;
     packed.epilogue = {true, is_first ? Activation::clamped_swiglu : Activation::none};
     add(packed, 10);
   }
-  add({.b_layout = Layout::row, .grouping = Grouping::unpadded}, 8);
+  add({.b_layout = Layout::row, .grouping = Grouping::unpadded}, 6);
   add({.a_layout = Layout::col, .b_layout = Layout::row, .grouping = Grouping::along_k}, 4);
 }
 

@@ -102,8 +102,9 @@ TILEWISE_INLINE void run(const Params& params) {
       if (spec.centred && params.bias) prefetch_line(static_cast<const u16*>(params.bias) + column);
     });
   }
-  wait_for_previous_kernel();
+  // In this order, the next GEMM can load its weights while the last one ends.
   admit_next_kernel();
+  wait_for_previous_kernel();
 
   share.load();
   const float mean = spec.centred ? share.mean_of<0>([](float x) { return x; }) : 0;

@@ -119,8 +119,7 @@ TILEWISE_INLINE void pin(float (&sums)[count]) {
 
 /// Has an operand's cells made before the wgmmas begin.
 TILEWISE_INLINE void pin(u32 (&cells)[4]) {
-#pragma unroll
-  for (u32& cell : cells) asm volatile("" : "+r"(cell));
+  asm volatile("" : "+r"(cells[0]), "+r"(cells[1]), "+r"(cells[2]), "+r"(cells[3]));
 }
 
 }  // namespace tilewise::kernel

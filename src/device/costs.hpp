@@ -12,9 +12,9 @@ namespace tilewise {
   X(wgmma_fetch_cycles, 16.96) \
   X(wgmma_column_cycles, 0.2799) \
   X(lone_consumer_penalty, 0.009936) \
-  X(promotion_wait_cycles, 71.16) \
-  X(promotion_cycles_per_sum, 0.01433) \
-  X(promotion_overlap_loss, 3.23) \
+  X(promotion_wait_cycles, 49.98) \
+  X(promotion_cycles_per_sum, 0.01396) \
+  X(promotion_overlap_loss, 3.068) \
   X(scaling_cycles_per_sum, 0.6915) \
   X(swapped_scaling_cycles_per_sum, 4.154) \
   X(feed_bytes_per_cycle, 116.4) \
@@ -41,19 +41,19 @@ namespace tilewise {
   X(realign_tensor_cycles_per_line, 2.14) \
   X(realign_ring_share, 1.501) \
   X(realign_store_cycles_per_sum, 31.54) \
-  X(layer_register_wgmma_cycles, 6.57) \
-  X(layer_unpack_cycles, 1.8) \
-  X(layer_unpack_overlap_loss, 2) \
-  X(layer_lone_unpack_cycles, 1.718) \
-  X(layer_unpack_group_cycles, 80) \
-  X(layer_unpack_step_cycles, 51.13) \
-  X(layer_shared_step_cycles, 37.57) \
-  X(layer_unpack_start_cycles, 453.6) \
-  X(layer_gather_cycles_per_line, 1.357) \
-  X(layer_gather_step_cycles, 35.07) \
-  X(layer_group_search_cycles, 1500) \
-  X(layer_group_tile_cycles, 54.8) \
-  X(layer_group_tail_share, 0.361) \
+  X(layer_register_wgmma_cycles, 5.328) \
+  X(layer_unpack_cycles, 1.921) \
+  X(layer_unpack_overlap_loss, 3.183) \
+  X(layer_lone_unpack_cycles, 1.493) \
+  X(layer_unpack_group_cycles, 86.82) \
+  X(layer_unpack_step_cycles, 44.19) \
+  X(layer_shared_step_cycles, 48.82) \
+  X(layer_unpack_start_cycles, 445) \
+  X(layer_gather_cycles_per_line, 1.388) \
+  X(layer_gather_step_cycles, 23.97) \
+  X(layer_group_search_cycles, 4279) \
+  X(layer_group_tile_cycles, 103.8) \
+  X(layer_group_tail_share, 0.36) \
   X(idle_sm_l2_penalty, 0.4331) \
   X(power_limit_share, 0.7642) \
   X(l2_share, 0.9186) \

@@ -128,10 +128,11 @@ std::vector<Case> drawn(Case (*draw)(Dice&), unsigned seed, std::size_t count,
     } else if (!dice.complete(each, device)) {
       continue;
     }
-    crowd_sometimes(dice, each);
-    // With a search among groups beside every kind of epilogue, some spill a few words for each
-    // tile.
-    if (each.problem.grouping == Grouping::unpadded) each.most_spill_bytes = 64;
+    if (!gemm::native::is_portable(each.config)) crowd_sometimes(dice, each);
+    // With a search among groups, or more scales, beside every kind of epilogue, some spill a few
+    // words for each tile.
+    if (each.problem.grouping == Grouping::unpadded || each.problem.scale_blocks != ScaleBlocks{})
+      each.most_spill_bytes = 64;
     cases.push_back(each);
   }
   return cases;

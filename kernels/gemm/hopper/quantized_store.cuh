@@ -25,8 +25,9 @@ TILEWISE_INLINE void store_quantized(const Params& params, const Epilogue& epilo
   for (int lower = 0; lower < 2; ++lower) {
     float largest = 0;
 #pragma unroll
-    for (const u32 cell : results[lower]) {
-      largest = fmaxf(largest, fmaxf(fabsf(values_of(cell).x), fabsf(values_of(cell).y)));
+    for (int i = 0; i < cells; ++i) {
+      const float2 pair = values_of(results[lower][i]);
+      largest = fmaxf(largest, fmaxf(fabsf(pair.x), fabsf(pair.y)));
     }
     largest = fmaxf(largest, __shfl_xor_sync(all_lanes, largest, 1));
     largest = fmaxf(largest, __shfl_xor_sync(all_lanes, largest, 2));

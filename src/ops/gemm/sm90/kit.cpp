@@ -38,7 +38,9 @@ std::vector<Kit> read_kits(const Table& table) {
 
 Kit choose_small_kit(const Workload& form, const DeviceDescription& device) {
   constexpr std::size_t sampled = 96;
-  constexpr std::size_t most_compiles = 8;
+  // An SM unpacks no faster than DRAM feeds it, so the tile and the split must fit closely.
+  const std::size_t most_compiles =
+      is_packed(form.problem) && form.problem.grouping == Grouping::none ? 16 : 8;
   Kit kit{form, cover_own(broad_sample(form, sampled, 0), device, most_compiles, 0.002)};
   add_companions(kit);
   return kit;

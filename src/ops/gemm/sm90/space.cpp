@@ -86,7 +86,11 @@ void append_rings(const Workload& workload, const DeviceDescription& device, Con
 /// Small stages are taken two slabs at a time, or their barriers would set the pace.
 int usual_slabs(const Workload& workload, const Config& config) {
   const std::int64_t slabs = depth_of(workload.problem) / (slab_depth(workload) * config.split_k);
-  if (is_packed(workload.problem) && slabs >= 4) return config.tile_n <= 32 ? 4 : 2;
+  if (is_packed(workload.problem) && slabs >= 4) {
+    const int blocks = config.schedule == Schedule::cooperative ? (config.tile_m == 256 ? 2 : 1)
+                                                                : config.tile_m / 64;
+    return blocks * config.tile_n <= 64 ? 4 : 2;
+  }
   const bool fills_them = slabs >= 2;
   return config.tile_m + config.tile_n <= 160 && fills_them ? 2 : 1;
 }
@@ -116,6 +120,11 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
     config.store = store;
     for (int slabs = fewest_slabs; slabs <= most_slabs; slabs *= 2) {
       config.tile_k = slabs * slab_depth(workload);
+      // Deep steps only save a narrow tile its overheads.
+      if (slabs == 4 && is_packed(workload.problem) && breadth != Breadth::everything &&
+          native::spec_of(workload, config).unpacked_parts() != 4) {
+        continue;
+      }
       append_rings(workload, device, config, breadth == Breadth::everything ? 2 : 3, configs);
     }
   }
