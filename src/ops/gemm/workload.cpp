@@ -63,6 +63,8 @@ void validate_types(const Problem& problem) {
 }
 
 void validate_scale_blocks(const Problem& problem) {
+  if (problem.epilogue.quantize && problem.k == 0 && !is_empty(problem))
+    reject("k is 0, but a quantised result needs something to multiply");
   const ScaleBlocks& blocks = problem.scale_blocks;
   if (problem.epilogue.quantize && has_block_scales(problem) && blocks.columns > 0 &&
       output_n(problem) % blocks.columns != 0) {

@@ -57,7 +57,9 @@ void draw_sizes(Random& random, Workload& workload) {
   if (!workload.aligned_a) (is_k_major(problem, false) ? problem.k : problem.m) |= 1;
   if (!workload.aligned_b) (is_k_major(problem, true) ? problem.k : problem.n) |= 1;
   if (!workload.aligned_output) problem.n |= 1;
-  if (output_n(problem) != problem.n) problem.n = round_up(problem.n, 16);
+  // Gated halves are nearly always whole blocks of scales, and must be for an FP8 result.
+  if (output_n(problem) != problem.n)
+    problem.n = round_up(problem.n, has_block_scales(problem) ? 2 * kernel::scale_block : 16);
 }
 
 }  // namespace
