@@ -20,7 +20,9 @@ from typing import Any, NamedTuple
 
 import torch
 from graph_timer import GraphTimer, Launch
+from quantized import HUMMING_FORMATS
 from torch import Tensor
+from torch.nn.functional import pad
 
 import tilewise
 
@@ -86,13 +88,14 @@ def humming_gemm(experts: int, n: int, k: int, format: str) -> Any:
     from humming.layer import HummingLayer
 
     blocks = {"dtype": "float8e4m3", "group_size": 128}
-    fp4 = {"dtype": "float4e2m1", "group_size": 32, "scale_dtype": "float8e8m0"}
     with torch.device("cuda"):
         layer = HummingLayer(
             shape_n=n + -n % 128,
             shape_k=k + -k % 128,
-            weight_config=blocks | {"group_size_n": 128} if format == "fp8" else fp4,
-            input_config=blocks if format == "fp8" else None,
+            weight_config=blocks | {"group_size_n": 128}
+            if format == "fp8"
+            else dict(HUMMING_FORMATS[format]),
+            input_config=dict(blocks) if format == "fp8" else None,
             num_experts=experts,
             torch_dtype=torch.bfloat16,
         )
@@ -148,12 +151,12 @@ class Layer:
         ]
 
     def humming(self, draws: list[Tensor]) -> Launch:
-        starts = [
-            torch.nn.functional.pad(counts_of(ids, self.shape).cumsum(0), (1, 0)) for ids in draws
-        ]
+        from humming.tune import get_heuristics_config
+
+        starts = [pad(counts_of(ids, self.shape).cumsum(0), (1, 0)) for ids in draws]
         counts = [int(each[-1]) for each in starts]
-        config = json.dumps({"gemm_type": "grouped_contiguous"})
-        operands = []
+        kind = {"gemm_type": "grouped_contiguous"}
+        operands, settings = [], []
         for gemm in self.humming_gemms[0]:
             rows = torch.randn(max(counts), gemm.shape_k, **ON_GPU)
             inputs = {"inputs": rows, "outputs": rows.new_empty(len(rows), gemm.shape_n)}
@@ -161,13 +164,18 @@ class Layer:
                 scales = torch.rand(len(rows), gemm.shape_k // 128, device="cuda") + 0.5
                 inputs |= {"inputs": rows.to(torch.float8_e4m3fn), "input_scale": scales}
             operands.append(inputs)
+            # Its own picks, less those for other sizes, which it would compile too.
+            picks = get_heuristics_config(gemm.humming_config, **kind)
+            needed = [each for each in picks if any(each[0] < m <= each[1] for m in counts)]
+            settings.append(
+                {"compute_config": json.dumps(kind), "tuning_config": json.dumps(needed)}
+            )
 
         def launch(i: int) -> None:
-            for gemm, inputs in zip(
-                self.humming_gemms[i % len(self.weights)], operands, strict=True
-            ):
+            gemms = self.humming_gemms[i % len(self.weights)]
+            for gemm, inputs, its_settings in zip(gemms, operands, settings, strict=True):
                 rows = {name: x[: counts[i]] for name, x in inputs.items()}
-                gemm(**rows, expert_layout=starts[i], compute_config=config, use_pdl=True)
+                gemm(**rows, **its_settings, expert_layout=starts[i], use_pdl=True)
 
         return launch
 
