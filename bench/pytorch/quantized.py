@@ -86,7 +86,7 @@ def humming_layers(weight: tilewise.QuantizedWeight) -> Callable[[Tensor, int], 
 
 
 def race_humming(timer: Timer, cases: Iterable[tuple[str, str]]) -> Iterator[str]:
-    yield "layer,format,m,n,k,us,constant_weight_us,humming_us,speedup,difference"
+    yield "layer,format,m,n,k,us,constant_weight_us,humming_us,speedup,error,humming_error"
     speedups = defaultdict(list)
     for layer, format in cases:
         n, k = LAYERS[layer]
@@ -94,12 +94,14 @@ def race_humming(timer: Timer, cases: Iterable[tuple[str, str]]) -> Iterator[str
         ours, theirs = copies_of(weight), humming_layers(weight)
         for m in TOKENS:
             x = normal(m, k)
-            difference = checked_difference(tilewise.linear(x, weight), theirs(x, 0))
+            exact = x.float() @ weight.dequantize(torch.float32).T
+            error = checked_difference(tilewise.linear(x, weight), exact)
+            their_error = float((theirs(x, 0) - exact).abs().max() / exact.abs().max())
             launches = [our_launch(x, ours, constant_weight=each) for each in (False, True)]
             times = timer([*launches, partial(theirs, x)], launches_in_a_graph(m))
             speedups[format, "up to 64" if m <= 64 else "from 256"].append(times[2] / times[0])
             cells = ",".join(f"{us:.2f}" for us in (*times, times[2] / times[0]))
-            yield f"{layer},{format},{m},{n},{k},{cells},{difference:.4f}"
+            yield f"{layer},{format},{m},{n},{k},{cells},{error:.4f},{their_error:.4f}"
     for (format, sizes), each in speedups.items():
         yield "# " + summary_of(f"{format}, m {sizes}", each)
 

@@ -13,6 +13,8 @@ namespace tilewise::kernel::norm {
 
 using Values = Eight<spec.type>;
 
+constexpr bool is_short_of_registers = spec.units == 4 && spec.register_occupancy() > 1;
+
 /// Each `round` has memory of its own, so that one barrier is enough.
 template <int round>
 TILEWISE_INLINE float sum_over_row(float value) {
@@ -49,7 +51,7 @@ class Share {
       if (params_.residual) {
         residual[i] = unit_at(params_.residual, row_ * params_.residual_stride + column);
       }
-      if (params_.weight) weight_[i] = unit_at(params_.weight, column);
+      if (!is_short_of_registers && params_.weight) weight_[i] = unit_at(params_.weight, column);
       if (spec.centred && params_.bias) bias_[i] = unit_at(params_.bias, column);
     });
     if (!params_.residual) return;
@@ -58,6 +60,13 @@ class Share {
       const Values other = Values::of(residual[i]);
       x_[i] = Values::each([&](int j) { return x[j] + other[j]; }).rounded();
       put_unit(params_.sum, row_ * params_.width + column, x_[i]);
+    });
+  }
+
+  /// Into the residual's registers, while the statistics are summed.
+  TILEWISE_INLINE void load_late() {
+    for_units([&](int i, u32 column) {
+      if (is_short_of_registers && params_.weight) weight_[i] = unit_at(params_.weight, column);
     });
   }
 
@@ -107,6 +116,7 @@ TILEWISE_INLINE void run(const Params& params) {
   wait_for_previous_kernel();
 
   share.load();
+  share.load_late();
   const float mean = spec.centred ? share.mean_of<0>([](float x) { return x; }) : 0;
   const float variance = share.mean_of<1>([&](float x) { return (x - mean) * (x - mean); });
   share.store(mean, rsqrtf(variance + params.eps));

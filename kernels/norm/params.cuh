@@ -16,8 +16,11 @@ struct Spec {
   /// Whether the result is stored as E4M3, and perhaps as it is too.
   bool quantizes;
 
-  /// How many of the largest blocks the registers of one SM are made to hold.
-  constexpr int register_occupancy() const { return units == 1 ? 3 : units == 2 ? 2 : 1; }
+  /// How many of the largest blocks the registers of one SM are made to hold. A cast takes so long
+  /// that another block must load meanwhile, and only RMSNorm has the registers to spare.
+  constexpr int register_occupancy() const {
+    return units == 1 ? 3 : units == 2 || (quantizes && !centred) ? 2 : 1;
+  }
 };
 
 /// Strides are in elements. The results are packed.

@@ -9,12 +9,24 @@
 
 namespace tilewise::kernel::fp8 {
 
+/// Of each half, with any sign. A NaN loses to a number.
+template <DType type>
+TILEWISE_INLINE u32 larger_magnitudes(u32 a, u32 b) {
+  u32 larger;
+  if constexpr (type == DType::bf16) {
+    asm("max.xorsign.abs.bf16x2 %0, %1, %2;" : "=r"(larger) : "r"(a), "r"(b));
+  } else {
+    asm("max.xorsign.abs.f16x2 %0, %1, %2;" : "=r"(larger) : "r"(a), "r"(b));
+  }
+  return larger;
+}
+
 /// NaNs don't count.
 template <DType type>
 TILEWISE_INLINE float largest_in(uint4 unit, float largest = 0) {
-#pragma unroll
-  for (const float value : Eight<type>::of(unit).values) largest = fmaxf(largest, fabsf(value));
-  return largest;
+  const u32 pair = larger_magnitudes<type>(larger_magnitudes<type>(unit.x, unit.y),
+                                           larger_magnitudes<type>(unit.z, unit.w));
+  return fmaxf(fmaxf(largest, fabsf(widen<type>(pair))), fabsf(widen<type>(pair >> 16)));
 }
 
 TILEWISE_INLINE float largest_over_lanes(float value, u32 lanes) {

@@ -54,6 +54,32 @@ void add_a_scales(Job& job, const Scales& scales) {
   }
 }
 
+/// Launches the cast of a 16-bit A, and puts its result in A's place. Gives the memory that holds
+/// that, or nothing if no kernel takes it.
+nb::object cast_a(Job& job, DType dtype) {
+  if (emulate != nullptr) return {};
+  const Problem& problem = job.problem;
+  const Fp8Input input{problem.m, problem.k, dtype, job.operands.a, job.operands.lda};
+  Fp8Output output{.scaling = problem.scaling, .block_size = problem.scale_blocks.depth};
+  const std::int64_t code_bytes = round_up(problem.m * problem.k, gemm::row_alignment);
+  const std::int64_t scales = problem.m * scales_of(output, problem.m, problem.k).columns;
+  nb::object memory = new_workspace(job.gpu, code_bytes + scales * sizeof(float));
+  output.codes = address_of(memory);
+  output.scales = reinterpret_cast<float*>(static_cast<char*>(output.codes) + code_bytes);
+  const Stream stream = current_stream(job.gpu);
+  bool is_launched = false;
+  {
+    const WithoutGil released;
+    const cuda::ScopedContext scope(context_for(job.gpu));
+    is_launched = fp8::refusal(input, jit::Gpu::of(cuda::context_of(stream)).device()) == nullptr;
+    if (is_launched) quantize_fp8(input, output, stream, current_settings().options);
+  }
+  job.operands.a = output.codes;
+  job.operands.lda = 0;
+  job.operands.a_scales = scales_of(output, problem.m, problem.k);
+  return is_launched ? memory : nb::object();
+}
+
 /// A `QuantizedWeight` that lacks only its memory, and the type of its layer's result.
 class WeightForm {
  public:
@@ -99,8 +125,8 @@ class WeightForm {
     });
   }
 
-  /// None if a tensor is wrong, or would have to be copied. With scales, the caller has checked
-  /// their type and that of `x`.
+  /// None if a tensor is wrong or would have to be copied, or if `x` needs a cast that no kernel
+  /// makes. With scales, the caller has checked their type and that of `x`.
   nb::object linear(const WeightAddresses& memory, int gpu, nb::handle x_tensor,
                     nb::handle scales_tensor, nb::handle bias, nb::handle residual,
                     std::string_view activation, bool constant_weight,
@@ -109,7 +135,7 @@ class WeightForm {
     const std::optional<Strided> x = is_scaled ? read_view(x_tensor) : read_tensor(x_tensor);
     const std::optional<Matrices> rows = rows_on(gpu, x);
     if (!x || !rows || rows->columns.size != weight_.k || current_gpu() != gpu ||
-        weight_.dtype != (is_scaled ? DType::e4m3 : x->dtype)) {
+        (is_scaled ? weight_.dtype != DType::e4m3 : x->dtype != output_)) {
       return nb::none();
     }
     Job job = job_for(memory, gpu, rows->rows.size, activation);
@@ -122,6 +148,11 @@ class WeightForm {
     if ((is_scaled && !read_scales(job, scales_tensor)) || !read_bias(job, bias) ||
         !read_residual(job, residual, outer)) {
       return nb::none();
+    }
+    nb::object cast_memory;
+    if (weight_.dtype == DType::e4m3 && !is_scaled) {
+      cast_memory = cast_a(job, output_);
+      if (!cast_memory) return nb::none();
     }
     nb::object result = new_tensor(outer, gemm::output_n(job.problem), output_);
     job.operands.d = address_of(result);

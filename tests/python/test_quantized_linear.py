@@ -114,6 +114,13 @@ def test_the_cpu_has_a_reference(kind):
     assert linear(x.to("meta"), weight.to("meta")).shape == (2, 3, 32)
 
 
+@each_of([FP8_ROWS, Kind("int8", 0)])
+def test_a_depth_may_be_unaligned(kind, device):
+    for k in (72, 101):
+        weight, x = layer_of(kind, 20, k), torch.randn(3, k, dtype=BF16)
+        assert_rounded(linear(x, weight), expected_of(x, weight), weight)
+
+
 def test_hints_reach_the_kernel(emulated):
     weight, following = layer_of(INT4, 16, 128), torch.empty(1000)
     linear(torch.randn(1, 128, dtype=BF16), weight, constant_weight=True, read_next=following)

@@ -23,9 +23,6 @@ from tilewise._torch.quantized.activations import Cast, Fp8
 from tilewise._torch.quantized.forms import E4M3
 from tilewise._torch.quantized.weight import WEIGHT_SCHEMA, QuantizedWeight
 
-_BY_ROW = Cast("row")
-_BY_BLOCK = {size: Cast("block", size) for size in (128, 32)}
-
 
 class _Call(NamedTuple):
     """In the operator's order. With `x_scales`, `x` holds FP8 codes."""
@@ -60,9 +57,8 @@ def quantized_linear(
         if residual is not None and residual.dtype != weight.dtype:
             call = _Call(x, scales, bias, None, activation, constant_weight, read_next)
             return residual + _dispatched(call, weight)
-    return _dispatched(
-        _Call(x, scales, bias, residual, activation, constant_weight, read_next), weight
-    )
+    call = _Call(x, scales, bias, residual, activation, constant_weight, read_next)
+    return _dispatched(call, weight)
 
 
 def _dispatched(call: _Call, weight: QuantizedWeight) -> Tensor:
@@ -134,7 +130,7 @@ def _check_scales(x: Tensor, scales: Tensor, weight: QuantizedWeight) -> None:
 
 
 def _cast_for(weight: QuantizedWeight) -> Cast:
-    return _BY_ROW if weight.activation_scaling == "row" else _BY_BLOCK[weight.group_size]
+    return Cast("row") if weight.activation_scaling == "row" else Cast("block", weight.group_size)
 
 
 def _reference(call: _Call, weight: QuantizedWeight) -> Tensor:
@@ -154,38 +150,42 @@ def _reference(call: _Call, weight: QuantizedWeight) -> Tensor:
 
 
 def _launch(call: _Call, weight: QuantizedWeight) -> Tensor | None:
-    """None if a tensor is wrong, or doesn't lie as a kernel needs."""
+    """None if a tensor is wrong, or doesn't lie as the kernels need."""
     x, scales, bias, residual, activation, constant_weight, read_next = call
-    if weight.activations is not None and scales is None:
-        if x.dtype != weight.dtype or x.shape[-1:] != weight.shape[-1:]:
-            return None
-        x, scales = activations.run_cast(x, _cast_for(weight))
     ahead = (0, 0)
     if read_next is not None and read_next.device == x.device:
         ahead = memory_of(read_next)
+    memory, gpu = weight.memory()
     return weight.core.linear(
-        *weight.memory(), x, scales, bias, residual, activation or "", constant_weight, ahead
+        memory, gpu, x, scales, bias, residual, activation or "", constant_weight, ahead
     )
 
 
 def _run(call: _Call, weight: QuantizedWeight) -> Tensor:
-    x, scales, bias, residual, activation, _, _ = call
-    has_kernels = weight.codes.is_cuda or weight.device.type == runtime.DEVICE_TYPE
+    x, scales, _, _, activation, _, _ = call
     if scales is not None:
         _check_scales(x, scales, weight)
     if (
-        has_kernels
+        (weight.codes.is_cuda or weight.device.type == runtime.DEVICE_TYPE)
         and len(weight.shape) == 2
         and (activation is None or activation in ACTIVATIONS)
         and (scales is None or x.dtype == E4M3)
         and (result := _launch(call, weight)) is not None
     ):
         return result
+    return _run_any(call, weight)
+
+
+def _run_any(call: _Call, weight: QuantizedWeight) -> Tensor:
+    """Says what is wrong with a call, or makes the copies that it needs."""
+    x, scales, bias, residual, _, _, _ = call
     shape = _result_shape(call, weight.shape, weight.dtype, weight.activations, weight.codes)
     if x.is_meta or 0 in shape:
         return x.new_empty(shape, dtype=weight.dtype)
-    if not has_kernels:
+    if x.device.type != runtime.DEVICE_TYPE:
         return _reference(call, weight)
+    if weight.activations is not None and scales is None:
+        x, scales = activations.run_cast(x, _cast_for(weight))
 
     def as_rows(tensor: Tensor) -> Tensor:
         return tensor.resolve_neg().reshape(-1, tensor.shape[-1]).contiguous()
