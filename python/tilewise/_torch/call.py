@@ -197,7 +197,7 @@ def _broadcast(left: Sequence[int], right: Sequence[int]) -> tuple[int, ...]:
     return tuple(other if one == 1 else one for one, other in pairs)
 
 
-def _expands(shape: Sequence[int], target: Sequence[int]) -> bool:
+def expands(shape: Sequence[int], target: Sequence[int]) -> bool:
     pairs = zip(reversed(shape), reversed(target), strict=False)
     return len(shape) <= len(target) and all(size == 1 or size == to for size, to in pairs)
 
@@ -258,13 +258,13 @@ def _with_scales(call: Call) -> Call:
         return (m, _ceil_div(k, depth)), (_ceil_div(n, columns), _ceil_div(k, depth))
 
     blocks = (form.scale_block,) if form.scale_block else SCALE_BLOCKS
-    if not form.scale_block and _expands(shapes[0], (m, 1)) and _expands(shapes[1], (n, 1)):
+    if not form.scale_block and expands(shapes[0], (m, 1)) and expands(shapes[1], (n, 1)):
         call = call._replace(scaling="tensor" if shapes == ((1, 1), (1, 1)) else "row")
     elif block := next((each for each in blocks if shapes == shapes_for(*each)), None):
         call = call._replace(scaling="block", scale_block=block)
     b_batch = call.b.shape[:-2] if call.grouping in SHARE_ROWS else call.batch
     if call.scaling == "none" or not (
-        _expands(a_scales.shape[:-2], call.batch) and _expands(b_scales.shape[:-2], b_batch)
+        expands(a_scales.shape[:-2], call.batch) and expands(b_scales.shape[:-2], b_batch)
     ):
         of_a, of_b = shapes_for(*blocks[0])
         others = (
@@ -298,9 +298,9 @@ def _check_additions(call: Call, out: Tensor | None) -> None:
         if tensor is not None and tensor.dtype != call.dtype:
             _refuse(f"expected {name} to have the same dtype, {call.dtype}, not {tensor.dtype}")
     n = call.b.shape[-2]
-    if bias is not None and (bias.dim() > 1 or not _expands(bias.shape, (n,))):
+    if bias is not None and (bias.dim() > 1 or not expands(bias.shape, (n,))):
         _refuse(f"the bias is {_size(bias.shape)}; expected a vector of {n}")
-    if residual is not None and not _expands(residual.shape, call.shape):
+    if residual is not None and not expands(residual.shape, call.shape):
         _refuse(f"the residual is {_size(residual.shape)}; expected {_size(call.shape)}")
     if out is not None and out.shape != call.shape:
         _refuse(f"the output is {_size(out.shape)}; expected {_size(call.shape)}")

@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 from torch.nn import functional
 
 from tilewise._torch import runtime
-from tilewise._torch.call import ACTIVATIONS, GATED, PLAIN_TYPES
+from tilewise._torch.call import ACTIVATIONS, GATED, PLAIN_TYPES, expands
 from tilewise._torch.fused import reject, require_one_device
 from tilewise._torch.launch import memory_of
 from tilewise._torch.observers import NOBODY, observer_of
@@ -83,11 +83,6 @@ def _finished(product: Tensor, call: _Call) -> Tensor:
     return result if call.residual is None else result + call.residual
 
 
-def _expands(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(size == 1 or size == to for size, to in pairs)
-
-
 def _result_shape(
     call: _Call, shape: tuple[int, ...], dtype: torch.dtype, takes: str | None, codes: Tensor
 ) -> tuple[int, ...]:
@@ -109,7 +104,7 @@ def _result_shape(
         reject("linear", f"{activation} needs [gate | up], each a multiple of 8, but n is {n}")
     result = (*x.shape[:-1], n // 2 if activation in GATED else n)
     for name, added, target in (("bias", bias, (n,)), ("residual", residual, result)):
-        if added is not None and (added.dtype != dtype or not _expands(added.shape, target)):
+        if added is not None and (added.dtype != dtype or not expands(added.shape, target)):
             found = f"{added.dtype} of the shape {list(added.shape)}"
             reject("linear", f"the {name} is {found}; expected {dtype} of {list(target)}")
     return result
