@@ -112,7 +112,7 @@ def _buffers_of(layers: Sequence[nn.Module]) -> tuple[Tensor | None, ...]:
 
 
 def _are_same(some: Sequence[Any], others: Sequence[Any]) -> bool:
-    return len(some) == len(others) and all([a is b for a, b in zip(some, others, strict=True)])
+    return len(some) == len(others) and all(a is b for a, b in zip(some, others, strict=True))
 
 
 def join(layers: Sequence[Any]) -> None:
