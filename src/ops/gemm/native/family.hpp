@@ -91,12 +91,6 @@ class Family : public gemm::Family {
   /// Adds the launch's grid, block and shared memory to a plan.
   virtual void complete(LaunchPlan& plan, const Workload& workload,
                         const DeviceDescription& device) const = 0;
-  /// The configuration to launch where B is constant. It differs in nothing that is compiled in, or
-  /// that changes a sum.
-  virtual Config in_a_chain(const Workload& /*workload*/, const Config& config,
-                            const DeviceDescription& /*device*/) const {
-    return config;
-  }
   virtual void launch(const cuda::Kernel& kernel, const cuda::Launch& launch,
                       const LaunchPlan& plan, const Call& call) const = 0;
 

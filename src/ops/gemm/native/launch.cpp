@@ -84,11 +84,7 @@ Launcher::Launcher(const Workload& workload, const Config& config, const DeviceD
             splits_of(workload, config, device), lay_out_parts(workload.problem, parts_of(config))},
       workspace_bytes_(native::workspace_bytes(workload.problem, config)) {
   plan_.launch.dependent = overlaps_launches_ && !starts_on_idle_gpu(workload.problem, config);
-  plan_in_a_chain_ = plan_;
-  plan_in_a_chain_.config = plan_.binary.family->in_a_chain(workload, config, device);
-  for (LaunchPlan* plan : {&plan_, &plan_in_a_chain_}) {
-    plan->binary.family->complete(*plan, workload, device);
-  }
+  plan_.binary.family->complete(plan_, workload, device);
   if (workspace_bytes_ == 0) return;
   const int slots = adding_slots(workload.problem, config.split_k, device);
   const int limit = sm_limit(workload.constraints, device);
@@ -102,10 +98,9 @@ void Launcher::operator()(const Call& call, cuda::StreamHandle stream) const {
     reject("the workspace has {} bytes; this kernel needs {}", call.workspace_bytes,
            workspace_bytes_);
   }
-  const LaunchPlan& plan = call.constant_b ? plan_in_a_chain_ : plan_;
-  cuda::Launch launch = plan.launch;
+  cuda::Launch launch = plan_.launch;
   launch.stream = stream;
-  plan.binary.family->launch(kernels_->multiply, launch, plan, call);
+  plan_.binary.family->launch(kernels_->multiply, launch, plan_, call);
   if (workspace_bytes_ != 0 && kernels_->add_parts) {
     kernels_->add_parts->launch({.grid = {adding_blocks_},
                                  .block = {kernel::element_threads},

@@ -32,7 +32,6 @@ class Launcher {
   const Kernels* kernels_;
   bool overlaps_launches_;
   LaunchPlan plan_;
-  LaunchPlan plan_in_a_chain_;
   std::size_t workspace_bytes_;
   kernel::ElementOrder adding_order_{};
   unsigned adding_blocks_ = 0;

@@ -163,21 +163,6 @@ class NativeFamily final : public native::Family {
     }
   }
 
-  /// A kernel that waits for DRAM leaves half of each SM to the next, which can then fill its ring
-  /// before this one ends. One that unpacks needs its SMs to itself.
-  Config in_a_chain(const Workload& workload, const Config& config,
-                    const DeviceDescription& device) const override {
-    constexpr int enough_ring_bytes = 80 * 1024;
-    const kernel::Spec spec = native::spec_of(workload, config);
-    Config shallower = config;
-    shallower.stages = std::min(config.stages, most_stages(spec, 2, device));
-    const bool streams =
-        workload.problem.m <= std::min(spec.m_extent(), 32) && !spec.packed() && !spec.realigns();
-    const bool fits = spec.register_occupancy() == 2 && shallower.stages >= 3 &&
-                      shallower.stages * spec.stage_bytes() >= enough_ring_bytes;
-    return streams && fits ? shallower : config;
-  }
-
   void launch(const cuda::Kernel& kernel, const cuda::Launch& launch,
               const native::LaunchPlan& plan, const Call& call) const override {
     kernel.launch(launch, hopper_params(plan, call));
