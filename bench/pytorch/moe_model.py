@@ -2,8 +2,9 @@
 
     python bench/pytorch/moe_model.py [--layers COUNT] [--batch COUNT]...
 
-Both run by `generate` with a static cache, which compiles the step. The vocabulary shrinks with the
-layers, so that the head keeps its share of the time.
+Each step is compiled, and replayed from a CUDA graph: with few layers, `generate` would be bound by
+the host. The speedup is over the faster of transformers' two experts implementations. The
+vocabulary shrinks with the layers, so that the head keeps its share of the time.
 """
 
 import argparse
@@ -12,10 +13,11 @@ import sys
 
 import torch
 import transformers
-from optimize import compiled, race
+from optimize import graph, race
 
 import tilewise
 
+STOCK = ("grouped_mm", "batched_mm")
 LAYERS = 48
 VOCABULARY = 151936
 
@@ -45,15 +47,18 @@ def main() -> None:
     )
     with torch.device("cuda"):
         stock = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-    ours = copy.deepcopy(stock, {id(weight): weight for weight in stock.parameters()})
-    print(tilewise.optimize(ours), file=sys.stderr)
-    print("batch,stock_ms,tilewise_ms,speedup")
+    shared = {id(weight): weight for weight in stock.parameters()}
+    variants = {name: copy.deepcopy(stock, dict(shared)) for name in (*STOCK, "tilewise")}
+    for name in STOCK:
+        variants[name].set_experts_implementation(name)
+    print(tilewise.optimize(variants["tilewise"]), file=sys.stderr)
+    print("batch", *(f"{name}_ms" for name in variants), "speedup", sep=",")
     for batch in options.batch or [1, 32]:
-        torch.compiler.reset()  # Or a second batch size would be compiled as a dynamic one.
-        variants = {"stock": stock, "tilewise": ours}
-        steps = race({key: compiled(x, batch, options.context) for key, x in variants.items()}, 5)
-        before, after = steps.values()
-        print(f"{batch},{before:.3f},{after:.3f},{before / after:.2f}", flush=True)
+        torch.compiler.reset()
+        compiled = {name: torch.compile(model, dynamic=False) for name, model in variants.items()}
+        steps = race({name: graph(x, batch, options.context) for name, x in compiled.items()}, 5)
+        speedup = min(steps[name] for name in STOCK) / steps["tilewise"]
+        print(batch, *(f"{ms:.3f}" for ms in steps.values()), f"{speedup:.2f}", sep=",", flush=True)
 
 
 if __name__ == "__main__":
