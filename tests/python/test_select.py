@@ -98,3 +98,16 @@ def test_ctrl_c_ends_precompile_which_leaves_python_running(tmp_path):
     assert started == "compiled\n"
     assert errors.endswith("KeyboardInterrupt\n")
     assert len(list(tmp_path.glob("gemm/*/*"))) <= 3 * os.cpu_count()
+
+
+def test_a_result_in_fp8_has_a_kit_although_its_columns_must_be_whole_blocks():
+    options = {"dtype": "e4m3", "scaling": "block", "epilogue": "swiglu_quantize", "device": "h100"}
+    assert "swiglu_quantize" in tilewise.explain(24, 768, 256, **options)
+
+
+def test_packed_weights_are_predicted_to_be_read_sooner():
+    kinds = [{"b_dtype": "int4", "group_size": 64, "zero_points": True}, {"b_dtype": "int8"}, {}]
+    times = [tilewise.select(1, 28672, 4096, device="h100", **kind).predicted_us for kind in kinds]
+    assert times == sorted(set(times))
+    with pytest.raises(tilewise.InputError, match="B isn't packed"):
+        tilewise.select(1, 4096, 4096, device="h100", group_size=64)
