@@ -131,7 +131,7 @@ std::vector<Case> drawn(Case (*draw)(Dice&), unsigned seed, std::size_t count,
     if (!gemm::native::is_portable(each.config)) crowd_sometimes(dice, each);
     // With a search among groups, or more scales, beside every kind of epilogue, some spill a few
     // words for each tile.
-    if (each.problem.grouping == Grouping::unpadded || each.problem.scale_blocks != ScaleBlocks{})
+    if (gemm::has_open_groups(each.problem) || each.problem.scale_blocks != ScaleBlocks{})
       each.most_spill_bytes = 64;
     cases.push_back(each);
   }

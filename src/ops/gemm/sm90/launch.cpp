@@ -66,9 +66,11 @@ kernel::TensorMap wrapping_map(const void* data, DType type, Axis along, Axis li
   constexpr std::int64_t far = kernel::far_line;
   const std::int64_t back = (std::int64_t{1} << 34) / kernel::size_of(type) - lines.stride;
   if (back <= 0) reject("D's rows are 16 GiB apart or more, which is too far for unpadded groups");
-  return tensor_map(
-      data, type,
-      {along, {far, lines.stride, lines.box}, {lines.extent + 1, lines.stride, 1}, {far + 1, back, 1}});
+  return tensor_map(data, type,
+                    {along,
+                     {far, lines.stride, lines.box},
+                     {lines.extent + 1, lines.stride, 1},
+                     {far + 1, back, 1}});
 }
 
 /// Of a packed B's codes or scales. A box has `step_bytes` of each of the tile's strips.
@@ -90,6 +92,19 @@ Axis batch_axis(const kernel::Matrix& matrix, std::int64_t count) {
   return {matrix.batch_stride == 0 ? 1 : count, matrix.batch_stride, 1};
 }
 
+/// A gated weight's two halves arrive interleaved by eights, so that one thread holds both.
+kernel::TensorMap k_major_map(const void* data, const kernel::Spec& spec, std::int64_t depth,
+                              const Axis& lines, const Axis& batch, bool gated) {
+  const Axis k{depth, 1, spec.slab_k()};
+  if (!gated) return tensor_map(data, spec.input, {k, lines, batch});
+  return tensor_map(data, spec.input,
+                    {k,
+                     {8, lines.stride, 8},
+                     {2, lines.stride * lines.extent / 2, 2},
+                     {lines.extent / 16, lines.stride * 8, lines.box / 16},
+                     batch});
+}
+
 /// Fills in how the left or right operand is loaded.
 void describe_source(const Call& call, const kernel::Spec& spec, bool left, kernel::Source& source,
                      kernel::TensorMap (&maps)[2]) {
@@ -98,18 +113,10 @@ void describe_source(const Call& call, const kernel::Spec& spec, bool left, kern
   const kernel::Matrix& matrix = is_b ? call.params.b : call.params.a;
   const std::int64_t extent = is_b ? problem.n : problem.m;
   const int tile = left ? spec.tile_rows : spec.tile_columns;
-  const Axis k{problem.k, 1, spec.slab_k()};
   const Axis batch = batch_axis(matrix, input_batches(problem, is_b));
   const auto map_of = [&](int lines) {
-    if (!is_b || !spec.gated()) {
-      return tensor_map(matrix.data, spec.input, {k, {extent, matrix.stride, lines}, batch});
-    }
-    return tensor_map(matrix.data, spec.input,
-                      {k,
-                       {8, matrix.stride, 8},
-                       {2, matrix.stride * extent / 2, 2},
-                       {extent / 16, matrix.stride * 8, lines / 16},
-                       batch});
+    return k_major_map(matrix.data, spec, problem.k, {extent, matrix.stride, lines}, batch,
+                       is_b && spec.gated());
   };
 
   source = {.extent = static_cast<u32>(extent),

@@ -130,6 +130,27 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
   }
 }
 
+void append_tilings(const Workload& workload, bool swap_ab, int tile_m,
+                    const std::vector<int>& widths, std::vector<Tiling>& all) {
+  kernel::Spec plain = native::spec_of(workload, plainest_config({swap_ab, tile_m}));
+  kernel::Spec persistent = plain;
+  persistent.persistent = true;
+  persistent.staged_store = workload.aligned_output;
+  kernel::Spec pingpong = persistent;
+  pingpong.pingpong = true;
+  pingpong.consumers = 2;
+  // What doesn't fit at one width fits at no greater one.
+  Tiling tiling{{swap_ab, tile_m}, /*can_pingpong=*/true, persistent.consumers};
+  for (const int tile_n : widths) {
+    plain.tile_columns = persistent.tile_columns = pingpong.tile_columns = tile_n;
+    if (!plain.fits_registers()) continue;
+    tiling.partition.tile_n = tile_n;
+    tiling.can_pingpong = tiling.can_pingpong && pingpong.fits_registers();
+    if (tiling.holders != 0 && !persistent.deferred_store()) tiling.holders = 0;
+    all.push_back(tiling);
+  }
+}
+
 }  // namespace
 
 [[gnu::flatten]] std::vector<Tiling> tilings(const Workload& workload) {
@@ -152,23 +173,7 @@ void append_depths_and_stores(const Workload& workload, const DeviceDescription&
     const std::vector<int> widths =
         swap_ab ? along_m(8) : along_n(problem.epilogue.quantize ? 256 : 16);
     for (const int tile_m : swap_ab ? along_n(64) : along_m(64)) {
-      kernel::Spec plain = native::spec_of(workload, plainest_config({swap_ab, tile_m}));
-      kernel::Spec persistent = plain;
-      persistent.persistent = true;
-      persistent.staged_store = workload.aligned_output;
-      kernel::Spec pingpong = persistent;
-      pingpong.pingpong = true;
-      pingpong.consumers = 2;
-      // What doesn't fit at one width fits at no greater one.
-      Tiling tiling{{swap_ab, tile_m}, /*can_pingpong=*/true, persistent.consumers};
-      for (const int tile_n : widths) {
-        plain.tile_columns = persistent.tile_columns = pingpong.tile_columns = tile_n;
-        if (!plain.fits_registers()) continue;
-        tiling.partition.tile_n = tile_n;
-        tiling.can_pingpong = tiling.can_pingpong && pingpong.fits_registers();
-        if (tiling.holders != 0 && !persistent.deferred_store()) tiling.holders = 0;
-        all.push_back(tiling);
-      }
+      append_tilings(workload, swap_ab, tile_m, widths, all);
     }
   }
   return all;
