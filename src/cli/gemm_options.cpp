@@ -54,7 +54,7 @@ void GemmOptions::declare_kind(Command& command) {
       .option("--b-dtype TYPE", &b_dtype_, "Packed weights: int4, int8, mxfp4, nvfp4 or fp8")
       .offering({"int4", "int8", "mxfp4", "nvfp4", "fp8"})
       .option("--group-size N", &group_size_,
-              "The weights that share a scale; 0 for a whole row (default for integers: 128)")
+              "The weights that share a scale; 0 for a row (default: 128 for integers)")
       .flag("--zero-points", &zero_points_, "Each group of integers has a zero point")
       .option("--a-layout LAYOUT", &a_layout_, "row or col (default: row)")
       .offering({"row", "col"})

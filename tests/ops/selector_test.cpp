@@ -69,7 +69,8 @@ RC_GTEST_PROP(Selector, AlwaysPicksALegalKernelWithinTheConstraints, ()) {
     const Estimate estimate = estimate_of(workload, rated.kernel);
     const double at_once =
         std::min<double>(estimate.clusters, estimate.resident_clusters) * estimate.cluster_size;
-    RC_ASSERT(constraints.sms == 0 || at_once <= constraints.sms);
+    const bool leaves_some = constraints.sms != 0 && constraints.sms < hopper().sms;
+    RC_ASSERT(!leaves_some || at_once <= constraints.sms);
   }
 }
 

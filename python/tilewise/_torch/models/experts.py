@@ -112,7 +112,8 @@ def _forward(module: nn.Module, hidden_states: Tensor, *routing: Tensor, **named
     ids, weights = *routing, *sorted(named.values(), key=Tensor.is_floating_point)
     form = getattr(module, "_tilewise_form", None)
     if form is None or not are_kept(form.settings, module):
-        form = _form_or_refusal(module)
+        # As a decorator, this would import the compiler with the package.
+        form = torch.compiler.disable(_form_or_refusal)(module)
     if isinstance(form, _Refusal):
         from transformers.integrations.moe import grouped_mm_experts_forward
 
@@ -171,7 +172,6 @@ class _Refusal:
     settings: Settings
 
 
-@torch.compiler.disable
 def _form_or_refusal(module: nn.Module) -> Form | _Refusal:
     form: Form | _Refusal
     try:
