@@ -19,7 +19,8 @@ class GatheredRows {
     const u32 last = min(tile.m() + real_ - 1, params.m - 1);
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
-      starts_[pass] = row_of_a(params, min(tile.m() + pass * pass_lines + first_line_, last)) * pitch;
+      starts_[pass] =
+          row_of_a(params, min(tile.m() + pass * pass_lines + first_line_, last)) * pitch;
     }
   }
 
