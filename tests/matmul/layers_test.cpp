@@ -70,6 +70,21 @@ Case packed_case(Dice& dice) {
   return each;
 }
 
+/// Some tiles are all padding, and load nothing.
+Case padded_case(Dice& dice) {
+  Case each = layer_case(dice, dice.among({DType::bf16, DType::e4m3}));
+  Problem& problem = each.problem;
+  problem.grouping = Grouping::contiguous;
+  problem.batch = 2;
+  const std::vector<std::int64_t> rows{dice.between(1, 60), dice.between(1, 300)};
+  each.constraints.group_alignment = each.placement.group_alignment = 256;
+  each.placement.group_rows = pad_groups(rows, 256).group_rows;
+  problem.m = std::ssize(each.placement.group_rows);
+  problem.weights = any_weights(dice, problem.dtype);
+  problem.k = round_up(problem.k, std::max(problem.weights.group_size, 1));
+  return each;
+}
+
 Case scaled_case(Dice& dice) {
   Case each = layer_case(dice, dice.among({DType::e4m3, DType::e4m3, DType::e4m3, DType::bf16}));
   Problem& problem = each.problem;
@@ -144,8 +159,29 @@ void expect_right(Case (*draw)(Dice&), unsigned seed, std::size_t count) {
 }
 
 TEST(GpuLayers, PackedWeightsMultiplyAsTheirValues) { expect_right(packed_case, 1, 200); }
+TEST(GpuLayers, PackedWeightsPassOverPadding) { expect_right(padded_case, 4, 30); }
 TEST(GpuLayers, ScalesOfEverySizeAndTypeApply) { expect_right(scaled_case, 2, 70); }
 TEST(GpuLayers, GroupsNeedNoPadding) { expect_right(grouped_case, 3, 130); }
+
+// Where nothing tells their scales apart, ptxas is tempted to merge two rounds.
+TEST(GpuLayers, EachOfAConsumersRoundsCounts) {
+  SKIP_WITHOUT_HOPPER();
+  const auto has_several_patches = [](const Config& config) {
+    return config.tile_n == 256 ||
+           config.tile_m > (config.schedule == Schedule::cooperative ? 192 : 64);
+  };
+  Dice dice(5);
+  std::vector<Case> cases;
+  while (cases.size() < 100) {
+    Case each = ragged_case(dice, DType::e4m3);
+    each.problem.scaling =
+        dice.among({Scaling::none, Scaling::tensor, Scaling::row, Scaling::block});
+    each.most_spill_bytes = 64;
+    if (dice.complete(each, jit::Gpu::current().device(), has_several_patches))
+      cases.push_back(each);
+  }
+  test::expect_right(cases);
+}
 
 TEST(Layers, ASampleCompilesWithoutSpills) {
   SKIP_WITHOUT_NVRTC();

@@ -234,6 +234,17 @@ class Mainloop {
     wgmma_commit();
   }
 
+  /// ptxas takes two rounds' `partial * scale + 0` for one value, though a wgmma lies between them.
+  /// So each patch starts from a zero of its own, which ptxas can't see through.
+  template <int patch>
+  TILEWISE_INLINE void clear(Sums& sums) const {
+    using This = Round<patch>;
+    const float zero = patch == 0 ? 0 : __uint_as_float(steps_ >> (31 - patch));
+#pragma unroll
+    for (int i = 0; i < spec.wgmma_columns() / 2; ++i)
+      sums[This::block][This::column / 2 + i] = zero;
+  }
+
   /// Waits for the round, and adds it to the totals. `meanwhile` runs before the wait.
   template <int index, typename Meanwhile>
   TILEWISE_INLINE void add_round(Sums& sums, Partial& partial, Meanwhile meanwhile) const {
@@ -268,11 +279,7 @@ class Mainloop {
     // A small tile waits for memory instead, and must free its stage at once.
     constexpr bool looks_ahead = spec.wgmma_columns() >= 64;
     const auto nothing = [] {};
-#pragma unroll
-    for (BlockSums& block : sums) {
-#pragma unroll
-      for (float& sum : block) sum = 0;
-    }
+    static_for<patches>([&](auto patch) { clear<patch.value>(sums); });
     Partial partial;
     ring_.wait_until_full();
     issue_round<0>(partial);

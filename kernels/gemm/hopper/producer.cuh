@@ -116,7 +116,8 @@ class Producer {
   static constexpr u32 whole_lines = slab_bytes / line_bytes;
 
   static constexpr u32 stage_bytes(u32 lines) {
-    return lines * line_bytes * spec.slabs() + (is_packed ? spec.packed_scale_bytes() : 0);
+    const u32 scale_bytes = is_packed && lines != 0 ? spec.packed_scale_bytes() : 0;
+    return lines * line_bytes * spec.slabs() + scale_bytes;
   }
 
   static TILEWISE_INLINE const TensorMap* maps(const HopperParams& params) {
