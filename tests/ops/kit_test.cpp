@@ -75,6 +75,16 @@ TEST(Kits, OtherFormsGetAHandfulWhateverSizeComesFirst) {
   }
 }
 
+TEST(Kits, ExpertsGetTheSameWhateverRowsTheFirstCallExpects) {
+  const DeviceDescription device = find_device("h100");
+  Problem problem{.m = 64, .n = 256, .k = 256, .batch = 8, .grouping = Grouping::unpadded};
+  problem.epilogue.activation = Activation::relu;
+  const Kits kits;
+  const std::span<const Config> kit = kits.of(Workload::packed(problem), device);
+  problem.expected_m = 1;
+  EXPECT_THAT(Kits().of(Workload::packed(problem), device), testing::ElementsAreArray(kit));
+}
+
 TEST(Devices, TheH20IsPredictedAtItsOwnRate) {
   const Workload workload = Workload::packed({8192, 8192, 8192});
   const Rated pick =

@@ -50,6 +50,7 @@ void draw_sizes(Random& random, Workload& workload) {
   // A weight's gradient sums over the tokens.
   if (problem.a_layout == Layout::col) std::swap(problem.m, problem.k);
   problem.batch = !is_layer && random.chance(0.1) ? log_uniform(random, 2, 64) : 1;
+  problem.expected_m = 0;
   if (problem.grouping != Grouping::none) share_among_groups(random, workload);
 
   if (is_packed(problem)) problem.k = round_up(problem.k, std::max(problem.weights.group_size, 1));
