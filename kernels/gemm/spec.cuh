@@ -197,7 +197,7 @@ struct Spec {
   constexpr int register_margin() const {
     if (quantizes) return b_scale_grain() == 1 ? 56 : 32;
     if (crowds_epilogue() && adds_c && grouping != Grouping::none)
-      return facts_of(activation).is_costly() && swap_ab ? 128 : swap_ab ? 104 : 80;
+      return !swap_ab ? 80 : facts_of(activation).is_costly() && !promote ? 128 : 104;
     if (crowds_epilogue() && adds_c && facts_of(activation).is_costly() && !swap_ab) return 72;
     if (crowds_epilogue())
       return adds_c || scaling == Scaling::row ? (swap_ab ? 80 : 64) : swap_ab ? 64 : 48;
