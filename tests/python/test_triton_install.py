@@ -278,6 +278,30 @@ def test_inductor_is_left_one_template_beside_any_library(name, left, tmp_path, 
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("name", ["mm", "flex_attention"])
+def test_on_a_gpu_inductor_runs_our_pick(name, tmp_path, monkeypatch, capsys, recwarn):
+    from torch.nn.attention.flex_attention import flex_attention
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TRITON_PRINT_AUTOTUNING", "1")
+    ours, theirs, shapes = {
+        "mm": (torch.mm, torch.mm, [(512, 512)] * 2),
+        "flex_attention": (
+            flex_attention,
+            torch.nn.functional.scaled_dot_product_attention,
+            [(2, 4, 512, 64)] * 3,
+        ),
+    }[name]
+    inputs = [torch.randn(shape, dtype=torch.half, device="cuda") for shape in shapes]
+    options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON", "compile_threads": 1}
+    with tilewise.triton.install(inductor=True):
+        result = torch.compile(ours, options=options)(*inputs)
+    torch.testing.assert_close(result, theirs(*inputs), atol=0.02, rtol=0.01)
+    assert f"triton_{name}\n  pick" in capsys.readouterr().out
+    assert not [one for one in recwarn if "tilewise" in str(one.message)]
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("measure", [0, 3])
 def test_on_a_gpu_a_call_adds_once(measure):
     x = torch.zeros(COUNT, device="cuda")

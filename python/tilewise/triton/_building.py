@@ -5,13 +5,42 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import triton
+from triton.backends.nvidia import driver as nvidia
 from triton.compiler import CompiledKernel
-from triton.runtime import _async_compile
+from triton.runtime import _async_compile, cache
 
-from tilewise.triton._ranking import Ranking
+from tilewise.triton._ir import FrontEnd
+from tilewise.triton._ranking import Launch, Ranking
 
 # If so many more have spilled badly too, the rest probably would as well.
 _SPARE_COMPILES = 2
+
+
+@contextlib.contextmanager
+def warming_up(launch: Callable[[], Launch]) -> Iterator[None]:
+    """Meanwhile does what a first compile would wait for, and no configuration changes.
+
+    That is hashing Triton's own files, and in Triton 3.6, compiling the C that launches the kernel.
+    Both leave the interpreter free. Whatever fails here will be met again, and reported then.
+    """
+    with ThreadPoolExecutor(2) as pool:
+        with contextlib.suppress(Exception):
+            driver = triton.runtime.driver.active
+            if isinstance(driver, nvidia.CudaDriver):
+                kernel, _, args, kwargs, _ = launch().past_heuristics()
+                front_end = FrontEnd.of(kernel, driver.get_current_target().arch)
+                pool.submit(cache.triton_key)
+                pool.submit(_build_launcher, front_end.signature(args, kwargs))
+        yield
+
+
+def _build_launcher(signature: dict[str, Any]) -> None:
+    # A descriptor's form is the compiler's choice.
+    if "tensordesc" not in str(signature.values()):
+        code = nvidia.make_launcher({}, signature, None)
+        paths = nvidia.library_dirs(), nvidia.include_dirs, nvidia.libraries
+        nvidia.compile_module_from_src(code, "__triton_launcher", *paths)
 
 
 def build_leaders(

@@ -1,5 +1,6 @@
 """Chooses among an autotuner's configurations from the kernel's code, timing none or a few."""
 
+import contextlib
 import copy
 import dataclasses
 import hashlib
@@ -15,7 +16,7 @@ import triton
 from triton.runtime.autotuner import Autotuner
 
 from tilewise import _core
-from tilewise.triton._building import build_leaders
+from tilewise.triton._building import build_leaders, warming_up
 from tilewise.triton._ranking import Launch, Ranking, judge_for
 
 
@@ -117,19 +118,20 @@ _warned: weakref.WeakSet[Autotuner] = weakref.WeakSet()
 
 def decide(call: Call, configs: Sequence[triton.Config], policy: Policy) -> Decision | None:
     """None, with a warning the first time, if Triton must tune the kernel itself."""
-    decisions.pop(call.tuner, None)
+    is_new = decisions.pop(call.tuner, None) is None
     if len(configs) == 1:
         decision = Decision(configs[0], 0.0, notes=[("selector", "there was no other")])
     elif (kept := _recall(call, configs, policy)) is not None:
         decision = kept
     else:
-        try:
-            ranking = call.rank(configs, policy)
-        # Whatever is in a stranger's kernel or in another Triton, the program has to go on.
-        except Exception as error:
-            _warn_once(call.tuner, "is left to Triton's own tuning", error)
-            return None
-        decision = _settle(call, configs, policy, ranking)
+        with warming_up(lambda: call.launch(configs[0])) if is_new else contextlib.nullcontext():
+            try:
+                ranking = call.rank(configs, policy)
+            # Whatever is in a stranger's kernel or in another Triton, the program has to go on.
+            except Exception as error:
+                _warn_once(call.tuner, "is left to Triton's own tuning", error)
+                return None
+            decision = _settle(call, configs, policy, ranking)
     decisions[call.tuner] = decision
     return decision
 

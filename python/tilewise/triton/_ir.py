@@ -1,5 +1,6 @@
 """Runs Triton's front end on a kernel, and hands its IR to the library. It needs no GPU."""
 
+import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -24,9 +25,12 @@ class UnreadableError(_core.Error):
     """The kernel can't be ranked from its code."""
 
 
+def _version() -> tuple[int, ...]:
+    return tuple(int(part) for part in triton.__version__.split(".")[:2])
+
+
 def check_version() -> None:
-    version = tuple(int(part) for part in triton.__version__.split(".")[:2])
-    if not _OLDEST <= version <= _NEWEST:
+    if not _OLDEST <= _version() <= _NEWEST:
         known = " to ".join("{}.{}".format(*each) for each in (_OLDEST, _NEWEST))
         raise UnreadableError(
             f"Tilewise reads the IR of Triton {known}, but this is {triton.__version__}"
@@ -63,6 +67,10 @@ class FrontEnd:
             self._codes[key] = _walk(self._lower(arguments, specialization))
         return self._codes[key]
 
+    def signature(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        kinds = (kind for kind, _ in self.bind(*args, **kwargs)[1])
+        return dict(zip(self._function.arg_names, kinds, strict=True))
+
     def _lower(self, arguments: Mapping[str, Any], specialization: Sequence[Any]) -> Any:
         backend = self._backend
         # The checks for overflow take much of the front end's time, and are compiled away.
@@ -74,12 +82,24 @@ class FrontEnd:
         backend.load_dialects(context)
         hooks = backend.get_codegen_implementation(options), backend.get_module_map()
         source = ASTSource(self._function, signature, constants, attributes)
-        module = source.make_ir(self._target, options, *hooks, context)
+        module = _lower_quickly(source, context, options, *hooks)
+        if module is None:
+            module = source.make_ir(self._target, options, *hooks, context)
         backend.make_ttir(module, {}, options, self._target.arch)
         manager = ir.pass_manager(context)
         passes.common.add_licm(manager)
         manager.run(module, "hoist")
         return module
+
+
+def _lower_quickly(source: ASTSource, *setting: Any) -> Any:
+    """None if Triton's own front end must have its say, as it must about any error."""
+    if _version() == (3, 6):
+        from tilewise.triton._quick_lowering import lower
+
+        with contextlib.suppress(Exception):
+            return lower(source.fn, source, *setting)
+    return None
 
 
 def _walk(module: Any) -> _core.TritonCode:
