@@ -9,38 +9,21 @@ import argparse
 import random
 import statistics
 import time
-from typing import Any
 
-import torch
-import triton
-from corpus import CASES, Case, intercepted
+from collection.binaries import Binary
+from corpus import CASES, Case, Sizes, rehearse
 from resources import resources_of
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource, make_backend
 from triton.runtime.errors import PTXASError
 
 from tilewise.triton._choosing import Call, Policy
-from tilewise.triton._ir import FrontEnd
-from tilewise.triton._ranking import Launch
 
 _POLICY = Policy(device="h100")
 _TARGET = GPUTarget("cuda", 90, 32)
 
 
-def calls_of(case: Case, sizes: tuple[int, ...]) -> list[Call]:
-    calls: list[Call] = []
-    with torch.device("meta"), intercepted(calls.append):
-        case.run(*sizes)
-    return calls
-
-
-def compile_for_hopper(given: Launch) -> Any:
-    kernel, _, args, kwargs, _ = given.past_heuristics()
-    arguments, specialization, options = FrontEnd.of(kernel, 90).bind(*args, **kwargs)
-    options, *source = kernel._pack_args(
-        make_backend(_TARGET), dict(kwargs), arguments, specialization, options
-    )
-    return triton.compile(ASTSource(kernel, *source), _TARGET, vars(options))
+def calls_of(case: Case, sizes: Sizes) -> list[Call]:
+    return rehearse(case, sizes)[0]
 
 
 def seconds_to_rank(call: Call) -> float:
@@ -74,7 +57,7 @@ def print_resources(cases: list[Case], count: int, seed: int) -> None:
         ranking = call.rank(configs, _POLICY)
         for place in ranking.order():
             try:
-                real = resources_of(compile_for_hopper(call.launch(configs[place])))
+                real = resources_of(Binary.of(call.launch(configs[place]), _TARGET).compile())
             except PTXASError:
                 continue
             registers, shared = real["registers"] + real["local_bytes"] // 4, real["smem_bytes"]

@@ -10,8 +10,11 @@ torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton", minversion="3.6")
 
 import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from tilewise.triton import _quick_lowering
 from tilewise.triton._ir import UnreadableError
 from tilewise.triton._ranking import Launch, Ranking, judge_for
 
@@ -177,6 +180,30 @@ def test_a_call_that_is_not_inlined_is_unreadable():
         counts(calling, (1,), empty(1))
 
 
+def nested(x, n, DEAD: tl.constexpr):
+    cells, sums, scale = tl.arange(0, 128), tl.zeros((128,), tl.float32), 2.0
+    pair = (sums, cells)
+    for _ in range(n):
+        done = 0
+        while done < n:
+            sums += scale * tl.load(x + cells)
+            cells, done = cells + 128, done + 1
+        pair = (pair[0] + tl.sum(sums), pair[1] + 128)
+        if DEAD:
+            scale = tl.load(x)
+    tl.store(x + pair[1], pair[0])
+
+
+@pytest.mark.skipif(not triton.__version__.startswith("3.6."), reason="it is for Triton 3.6")
+def test_the_quick_front_end_gives_what_tritons_own_does(monkeypatch):
+    found = []
+    for owner, name in ((ASTSource, "make_ir"), (_quick_lowering, "lower")):
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, name, None)
+            found.append(counts(triton.jit(nested), (4,), empty(1 << 20), 10, False))
+    assert found[0] == found[1] and found[0]["loop_trips"] == 110
+
+
 def test_the_corpus_kernels_are_read_and_move_data():
     from corpus import CASES
     from estimates import calls_of
@@ -191,15 +218,16 @@ def test_the_corpus_kernels_are_read_and_move_data():
 
 @pytest.mark.parametrize("name", ["causal_attention", "fp8_gemm"])
 def test_resources_are_near_the_compilers(name, tmp_path, monkeypatch):
+    from collection.binaries import Binary
     from corpus import CASES
-    from estimates import calls_of, compile_for_hopper
+    from estimates import calls_of
     from resources import resources_of
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     case = next(case for case in CASES if case.name == name)
     [call] = calls_of(case, case.sizes[0])
     launch = call.launch(triton.Config({"BM": 64, "BN": 64}, num_warps=4, num_stages=3))
-    real = resources_of(compile_for_hopper(launch))
+    real = resources_of(Binary.of(launch, GPUTarget("cuda", 90, 32)).compile())
     found = counts(launch.kernel, launch.grid, *launch.args, **launch.kwargs)
     assert found["shared_bytes"] == pytest.approx(real["smem_bytes"], rel=0.1)
     assert found["registers"] == pytest.approx(real["registers"], rel=0.25)

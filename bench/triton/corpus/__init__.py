@@ -11,7 +11,8 @@ from corpus import (
     norms,
     scans,
 )
-from corpus.cases import CASES, Case, intercepted
+from corpus.cases import CASES, Case, Sizes, configs_of, intercepted, rehearse
 
-__all__ = ["CASES", "Case", "attention", "convolutions", "elementwise", "experts", "gemms"]
-__all__ += ["intercepted", "libraries", "losses", "norms", "scans"]
+__all__ = ["CASES", "Case", "Sizes", "configs_of", "intercepted", "rehearse"]
+__all__ += ["attention", "convolutions", "elementwise", "experts", "gemms", "libraries", "losses"]
+__all__ += ["norms", "scans"]

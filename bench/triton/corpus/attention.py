@@ -1,11 +1,10 @@
 """Attention: forward and backward, windowed, ragged, and decoding from a paged cache."""
 
-import torch
 import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from corpus.cases import case, half, indices, single, tiles, tuned
+from corpus.cases import case, half, indices, lengths, single, tiles, tuned
 
 # Heads in all, tokens, and a head's width.
 _SIZES = [(256, 256, 64), (32, 2048, 64), (8, 1024, 128), (32, 4096, 128)]
@@ -106,7 +105,7 @@ def ragged_attention(sequences: int, longest: int) -> None:
     for place in range(sequences):
         ends.append(ends[-1] + 1 + place * 7919 % longest)
     attention_ragged[tiles((longest, "BM"), sequences)](
-        *(half(ends[-1], 64) for _ in range(4)), torch.tensor(ends, dtype=torch.int32), 64
+        *(half(ends[-1], 64) for _ in range(4)), lengths(ends), 64
     )
 
 
@@ -167,12 +166,12 @@ def query_gradients(heads: int, t: int, d: int) -> None:
 
 @tuned((1, 2, 4, 8), (1, 2, 3, 4), BN=(16, 32, 64, 128, 256))
 def attention_paged(
-    q: tensor, k: tensor, v: tensor, o: tensor, pages: tensor, lengths: tensor, most_pages: tensor,
+    q: tensor, k: tensor, v: tensor, o: tensor, pages: tensor, ends: tensor, most_pages: tensor,
     D: constexpr, BN: constexpr,
 ) -> None:
     """16 heads share each key, and a page holds 16 tokens."""
     sequence = tl.program_id(0)
-    length = tl.load(lengths + sequence)
+    length = tl.load(ends + sequence)
     heads = tl.arange(0, 16)
     queries = _rows(q + sequence * 16 * D, heads, 16, D)
     peak, total = tl.full((16,), -1e9, tl.float32), tl.zeros((16,), tl.float32)
@@ -192,7 +191,7 @@ def paged_decoding(sequences: int, length: int) -> None:
     q, o = half(sequences, 16, 128), half(sequences, 16, 128)
     attention_paged[(sequences,)](
         q, half(count, 16, 128), half(count, 16, 128), o, indices(count, count),
-        torch.full((sequences,), length - 5, dtype=torch.int32), length // 16, 128,
+        lengths([length - 5] * sequences), length // 16, 128,
     )
 
 

@@ -4,18 +4,24 @@ import contextlib
 import importlib.util
 import itertools
 import random
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
 import triton
 from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction
 
 from tilewise.triton._choosing import Call
+from tilewise.triton._ir import FrontEnd
+from tilewise.triton._ranking import Launch
 
 _MOST_CONFIGS = 24
 
 Driver = Callable[..., object]
+Sizes = tuple[int, ...]
 
 
 class Case(NamedTuple):
@@ -23,10 +29,13 @@ class Case(NamedTuple):
 
     name: str
     run: Driver
-    sizes: Sequence[tuple[int, ...]]
+    sizes: Sequence[Sizes]
     # From a kernel's name to that of its near twins, which are left out of training with it.
     twins: Callable[[str], str]
     package: str | None
+
+    def problem(self, sizes: Sizes) -> str:
+        return f"{self.name}-{'x'.join(map(str, sizes))}"
 
     def is_available(self) -> bool:
         return self.package is None or importlib.util.find_spec(self.package) is not None
@@ -36,7 +45,7 @@ CASES: list[Case] = []
 
 
 def case(
-    twins: str | Callable[[str], str], *sizes: tuple[int, ...], package: str | None = None
+    twins: str | Callable[[str], str], *sizes: Sizes, package: str | None = None
 ) -> Callable[[Driver], Driver]:
     def add(run: Driver) -> Driver:
         named = (lambda _: twins) if isinstance(twins, str) else twins
@@ -82,12 +91,64 @@ def indices(limit: int, *shape: int) -> torch.Tensor:
     return torch.randint(limit, shape, dtype=torch.int32)
 
 
+def lengths(values: Sequence[int]) -> torch.Tensor:
+    """Integers that steer loops. They have their values even where other tensors have none."""
+    device = torch.get_default_device()
+    return torch.tensor(values, dtype=torch.int32, device="cpu" if device.type == "meta" else None)
+
+
+def configs_of(call: Call) -> dict[str, triton.Config]:
+    """Those that its pruning leaves, or a fixed random sample of them, each under a name."""
+    configs, kernel = call.pruned(), call.tuner.base_fn.__name__
+    places = random.Random(kernel).sample(range(len(configs)), min(len(configs), _MOST_CONFIGS))
+    chosen = (configs[place] for place in sorted(places))
+    return {f"{kernel} {config} {_digest(call.launch(config))}": config for config in chosen}
+
+
+def _digest(launch: Launch) -> str:
+    """So that a time is never joined to the counts of a rehearsal that went another way."""
+    kernel, grid, args, kwargs, _ = launch.past_heuristics()
+    arguments, specialization, _ = FrontEnd.of(kernel, 90).bind(*args, **kwargs)
+    sizes = tuple(grid(arguments) if callable(grid) else grid)
+    return f"{zlib.crc32(repr((specialization, sizes)).encode()):08x}"
+
+
 @contextlib.contextmanager
 def intercepted(handle: Callable[[Call], Any]) -> Iterator[None]:
     """Gives each call of an autotuner to `handle`, which may launch the kernel or not."""
-    original = Autotuner.run
-    Autotuner.run = lambda tuner, *args, **kwargs: handle(Call(tuner, args, kwargs))
-    try:
+
+    def run(tuner: Autotuner, *args: Any, **kwargs: Any) -> None:
+        tuner.best_config = tuner.configs[0]
+        handle(Call(tuner, args, kwargs))
+
+    # A backward pass then has this thread's allocator for descriptors.
+    with mock.patch.object(Autotuner, "run", run), torch.autograd.set_multithreading_enabled(False):
         yield
-    finally:
-        Autotuner.run = original
+
+
+@contextlib.contextmanager
+def _pretending() -> Iterator[None]:
+    """Libraries ask which GPU a tensor is on, and choose their block sizes by the answer."""
+    first, properties = torch.device("meta", 0), torch.cuda.get_device_properties
+    device = property(lambda tensor: first if tensor.is_meta else torch.device("cpu"))
+    with (
+        torch.device("meta"),
+        mock.patch.object(torch.Tensor, "device", device),
+        mock.patch.object(torch.Tensor, "is_cuda", property(lambda tensor: tensor.is_meta)),
+        mock.patch.object(torch.cuda, "device", contextlib.nullcontext),
+        mock.patch.object(torch.cuda, "get_device_properties", lambda *_, **__: properties(0)),
+    ):
+        yield
+
+
+def rehearse(case: Case, sizes: Sizes) -> tuple[list[Call], list[Launch]]:
+    """On tensors that have no memory: the calls of autotuners, and other kernels' launches."""
+    calls: list[Call] = []
+    others: list[Launch] = []
+
+    def note(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
+        others.append(Launch(kernel, grid, args, kwargs, {}))
+
+    with _pretending(), intercepted(calls.append), mock.patch.object(JITFunction, "run", note):
+        case.run(*sizes)
+    return calls, others

@@ -1,10 +1,9 @@
 """Mixtures of experts: routing, the grouped product, and moving tokens."""
 
-import torch
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from corpus.cases import case, half, indices, single, tiles, tuned
+from corpus.cases import case, half, indices, lengths, single, tiles, tuned
 from corpus.gemms import store_tile
 from corpus.norms import row_cells
 
@@ -58,7 +57,7 @@ def grouped_gemm(experts: int, mean: int, n: int, k: int) -> None:
     ends = [0]
     for expert in range(experts):
         ends.append(ends[-1] + mean // 2 + expert * 7919 % (mean + 1))
-    rows, starts = ends[-1], torch.tensor(ends, dtype=torch.int32)
+    rows, starts = ends[-1], lengths(ends)
     expert_gemm[tiles((mean * 3 // 2, "BM"), (n, "BN"), experts)](
         half(rows, k), half(experts, n, k), half(rows, n), indices(rows, rows), starts, n, k
     )
