@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from tilewise._torch.checkpoints import readers
 from tilewise._torch.checkpoints.stored import Plain, Stored
 from tilewise._torch.quantized.forms import Form
-from tilewise._torch.quantized.weight import QuantizedWeight
+from tilewise._torch.quantized.weight import QuantizedWeight, with_tensors
 
 Tensors = dict[str, Tensor]
 # Activation order is told from the settings, as a shard's indices don't start from 0.
@@ -67,7 +67,7 @@ def _experts(layer: Any, tensors: Tensors, prefix: str, n: int, k: int) -> Any:
         return own["weight"]
     if "weight" in own:
         form = Form("fp8", 128, False, "fp8", own["weight"].shape, layer.params_dtype, 128)
-        return QuantizedWeight(*form, own["weight"], own["weight_scale_inv"], None)
+        return with_tensors(form, own["weight"], own["weight_scale_inv"], None)
     if "weight_packed" in own and own["weight_packed"].shape[1] != n:  # As SGLang has them.
         own = {name: x.mT if x.dim() == 3 else x for name, x in own.items()}
     settings = getattr(layer.quant_method, "quant_config", None)

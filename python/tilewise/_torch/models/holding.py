@@ -67,11 +67,11 @@ class HeldWeight(nn.Module):
 
     def _save_to_state_dict(self, state: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(state, prefix, keep_vars)
-        state[f"{prefix}layout"] = self.weight.form.encoded()
+        state[f"{prefix}layout"] = self.weight.encoded()
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         """Codes of another format could have the same shape."""
-        layout, own = state.pop(f"{prefix}layout", None), self.weight.form.encoded()
+        layout, own = state.pop(f"{prefix}layout", None), self.weight.encoded()
         if f"{prefix}codes" in state and (layout is None or layout.tolist() != own.tolist()):
             raise InputError(
                 f"{prefix}codes aren't those of {self.extra_repr()}, for {self.weight.dtype}; "
@@ -80,7 +80,7 @@ class HeldWeight(nn.Module):
         super()._load_from_state_dict(state, prefix, *others)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_weight": tuple(self.weight.form), "_joined": None}  # type: ignore[no-any-return]
+        return super().__getstate__() | {"_weight": self.weight.settings(), "_joined": None}  # type: ignore[no-any-return]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -118,7 +118,7 @@ def _are_same(some: Sequence[Any], others: Sequence[Any]) -> bool:
 def join(layers: Sequence[Any]) -> None:
     """Lays their weights side by side, if those are alike and end where their tensors can."""
     weights = [layer.weight for layer in layers]
-    forms = {x.form._replace(shape=x.shape[1:]) for x in weights}
+    forms = {replace(x.form, shape=x.shape[1:]) for x in weights}
     if len(forms) > 1 or any(x.shape[0] % x._row_step() for x in weights[:-1]):
         return
     wholes = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -65,7 +66,7 @@ def _forms(gemm: Gemm) -> Iterator[tuple[_Form, Any]]:
     if isinstance(weight, Tensor):
         kind: Hashable = weight.dtype, weight.device, weight.stride(1), n % 8, k % 8
     else:
-        kind = weight.form._replace(shape=(n % 8, k % 16)), weight.device
+        kind = replace(weight.form, shape=(n % 8, k % 16)), weight.device
     if _is_ours(weight):
         yield _Form(layers[0].bias is not None, activation, has_residual, kind), weight
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,7 +25,8 @@ E4M3 = torch.float8_e4m3fn
 Blank = tuple[tuple[int, ...], torch.dtype]
 
 
-class Form(NamedTuple):
+@dataclass(frozen=True)
+class Form:
     format: str
     group_size: int
     zero_points: bool
@@ -32,6 +34,11 @@ class Form(NamedTuple):
     shape: tuple[int, ...]
     dtype: torch.dtype
     block_rows: int
+
+    def settings(self) -> tuple[Any, ...]:
+        """As the constructor takes them."""
+        named = self.format, self.group_size, self.zero_points, self.activations
+        return *named, tuple(self.shape), self.dtype, self.block_rows
 
     @property
     def is_packed(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -61,7 +62,7 @@ def fitted(form: Form, scales: Tensor) -> tuple[Form, Tensor]:
                 f"{n} rows, and a scale for each {FIXED_GROUPS.get(form.format, 'group of 2^i')} "
                 "codes of a row"
             )
-        return form._replace(group_size=depth), scales
+        return replace(form, group_size=depth), scales
     if rows is None or depth is None or 0 < depth < 32:
         raise InputError(
             f"the scales have the shape {given}, but the codes {list(form.shape)}; expected one "
@@ -77,7 +78,7 @@ def fitted(form: Form, scales: Tensor) -> tuple[Form, Tensor]:
         scales = scales.expand(*scales.shape[:-2], -(-n // block_rows), -1)
     else:
         scales = _repeated(scales, -2, rows, block_rows, n)
-    return form._replace(group_size=group, block_rows=block_rows), _repeated(
+    return replace(form, group_size=group, block_rows=block_rows), _repeated(
         scales, -1, depth, group, k
     )
 

@@ -42,7 +42,7 @@ class Codes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class QuantizedWeight:
+class QuantizedWeight(Form):
     """An (n, k) or (experts, n, k) weight, laid out for the kernels. See `tilewise.quantize`.
 
     Attributes:
@@ -55,16 +55,12 @@ class QuantizedWeight:
         column_scales: A float32 for each of the n outputs, if the format has them.
     """
 
-    format: str
-    group_size: int
-    zero_points: bool
-    activations: str | None
-    shape: tuple[int, ...]
-    dtype: torch.dtype
-    block_rows: int
     codes: Tensor = field(repr=False)
     group_scales: Tensor | None = field(repr=False)
     column_scales: Tensor | None = field(repr=False)
+
+    # Two of one form may have other values.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __post_init__(self) -> None:
         if not torch.compiler.is_dynamo_compiling():
@@ -85,8 +81,7 @@ class QuantizedWeight:
 
     @property
     def form(self) -> Form:
-        named = self.format, self.group_size, self.zero_points, self.activations
-        return Form(*named, tuple(self.shape), self.dtype, self.block_rows)
+        return Form(*self.settings())
 
     @property
     def tensors(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
@@ -154,7 +149,7 @@ class QuantizedWeight:
 
     def to_codes(self) -> Codes:
         """What `from_codes` would make this weight of. The scales are float32."""
-        shape, new = self.form.scales_shape, self.codes.new_empty
+        shape, new = self.scales_shape, self.codes.new_empty
         plain = Codes(
             new(self.shape, dtype=torch.uint8),
             new(shape, dtype=torch.float32),
@@ -190,7 +185,7 @@ class QuantizedWeight:
             return moved
         if self.activations is not None:
             return replace(moved, dtype=dtype)
-        return _from_plain(self.form._replace(dtype=dtype), moved.to_codes())
+        return _from_plain(replace(self.form, dtype=dtype), moved.to_codes())
 
     def cuda(self, device: int | torch.device | None = None) -> QuantizedWeight:
         return self.to("cuda" if device is None else device)
@@ -205,22 +200,22 @@ class QuantizedWeight:
         _require_alike(parts, lambda form: (*form.shape[:-2], form.shape[-1]))
         *experts, _, k = parts[0].shape
         shape = (*experts, sum(part.shape[-2] for part in parts), k)
-        form = parts[0].form._replace(shape=shape)
+        form = replace(parts[0].form, shape=shape)
         if all(part.block_rows == form.block_rows for part in parts) and all(
             part.shape[-2] % part._row_step() == 0 for part in parts[:-1]
         ):
-            return QuantizedWeight(*form, *_joined(len(experts), [part.tensors for part in parts]))
+            return with_tensors(form, *_joined(len(experts), [part.tensors for part in parts]))
         plain = _joined(len(experts), [part._codes_by_row() for part in parts])
-        return _from_plain(form._replace(block_rows=1), Codes(*plain))
+        return _from_plain(replace(form, block_rows=1), Codes(*plain))
 
     @staticmethod
     def stack(parts: Iterable[QuantizedWeight]) -> QuantizedWeight:
         """Makes (n, k) weights the experts of one."""
         parts = list(parts)
         _require_alike(parts, lambda form: (*form.shape, form.block_rows))
-        form = parts[0].form._replace(shape=(len(parts), *parts[0].shape))
+        form = replace(parts[0].form, shape=(len(parts), *parts[0].shape))
         stacked = [[None if each is None else each[None] for each in p.tensors] for p in parts]
-        return QuantizedWeight(*form, *_joined(0, stacked))
+        return with_tensors(form, *_joined(0, stacked))
 
     def __getitem__(self, index: int | slice) -> QuantizedWeight:
         """An expert, or a slice of the experts or of a matrix's rows. It is a view if it can be."""
@@ -240,29 +235,29 @@ class QuantizedWeight:
             or (taken.stop % step and taken.stop != self.shape[0])
         ):
             plain = (None if each is None else each[index] for each in self._codes_by_row())
-            return _from_plain(self.form._replace(shape=shape, block_rows=1), Codes(*plain))
-        steps = (step if self.form.is_packed else 1, step, 1)
+            return _from_plain(replace(self.form, shape=shape, block_rows=1), Codes(*plain))
+        steps = (step if self.is_packed else 1, step, 1)
         views = (
             None if tensor is None else tensor[taken.start // rows : -(-taken.stop // rows)]
             for tensor, rows in zip(self.tensors, steps, strict=True)
         )
-        return QuantizedWeight(*self.form._replace(shape=shape), *views)
+        return with_tensors(replace(self.form, shape=shape), *views)
 
     def state_dict(self) -> dict[str, Tensor]:
         """Tensors alone, for any file format. "layout" holds the rest, and the layout's version."""
         named = zip(_TENSORS, self.tensors, strict=True)
-        return {"layout": self.form.encoded()} | {k: v for k, v in named if v is not None}
+        return {"layout": self.encoded()} | {k: v for k, v in named if v is not None}
 
     @staticmethod
     def from_state_dict(state: Mapping[str, Tensor]) -> QuantizedWeight:
         if missing := {"layout", "codes"} - set(state):
             raise InputError(f"a stored weight lacks {' and '.join(sorted(missing))}")
         form = forms.decoded(state["layout"])
-        return QuantizedWeight(*form, state["codes"], *map(state.get, _TENSORS[1:]))
+        return with_tensors(form, state["codes"], *map(state.get, _TENSORS[1:]))
 
     def __getstate__(self) -> dict[str, Any]:
         # As a list, it is readable wherever `torch.load` maps the tensors.
-        return self.state_dict() | {"layout": self.form.encoded().tolist()}
+        return self.state_dict() | {"layout": self.encoded().tolist()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         layout = torch.tensor(state["layout"], device="cpu")
@@ -270,8 +265,7 @@ class QuantizedWeight:
 
     def fields(self) -> tuple[Any, ...]:
         """As `WEIGHT_SCHEMA` and the constructor take them."""
-        named = self.format, self.group_size, self.zero_points, self.activations
-        return *named, list(self.shape), self.dtype, self.block_rows, *self.tensors
+        return *self.settings(), *self.tensors
 
     def memory(self) -> tuple[tuple[int, int, int], int]:
         """The tensors' addresses, and their GPU or -1."""
@@ -286,16 +280,20 @@ class QuantizedWeight:
 
     def _with(self, shape: tuple[int, ...], change: Any) -> QuantizedWeight:
         changed = (None if tensor is None else change(tensor) for tensor in self.tensors)
-        return QuantizedWeight(*self.form._replace(shape=shape), *changed)
+        return with_tensors(replace(self.form, shape=shape), *changed)
 
     def _row_step(self) -> int:
         """Its tensors can be cut at multiples of so many rows."""
-        return STRIP_ROWS if self.form.is_packed else self.block_rows
+        return STRIP_ROWS if self.is_packed else self.block_rows
 
     def _codes_by_row(self) -> Codes:
         plain = self.to_codes()
         scales = plain.scales.repeat_interleave(self.block_rows, -2)
         return plain._replace(scales=scales[..., : self.shape[-2], :])
+
+
+def with_tensors(form: Form, *tensors: Any) -> QuantizedWeight:
+    return QuantizedWeight(*form.settings(), *tensors)
 
 
 def quantize(
@@ -329,7 +327,7 @@ def quantize(
     dtype = dtype or (weight.dtype if weight.dtype in INPUT_TYPES else torch.bfloat16)
     form = Form(format, group, bool(zero_points), activations, tuple(weight.shape), dtype, 1)
     if not form.is_packed and group:
-        form = form._replace(block_rows=group)
+        form = replace(form, block_rows=group)
     result = _empty(form, weight.device)
     if not weight.is_meta:
         values = weight.detach().resolve_neg()
@@ -347,7 +345,7 @@ def _empty(form: Form, device: torch.device) -> QuantizedWeight:
         None if blank is None else torch.empty(blank[0], dtype=blank[1], device=device)
         for blank in forms.checked(form).blanks
     ]
-    return QuantizedWeight(*form, *tensors)
+    return with_tensors(form, *tensors)
 
 
 def _addresses(tensors: Iterable[Tensor | None]) -> list[int]:
@@ -365,7 +363,7 @@ def _from_plain(form: Form, plain: Codes) -> QuantizedWeight:
 def _require_alike(parts: list[QuantizedWeight], sizes_of: Any) -> None:
     if not parts or not all(isinstance(part, QuantizedWeight) for part in parts):
         raise InputError("expected one or more QuantizedWeights to join")
-    kinds = [(p.form._replace(shape=sizes_of(p.form), block_rows=1), p.device) for p in parts]
+    kinds = [(replace(p.form, shape=sizes_of(p.form), block_rows=1), p.device) for p in parts]
     for part, kind in zip(parts, kinds, strict=True):
         if kind != kinds[0]:
             raise InputError(
