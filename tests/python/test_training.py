@@ -40,11 +40,13 @@ def test_gradients_of_any_views_are_those_of_torch(device):
                 assert_close(x.grad, reference.grad)
 
 
-def test_second_derivatives_pass_through_copies_and_casts(device):
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_second_derivatives_pass_through_copies_and_casts(device, is_traced):
     stock = small_model(torch.float32)
+    ours = torch.compile(swapped_twin(stock), backend="eager", disable=not is_traced)
     x = randn(3, 4, 32, dtype=torch.float32, requires_grad=True)
     found = []
-    for model in (swapped_twin(stock), stock):
+    for model in (ours, stock):
         with torch.autocast(device, torch.bfloat16):
             loss = model(x.transpose(0, 1)).float().square().sum()
         leaves = x, *model.parameters()
@@ -66,6 +68,20 @@ def test_a_layer_is_one_node_whose_gradients_are_not_rounded(device):
     exact = grad.double() @ layer.weight.bfloat16().double(), rows.T @ x.double().flatten(0, 1)
     for leaf, expected in zip((x, *layer.parameters()), (*exact, rows.sum(0)), strict=True):
         assert_close(leaf.grad, expected, torch.float32, 1e-5)
+
+
+def test_a_compiled_layer_s_weight_gradient_is_not_rounded_either(device):
+    layer = swapped_twin(torch.nn.Linear(32, 24))
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend=backend)
+    for rows in (40, 7):
+        x, grad = randn(3, rows, 32).float().requires_grad_(), randn(3, rows, 24)
+        with torch.autocast(device, torch.bfloat16):
+            results = compiled(x), layer(x)
+        assert_close(*results)
+        found = [torch.autograd.grad(y, (x, *layer.parameters()), grad) for y in results]
+        for ours, eager, tolerance in zip(*found, (0.01, 1e-5, 0.01), strict=True):
+            assert_close(ours, eager, torch.float32, tolerance)
 
 
 @pytest.mark.parametrize("after_forward_mode", [False, True])

@@ -11,6 +11,7 @@ observers    who has to see a call
 derivatives  their gradients and tangents
 operators    the registered operators
 training     a linear layer's own node in autograd's graph
+mixed        its operator in compiled training under autocast
 fused        what the fused operations share
 quantized    weights and activations in few bits, and their linear layer
 functions    the public functions, which choose between a launch and an operator

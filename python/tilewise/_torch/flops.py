@@ -12,6 +12,10 @@ def _by_depth(a: Tensor, *_: Any, out_val: Tensor) -> Any:
     return 2 * out_val.numel() * a.shape[-1]
 
 
+def _by_weight(x: Tensor, weight: Tensor, *_: Any, out_val: Tensor) -> Any:
+    return 2 * x.numel() * weight.shape[0]
+
+
 def _scaled(a: Tensor, b: Tensor, *_: Any, out_val: Any) -> Any:
     result = out_val if isinstance(out_val, Tensor) else out_val[0]
     return 2 * result.shape[:-1].numel() * a.shape[-1] * b.shape[-1]
@@ -33,7 +37,9 @@ _FORMULAS = {
     "scaled_matmul_to_fp8": _scaled,
     "grouped_matmul": _grouped,
     "grouped_matmul_to_fp8": _grouped,
-    "linear": lambda x, weight, *_, out_val: 2 * x.numel() * weight.shape[0],
+    "widening_matmul": _by_depth,
+    "linear": _by_weight,
+    "mixed_linear": _by_weight,
     "quantized_linear": _quantized,
     "deep_gemm": lambda d, a, b, *_, out_val: 2 * a.numel() * b.shape[-2],
 }

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.compiler import is_dynamo_compiling
 
 from tilewise._torch import runtime
 from tilewise._torch.functions import run_linear
+from tilewise._torch.mixed import mixed_linear, trains_mixed
 from tilewise._torch.observers import has_default_device, without_mode
 
 SIXTEEN_BIT_TYPES = (torch.bfloat16, torch.float16)
@@ -35,6 +37,8 @@ class Linear(nn.Linear):
         bias = own["bias"] if "bias" in own else self.bias  # noqa: SIM401
         if type(weight) in _DENSE_KINDS and _is_dense(input):
             if _is_16_bit_on_gpu(weight):
+                if is_dynamo_compiling() and trains_mixed(input, weight):
+                    return mixed_linear(input, weight, bias)
                 is_constant = self.constant_weight and not self._fetches_weight()
                 return run_linear(input, weight, bias, None, None, is_constant)
         elif is_sharded(weight) and _is_16_bit_on_gpu(weight):
