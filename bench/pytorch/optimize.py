@@ -4,7 +4,9 @@
                                      [--weights FORMAT] [--no-stock]
 
 eager     a decoding step of plain `generate`, with its growing cache
-compiled  the same with a static cache, which `generate` compiles with mode="reduce-overhead"
+static    the same with a static cache. `generate` compiles the stock model with
+          mode="reduce-overhead", and replays ours from a CUDA graph
+compiled  the same with transformers' default `compile_config` given, so that both are compiled
 graph     the model's step alone, with a static cache, captured in a CUDA graph without compiling
 prefill   2,048 tokens under `torch.compile`
 
@@ -88,12 +90,12 @@ class Clock(transformers.StoppingCriteria):
         return False
 
 
-def generating(model: Any, batch: int, context: int, static: Any = None) -> Timer:
+def generating(model: Any, batch: int, context: int, fixed: Any = None, **options: Any) -> Timer:
     ids = random_ids(model, batch, context + 1)
 
     def timer() -> float:
-        cache, clock = static, Clock()
-        if static is None:
+        cache, clock = fixed, Clock()
+        if fixed is None:
             cache = transformers.DynamicCache(config=model.config)
         cache.reset()
         model.generate(
@@ -103,14 +105,19 @@ def generating(model: Any, batch: int, context: int, static: Any = None) -> Time
             max_new_tokens=STEPS + 1,
             do_sample=False,
             stopping_criteria=[clock],
+            **options,
         )
         return 1e3 * (clock.times[-1] - clock.times[0]) / STEPS
 
     return timer
 
 
+def static(model: Any, batch: int, context: int, **options: Any) -> Timer:
+    return generating(model, batch, context, static_cache(model, context), **options)
+
+
 def compiled(model: Any, batch: int, context: int) -> Timer:
-    return generating(model, batch, context, static_cache(model, context))
+    return static(model, batch, context, compile_config=transformers.CompileConfig())
 
 
 def graph(model: Any, batch: int, context: int) -> Timer:
@@ -137,6 +144,7 @@ def prefill(model: Any, batch: int, _: int) -> Timer:
 
 PHASES: dict[str, Callable[[Any, int, int], Timer]] = {
     "eager": generating,
+    "static": static,
     "compiled": compiled,
     "graph": graph,
     "prefill": prefill,

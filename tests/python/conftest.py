@@ -39,6 +39,21 @@ def no_readying(monkeypatch):
     monkeypatch.setattr("tilewise._torch.models.optimizing.ready_kernels", lambda model: None)
 
 
+@pytest.fixture
+def fused_writes(monkeypatch):
+    """For each call of `decode_attention` in a model, whether it wrote the cache too."""
+    from tilewise import decode_attention
+
+    calls = []
+
+    def spy(*args, **kwargs):
+        calls.append("k" in kwargs)
+        return decode_attention(*args, **kwargs)
+
+    monkeypatch.setattr("tilewise._torch.models.decoder.decode_attention", spy)
+    return calls
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     """Runs a test on the emulator, and again on a GPU, as PyTorch's default device."""

@@ -7,6 +7,7 @@ import transformers
 
 import tilewise
 from tilewise._torch.models import projecting
+from tilewise._torch.models.merging import merged
 
 WINDOW = 6
 _SIZES = {
@@ -56,6 +57,19 @@ def optimized(stock):
     model = copy.deepcopy(stock)
     tilewise.optimize(model)
     return model
+
+
+def is_merged(model):
+    return all(
+        merged([getattr(part, f"{name}_proj").weight for name in names]) is not None
+        for layer in model.model.layers
+        for part, names in ((layer.self_attn, "qkv"), (layer.mlp, ("gate", "up")))
+    )
+
+
+@torch.no_grad()
+def logits_of(model, **options):
+    return model(**prompts(padded=False), **options).logits
 
 
 def unpacked(model, stock):

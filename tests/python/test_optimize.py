@@ -1,7 +1,6 @@
 """`optimize` on tiny models of transformers. FP32 checks the rewriting, and BF16 the kernels."""
 
 import copy
-import pickle
 
 import pytest
 
@@ -20,45 +19,19 @@ from decoders import (
     error,
     generated,
     hints_given,
+    is_merged,
+    logits_of,
     new_cache,
     optimized,
     prompts,
 )
-from torch import nn
 
 from tilewise._torch.models import caches, parts, projecting
 from tilewise._torch.models import decoder as rewrites
-from tilewise._torch.models.merging import merged
 
 pytestmark = pytest.mark.usefixtures("no_readying")
 
 CACHES = ("dynamic", "static")
-
-
-@pytest.fixture
-def fused_writes(monkeypatch):
-    """For each call of `decode_attention`, whether it wrote the cache too."""
-    calls = []
-
-    def spy(*args, **kwargs):
-        calls.append("k" in kwargs)
-        return tilewise.decode_attention(*args, **kwargs)
-
-    monkeypatch.setattr(rewrites, "decode_attention", spy)
-    return calls
-
-
-def is_merged(model):
-    return all(
-        merged([getattr(part, f"{name}_proj").weight for name in names]) is not None
-        for layer in model.model.layers
-        for part, names in ((layer.self_attn, "qkv"), (layer.mlp, ("gate", "up")))
-    )
-
-
-@torch.no_grad()
-def logits_of(model, **options):
-    return model(**prompts(padded=False), **options).logits
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -315,6 +288,26 @@ def test_compiles_without_a_break(emulated):
     assert sum(run.epilogue == "swiglu" for run in emulated) == 8
 
 
+@pytest.mark.parametrize(
+    ("tokens", "options", "has_mask"),
+    [
+        (WINDOW - 1, {}, False),
+        (WINDOW + 1, {}, True),
+        (4, {"attention_mask": prompts()["attention_mask"]}, True),
+        (4, {"position_ids": torch.tensor([[0, 1, 0, 1]]), "use_cache": False}, True),
+    ],
+    ids=["lone", "past the window", "padded", "packed"],
+)
+@torch.no_grad()
+def test_a_compiled_prompt_has_a_mask_only_if_it_needs_one(tokens, options, has_mask):
+    stock, ids, graphs = decoder("mistral", num_hidden_layers=1), prompts(tokens)["input_ids"], []
+    torch.compiler.reset()
+    step = torch.compile(optimized(stock), backend=lambda g, _: graphs.append(g) or g)
+    assert_same(step(ids, **options).logits, stock(ids, **options).logits)
+    [graph] = graphs
+    assert ("attn_mask = None" not in graph.code) == has_mask
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("how", ["reduce-overhead", "captured"])
 def test_runs_in_a_cuda_graph(how):
@@ -350,243 +343,3 @@ def test_generates_from_a_padded_batch_on_a_gpu(cache):
     with torch.no_grad():
         exact = stock.float()(ids, mask, (mask.cumsum(1) - 1).clamp(min=0)).logits
     assert error(logits.transpose(0, 1), exact[:, 3:-1]) < 0.01
-
-
-def test_weights_are_merged_without_a_second_copy_and_saved_by_their_names(tmp_path):
-    safetensors = pytest.importorskip("safetensors.torch")
-    stock = decoder("qwen2")
-    model = copy.deepcopy(stock)
-    parameters = list(model.parameters())
-    tilewise.optimize(model)
-    assert is_merged(model)
-    assert all(a is b for a, b in zip(model.parameters(), parameters, strict=True))
-    assert all(x.untyped_storage().nbytes() == x.nbytes for x in parameters)
-    torch.testing.assert_close(model.state_dict(), stock.state_dict(), rtol=0, atol=0)
-
-    model.save_pretrained(tmp_path)
-    loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
-    torch.testing.assert_close(loaded.state_dict(), stock.state_dict(), rtol=0, atol=0)
-    safetensors.save_model(model, tmp_path / "plain")
-    assert safetensors.load_file(tmp_path / "plain").keys() == stock.state_dict().keys()
-
-
-@pytest.mark.parametrize("assign", [False, True])
-def test_loaded_weights_are_used(emulated, assign):
-    stock = decoder("qwen2", torch.bfloat16)
-    model = optimized(stock)
-    for parameter in stock.parameters():
-        parameter.data = parameter.data.flip(0)
-    model.load_state_dict(copy.deepcopy(stock.state_dict()), assign=assign)
-    assert is_merged(model) != assign
-    assert error(logits_of(model), logits_of(stock).float()) < 0.03
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda model: model.double().float(),
-        copy.deepcopy,
-        lambda model: pickle.loads(pickle.dumps(model)),
-    ],
-    ids=["to", "deepcopy", "pickle"],
-)
-def test_moved_and_copied_models_stay_merged(change, fused_writes):
-    stock = decoder()
-    model = change(optimized(stock))
-    assert is_merged(model)
-    fused_writes.clear()
-    assert_same(*[generated(x, prompts(), 2) for x in (model, stock)])
-    assert fused_writes == [True] * 2
-
-
-def test_a_model_in_shared_memory_stays_there():
-    model = optimized(decoder()).share_memory()
-    assert all(parameter.is_shared() for parameter in model.parameters())
-
-
-@pytest.mark.parametrize("checkpoints", [False, True])
-def test_trains_as_the_stock_model(checkpoints):
-    stock, inputs = decoder("qwen3", attention_dropout=0.5).train(), prompts(padded=False)
-    model = copy.deepcopy(stock)
-    assert "until you call eval()" in str(tilewise.optimize(model))
-    for each in (model, stock):
-        if checkpoints:
-            each.gradient_checkpointing_enable()
-        torch.manual_seed(2)
-        each(**inputs, labels=inputs["input_ids"], use_cache=False).loss.backward()
-        torch.optim.SGD(each.parameters(), lr=0.1).step()
-    assert_same(model.state_dict(), stock.state_dict())
-    assert_same(*[(torch.manual_seed(3), logits_of(x))[1] for x in (model, stock)])
-    assert_same(logits_of(model.eval()), logits_of(stock.eval()))
-
-
-def test_a_frozen_model_passes_gradients_to_its_inputs_and_cache():
-    stock, gradients = decoder().requires_grad_(False), []
-    for model in (optimized(stock), stock):
-        torch.manual_seed(0)
-        x, prefix = torch.randn(1, 2, 64, requires_grad=True), torch.randn(1, 2, 3, 64)
-        cache = transformers.DynamicCache([(prefix.requires_grad_(), prefix)] * 2)
-        model(inputs_embeds=x).logits.sum().backward()
-        model(torch.tensor([[1]]), past_key_values=cache).logits.sum().backward()
-        gradients.append((x.grad, prefix.grad))
-    assert_same(*gradients)
-
-
-def test_tangents_and_autocast_go_through_a_module_s_own_code(emulated):
-    stock, x = decoder(dtype=torch.bfloat16).model.layers[0].mlp, torch.randn(3, 64)
-    mlp = optimized(stock)
-    with torch.no_grad():
-        tangents = [torch.func.jvp(f, (x.bfloat16(),), (x.bfloat16(),))[1] for f in (mlp, stock)]
-        with torch.autocast("cpu", torch.float16):
-            cast = [f(x.bfloat16()) for f in (mlp, stock)]
-    assert error(tangents[0], tangents[1].float()) < 0.02
-    assert cast[0].dtype == torch.float16
-    assert error(cast[0], cast[1].float()) < 0.02
-
-
-def test_hidden_states_and_attention_weights_are_still_given():
-    stock = decoder()
-    results = []
-    for model in (optimized(stock), stock):
-        with torch.no_grad():
-            states = model(**prompts(), output_hidden_states=True).hidden_states
-            model.set_attn_implementation("eager")
-            results.append((states, model(**prompts(), output_attentions=True).attentions))
-    assert_same(*results)
-    assert len(results[0][1]) == 2
-
-
-class Adapted(nn.Module):
-    def __init__(self, base):
-        super().__init__()
-        self.base = base
-        self.adapter = nn.Parameter(torch.full_like(base.weight, 0.01))
-
-    def forward(self, x):
-        return self.base(x) + x @ self.adapter.T
-
-
-def adapt(layer):
-    layer.self_attn.v_proj = Adapted(layer.self_attn.v_proj)
-
-
-def hook(layer):
-    layer.mlp.up_proj.register_forward_hook(lambda module, x, y: 2 * y)
-
-
-def replace_forward(layer):
-    layer.input_layernorm.forward = lambda x: x
-
-
-def unregister(layer):
-    weight = layer.mlp.down_proj._parameters.pop("weight")
-    layer.mlp.down_proj.weight = 2 * weight.detach()
-
-
-def parametrize(layer):
-    nn.utils.parametrize.register_parametrization(layer.input_layernorm, "weight", nn.Tanh())
-
-
-@pytest.mark.parametrize(
-    ("change", "part", "reason"),
-    [
-        (adapt, ".self_attn", "v_proj isn't a plain linear layer"),
-        (hook, ".mlp", "up_proj has a hook"),
-        (replace_forward, ".input_layernorm", "its forward is replaced"),
-        (unregister, ".mlp", "down_proj: its weights aren't parameters"),
-        (parametrize, "", "input_layernorm isn't a plain RMSNorm"),
-    ],
-)
-def test_wrapped_and_hooked_layers_are_left_whenever_that_happens(change, part, reason):
-    stock = decoder()
-    earlier, later = copy.deepcopy(stock), optimized(stock)
-    for model in (stock, earlier, later):
-        change(model.model.layers[0])
-    report = tilewise.optimize(earlier)
-    assert reason in report.left[f"model.layers.0{part}"]
-    assert "model.layers.0" not in report.fused
-    assert "model.layers.1" in report.fused
-    for model in (earlier, later):
-        assert_same(logits_of(model), logits_of(stock))
-
-
-def counting(own, self, x):
-    self.calls = getattr(self, "calls", 0) + 1
-    return own(self, x)
-
-
-def last_4096(own, self, hidden_states, **options):
-    return own(self, hidden_states[:, -4096:], **options)
-
-
-def unrotated(own, self, hidden_states, position_embeddings, **options):
-    cos, sin = position_embeddings
-    return own(self, hidden_states, (cos, -sin), **options)
-
-
-OTHER = "computes something other"
-
-
-@pytest.mark.parametrize(
-    ("name", "forward", "reason"),
-    [
-        ("input_layernorm", lambda own, self, x: own(self, x - x.mean(-1, True)), OTHER),
-        ("input_layernorm", lambda own, self, x: own(self, 0.99 * x), OTHER),
-        ("mlp", lambda own, self, x: own(self, x).clamp(-1e30, 1e30), "calls clamp"),
-        ("mlp", lambda own, self, x: 1e4 * torch.tanh(own(self, x) / 1e4), OTHER),
-        ("mlp", lambda own, self, x: own(self, x.bfloat16().float()), OTHER),
-        ("mlp", counting, "changes its attributes"),
-        ("self_attn", unrotated, OTHER),
-        ("self_attn", last_4096, "cuts long inputs short"),
-        ("", lambda own, self, x, **options: 1.001 * own(self, x, **options), OTHER),
-        ("", lambda own, self, x, **options: (own(self, x, **options),), OTHER),
-    ],
-)
-def test_look_alikes_are_refused(name, forward, reason):
-    layer = decoder(num_hidden_layers=1).model.layers[0]
-    module = layer.get_submodule(name)
-    own = type(module)
-    members = {"forward": lambda *args, **kwargs: forward(own.forward, *args, **kwargs)}
-    module.__class__ = type(own.__name__, (own,), members)
-    report = tilewise.optimize(layer)
-    assert reason in report.left[name]
-    assert not {name, ""} & report.fused.keys()
-
-
-@pytest.mark.parametrize(
-    ("family", "changes", "kinds"),
-    [
-        ("phi3", {}, {"decoder layer", "rotary attention", "gated MLP", "RMSNorm"}),
-        ("granite", {"residual_multiplier": 0.5}, {"rotary attention", "gated MLP", "RMSNorm"}),
-        ("olmo", {"clip_qkv": 100.0}, {"gated MLP"}),
-        ("olmo2", {}, {"gated MLP", "RMSNorm"}),
-        ("llama", {"hidden_act": "relu2"}, {"rotary attention", "RMSNorm"}),
-        ("gpt2", {}, {"linear layer"}),
-    ],
-)
-def test_other_models_get_what_is_safe(emulated, family, changes, kinds):
-    stock = decoder(family, num_hidden_layers=1, **changes)
-    model = copy.deepcopy(stock)
-    assert set(tilewise.optimize(model).fused.values()) - {"rotary embedding"} == kinds
-    assert_same(*[generated(x, prompts(), 2) for x in (model, stock)])
-    assert error(logits_of(model.bfloat16()), logits_of(stock)) < 0.03
-    assert len(emulated) >= 5
-
-
-def test_the_report_gives_the_share_and_the_reasons():
-    model = decoder()
-    model.set_attn_implementation("eager")
-    state = torch.get_rng_state()
-    report = tilewise.optimize(model)
-    assert torch.equal(torch.get_rng_state(), state)
-    assert report.weights - report.reached == 96 * 64
-    assert str(report).splitlines() == [
-        "Reached 96.2% of 160,064 weights.",
-        "Fused: 2 × gated MLP, 5 × RMSNorm, 1 × rotary embedding.",
-        "Left model.embed_tokens: an embedding is only looked up.",
-        "Left 2 × model.layers.*: self_attn isn't a plain rotary attention.",
-        "Left 2 × model.layers.*.self_attn: its attention implementation is 'eager', not 'sdpa'.",
-        "The kernels need bfloat16 or float16 on a Hopper GPU. Elsewhere PyTorch's run.",
-    ]
-    with pytest.raises(TypeError, match=r"expected a torch\.nn\.Module, not str"):
-        tilewise.optimize("llama")

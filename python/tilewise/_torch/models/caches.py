@@ -6,7 +6,7 @@ This relies on the insides of their layers, so each kind is first tried against 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -160,6 +160,13 @@ def _acts_as_update(opener: _Opener, ours: Any, theirs: Any) -> bool:
     return True
 
 
+def is_empty(cache: Any) -> bool:
+    """As far as the host knows, and only if it grows."""
+    return cache is None or (
+        type(cache) in _plain_caches and not cache.is_compileable and cache.get_seq_length() == 0
+    )
+
+
 def first_static_layer(cache: Any) -> Any:
     """None unless all are static, in use, and without a window."""
     if type(cache) not in _plain_caches or cache.offloading or not cache.layers:
@@ -168,6 +175,43 @@ def first_static_layer(cache: Any) -> Any:
         _openers.get(type(x)) is _static_slot and x.is_initialized for x in cache.layers
     )
     return cache.layers[0] if are_static else None
+
+
+def static_state(cache: Any) -> Hashable:
+    """All that one token's kernels take from the host. None unless every layer is static."""
+    if type(cache) not in _plain_caches or cache.offloading or not cache.layers:
+        return None
+    state = []
+    for layer in cache.layers:
+        opener = _openers.get(type(layer))
+        if opener not in (_static_slot, _static_window_slot) or not layer.is_initialized:
+            return None
+        keys, values, count = layer.keys, layer.values, layer.cumulative_length
+        is_full = opener is not _static_slot and layer.cumulative_length_int >= layer.max_cache_len
+        addresses = keys.data_ptr(), values.data_ptr(), count.data_ptr()
+        state.append((addresses, keys.shape, keys.stride(), values.stride(), keys.dtype, is_full))
+    return tuple(state)
+
+
+def _static_windows(cache: Any) -> list[Any]:
+    """These count their tokens on the host too."""
+    return [layer for layer in cache.layers if _openers.get(type(layer)) is _static_window_slot]
+
+
+@contextlib.contextmanager
+def restoring_counts(cache: Any) -> Iterator[None]:
+    """For a step that is only captured."""
+    counts = [(layer, layer.cumulative_length_int) for layer in _static_windows(cache)]
+    try:
+        yield
+    finally:
+        for layer, count in counts:
+            layer.cumulative_length_int = count
+
+
+def count_replayed(cache: Any) -> None:
+    for layer in _static_windows(cache):
+        layer.cumulative_length_int += 1
 
 
 def open_slot(cache: Any, index: int, k: Tensor) -> Slot | None:

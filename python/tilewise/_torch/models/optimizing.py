@@ -15,6 +15,7 @@ from tilewise._torch.models import experts
 from tilewise._torch.models.caches import learn_caches
 from tilewise._torch.models.checking import MismatchError, checked
 from tilewise._torch.models.decoder import Attention, DecoderLayer
+from tilewise._torch.models.generating import replay_generated_steps
 from tilewise._torch.models.holding import LINEAR_KINDS, HeldWeight
 from tilewise._torch.models.parts import Affine, GatedMlp, Norm
 from tilewise._torch.models.projecting import has_kernels
@@ -72,6 +73,7 @@ def optimize(
     has_attention = any(isinstance(rewrite_of(module), Attention) for module in model.modules())
     odd_caches = learn_caches() if has_attention else []
     link_layers(model)
+    replay_generated_steps(model)
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()  # Or the memory that merged weights have left would stay reserved.
         ready_kernels(model)

@@ -21,6 +21,8 @@ from tilewise._torch.modules import _is_dense
 from tilewise._torch.observers import has_default_device, without_mode
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
+# An argument that tells a decoder layer that its mask hides only later tokens.
+ONLY_CAUSAL = "tilewise_only_causal"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +136,8 @@ class Rewritten:
     _own_class: ClassVar[type]
 
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if kwargs.pop(ONLY_CAUSAL, False) and "attention_mask" in kwargs:
+            kwargs["attention_mask"] = None
         positional = () if self._tilewise is None else self._tilewise.positional
         result = _run_if_possible(self, *split_call(args, kwargs, positional))
         return super().forward(*args, **kwargs) if result is None else result  # type: ignore[misc]
@@ -209,10 +213,16 @@ def rewrite_of(module: nn.Module) -> Any:
     return vars(module).get("_tilewise")
 
 
+@functools.cache
+def _shared(rewrite: Rewrite) -> Rewrite:
+    """The first that was equal. Compiled code checks each object's members before every call."""
+    return rewrite
+
+
 def set_rewrite(module: nn.Module, rewrite: Rewrite | None) -> None:
     if rewrite is not None:
         module.__class__ = _rewritten_class(own_class(module))
-        module._tilewise = rewrite
+        module._tilewise = _shared(rewrite)
         rewrite.merge(module)
     elif isinstance(module, Rewritten):
         module.__class__ = module._own_class

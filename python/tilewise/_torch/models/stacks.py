@@ -14,15 +14,17 @@ from tilewise._torch.models.caches import (
     count_tokens,
     first_static_layer,
     forget_uncounted,
+    is_empty,
     put_off_counting,
 )
 from tilewise._torch.models.checking import agree, seeded_on_cpu
 from tilewise._torch.models.decoder import FOLLOWING, Attention, DecoderLayer
 from tilewise._torch.models.holding import LINEAR_KINDS
 from tilewise._torch.models.quantizing import head_of
-from tilewise._torch.models.rewriting import rewrite_of
+from tilewise._torch.models.rewriting import ONLY_CAUSAL, rewrite_of
 
 _HAS_PLAIN_DEFAULTS = "_tilewise_has_plain_defaults"
+_DROPS_MASKS = "_tilewise_drops_masks"
 
 
 def link_layers(model: nn.Module) -> None:
@@ -41,10 +43,21 @@ def link_layers(model: nn.Module) -> None:
         if not readers or not all(readers):
             continue
         vars(owner)[_HAS_PLAIN_DEFAULTS] = _has_plain_defaults(owner)
+        vars(owner)[_DROPS_MASKS] = _drops_masks(owner)
         if _before_step not in owner._forward_pre_hooks.values():
             # Hooks, because `generate` reads the signature of a model's `forward`.
             owner.register_forward_pre_hook(_before_step, with_kwargs=True)
             owner.register_forward_hook(_after_step, with_kwargs=True, always_call=True)
+
+
+def is_fused_stack(module: nn.Module) -> bool:
+    return _DROPS_MASKS in vars(module) and all(
+        isinstance(rewrite_of(layer), DecoderLayer) for layer in module.layers
+    )
+
+
+def _has_hooked_layers(owner: Any) -> bool:
+    return any(x._forward_hooks or x._forward_pre_hooks for x in owner.layers)
 
 
 def _first_reader(layer: nn.Module) -> Any:
@@ -56,12 +69,46 @@ def _first_reader(layer: nn.Module) -> Any:
 def _before_step(owner: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """A compiler moves the counting for itself, and a layer's hook might look at the counts."""
     forget_uncounted(cache := kwargs.get("past_key_values"))
-    if is_compiling() or any(x._forward_hooks or x._forward_pre_hooks for x in owner.layers):
+    if is_compiling():
+        is_causal = vars(owner).get(_DROPS_MASKS) and not args and _is_lone_prompt(owner, kwargs)
+        return (args, kwargs | {ONLY_CAUSAL: True}) if is_causal else None
+    if _has_hooked_layers(owner):
         return None
     put_off_counting(cache)
     if vars(owner).get(_HAS_PLAIN_DEFAULTS) and not args:
         return args, kwargs | _defaults(owner, kwargs)
     return None
+
+
+def _has_default_mask(owner: Any, kwargs: dict[str, Any]) -> bool:
+    return bool(
+        kwargs.get("attention_mask") is None
+        and kwargs.get("is_causal") is None
+        and owner.config._attn_implementation == "sdpa"
+        and getattr(owner.config, "is_causal", True)
+    )
+
+
+def _is_lone_prompt(owner: Any, kwargs: dict[str, Any]) -> bool:
+    """transformers gives such a one no mask, but for when it is compiled.
+
+    With a mask, attention computes the hidden half too, and from a copy of the keys for each head.
+    """
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    given = [name for name, x in kwargs.items() if isinstance(x, Tensor)]
+    if given not in (["input_ids"], ["inputs_embeds"]):
+        return False
+    tokens = kwargs[given[0]].shape[1]
+    spans = [getattr(owner.config, x, None) for x in ("sliding_window", "attention_chunk_size")]
+    return bool(
+        tokens > 1
+        and _has_default_mask(owner, kwargs)
+        and is_empty(kwargs.get("past_key_values"))
+        and all(span is None or statically_known_true(tokens < span) for span in spans)
+        and is_fused_stack(owner)
+        and not _has_hooked_layers(owner)
+    )
 
 
 def _defaults(owner: Any, kwargs: dict[str, Any]) -> dict[str, Tensor]:
@@ -71,10 +118,7 @@ def _defaults(owner: Any, kwargs: dict[str, Any]) -> dict[str, Tensor]:
     if (
         layer is None
         or [(x.shape[1:2], x.device) for x in given] != [((1,), layer.keys.device)]
-        or kwargs.get("attention_mask") is not None
-        or kwargs.get("is_causal") is not None
-        or (owner.config._attn_implementation, getattr(owner.config, "is_causal", True))
-        != ("sdpa", True)
+        or not _has_default_mask(owner, kwargs)
     ):
         return {}
     count = layer.cumulative_length
@@ -95,16 +139,27 @@ class _Spy(nn.Module):
         return x
 
 
+def _calls_of_children(owner: Any, kwargs: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+    """Those of its layers, and those of the others."""
+    twin, layer, other = copy.copy(owner), _Spy([]), _Spy([])
+    layers = nn.ModuleList([layer] * len(owner.layers))
+    twin._modules = dict.fromkeys(owner._modules, other) | {"layers": layers}
+    type(twin).forward(twin, **kwargs)
+    return layer.calls, other.calls
+
+
+def _drops_masks(owner: Any) -> bool:
+    """Whether its layers get no mask for a lone prompt, if it isn't compiled."""
+    with contextlib.suppress(Exception), seeded_on_cpu():
+        prompt = {"inputs_embeds": torch.randn(2, 3, 8), ONLY_CAUSAL: True}
+        calls, _ = _calls_of_children(owner, prompt)
+        return bool(calls) and all(kwargs["attention_mask"] is None for *_, kwargs in calls)
+    return False
+
+
 def _has_plain_defaults(owner: Any) -> bool:
     """Whether `_defaults` changes nothing of what its children are given."""
     from transformers import StaticCache
-
-    def calls_with(kwargs: dict[str, Any]) -> list[Any]:
-        twin, spy = copy.copy(owner), _Spy([])
-        layers = nn.ModuleList([spy] * len(owner.layers))
-        twin._modules = dict.fromkeys(owner._modules, spy) | {"layers": layers}
-        type(twin).forward(twin, **kwargs)
-        return spy.calls
 
     with contextlib.suppress(Exception), seeded_on_cpu():
         cache = StaticCache(owner.config, 8)
@@ -112,9 +167,13 @@ def _has_plain_defaults(owner: Any) -> bool:
             cache.update(*torch.zeros(2, 2, 1, 3, 2), index)
         kwargs = {"inputs_embeds": torch.randn(2, 1, 8), "past_key_values": cache}
         defaults = _defaults(owner, kwargs)
-        return bool(defaults) and agree(calls_with(kwargs | defaults), calls_with(kwargs))
+        calls = [_calls_of_children(owner, each) for each in (kwargs | defaults, kwargs)]
+        return bool(defaults) and agree(*calls)
     return False
 
 
 def _after_step(owner: nn.Module, args: Any, kwargs: dict[str, Any], result: Any) -> None:
     count_tokens(kwargs.get("past_key_values"))
+
+
+STEP_HOOKS = _before_step, _after_step
