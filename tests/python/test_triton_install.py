@@ -128,6 +128,27 @@ def test_subclasses_heuristics_and_pruning_all_have_their_say(paper):
     assert foreseen == tilewise.triton.explain(outer)
 
 
+def test_a_subclass_may_keep_its_picks_in_what_is_no_dictionary(paper):
+    class Database:
+        def __init__(self):
+            self.rows = {}
+
+        def __contains__(self, key):
+            return key in self.rows
+
+        def __getitem__(self, key):
+            return self.rows[key]
+
+        def __setitem__(self, key, config):
+            self.rows[key] = config
+
+    kernel = tuned()
+    kernel.cache = Database()
+    with tilewise.triton.install():
+        call(kernel)
+    assert blocks_of(paper.launches) == [2048]
+
+
 def test_a_pick_that_the_front_end_refuses_is_never_tried(paper, chosen):
     call(chosen((4096, 128)))
     assert blocks_of(paper.launches) == [128]

@@ -104,7 +104,9 @@ def _replace() -> None:
         _untimed.pop(tuner, None)
         if not latest or "grid" not in kwargs or getattr(tuner, "has_own_policy", False):
             return configs
-        _own_keys.setdefault(tuner, set(tuner.cache))
+        # A subclass may keep its picks elsewhere, such as in a database.
+        if isinstance(tuner.cache, dict) and tuner not in _own_keys:
+            _own_keys[tuner] = set(tuner.cache)
         call = Call(tuner, list(tuner.nargs.values()), kwargs)
         decision = decide(call, configs, latest[0]._policy)
         if decision is None:
