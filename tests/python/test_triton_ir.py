@@ -208,12 +208,12 @@ def test_the_corpus_kernels_are_read_and_move_data():
     from corpus import CASES
     from estimates import calls_of
 
-    for case in CASES[:: 1 if os.environ.get("TILEWISE_SLOW_TESTS") else 4]:
-        if case.package is None:
-            [call] = calls_of(case, case.sizes[0])
-            kernel, grid, args, kwargs, _ = call.launch(call.pruned()[0])
-            found = counts(kernel, grid, *args, **kwargs)
-            assert found["loaded_bytes"] > 0 and found["stored_bytes"] > 0, case.name
+    own = [case for case in CASES if case.package is None]
+    for case in own[:: 1 if os.environ.get("TILEWISE_SLOW_TESTS") else 4]:
+        [call] = calls_of(case, case.sizes[0])
+        kernel, grid, args, kwargs, _ = call.launch(call.pruned()[0])
+        found = counts(kernel, grid, *args, **kwargs)
+        assert found["loaded_bytes"] > 0 and found["stored_bytes"] > 0, case.name
 
 
 @pytest.mark.parametrize("name", ["causal_attention", "fp8_gemm"])

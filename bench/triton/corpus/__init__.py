@@ -9,10 +9,11 @@ from corpus import (
     libraries,
     losses,
     norms,
+    operators,
     scans,
 )
 from corpus.cases import CASES, Case, Sizes, configs_of, intercepted, rehearse
 
 __all__ = ["CASES", "Case", "Sizes", "configs_of", "intercepted", "rehearse"]
 __all__ += ["attention", "convolutions", "elementwise", "experts", "gemms", "libraries", "losses"]
-__all__ += ["norms", "scans"]
+__all__ += ["norms", "operators", "scans"]

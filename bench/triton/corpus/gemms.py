@@ -167,7 +167,7 @@ def gemm_tma(
 
 
 def _allow_descriptors() -> None:
-    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8))
+    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
 
 
 @case("gemm through TMA", *_SIZES[1:])
