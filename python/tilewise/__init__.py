@@ -63,6 +63,7 @@ _NEED_TORCH = (
     "quantize_fp8",
     "register_experts",
     "rms_norm",
+    "norm_linear",
     "route",
     "scaled_matmul",
     "swap_linear",

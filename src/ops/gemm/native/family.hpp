@@ -157,7 +157,8 @@ inline kernel::Spec spec_of(const Workload& workload, const Config& config) {
           .grouping = problem.grouping,
           .gathers = problem.gathers,
           .weights = problem.weights,
-          .scale_blocks = problem.scale_blocks};
+          .scale_blocks = problem.scale_blocks,
+          .norms = workload.norms_a};
 }
 
 }  // namespace tilewise::gemm::native
