@@ -131,15 +131,8 @@ double predicted_loss(const Kit& kit, const DeviceDescription& device) {
   const std::vector<Workload> sample = sample_for(kit.form, 1000, 2);
   double sum = 0;
   for (const Workload& workload : sample) {
-    const Rated free = selector.select(task_of(workload), device, 1).picks.front();
     const Rated held = select_compiled(selector, workload, device, kit.binaries, 1).picks.front();
-    const std::vector<Rated> both =
-        selector
-            .select_among(task_of(workload), device,
-                          {{free.kernel, free.prediction}, {held.kernel, held.prediction}})
-            .picks;
-    const double ratio = std::log(both[1].microseconds / both[0].microseconds);
-    sum += both[0].kernel == free.kernel ? ratio : -ratio;
+    sum += std::log(slowdown_of(selector, workload, device, held));
   }
   return std::expm1(sum / static_cast<double>(sample.size()));
 }

@@ -21,15 +21,7 @@ double loss_of(const Workload& form, std::span<const Config> kit, const DeviceDe
     const Config config = config_of(held.picks.at(0).kernel);
     EXPECT_EQ(native::objection(workload, config, device), nullptr) << describe(workload.problem);
     EXPECT_THAT(kit, testing::Contains(compiled_part(config)));
-    // A ranker's times are on one scale only within a selection.
-    const Rated free = selector.select(task_of(workload), device, 1).picks[0];
-    const std::vector<Rated> both =
-        selector
-            .select_among(
-                task_of(workload), device,
-                {{free.kernel, free.prediction}, {kernel_of(config), held.picks[0].prediction}})
-            .picks;
-    if (both[0].kernel == free.kernel) sum += std::log(both[1].microseconds / both[0].microseconds);
+    sum += std::max(0.0, std::log(slowdown_of(selector, workload, device, held.picks[0])));
   }
   return std::expm1(sum / count);
 }

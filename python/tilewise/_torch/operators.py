@@ -110,28 +110,13 @@ def _in_sixteen_bits(form: Form, a: Tensor, b: Tensor, extras: Extras) -> tuple[
     return form, tripled(a.mT, 1).mT, tripled(b, 2), extras._replace(group_rows=offsets)
 
 
-def run_scaled(
-    a: Tensor,
-    b: Tensor,
-    a_scales: Tensor,
-    b_scales: Tensor,
-    bias: Tensor | None,
-    out_dtype: torch.dtype | None,
-    fast_accumulation: bool,
-    residual: Tensor | None = None,
-    activation: str | None = None,
-    constant_b: bool = False,
-    read_next: Tensor | None = None,
-    *,
-    quantize: bool = False,
-) -> Any:
-    """By a launch, or by the operator if something has to see the call."""
-    products = a, b, a_scales, b_scales
-    arguments = (*products, bias, out_dtype, fast_accumulation, residual, activation, constant_b)
-    if is_unobserved(*products, bias, residual):
-        return (run_quantizing if quantize else run)(*scaled_call(*arguments, read_next))
+def run_scaled(*arguments: Any, quantize: bool) -> Any:
+    """Takes all of `scaled_call`'s. It goes by the operator if something has to see the call."""
+    *tensors, _, _, residual, _, _, read_next = arguments
+    if is_unobserved(*tensors, residual):
+        return (run_quantizing if quantize else run)(*scaled_call(*arguments))
     operator = ops.scaled_matmul_to_fp8 if quantize else ops.scaled_matmul
-    return operator(*arguments, detached(read_next))
+    return operator(*arguments[:-1], detached(read_next))
 
 
 def detached(read_next: Tensor | None) -> Tensor | None:

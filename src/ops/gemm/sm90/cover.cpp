@@ -43,9 +43,22 @@ struct Offer {
   }
 };
 
+/// A ranker's times can be compared only within a selection.
+std::vector<double> times_on_one_scale(const ops::Selector& selector, const Workload& workload,
+                                       const DeviceDescription& device,
+                                       std::vector<Rated> launches) {
+  for (Rated& launch : launches) launch = {launch.kernel, launch.prediction};
+  const std::vector<Rated> picks = selector.select_among(task_of(workload), device, launches).picks;
+  std::vector<double> times(launches.size());
+  std::ranges::transform(launches, times.begin(), [&](const Rated& launch) {
+    return std::ranges::find(picks, launch.kernel, &Rated::kernel)->microseconds;
+  });
+  return times;
+}
+
 void add_losses(const ops::Selector& selector, const Workload& workload, const Rated& free_pick,
                 const DeviceDescription& device, std::span<Offer> offers) {
-  std::vector<Rated> launches{{free_pick.kernel, free_pick.prediction}};
+  std::vector<Rated> launches{free_pick};
   std::vector<Offer*> owners{nullptr};
   for (Offer& offer : offers) {
     offer.losses.push_back(unserved);
@@ -55,16 +68,10 @@ void add_losses(const ops::Selector& selector, const Workload& workload, const R
       owners.push_back(&offer);
     }
   }
-  // A ranker's times are on one scale only within a selection.
-  const std::vector<Rated> picks = selector.select_among(task_of(workload), device, launches).picks;
-  const auto time_of = [&](const Rated& launch) {
-    return std::ranges::find(picks, launch.kernel, &Rated::kernel)->microseconds;
-  };
-  const double free_time = time_of(launches.front());
+  const std::vector<double> times = times_on_one_scale(selector, workload, device, launches);
   for (std::size_t i = 1; i < launches.size(); ++i) {
     const bool is_free_pick = owners[i]->config == compiled_part(config_of(free_pick.kernel));
-    owners[i]->losses.back() =
-        is_free_pick ? 0 : std::max(0.0, time_of(launches[i]) / free_time - 1);
+    owners[i]->losses.back() = is_free_pick ? 0 : std::max(0.0, times[i] / times[0] - 1);
   }
 }
 
@@ -100,6 +107,13 @@ ops::Selection select_compiled(const ops::Selector& selector, const Workload& wo
   ops::Selection selection = selector.select_among(task_of(workload), device, std::move(best));
   selection.picks.resize(std::min(count, selection.picks.size()));
   return selection;
+}
+
+double slowdown_of(const ops::Selector& selector, const Workload& workload,
+                   const DeviceDescription& device, const Rated& held) {
+  const Rated free = selector.select(task_of(workload), device, 1).picks.front();
+  const std::vector<double> times = times_on_one_scale(selector, workload, device, {free, held});
+  return times[1] / times[0];
 }
 
 Cover cover(std::span<const Workload> workloads, const DeviceDescription& device, std::size_t most,

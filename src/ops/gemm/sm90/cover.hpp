@@ -12,6 +12,10 @@ ops::Selection select_compiled(const ops::Selector& selector, const Workload& wo
                                const DeviceDescription& device, std::span<const Config> binaries,
                                std::size_t count);
 
+/// The predicted time of a pick among some binaries, over that of the free pick.
+double slowdown_of(const ops::Selector& selector, const Workload& workload,
+                   const DeviceDescription& device, const Rated& held);
+
 /// Workloads that differ from `form` only in their sizes: those of neural networks' layers at any
 /// number of tokens, and arbitrary ones.
 std::vector<Workload> broad_sample(const Workload& form, std::size_t count, std::uint64_t seed);
