@@ -8,30 +8,36 @@ namespace tilewise::kernel {
 
 // The stores are predicated by hand. Left to itself the compiler branches round each one with its
 // address, and then can't overlap one store's arithmetic with the next.
-#define TILEWISE_STORE_IF_INSIDE(instruction, ...)                               \
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global." instruction \
-               "; }" ::"r"(static_cast<u32>(at.inside(params, tile))),           \
+#define TILEWISE_STORE_IF_INSIDE(instruction, ...)                     \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p " instruction \
+               "; }" ::"r"(static_cast<u32>(at.inside(params, tile))), \
                "l"(address_in(params.d, tile.batch, at)), __VA_ARGS__)
 
 TILEWISE_INLINE void store_pair(const Params& params, const Tile& tile, Position at, u32 first,
                                 u32 second) {
-  TILEWISE_STORE_IF_INSIDE("v2.b32 [%1], {%2, %3}", "r"(first), "r"(second));
+  TILEWISE_STORE_IF_INSIDE("st.global.v2.b32 [%1], {%2, %3}", "r"(first), "r"(second));
 }
 
 TILEWISE_INLINE void store_word(const Params& params, const Tile& tile, Position at, u32 word) {
-  TILEWISE_STORE_IF_INSIDE("b32 [%1], %2", "r"(word));
+  TILEWISE_STORE_IF_INSIDE("st.global.b32 [%1], %2", "r"(word));
 }
 
 TILEWISE_INLINE void store_bits(const Params& params, const Tile& tile, Position at, u16 bits) {
-  TILEWISE_STORE_IF_INSIDE("b16 [%1], %2", "h"(bits));
+  TILEWISE_STORE_IF_INSIDE("st.global.b16 [%1], %2", "h"(bits));
 }
 
 TILEWISE_INLINE void store_value(const Params& params, const Tile& tile, Position at, float value) {
   if constexpr (spec.output == DType::f32) {
-    TILEWISE_STORE_IF_INSIDE("f32 [%1], %2", "f"(value));
+    TILEWISE_STORE_IF_INSIDE("st.global.f32 [%1], %2", "f"(value));
   } else {
     store_bits(params, tile, at, pack<spec.output>({value, 0}));
   }
+}
+
+TILEWISE_INLINE void add_pair(const Params& params, const Tile& tile, Position at, float2 pair) {
+#if __CUDA_ARCH__ >= 900
+  TILEWISE_STORE_IF_INSIDE("red.global.add.v2.f32 [%1], {%2, %3}", "f"(pair.x), "f"(pair.y));
+#endif
 }
 
 #undef TILEWISE_STORE_IF_INSIDE
@@ -73,6 +79,25 @@ TILEWISE_INLINE void store_runs(const Params& params, const Tile& tile, u32 m, u
   }
 }
 
+/// Calls `store(position, cell)` for the results of so many columns of a strip. All are computed
+/// first, or each store would hold up the next load of C.
+template <int columns, typename Store>
+TILEWISE_INLINE void store_each_cell(const Strip& strip, int first, Store store) {
+  constexpr int step = spec.gated() && !spec.swap_ab ? 16 : 8;
+  constexpr int halves = spec.gated() && spec.swap_ab ? 1 : 2;
+  constexpr int count = columns / step * halves;
+  float2 cells[count];
+#pragma unroll
+  for (int i = 0; spec.adds_c && i < count; ++i)
+    cells[i] = strip.result(first + i / halves * step, i % halves);
+#pragma unroll
+  for (int i = 0; i < count; ++i) {
+    const int column = first + i / halves * step;
+    store(strip.position(column, i % halves),
+          spec.adds_c ? cells[i] : strip.result(column, i % halves));
+  }
+}
+
 /// Finishes and stores the piece that starts `first` columns into a strip.
 TILEWISE_INLINE void store_piece(const Params& params, const Tile& tile, const Strip& strip,
                                  int first) {
@@ -102,15 +127,8 @@ TILEWISE_INLINE void store_piece(const Params& params, const Tile& tile, const S
       store_word(params, tile, at, transpose(strip.rounded(column, 0)));
     }
   } else {
-    constexpr int columns = spec.gated() && !spec.swap_ab ? 8 : spec.piece_columns();
-    constexpr int halves = spec.gated() && spec.swap_ab ? 1 : 2;
-#pragma unroll
-    for (int column = first; column < first + columns; column += 8) {
-#pragma unroll
-      for (int lower = 0; lower < halves; ++lower) {
-        store_cell(params, tile, strip.position(column, lower), strip.result(column, lower));
-      }
-    }
+    store_each_cell<spec.piece_columns()>(
+        strip, first, [&](Position at, float2 cell) { store_cell(params, tile, at, cell); });
   }
 }
 
@@ -119,6 +137,26 @@ template <int columns>
 TILEWISE_INLINE void store_rows(const Params& params, const Epilogue& epilogue, const Tile& tile,
                                 const float* sums, u32 row, u32 column) {
   constexpr int width = 32;
+  if constexpr (spec.output == DType::f32 && spec.adds_c && spec.aligned_output && !spec.swap_ab &&
+                spec.activation == Activation::none) {
+    const bool in_place =
+        __CUDA_ARCH__ >= 900 && params.c.data == params.d.data && params.beta == 1;
+    if (in_place) {
+      const Epilogue plain = epilogue.without_c();
+      static_for<(columns + width - 1) / width>([&](auto i) {
+        const Strip strip(plain, sums + i.value * width / 2, row, column + i.value * width);
+        store_each_cell<lesser(width, columns - i.value * width)>(
+            strip, 0, [&](Position at, float2 cell) { add_pair(params, tile, at, cell); });
+      });
+    } else {
+      static_for<(columns + width - 1) / width>([&](auto i) {
+        const Strip strip(epilogue, sums + i.value * width / 2, row, column + i.value * width);
+        store_each_cell<lesser(width, columns - i.value * width)>(
+            strip, 0, [&](Position at, float2 cell) { store_cell(params, tile, at, cell); });
+      });
+    }
+    return;
+  }
 #pragma unroll
   for (int first = 0; first < columns; first += width) {
     const Strip strip(epilogue, sums + first / 2, row, column + first);

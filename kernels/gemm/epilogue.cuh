@@ -73,6 +73,13 @@ class Epilogue {
     return copy;
   }
 
+  /// A copy that leaves C out, for a caller that adds to it where it lies.
+  TILEWISE_INLINE Epilogue without_c() const {
+    Epilogue copy = *this;
+    copy.adds_c_ = false;
+    return copy;
+  }
+
   /// Asks for what `finish` will read, so that it comes from DRAM while the tile is multiplied.
   /// Only L2 may be asked before the previous kernel has ended.
   static TILEWISE_INLINE void prefetch(const Params& params, const Tile& tile, u32 thread,
@@ -124,7 +131,7 @@ class Epilogue {
       value = {__fmul_rn(value.x, up_factor(spec.activation, up.x)),
                __fmul_rn(value.y, up_factor(spec.activation, up.y))};
     }
-    if constexpr (spec.adds_c) {
+    if (spec.adds_c && adds_c_) {
       const float2 c = load_pair<together>(address_in(params_.c, tile_.batch, first),
                                            address_in(params_.c, tile_.batch, second));
       value = {fmaf(params_.beta, c.x, value.x), fmaf(params_.beta, c.y, value.y)};
@@ -153,7 +160,9 @@ class Epilogue {
 
   template <bool together>
   static TILEWISE_INLINE float2 load_pair(const char* first, const char* second) {
-    if constexpr (spec.output == DType::f32) {
+    if constexpr (spec.output == DType::f32 && together) {
+      return *reinterpret_cast<const float2*>(first);
+    } else if constexpr (spec.output == DType::f32) {
       return {*reinterpret_cast<const float*>(first), *reinterpret_cast<const float*>(second)};
     } else if constexpr (together) {
       const u32 bits = *reinterpret_cast<const u32*>(first);
@@ -183,6 +192,7 @@ class Epilogue {
   const Params& params_;
   const Tile tile_;
   float alpha_;
+  bool adds_c_ = true;
 };
 
 /// A warp's 16 rows of sums, from some column on. Tensor cores keep them as an upper and a lower

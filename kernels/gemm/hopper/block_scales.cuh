@@ -6,6 +6,7 @@
 #include "gemm/hopper/block.cuh"
 #include "gemm/scales.cuh"
 #include "ptx/copy.cuh"
+#include "ptx/wgmma.cuh"
 
 namespace tilewise::kernel {
 
@@ -114,9 +115,13 @@ TILEWISE_INLINE void produce_scales(const HopperParams& params, Shared shared) {
 /// while the tensor cores are busy: it reads all that it has registers for.
 class PartialScales {
  public:
-  /// Whether each column has its own, which is read only when it is needed.
-  static constexpr bool reads_late =
+  /// Whether each column has its own.
+  static constexpr bool by_column =
       spec.scaling == Scaling::block && (spec.swap_ab || spec.b_scale_grain() == 1);
+  /// For each cell's columns, it holds their products with both rows' scales, or only their own.
+  static constexpr int held_pairs =
+      by_column && !spec.swap_ab ? lesser(spec.spare_registers() / (spec.tile_columns / 4), 2) : 0;
+  static constexpr bool reads_late = by_column && held_pairs <= 0;
 
   /// `row` is where they start in the tile. `of_weights` is for a packed left operand's halves.
   TILEWISE_INLINE PartialScales(const HopperParams& params, const Ring& ring, int depth, u32 row,
@@ -125,7 +130,7 @@ class PartialScales {
     if constexpr (spec.scaling != Scaling::block) return;
     const u32 b = b_scales_offset(params, ring, depth / spec.scale_blocks.depth);
     const u32 a = b + spec.b_scale_bytes();
-    columns_ = spec.swap_ab ? a : b;
+    columns_ = &shared_at<float2>((spec.swap_ab ? a : b) + lane_index() % 4 * 8);
 #pragma unroll
     for (int lower = 0; lower < 2 && !spec.packed(); ++lower) {
       const bool by_eights = spec.swap_ab && spec.b_scale_grain() == 8;
@@ -137,12 +142,22 @@ class PartialScales {
 #pragma unroll
     for (int i = 0; i < runs * fold; ++i)
       runs_[i] = shared_at<float>(b + (i / fold * run_columns / 8 + i % fold) * 4);
+    if constexpr (held_pairs > 0) {
+#pragma unroll
+      for (int i = 0; i < spec.tile_columns / 8 * held_pairs; ++i) {
+        const float2 pair = of_columns((held_pairs == 2 ? i / 2 : i) * 8);
+        const float row = held_pairs == 2 ? rows_[i % 2] : 1;
+        held_[i * 2] = row * pair.x, held_[i * 2 + 1] = row * pair.y;
+      }
+      pin(held_);
+    }
   }
 
   TILEWISE_INLINE float2 of_cell(int column, int lower) const {
     if constexpr (spec.scaling != Scaling::block) return {rows_[lower], rows_[lower]};
-    if constexpr (reads_late) {
-      const float2 pair = shared_at<float2>(columns_ + (column + lane_index() % 4 * 2) * 4);
+    if constexpr (held_pairs == 2) return held_pair(column / 4 + lower);
+    if constexpr (by_column) {
+      const float2 pair = reads_late ? of_columns(column) : held_pair(column / 8);
       return {rows_[lower] * pair.x, rows_[lower] * pair.y};
     }
     const float scale = rows_[lower] * runs_[column / run_columns * fold + column / 8 % fold];
@@ -152,11 +167,15 @@ class PartialScales {
  private:
   static constexpr int fold = spec.gated() ? 2 : 1;
   static constexpr int run_columns = spec.scale_run();
-  static constexpr int runs = reads_late ? 0 : spec.tile_columns / run_columns;
+  static constexpr int runs = by_column ? 0 : spec.tile_columns / run_columns;
+
+  TILEWISE_INLINE float2 of_columns(int column) const { return columns_[column / 2]; }
+  TILEWISE_INLINE float2 held_pair(int i) const { return {held_[i * 2], held_[i * 2 + 1]}; }
 
   float rows_[2];
   float runs_[runs * fold + 1];
-  u32 columns_;
+  float held_[held_pairs > 0 ? spec.tile_columns / 4 * held_pairs : 1];
+  const float2* columns_;
 };
 
 }  // namespace tilewise::kernel
