@@ -17,6 +17,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 from tilewise._torch.compiling.fusing import FuseGemms
+from tilewise._torch.compiling.masks import drop_plain_masks
 from tilewise._torch.models.merging import merge, merged_shapes
 
 
@@ -126,6 +127,81 @@ def test_separate_weights_make_one_gemm_for_as_long_as_they_are_merged(emulated)
     assert [run.epilogue for run in emulated] == ["none", "silu", "swiglu", "none", "none"]
 
 
+def without_plain_masks(function, *inputs, **options):
+    """Its result, and for each attention whether that is "causal", "masked" or "plain"."""
+    kinds = []
+
+    def backend(module, _):
+        drop_plain_masks(module)
+        attend = functional.scaled_dot_product_attention
+        for node in module.graph.find_nodes(op="call_function", target=attend):
+            is_masked = len(node.args) > 3 or node.kwargs["attn_mask"] is not None
+            is_causal = node.kwargs.get("is_causal")
+            kinds.append("masked" if is_masked else "causal" if is_causal else "plain")
+        return module
+
+    torch.compiler.reset()
+    return torch.compile(function, backend=backend, fullgraph=True, **options)(*inputs), kinds
+
+
+def ones():
+    return torch.ones(4, 4, dtype=torch.bool)
+
+
+def written(write):
+    mask = ones()
+    write(mask)
+    return mask
+
+
+@torch.library.custom_op("tilewise_tests::hide", mutates_args=["mask"])
+def hide(mask: torch.Tensor) -> None:
+    mask[:, 0] = False
+
+
+MASKS = {
+    "none hidden": (lambda x: (torch.arange(4) >= 0).expand(4, 4), "plain"),
+    "causal": (lambda x: torch.arange(4) <= torch.arange(4)[:, None], "causal"),
+    "window": (lambda x: ones().tril().triu(-1), "masked"),
+    "one row": (lambda x: ones().tril()[:1], "masked"),
+    "of an input": (lambda x: x[0, 0, :, :4] > -100, "masked"),
+    "random": (lambda x: torch.randint(1 << 30, (4, 4)) > 0, "masked"),
+    "additive": (lambda x: torch.arange(1.0, 5).expand(4, 4), "masked"),
+    "written": (lambda x: written(lambda mask: mask.tril_(1)), "masked"),
+    "by a view": (lambda x: written(lambda mask: mask[:, 0].zero_()), "masked"),
+    "by an operator": (lambda x: written(hide), "masked"),
+}
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("name", MASKS)
+def test_drops_only_the_masks_that_are_fixed_and_plain(name, mode):
+    (mask_for, kind), x = MASKS[name], torch.randn(1, 2, 4, 8)
+
+    def attend(x):
+        return functional.scaled_dot_product_attention(x, x, x, mask_for(x))
+
+    with mode():
+        result, kinds = without_plain_masks(attend, x)
+        torch.testing.assert_close(result, attend(x))
+    assert kinds == [kind]
+
+
+@pytest.mark.parametrize(
+    ("family", "dynamic", "kind"),
+    [("bert", False, "plain"), ("gpt2", False, "causal"), ("bert", True, "masked")],
+)
+@torch.no_grad()
+def test_drops_the_masks_that_transformers_builds_for_a_compiler(family, dynamic, kind):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1, "vocab_size": 9}
+    config = transformers.AutoConfig.for_model(family, use_cache=False, **sizes)
+    model, ids = transformers.AutoModel.from_config(config).eval(), torch.randint(9, (2, 5))
+    result, kinds = without_plain_masks(model, ids, dynamic=dynamic)
+    torch.testing.assert_close(result[0], model(ids)[0])
+    assert kinds == [kind]
+
+
 class Block(nn.Module):
     def __init__(self):
         super().__init__()
@@ -162,7 +238,9 @@ def test_passes_on_modes_and_options_and_keeps_the_user_s_pass(monkeypatch):
     monkeypatch.setattr(torch._inductor, "compile", lambda graph, inputs, settings: settings)
     seen, graph = [], torch.fx.Graph()
     options = {"post_grad_custom_pre_pass": seen.append, "shape-padding": True}
-    settings = tilewise.compile_graph(None, [], mode="reduce-overhead", options=options)
+    settings = tilewise.compile_graph(
+        torch.fx.GraphModule({}, graph), [], mode="reduce-overhead", options=options
+    )
     assert settings["triton.cudagraphs"]
     assert settings["shape_padding"]
     settings["post_grad_custom_pre_pass"](graph)

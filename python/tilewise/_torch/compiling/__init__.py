@@ -1,5 +1,6 @@
 """The backend of `torch.compile`. Its other modules import Inductor, so they load at first use.
 
+masks        attention's masks that make no difference
 nodes        what the passes ask of a graph's nodes, and do to them
 activations  which activation a stretch of a graph computes
 gating       one GEMM for a gate and an up projection that are separate
@@ -29,6 +30,7 @@ def compile_graph(
     from torch._inductor import config
 
     from tilewise._torch.compiling.fusing import FuseGemms
+    from tilewise._torch.compiling.masks import drop_plain_masks
     from tilewise._torch.models.merging import merged_shapes
 
     # Inductor decides on padding by timing cuBLAS.
@@ -36,6 +38,7 @@ def compile_graph(
     settings |= {name.replace("-", "_"): value for name, value in (options or {}).items()}
     hook = "post_grad_custom_pre_pass"
     settings[hook] = FuseGemms(settings.get(hook, getattr(config, hook)), merged_shapes(inputs))
+    drop_plain_masks(graph)
     return _inductor.compile(graph, inputs, settings)
 
 
