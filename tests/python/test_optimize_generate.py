@@ -103,6 +103,21 @@ def test_a_graph_serves_until_the_model_or_the_cache_changes(device, seen):
         assert (seen.captures, seen.compiled) == (captures, 0)
 
 
+@pytest.mark.parametrize("family", ["llama", "qwen3"])
+def test_a_token_s_mask_is_that_of_transformers(device, family, monkeypatch):
+    model, own = model_on(device, family), transformers.masking_utils.create_masks_for_generate
+    cache, padding = new_cache(model, "static"), torch.randint(3, (2, 6))
+    for index in range(2):
+        cache.update(*torch.zeros(2, 2, 1, 4, 2), index)
+    given = {"config": model.config, "attention_mask": padding, "past_key_values": cache}
+    for tokens in (2, 1):
+        given["inputs_embeds"] = torch.empty(2, tokens, 0)
+        expected = own(**given)
+        if tokens == 1:
+            monkeypatch.delattr(transformers.masking_utils, "create_masks_for_generate")
+        torch.testing.assert_close(model.create_masks_for_generate(**given), expected)
+
+
 def subclass(model):
     own = type(model.model)
     members = {"forward": lambda self, **inputs: own.forward(self, **inputs)}
@@ -141,10 +156,10 @@ def test_a_step_that_can_t_be_captured_is_compiled(device, seen, monkeypatch):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("weights", [None, "int4"])
-def test_samples_with_new_caches_in_any_mode(weights):
+@pytest.mark.parametrize("rounding", [{}, {"weights": "int4", "group_size": 64}], ids=str)
+def test_samples_with_new_caches_in_any_mode(rounding):
     model, inputs = decoder("qwen3", torch.bfloat16, "cuda"), prompts(device="cuda")
-    tilewise.optimize(model, weights=weights, group_size=64)
+    tilewise.optimize(model, **rounding)
     options = {"cache_implementation": "static", "do_sample": True, "max_new_tokens": 8}
     for mode in (torch.inference_mode, torch.no_grad) * 3:
         results = []

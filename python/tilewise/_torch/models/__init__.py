@@ -11,6 +11,7 @@ caches       where transformers' caches take a new token
 decoder      the rewrites of attention and of a whole decoder layer
 quantizing   rounding a model's weights
 stacks       what a step gains from knowing all its layers
+masking      the mask of each token that `generate` adds
 capturing    CUDA graphs of a few calls
 generating   a graph of the fused step for `generate`
 readying     compiling the kernels that aren't built in

@@ -21,6 +21,7 @@ from tilewise._torch.models import experts
 from tilewise._torch.models.caches import count_replayed, restoring_counts, static_state
 from tilewise._torch.models.capturing import Graphs
 from tilewise._torch.models.decoder import _HEAD_SIZES
+from tilewise._torch.models.masking import shorten_masking
 from tilewise._torch.models.projecting import has_kernels
 from tilewise._torch.models.quantizing import head_of
 from tilewise._torch.models.rewriting import Rewritten, rewrite_of
@@ -46,6 +47,7 @@ def replay_generated_steps(model: nn.Module) -> None:
             and any(map(is_fused_stack, owner.children()))
         ):
             setattr(owner, _ENTRY, StepSource(owner))
+            shorten_masking(owner)
 
 
 class StepSource:

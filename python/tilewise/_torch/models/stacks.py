@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -80,12 +81,12 @@ def _before_step(owner: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return None
 
 
-def _has_default_mask(owner: Any, kwargs: dict[str, Any]) -> bool:
+def has_default_mask(config: Any, kwargs: dict[str, Any]) -> bool:
     return bool(
         kwargs.get("attention_mask") is None
         and kwargs.get("is_causal") is None
-        and owner.config._attn_implementation == "sdpa"
-        and getattr(owner.config, "is_causal", True)
+        and config._attn_implementation == "sdpa"
+        and getattr(config, "is_causal", True)
     )
 
 
@@ -103,7 +104,7 @@ def _is_lone_prompt(owner: Any, kwargs: dict[str, Any]) -> bool:
     spans = [getattr(owner.config, x, None) for x in ("sliding_window", "attention_chunk_size")]
     return bool(
         tokens > 1
-        and _has_default_mask(owner, kwargs)
+        and has_default_mask(owner.config, kwargs)
         and is_empty(kwargs.get("past_key_values"))
         and all(span is None or statically_known_true(tokens < span) for span in spans)
         and is_fused_stack(owner)
@@ -118,7 +119,7 @@ def _defaults(owner: Any, kwargs: dict[str, Any]) -> dict[str, Tensor]:
     if (
         layer is None
         or [(x.shape[1:2], x.device) for x in given] != [((1,), layer.keys.device)]
-        or not _has_default_mask(owner, kwargs)
+        or not has_default_mask(owner.config, kwargs)
     ):
         return {}
     count = layer.cumulative_length
@@ -157,14 +158,21 @@ def _drops_masks(owner: Any) -> bool:
     return False
 
 
-def _has_plain_defaults(owner: Any) -> bool:
-    """Whether `_defaults` changes nothing of what its children are given."""
+@contextlib.contextmanager
+def trial_cache(config: Any) -> Iterator[Any]:
+    """A static one on the CPU, with 3 of 8 tokens for each of 2 sequences."""
     from transformers import StaticCache
 
-    with contextlib.suppress(Exception), seeded_on_cpu():
-        cache = StaticCache(owner.config, 8)
+    with seeded_on_cpu():
+        cache = StaticCache(config, 8)
         for index in range(len(cache.layers)):
             cache.update(*torch.zeros(2, 2, 1, 3, 2), index)
+        yield cache
+
+
+def _has_plain_defaults(owner: Any) -> bool:
+    """Whether `_defaults` changes nothing of what its children are given."""
+    with contextlib.suppress(Exception), trial_cache(owner.config) as cache:
         kwargs = {"inputs_embeds": torch.randn(2, 1, 8), "past_key_values": cache}
         defaults = _defaults(owner, kwargs)
         calls = [_calls_of_children(owner, each) for each in (kwargs | defaults, kwargs)]
