@@ -36,13 +36,6 @@ struct Options {
 TILEWISE_API void matmul(const Problem& problem, const Operands& operands, Stream stream = nullptr,
                          const Options& options = {});
 
-/// The same of A after its norm, in one kernel, if that is faster than `normalize` and `matmul`:
-/// for a few rows of BF16 on Hopper. Otherwise it does nothing, and returns false.
-[[nodiscard]] TILEWISE_API bool try_matmul_with_norm(const Problem& problem,
-                                                     const Operands& operands,
-                                                     const InputNorm& norm, Stream stream = nullptr,
-                                                     const Options& options = {});
-
 /// A problem whose kernel is selected, compiled and loaded ahead of time, on this thread's current
 /// GPU. It runs anywhere, but operands that are unaligned, a beta that doesn't match
 /// `epilogue.residual`, or another GPU need another kernel, which is found as `matmul` finds it.

@@ -98,14 +98,6 @@ struct Operands {
   std::size_t read_next_bytes = 0;
 };
 
-/// An RMSNorm of each row of A: a / √(mean(a²) + eps) · (weight_offset + weight).
-struct InputNorm {
-  /// k values of A's type.
-  const void* weight = nullptr;
-  float eps = 1e-6F;
-  float weight_offset = 0;
-};
-
 /// Where the groups of a contiguous grouped problem go in A and D.
 struct PaddedGroups {
   std::vector<std::int64_t> first_rows;

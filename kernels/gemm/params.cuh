@@ -173,14 +173,6 @@ struct Source {
   bool constant;    // earlier kernels don't write it, so loading need not wait for them
 };
 
-/// An RMSNorm of A's rows.
-struct InputNorm {
-  const void* weight;
-  float eps;
-  float inverse_k;
-  u32 offset_mask;  // all ones if 1 is added to the weight
-};
-
 struct HopperParams : Params {
   u32 team_size;
   u32 team_size_log2;
@@ -202,7 +194,6 @@ struct HopperParams : Params {
   TensorMap last_chunk_map;  // narrower, where chunks do not fill the tile
   Matrix a;                  // for an operand that has no maps
   Matrix b;
-  InputNorm norm;
 };
 
 }  // namespace tilewise::kernel

@@ -74,7 +74,6 @@ struct Spec {
   bool gathers;
   WeightFormat weights;
   ScaleBlocks scale_blocks;
-  bool norms;  // A's rows go through an RMSNorm
 
   constexpr bool operator==(const Spec&) const = default;
 
@@ -139,9 +138,6 @@ struct Spec {
     if (scales != 0) return scales;
     return left_overhang_bytes() + (right_realigned ? overhang_bytes(right_slab_bytes()) : 0);
   }
-
-  /// After the side buffers: each row's factor, and each split's sum of its squares.
-  constexpr int norm_bytes() const { return norms ? (1 + split_k) * tile_columns * 4 : 0; }
 
   /// An unswapped tile's columns come in runs of so many that share a block scale, wherever it
   /// starts. Gated, a run has as many gate as up columns, with a scale for each kind.
@@ -245,7 +241,7 @@ struct Spec {
 
   constexpr int gather_warps() const { return !gathers ? 0 : m_extent() > padding_rows ? 2 : 1; }
   constexpr int producer_warps() const {
-    return realigns() || gather_warps() == 2 ? 4 : scaling == Scaling::block || norms ? 3 : 2;
+    return realigns() || gather_warps() == 2 ? 4 : scaling == Scaling::block ? 3 : 2;
   }
 
   /// What each thread gets if all get the same. A quarter of an SM has 512 registers a lane.

@@ -76,14 +76,6 @@ TILEWISE_INLINE void send_float4(u32 address, Barrier barrier, float4 value) {
       : "memory");
 }
 
-TILEWISE_INLINE void send_float(u32 address, Barrier barrier, float value) {
-  asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %2, [%1];" ::"r"(
-          address),
-      "r"(barrier.address), "f"(value)
-      : "memory");
-}
-
 TILEWISE_INLINE float4 load_float4(u32 address) {
   float4 value;
   asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"

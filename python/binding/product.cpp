@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "ops/gemm/names.hpp"
-#include "ops/gemm/sm90/folding.hpp"
 #include "tensors.hpp"
 
 namespace tilewise::python {
@@ -26,10 +25,6 @@ struct Product {
   nb::object launch() const {
     run_job(job, current_settings(), current_stream(job.gpu));
     return result;
-  }
-
-  nb::object launch_with_norm(nb::handle norm) const {
-    return try_job_with_norm(job, norm) ? result : nb::none();
   }
 };
 
@@ -122,9 +117,7 @@ void bind_product(nb::module_& module) {
   nb::class_<Product>(module, "Product")
       .def_ro("result", &Product::result)
       .def("read_next", &Product::read_next)
-      .def("launch", &Product::launch)
-      .def("launch_with_norm", &Product::launch_with_norm);
-  module.attr("most_normed_rows") = gemm::sm90::most_normed_rows;
+      .def("launch", &Product::launch);
   module.def("matmul_product", matmul_product, nb::arg(), nb::arg(), nb::arg() = false);
   module.def("linear_product", linear_product, nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg().none(), nb::arg(), nb::arg());

@@ -3,7 +3,6 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/tuple.h>
 
 #include "ops/gemm/names.hpp"
 #include "tensors.hpp"
@@ -92,22 +91,6 @@ void run_job(const Job& job, const Settings& settings, Stream stream) {
   void* const address = address_of(workspace);
   const WithoutGil released;
   launch->run(address);
-}
-
-bool try_job_with_norm(const Job& job, nb::handle norm) {
-  const auto [tensor, eps, offset] = nb::cast<std::tuple<nb::handle, float, float>>(norm);
-  const std::optional<Strided> weight = read_tensor(tensor);
-  const Settings settings = current_settings();
-  if (!weight || weight->rank != 1 || weight->axes[0].size != job.problem.k ||
-      weight->axes[0].stride != 1 || weight->dtype != job.problem.dtype || weight->gpu != job.gpu ||
-      emulate != nullptr || settings.fallback != Fallback::none) {
-    return false;
-  }
-  const Stream stream = current_stream(job.gpu);
-  const WithoutGil released;
-  const cuda::ScopedContext scope(context_for(job.gpu));
-  return try_matmul_with_norm(job.problem, job.operands, {weight->data, eps, offset}, stream,
-                              settings.options);
 }
 
 void bind_runtime(nb::module_& module) {

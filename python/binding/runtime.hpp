@@ -23,9 +23,4 @@ nb::handle torch_runtime();
 /// Runs a job without the GIL, with any workspace that it lacks from PyTorch's allocator.
 void run_job(const Job& job, const Settings& settings, Stream stream);
 
-/// The same with an RMSNorm of A folded in, which is a tuple of its weight, eps and weight's
-/// offset. Where no kernel gains by that, or the weight is wrong, it does nothing and returns
-/// false.
-bool try_job_with_norm(const Job& job, nb::handle norm);
-
 }  // namespace tilewise::python

@@ -63,7 +63,6 @@ _NEED_TORCH = (
     "quantize_fp8",
     "register_experts",
     "rms_norm",
-    "norm_linear",
     "route",
     "scaled_matmul",
     "swap_linear",

@@ -1,7 +1,6 @@
 #include "tilewise/matmul.hpp"
 
 #include "jit/routes.hpp"
-#include "ops/gemm/sm90/folding.hpp"
 
 namespace tilewise {
 
@@ -12,18 +11,6 @@ void matmul(const Problem& problem, const Operands& operands, Stream stream,
   const jit::Request request{&jit::Gpu::of(cuda::context_of(stream)), call.workload,
                              options.compile};
   follow(route_for(request), request, call, stream);
-}
-
-bool try_matmul_with_norm(const Problem& problem, const Operands& operands, const InputNorm& norm,
-                          Stream stream, const Options& options) {
-  gemm::Call call = gemm::make_call(problem, operands, options.constraints);
-  if (gemm::is_empty(problem)) return true;
-  if (!gemm::add_norm(norm, call) || problem.m > gemm::sm90::most_normed_rows) return false;
-  const jit::Request request{&jit::Gpu::of(cuda::context_of(stream)), call.workload,
-                             options.compile};
-  const jit::Route route = route_for(request);
-  if (route.launcher) follow(route, request, call, stream);
-  return route.launcher.has_value();
 }
 
 struct Plan::State {

@@ -121,14 +121,14 @@ def new_cache(model, kind, capacity=16):
 
 def hints_given(monkeypatch):
     """Gives a list that gets the address and the bytes that each fused GEMM is to read ahead."""
-    hints, run = [], projecting.run_norm_linear
+    hints, run = [], projecting.run_linear
 
     def spy(*arguments):
         ahead = arguments[-1]
         hints.append(None if ahead is None else (ahead.data_ptr(), ahead.nbytes))
         return run(*arguments)
 
-    monkeypatch.setattr(projecting, "run_norm_linear", spy)
+    monkeypatch.setattr(projecting, "run_linear", spy)
     return hints
 
 

@@ -218,7 +218,7 @@ def test_gradients_reach_what_is_not_quantised(emulated):
     assert error(ours, theirs.float()) < 0.05
 
 
-@pytest.mark.parametrize(("family", "count"), [("qwen2", 6), ("gemma3_text", 5)])
+@pytest.mark.parametrize(("family", "count"), [("qwen2", 6), ("gemma3_text", 4)])
 def test_readies_every_form_that_a_call_needs(emulated, monkeypatch, family, count):
     model, forms = quantized(family, exclude=["*.0.mlp"])[0], set()
     monkeypatch.setattr(readying, "_ready", lambda form, _: forms.add(form))

@@ -39,10 +39,6 @@ struct Shared {
   TILEWISE_INLINE Barrier sums_arrived(u32 warp) const {
     return barrier(2 * max_stages + 3 + warp);
   }
-  // For a norm.
-  TILEWISE_INLINE Barrier squares_arrived() const { return barrier(3 * max_stages - 2); }
-  TILEWISE_INLINE Barrier factors_ready() const { return barrier(3 * max_stages - 1); }
-  TILEWISE_INLINE Barrier rows_landed(u32 stage) const { return barrier(3 * max_stages + stage); }
 };
 
 TILEWISE_INLINE u32 place_in_team(const HopperParams& params) {

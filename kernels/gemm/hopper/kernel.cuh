@@ -7,7 +7,6 @@
 #include "gemm/hopper/producer.cuh"
 #include "gemm/hopper/quantized_store.cuh"
 #include "gemm/hopper/realigner.cuh"
-#include "gemm/hopper/row_norm.cuh"
 #include "gemm/hopper/split_k.cuh"
 #include "gemm/hopper/staged_store.cuh"
 #include "gemm/parts.cuh"
@@ -27,9 +26,7 @@ TILEWISE_INLINE void prepare_barriers(const HopperParams& params, Shared shared,
 #pragma unroll
     for (int stage = 0; stage < spec.most_stages(); stage += 2) {
       Barrier{first.address + stage * 8}.init(arrivals);
-      if (spec.norms && stage / 2 % 2 == warp / 2) shared.rows_landed(stage + warp % 2).init(1);
     }
-    if (spec.norms && warp == 3) RowNorm::prepare_barriers(shared);
     if (spec.pingpong && warp < 2) shared.turn_of(warp).init(tile_warps);
     if (spec.split_k > 1 && warp == 0) shared.rings_drained().init(tile_warps * spec.split_k);
   }
@@ -87,7 +84,6 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
     mainloop.start(sums, meanwhile);
     more = spec.persistent && walk.next(tile);
     mainloop.finish(sums);
-    if constexpr (spec.norms) RowNorm::divide(params, shared, sums);
 
     if constexpr (spec.split_k > 1) {
       reduction.scatter(sums);
@@ -133,8 +129,6 @@ TILEWISE_INLINE void gemm(const HopperParams& params) {
       Producer<true>::run(params, shared, helps);
     } else if (role == 1) {
       Producer<false>::run(params, shared, helps);
-    } else if constexpr (spec.norms) {
-      return RowNorm::run(params, shared);
     } else {
       wait_for_barriers(params);
       if (spec.scaling == Scaling::block && role == 2) produce_scales(params, shared);

@@ -70,7 +70,7 @@ class Producer {
           } else if (lines != 0 && turn == 0) {
             load_stage<true>(params, tile, map, lines, ring, at, policy, blocks);
           }
-          landed(ring).arrive_expecting(stage_bytes(lines));
+          ring.shared.stage_full(ring.stage).arrive_expecting(stage_bytes(lines));
         }
         turn = (turn + 1) & (sharers - 1);
       }
@@ -104,7 +104,7 @@ class Producer {
       load_stage<false>(params, tile, maps(params)[lines < whole_lines], lines, ring, at,
                         static_cast<u64>(source.policy), 0);
     }
-    landed(ring).arrive_expecting(stage_bytes(lines));
+    ring.shared.stage_full(ring.stage).arrive_expecting(stage_bytes(lines));
   }
 
  private:
@@ -118,11 +118,6 @@ class Producer {
   static constexpr u32 stage_bytes(u32 lines) {
     const u32 scale_bytes = is_packed && lines != 0 ? spec.packed_scale_bytes() : 0;
     return lines * line_bytes * spec.slabs() + scale_bytes;
-  }
-
-  static TILEWISE_INLINE Barrier landed(const Ring& ring) {
-    return spec.norms && !is_b ? ring.shared.rows_landed(ring.stage)
-                               : ring.shared.stage_full(ring.stage);
   }
 
   static TILEWISE_INLINE const TensorMap* maps(const HopperParams& params) {
@@ -154,8 +149,8 @@ class Producer {
                                          Corner at, u64 policy, u16 blocks) {
     if constexpr (is_packed) return load_packed<multicast>(params, ring, at, policy, blocks);
     const auto load = [&](int offset, auto corner) {
-      load_box<multicast>((left ? ring.left() : ring.right()) + offset, map, corner, landed(ring),
-                          policy, blocks);
+      load_box<multicast>((left ? ring.left() : ring.right()) + offset, map, corner,
+                          ring.shared.stage_full(ring.stage), policy, blocks);
     };
 #pragma unroll
     for (int slab = 0; slab < spec.slabs(); ++slab) {

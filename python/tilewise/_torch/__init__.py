@@ -39,7 +39,6 @@ from tilewise._torch.mixture.routing import route
 from tilewise._torch.models.experts import register_experts
 from tilewise._torch.models.optimizing import optimize
 from tilewise._torch.modules import Linear, swap_linear
-from tilewise._torch.norm_linear import norm_linear
 from tilewise._torch.norms import layer_norm, rms_norm
 from tilewise._torch.quantized.activations import quantize_fp8
 from tilewise._torch.quantized.weight import QuantizedWeight, quantize
@@ -58,7 +57,6 @@ __all__ = [
     "linear",
     "matmul",
     "moe",
-    "norm_linear",
     "optimize",
     "pad_groups",
     "quantize",

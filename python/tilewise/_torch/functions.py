@@ -137,7 +137,7 @@ def run_linear(
     read_next: Tensor | QuantizedWeight | None = None,
 ) -> Tensor:
     if read_next is not None:
-        read_next = tensor_to_read(read_next)
+        read_next = _tensor_to_read(read_next)
     if type(weight) is QuantizedWeight:
         return quantized_linear(x, weight, bias, residual, activation, constant_weight, read_next)
     given = x, weight, bias
@@ -167,7 +167,7 @@ def run_linear(
     return ops.linear(x, *others)
 
 
-def tensor_to_read(read_next: Tensor | QuantizedWeight) -> Tensor:
+def _tensor_to_read(read_next: Tensor | QuantizedWeight) -> Tensor:
     if isinstance(read_next, QuantizedWeight):
         return read_next.codes
     if not isinstance(read_next, Tensor):
@@ -206,7 +206,7 @@ def scaled_matmul(
         quantize: After a gated activation, returns the result as E4M3 codes and a float32 scale for
             each 1 × 128, which the next GEMM takes as `a` and `a_scales`.
     """
-    hint = None if read_next is None else tensor_to_read(read_next)
+    hint = None if read_next is None else _tensor_to_read(read_next)
     others = (out_dtype, fast_accumulation, residual, activation, bool(constant_b), hint)
     return run_scaled(a, b, a_scales, b_scales, bias, *others, quantize=quantize)
 

@@ -205,18 +205,6 @@ std::pair<std::int64_t, std::int64_t> scale_shape(const Problem& problem, bool o
           scales(problem.k, format.scale_depth)};
 }
 
-bool add_norm(const InputNorm& norm, Call& call) {
-  check_pointer("the norm's weight", norm.weight, 2);
-  if (address_of(norm.weight) % row_alignment != 0 || call.params.k == 0 ||
-      (norm.weight_offset != 0 && norm.weight_offset != 1)) {
-    return false;
-  }
-  call.workload.norms_a = true;
-  call.norm = {norm.weight, norm.eps, 1 / static_cast<float>(call.params.k),
-               norm.weight_offset == 1 ? ~0U : 0};
-  return true;
-}
-
 Call make_call(const Problem& given, const Operands& given_operands,
                const Constraints& constraints) {
   validate(given, constraints);

@@ -18,15 +18,11 @@ struct Call {
   bool constant_groups = false;
   /// What is worth prefetching of `Operands::read_next`.
   std::span<const char> read_next;
-  kernel::InputNorm norm{};
 };
 
 /// Throws InputError, naming the operand at fault.
 Call make_call(const Problem& problem, const Operands& operands,
                const Constraints& constraints = {});
-
-/// Gives the call this norm of A, or returns false if no kernel takes its weight or offset.
-bool add_norm(const InputNorm& norm, Call& call);
 
 /// The rows and columns that a problem's scales of A or of B have.
 std::pair<std::int64_t, std::int64_t> scale_shape(const Problem& problem, bool of_b);

@@ -113,8 +113,6 @@ struct Workload {
   bool aligned_output = true;
   /// A call is first taken to have one, and is selected for again if it hasn't.
   bool has_workspace = true;
-  /// An RMSNorm of A is folded in. That changes the kernel, but not which is selected.
-  bool norms_a = false;
 
   /// For matrices without padding at aligned addresses. Validates its arguments.
   static Workload packed(const Problem& problem, const Constraints& constraints = {});

@@ -22,7 +22,7 @@ from tilewise._torch.compiling.nodes import (
     transposed,
     value_of,
 )
-from tilewise._torch.models.projecting import _NO_NORM, GATES
+from tilewise._torch.models.projecting import GATES
 from tilewise._torch.operators import ops
 
 Shapes = frozenset[tuple[int, ...]]
@@ -90,7 +90,7 @@ def join_gate(product: Node, merged_shapes: Shapes) -> None:
 
     weights = [gate.weight, up.weight or transposed(up.gemm.args[1], product)]
     arguments = gate.x, weights, [gate.bias, up.bias], _GATED_FORMS[gate.activation], None, False
-    joined = call_before(product, ops.joined_linear.default, *arguments, None, *_NO_NORM)
+    joined = call_before(product, ops.joined_linear.default, *arguments, None)
     if (first := product.args[0]).target in RESHAPES:
         joined = call_before(product, aten.reshape.default, joined, first.args[1])
     product.replace_all_uses_with(joined)

@@ -15,17 +15,9 @@ from tilewise._torch.models.caches import open_slot
 from tilewise._torch.models.checking import TrialCache
 from tilewise._torch.models.experts import is_experts
 from tilewise._torch.models.parts import GatedMlp, Norm, normalise
-from tilewise._torch.models.projecting import (
-    BeforeNorm,
-    Gemm,
-    cast_for,
-    has_kernels,
-    inputs_of,
-    project,
-)
+from tilewise._torch.models.projecting import Gemm, cast_for, has_kernels, inputs_of, project
 from tilewise._torch.models.rewriting import Call, Rewrite, children, parts_of, rewrite_of
 from tilewise._torch.modules import Linear
-from tilewise._torch.norm_linear import InputNorm
 
 # The first three are used, and the rest are known to make no difference.
 _ARGUMENTS = frozenset(
@@ -118,7 +110,7 @@ class Attention(Rewrite):
     def compute(
         self,
         module: nn.Module,
-        x: Any,
+        x: Tensor,
         options: dict[str, Any],
         residual: Tensor | None = None,
         is_constant: bool = False,
@@ -232,8 +224,7 @@ class DecoderLayer(Rewrite):
 
     def gemms(self, module: nn.Module, has_residual: bool = False) -> Iterator[Gemm]:
         for part in children(module, [x for x in ("self_attn", "mlp") if x not in self.called]):
-            reading, writing = part._tilewise.gemms(part, not self.is_sandwich)
-            yield from (reading._replace(has_norm=True), writing)
+            yield from part._tilewise.gemms(part, not self.is_sandwich)
 
     def run(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> Tensor:
         attention, mlp, first, second = children(module, ("self_attn", "mlp", *_NORMS))
@@ -245,16 +236,15 @@ class DecoderLayer(Rewrite):
         gate, for_mlp = (gate_up[0], cast_for(gate_up)) if gate_up else (None, {})
 
         cast = cast_for(children(attention, attention._tilewise.readers))
-        normed = _already_normed(first, x) if is_unhooked and not cast else None
-        normed = _input_after(first, x, cast) if normed is None else normed
+        is_ready = is_unhooked and not cast
+        normed = _normalised_once(first, x) if is_ready else normalise(first, x, **cast)
         residual = None if self.is_sandwich else x
         mixed = attention._tilewise.compute(attention, normed, options, residual, is_constant, gate)
         if self.is_sandwich:
             third, fourth = children(module, _SANDWICH_NORMS)
             normed, x = normalise(third, normalise(second, mixed), x, **for_mlp)
         else:
-            x = mixed
-            normed = normalise(second, x) if self.called else _input_after(second, x, for_mlp)
+            normed, x = normalise(second, mixed, **for_mlp), mixed
 
         if self.called:
             expanded = mlp(normed)
@@ -286,13 +276,6 @@ def _sum_for(norm: Any, addend: Tensor, x: Tensor) -> Tensor:
     return total
 
 
-def _already_normed(norm: nn.Module, x: Tensor) -> Any:
+def _normalised_once(norm: nn.Module, x: Tensor) -> Any:
     by, version, normed = (None,) * 3 if is_compiling() else vars(x).pop(_NORMED, (None,) * 3)
-    return normed if by is norm and version == x._version else None
-
-
-def _input_after(norm: nn.Module, x: Tensor, cast: dict[str, Any]) -> Any:
-    """What `project` takes. A decoding step's GEMM may do the norm itself."""
-    if cast or x.shape[1] != 1:
-        return normalise(norm, x, **cast)
-    return BeforeNorm(x, InputNorm(norm._parameters["weight"], *norm._tilewise.settings(norm)))
+    return normed if by is norm and version == x._version else normalise(norm, x)

@@ -10,11 +10,10 @@ from torch import Tensor, nn
 
 from tilewise._torch import runtime
 from tilewise._torch.call import ACTIVATIONS, GATED
-from tilewise._torch.functions import linear
+from tilewise._torch.functions import linear, run_linear
 from tilewise._torch.models.holding import QuantizedLinear, join, joined
 from tilewise._torch.models.merging import merge, merged, whole_of
 from tilewise._torch.modules import _DENSE_KINDS, SIXTEEN_BIT_TYPES, Linear
-from tilewise._torch.norm_linear import InputNorm, run_norm_linear
 from tilewise._torch.observers import is_unobserved
 from tilewise._torch.operators import define, ops
 from tilewise._torch.quantized.forms import Form
@@ -26,15 +25,7 @@ READ_AHEAD_BYTES = 4 << 20
 # What each applies to the gate. No GEMM's kernel has the last.
 GATES = {"swiglu": "silu", "geglu": "gelu", "geglu_erf": "gelu_erf"}
 
-_NO_NORM = None, 0.0, 0.0
 _hoppers: dict[int, bool] = {}
-
-
-class BeforeNorm(NamedTuple):
-    """An input whose norm is left to the GEMM."""
-
-    x: Tensor
-    norm: InputNorm
 
 
 def _is_hopper(gpu: int) -> bool:
@@ -94,31 +85,24 @@ def project(
     """`activation(torch.cat([layer(x) for layer in layers], -1)) + residual`.
 
     Args:
-        x: A tensor, the codes and scales that `cast_for` asks for, or a `BeforeNorm`.
+        x: A tensor, or the codes and scales that `cast_for` asks for.
         then: The first linear layer of the next GEMM. While decoding, it starts to be read.
     """
     biases = [layer._parameters["bias"] for layer in layers]
-    x, norm = x if isinstance(x, BeforeNorm) else (x, None)
     x, scales = x if isinstance(x, tuple) else (x, None)
     upcoming = _stored(then, x) if then is not None and x.dim() == 3 and x.shape[1] == 1 else None
-    options = activation, residual, is_constant, upcoming, *(norm or _NO_NORM)
+    options = activation, residual, is_constant, upcoming
     if QuantizedLinear in [type(layer) for layer in layers]:
         return _project_quantized(x, scales, layers, biases, *options)
     weights = [layer._parameters["weight"] for layer in layers]
     if not has_kernels(x):
-        x = _normalised(x, options)
         results = [nn.functional.linear(x, *each) for each in zip(weights, biases, strict=True)]
         return _finished(results, activation, residual)
     if is_unobserved(x, weights[0]) or (
-        len(layers) == 1 and upcoming is None and activation is None and norm is None
+        len(layers) == 1 and upcoming is None and activation is None
     ):
         return _joined_linear(x, weights, biases, *options)
     return ops.joined_linear(x, weights, biases, *options)
-
-
-def _normalised(x: Tensor, options: Sequence[Any]) -> Tensor:
-    norm = InputNorm(*options[4:])
-    return x if norm.weight is None else norm.of(x)
 
 
 def _stored(layer: nn.Module, x: Tensor) -> Tensor | None:
@@ -160,12 +144,11 @@ def _multiplied(
     residual: Tensor | None,
     is_constant: bool,
     upcoming: Tensor | None,
-    *of_norm: Any,
 ) -> Tensor:
-    ahead, norm = _start_of(upcoming), None if of_norm[0] is None else InputNorm(*of_norm)
+    ahead = _start_of(upcoming)
     if can_finish(weight.shape, activation):
-        return run_norm_linear(norm, x, weight, bias, residual, activation, is_constant, ahead)
-    product = run_norm_linear(norm, x, weight, bias, None, None, is_constant, ahead)
+        return run_linear(x, weight, bias, residual, activation, is_constant, ahead)
+    product = run_linear(x, weight, bias, None, None, is_constant, ahead)
     return _finished([product], activation, residual)
 
 
@@ -175,7 +158,6 @@ def _joined_linear(
     weight, (can_add, bias) = merged(weights), _joined_bias(biases)
     if weight is not None and can_add:
         return _multiplied(x, weight, bias, *options)
-    x = _normalised(x, options)
     results = [linear(x, *each) for each in zip(weights, biases, strict=True)]
     return _finished(results, *options[:2])
 
@@ -198,7 +180,6 @@ def _project_quantized(
 ) -> Tensor:
     weight = _quantized_whole(layers)
     if weight is None:
-        x = _normalised(x, options)
         return _finished([layer(x) for layer in layers], *options[:2])
     if is_unobserved(x, weight.codes):
         return _joined_quantized(weight, x, scales, biases, *options)
@@ -227,15 +208,12 @@ def _new_result(x: Tensor, features: int, activation: str | None, dtype: torch.d
 
 
 def _new_quantized_result(x: Tensor, _: Any, __: Any, activation: Any, *rest: Any) -> Tensor:
-    form = Form(*rest[6:-3])
+    form = Form(*rest[3:-3])
     return _new_result(x, form.shape[0], activation, form.dtype)
 
 
 # Where the weights and the biases lie is known only when compiled code runs.
-_OPTIONS = (
-    "Tensor?[] biases, str? activation, Tensor? residual, bool is_constant, Tensor? upcoming, "
-    "Tensor? norm_weight, float eps, float weight_offset"
-)
+_OPTIONS = "Tensor?[] biases, str? activation, Tensor? residual, bool is_constant, Tensor? upcoming"
 define(
     f"joined_linear(Tensor x, Tensor[] weights, {_OPTIONS}) -> Tensor",
     lambda *arguments: _joined_linear(*arguments).contiguous(),
@@ -244,7 +222,7 @@ define(
 )
 define(
     f"joined_quantized_linear(Tensor x, Tensor? scales, {_OPTIONS}, {WEIGHT_SCHEMA}) -> Tensor",
-    lambda *given: _joined_quantized(QuantizedWeight(*given[10:]), *given[:10]).contiguous(),
+    lambda *given: _joined_quantized(QuantizedWeight(*given[7:]), *given[:7]).contiguous(),
     _new_quantized_result,
     torch.Tag.flexible_layout,
 )
@@ -256,4 +234,3 @@ class Gemm(NamedTuple):
     layers: Sequence[Any]
     activation: str | None = None
     has_residual: bool = False
-    has_norm: bool = False

@@ -157,8 +157,7 @@ inline kernel::Spec spec_of(const Workload& workload, const Config& config) {
           .grouping = problem.grouping,
           .gathers = problem.gathers,
           .weights = problem.weights,
-          .scale_blocks = problem.scale_blocks,
-          .norms = workload.norms_a};
+          .scale_blocks = problem.scale_blocks};
 }
 
 }  // namespace tilewise::gemm::native

@@ -3,7 +3,6 @@
 #include "base/embedded.hpp"
 #include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/cover.hpp"
-#include "ops/gemm/sm90/folding.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise {
@@ -47,13 +46,6 @@ Kit choose_small_kit(const Workload& form, const DeviceDescription& device) {
   return kit;
 }
 
-/// As a decoder's projections do.
-bool follows_a_norm(const Workload& form) {
-  const Problem& problem = form.problem;
-  return form.aligned_output && !problem.epilogue.residual &&
-         (problem.epilogue.activation == Activation::none || activation_of(problem).gated);
-}
-
 }  // namespace
 
 void add_companions(Kit& kit) {
@@ -83,8 +75,6 @@ std::vector<native::Binary> built_in_binaries() {
     for (const Config& config : kit.binaries) {
       add(binary_of(kit.form, config));
       if (native::is_portable(config)) add(binary_of(unaligned, config));
-      if (follows_a_norm(kit.form) && has_norming_twin(kit.form, config))
-        add(binary_of(with_norm(kit.form), config));
     }
   }
   return binaries;

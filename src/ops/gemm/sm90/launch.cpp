@@ -193,7 +193,6 @@ kernel::HopperParams hopper_params(const native::LaunchPlan& plan, const Call& c
   params.constant_groups = call.constant_groups;
   params.read_next = call.read_next.data();
   params.read_next_bytes = call.read_next.size();
-  params.norm = call.norm;
 
   describe_source(call, spec, true, params.left, params.left_maps);
   describe_source(call, spec, false, params.right, params.right_maps);

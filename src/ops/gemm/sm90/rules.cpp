@@ -113,8 +113,7 @@ SharedLayout shared_layout(const Spec& spec, const Config& config,
   }
   SharedLayout layout{.side_offset = kernel::barrier_bytes + ring};
   // Swizzled buffers start on multiples of 1024 bytes.
-  layout.bytes = layout.side_offset +
-                 round_up(config.stages * spec.stage_side_bytes() + spec.norm_bytes(), 1024);
+  layout.bytes = layout.side_offset + round_up(config.stages * spec.stage_side_bytes(), 1024);
   layout.scratch_offset = layout.bytes;
 
   const int room = device.shared_bytes_for(layout.bytes <= device.shared_bytes_for(2) ? 2 : 1);
@@ -136,7 +135,7 @@ SharedLayout shared_layout(const Spec& spec, const Config& config,
 int most_stages(const Spec& spec, int resident_blocks, const DeviceDescription& device,
                 int staging_buffers) {
   const int room = device.shared_bytes_for(resident_blocks) - kernel::barrier_bytes -
-                   staging_bytes(spec, staging_buffers) - spec.norm_bytes();
+                   staging_bytes(spec, staging_buffers);
   return std::min(room / (spec.stage_bytes() + spec.stage_side_bytes()), kernel::max_stages);
 }
 
