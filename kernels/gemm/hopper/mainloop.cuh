@@ -21,9 +21,11 @@ class Mainloop {
       : params_(params),
         chains_(storage, params.splits),
         ring_{shared, params.stages},
-        steps_(Steps::of_block(params).count),
+        steps_(spec.promote ? held_uniform(Steps::of_block(params).count)
+                            : Steps::of_block(params).count),
         first_row_(first_row),
         rank_to_tell_(held_uniform(first_rank_of_team(params)) + lane_index()),
+        scale_places_(warp_row()),
         left_(Descriptor::at(ring_.left() + first_row * line_bytes)),
         right_(Descriptor::at(ring_.right())) {}
 
@@ -200,7 +202,14 @@ class Mainloop {
   struct Partial {
     float sums[spec.wgmma_columns() / 2];
     float2 of_weights = {1, 1};  // packed ones' factors
+    PartialScales scales;
   };
+
+  template <int index>
+  TILEWISE_INLINE void read_scales(Partial& partial) const {
+    using This = Round<index>;
+    partial.scales = {params_, ring_, scale_places_, This::depth, This::block, partial.of_weights};
+  }
 
   template <int index>
   TILEWISE_INLINE void issue_round(Partial& partial) const {
@@ -222,6 +231,7 @@ class Mainloop {
         pin(own);
       });
     }
+    if constexpr (PartialScales::reads_early) read_scales<index>(partial);
     wgmma_begin();
 #pragma unroll
     for (int part = 0; part < parts; ++part) {
@@ -249,8 +259,7 @@ class Mainloop {
   template <int index, typename Meanwhile>
   TILEWISE_INLINE void add_round(Sums& sums, Partial& partial, Meanwhile meanwhile) const {
     using This = Round<index>;
-    const PartialScales scales(params_, ring_, This::depth, warp_row() + This::block * block_rows,
-                               partial.of_weights);
+    if constexpr (!PartialScales::reads_early) read_scales<index>(partial);
     __syncwarp();
     meanwhile();
     wgmma_wait<0>();
@@ -259,7 +268,7 @@ class Mainloop {
     float* const totals = sums[This::block] + This::column / 2;
 #pragma unroll
     for (int i = 0; i < spec.wgmma_columns() / 2; i += 2) {
-      const float2 scale = scales.of_cell(This::column + i / 4 * 8, i / 2 % 2);
+      const float2 scale = partial.scales.of_cell(This::column + i / 4 * 8, i / 2 % 2);
       totals[i] = fmaf(partial.sums[i], scale.x, totals[i]);
       totals[i + 1] = fmaf(partial.sums[i + 1], scale.y, totals[i + 1]);
     }
@@ -311,6 +320,7 @@ class Mainloop {
   u32 steps_;
   const u32 first_row_;
   const u32 rank_to_tell_;
+  const PartialScales::Places scale_places_;
   const Descriptor left_;  // of the first stage
   const Descriptor right_;
 };
