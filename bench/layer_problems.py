@@ -1,9 +1,10 @@
 """Prints seeded random problems with packed weights, unpadded groups or block scales.
 
-    python bench/layer_problems.py SEED SHARE > problems.csv
+    python bench/layer_problems.py SEED SHARE [large] > problems.csv
 
-SHARE scales how many there are. Each n, or each gated half, is an odd multiple of 128. So is each k
-under 2,048, and the others are of 256. That leaves out the benchmarks' layers.
+SHARE scales how many there are. `large` gives FP8 GEMMs of prefill and training instead. Each n,
+or each gated half, is an odd multiple of 128. So is each k under 2,048, and the others are of 256.
+That leaves out the benchmarks' layers.
 """
 
 import math
@@ -27,6 +28,8 @@ KINDS = [
     ("e4m3", "none", "block", "none", 60),
     ("e4m3", "swiglu", "block", "none", 12),
 ]
+# The scaling, the result's type and the epilogue, and how many. The second is a weight's gradient.
+LARGE_KINDS = [("block,bf16,none", 140), ("block_1x128,f32,residual", 50)]
 MOST_WEIGHTS = 4e8
 MOST_PRODUCTS = 1.5e11
 
@@ -54,8 +57,22 @@ def draw(rng: random.Random, grouping: str, is_gated: bool) -> tuple[int, int, i
             return m, n, k, groups, top_k
 
 
+def print_large(rng: random.Random, share: float) -> None:
+    print("m,n,k,dtype,scaling,out_dtype,epilogue")
+    for kind, count in LARGE_KINDS:
+        left = round(count * share)
+        while left > 0:
+            m, n = 8 * size(rng, 24, 1024), odd_multiple(size(rng, 1024, 16384), 128)
+            k = odd_multiple(size(rng, 512, 16384), 256)
+            if m * n * k <= MOST_PRODUCTS:
+                print(f"{m},{n},{k},e4m3,{kind}")
+                left -= 1
+
+
 def main() -> None:
     rng, share = random.Random(int(sys.argv[1])), float(sys.argv[2])
+    if sys.argv[3:] == ["large"]:
+        return print_large(rng, share)
     rows = []
     for dtype, epilogue, scaling, grouping, count in KINDS:
         for _ in range(round(count * share)):

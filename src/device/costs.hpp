@@ -15,6 +15,7 @@ namespace tilewise {
   X(promotion_wait_cycles, 49.98) \
   X(promotion_cycles_per_sum, 0.01396) \
   X(promotion_overlap_loss, 3.068) \
+  X(promotion_column_scale_cycles, 2.521) \
   X(scaling_cycles_per_sum, 0.6915) \
   X(swapped_scaling_cycles_per_sum, 4.154) \
   X(feed_bytes_per_cycle, 116.4) \

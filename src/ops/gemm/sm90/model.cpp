@@ -56,6 +56,13 @@ class Model {
                     costs_.layer_unpack_overlap_loss);
   }
 
+  /// Where each column of B has a scale, reading those takes shared memory from the tensor cores.
+  double column_scale_cycles() const {
+    const Problem& problem = workload_.problem;
+    if (!has_block_scales(problem) || problem.scale_blocks.columns != 1) return 0;
+    return config_.tile_n * costs_.promotion_column_scale_cycles;
+  }
+
   /// What one consumer takes to unpack a step, when nothing else wants the SM.
   double lone_unpacking() const {
     if (estimate_.unpacking == 0) return 0;
@@ -69,18 +76,19 @@ class Model {
 
   double tensor_step_cycles() const {
     const double blocks = config_.tile_m / 64.0;
-    const double slab = blocks * block_slab_cycles() + realigning_.tensor_cycles(costs_);
+    const double slab =
+        blocks * (block_slab_cycles() + column_scale_cycles()) + realigning_.tensor_cycles(costs_);
     double own_slab = slab / kernel_.consumers;
     if (kernel_.promotes) {
       const bool scaled = has_block_scales(workload_.problem);
       const kernel::Spec spec = native::spec_of(workload_, config_);
-      const bool by_column = config_.swap_ab || spec.b_scale_grain() == 1;
       const int halves = config_.tile_n / spec.wgmma_columns();
       own_slab +=
           1.0 * kernel::scale_block / spec.promotion_k() *
           (halves * blocks / kernel_.consumers * costs_.promotion_wait_cycles +
-           sums_ * (costs_.promotion_cycles_per_sum +
-                    (scaled ? scaling_cycles_per_sum(by_column, config_.tile_n, costs_) : 0)));
+           sums_ *
+               (costs_.promotion_cycles_per_sum +
+                (scaled ? scaling_cycles_per_sum(config_.swap_ab, config_.tile_n, costs_) : 0)));
     }
     // While one consumer is between steps, another can use the tensor cores.
     const double alone = estimate_.slabs_per_step * own_slab;
