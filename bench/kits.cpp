@@ -138,12 +138,12 @@ double predicted_loss(const Kit& kit, const DeviceDescription& device) {
 }
 
 std::string rows_for(const Wish& wish, const DeviceDescription& device) {
-  const auto& [problem, constraints, aligned_a, aligned_b, aligned_output, has_workspace] =
-      wish.form;
+  const Problem& problem = wish.form.problem;
   const std::string form = fmt::format(
       "{},{},{},{},{},{},{},{:d},{:d},{:d}", dtype_text(problem), name_of(output_type(problem)),
       name_of(problem.a_layout), name_of(problem.b_layout), epilogue_text(problem.epilogue),
-      scaling_text(problem), grouping_text(problem), aligned_a, aligned_b, aligned_output);
+      scaling_text(problem), grouping_text(problem), wish.form.aligned_a, wish.form.aligned_b,
+      wish.form.aligned_output);
   Kit kit{wish.form,
           cover_own(sample_for(wish.form, 500 + 35 * wish.most, 1), device, wish.most, 1e-5)};
   std::string rows;

@@ -2,7 +2,7 @@
 // for a D that TMA can't address.
 #pragma once
 
-#include "gemm/epilogue.cuh"
+#include "gemm/norm_start.cuh"
 
 namespace tilewise::kernel {
 
@@ -34,10 +34,13 @@ TILEWISE_INLINE void store_value(const Params& params, const Tile& tile, Positio
   }
 }
 
+constexpr bool can_add_in_place = __CUDA_ARCH__ >= 900 && spec.output == DType::f32 &&
+                                  spec.adds_c && spec.aligned_output && !spec.swap_ab &&
+                                  spec.activation == Activation::none;
+
+/// It takes subnormal values for zeros.
 TILEWISE_INLINE void add_pair(const Params& params, const Tile& tile, Position at, float2 pair) {
-#if __CUDA_ARCH__ >= 900
   TILEWISE_STORE_IF_INSIDE("red.global.add.v2.f32 [%1], {%2, %3}", "f"(pair.x), "f"(pair.y));
-#endif
 }
 
 #undef TILEWISE_STORE_IF_INSIDE
@@ -104,6 +107,8 @@ TILEWISE_INLINE void store_piece(const Params& params, const Tile& tile, const S
   if constexpr (size_of(spec.output) == 2 && !spec.gated()) {
     constexpr auto store = spec.stores_sectors() ? store_sectors : store_runs;
     // All is computed before anything is stored, or each store would hold up the next load of C.
+    const u32 n = spec.swap_ab ? strip.row() : strip.column() + first;
+    const NormStart norm(params, n);
     u32 cells[2][2];
 #pragma unroll
     for (int i = 0; i < spec.piece_columns() / 4; ++i) {
@@ -111,12 +116,11 @@ TILEWISE_INLINE void store_piece(const Params& params, const Tile& tile, const S
     }
 #pragma unroll
     for (int i = 0; i < spec.piece_columns() / 8; ++i) {
-      if constexpr (spec.swap_ab) {
-        store(params, tile, strip.column() + first + i * 8, strip.row(), transpose(cells[i][0]),
-              transpose(cells[i][1]));
-      } else {
-        store(params, tile, strip.row() + i * 8, strip.column() + first, cells[0][i], cells[1][i]);
-      }
+      const u32 m = (spec.swap_ab ? strip.column() + first : strip.row()) + i * 8;
+      const u32 pair[2] = {spec.swap_ab ? transpose(cells[i][0]) : cells[0][i],
+                           spec.swap_ab ? transpose(cells[i][1]) : cells[1][i]};
+      store(params, tile, m, n, pair[0], pair[1]);
+      if constexpr (spec.starts_norm()) norm.leave(m, pair);
     }
   } else if constexpr (size_of(spec.output) == 2 && spec.aligned_output && spec.swap_ab) {
     // Gated, a warp has only one cell along n.
@@ -137,25 +141,19 @@ template <int columns>
 TILEWISE_INLINE void store_rows(const Params& params, const Epilogue& epilogue, const Tile& tile,
                                 const float* sums, u32 row, u32 column) {
   constexpr int width = 32;
-  if constexpr (spec.output == DType::f32 && spec.adds_c && spec.aligned_output && !spec.swap_ab &&
-                spec.activation == Activation::none) {
-    const bool in_place =
-        __CUDA_ARCH__ >= 900 && params.c.data == params.d.data && params.beta == 1;
-    if (in_place) {
-      const Epilogue plain = epilogue.without_c();
+  // To accumulate in FP32, as gradients do, L2 adds to C where it lies, and nothing waits for it.
+  if constexpr (can_add_in_place) {
+    const auto store_all = [&](const Epilogue& finishing, auto store) {
       static_for<(columns + width - 1) / width>([&](auto i) {
-        const Strip strip(plain, sums + i.value * width / 2, row, column + i.value * width);
-        store_each_cell<lesser(width, columns - i.value * width)>(
-            strip, 0, [&](Position at, float2 cell) { add_pair(params, tile, at, cell); });
+        constexpr int first = i.value * width;
+        store_each_cell<lesser(width, columns - first)>(
+            Strip(finishing, sums + first / 2, row, column + first), 0,
+            [&](Position at, float2 cell) { store(params, tile, at, cell); });
       });
-    } else {
-      static_for<(columns + width - 1) / width>([&](auto i) {
-        const Strip strip(epilogue, sums + i.value * width / 2, row, column + i.value * width);
-        store_each_cell<lesser(width, columns - i.value * width)>(
-            strip, 0, [&](Position at, float2 cell) { store_cell(params, tile, at, cell); });
-      });
-    }
-    return;
+    };
+    const bool is_in_place = params.c.data == params.d.data && params.beta == 1;
+    return is_in_place ? store_all(epilogue.without_c(), add_pair)
+                       : store_all(epilogue, store_cell);
   }
 #pragma unroll
   for (int first = 0; first < columns; first += width) {

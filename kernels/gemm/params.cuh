@@ -75,6 +75,17 @@ struct Parts {
   u32 size;   // of a part
 };
 
+/// An RMSNorm of the rows that one GEMM writes and the next reads.
+struct FoldedNorm {
+  static constexpr u32 run = 16;
+
+  const u16* weight;
+  u16* weighted;   // the rows times the weight, without padding
+  float* squares;  // the sum of each run's
+  float weight_offset;
+  float eps;
+};
+
 /// What a plain GEMM needs comes first, so that one line of the constant cache holds it.
 struct Params {
   u32 m;
@@ -96,6 +107,7 @@ struct Params {
   const void* group_scales;  // of a packed B
   const int* a_rows;
   u32 last_a_row;
+  FoldedNorm norm;
 };
 
 struct PortableParams : Params {

@@ -21,6 +21,7 @@ constexpr int scale_block = 128;     // elements along n and k that usually shar
 constexpr int barrier_bytes = 1024;  // shared memory starts with the barriers
 constexpr int padding_rows = 32;
 constexpr int max_stages = 32;
+constexpr int most_folded_rows = 32;  // of a GEMM that does half of a norm
 constexpr int max_ring_bytes = 226 * 1024;
 constexpr int chunk_columns = 64;  // the staged store moves block_rows × chunk_columns at a time
 constexpr int chunk_bytes = block_rows * line_bytes;
@@ -74,10 +75,14 @@ struct Spec {
   bool gathers;
   WeightFormat weights;
   ScaleBlocks scale_blocks;
+  bool folds_norm;
 
   constexpr bool operator==(const Spec&) const = default;
 
   constexpr bool gated() const { return facts_of(activation).gated; }
+
+  constexpr bool starts_norm() const { return folds_norm && adds_c; }
+  constexpr bool ends_norm() const { return folds_norm && !adds_c; }
 
   constexpr bool realigns() const { return left_realigned || right_realigned; }
 
@@ -241,7 +246,7 @@ struct Spec {
 
   constexpr int gather_warps() const { return !gathers ? 0 : m_extent() > padding_rows ? 2 : 1; }
   constexpr int producer_warps() const {
-    return realigns() || gather_warps() == 2 ? 4 : scaling == Scaling::block ? 3 : 2;
+    return realigns() || gather_warps() == 2 ? 4 : scaling == Scaling::block || ends_norm() ? 3 : 2;
   }
 
   /// What each thread gets if all get the same. A quarter of an SM has 512 registers a lane.

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "keywords.hpp"
+#include "ops/gemm/sm90/folding.hpp"
 #include "runtime.hpp"
 
 namespace tilewise::python {
@@ -106,7 +107,7 @@ class Gemm {
   }
 
   /// Readies the kernels for aligned addresses, with "m" or "k" at any size up to `most`.
-  void warm_up(const std::string& size, std::int64_t most) const {
+  void warm_up(const std::string& size, std::int64_t most, bool has_norm) const {
     if (gemm::is_empty(problem_)) return;
     const auto address_if = [](bool is_used) { return is_used ? gemm::row_alignment : 0; };
     Operands operands = operands_;
@@ -126,7 +127,8 @@ class Gemm {
 
     const cuda::ScopedContext scope(context_for(gpu_));
     const WithoutGil released;
-    jit::warm_up({&jit::Gpu::current(), call.workload, settings_.options.compile},
+    jit::warm_up({&jit::Gpu::current(), gemm::sm90::with_norm(call.workload, has_norm),
+                  settings_.options.compile},
                  size == "k" ? &Problem::k : &Problem::m, most);
   }
 

@@ -26,6 +26,10 @@ struct Product {
     run_job(job, current_settings(), current_stream(job.gpu));
     return result;
   }
+
+  nb::object launch_with_norm(nb::handle norm) const {
+    return try_job_with_norm(job, norm) ? result : nb::none();
+  }
 };
 
 std::optional<Job> job_without_copies(const Matrices& a, const Matrices& b) {
@@ -117,7 +121,10 @@ void bind_product(nb::module_& module) {
   nb::class_<Product>(module, "Product")
       .def_ro("result", &Product::result)
       .def("read_next", &Product::read_next)
-      .def("launch", &Product::launch);
+      .def("launch", &Product::launch)
+      .def("launch_with_norm", &Product::launch_with_norm);
+  module.attr("most_folded_rows") = kernel::most_folded_rows;
+  module.attr("folded_run") = kernel::FoldedNorm::run;
   module.def("matmul_product", matmul_product, nb::arg(), nb::arg(), nb::arg() = false);
   module.def("linear_product", linear_product, nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg().none(), nb::arg(), nb::arg());

@@ -7,6 +7,7 @@
 #include "base/math.hpp"
 #include "jit/fixed.hpp"
 #include "keywords.hpp"
+#include "ops/gemm/sm90/folding.hpp"
 #include "ops/quantize/fp8.hpp"
 #include "tensors.hpp"
 #include "tilewise/quantize.hpp"
@@ -126,11 +127,12 @@ class WeightForm {
   }
 
   /// None if a tensor is wrong or would have to be copied, or if `x` needs a cast that no kernel
-  /// makes. With scales, the caller has checked their type and that of `x`.
+  /// makes. With scales, the caller has checked their type and that of `x`. None too if a
+  /// norm is given and isn't folded in.
   nb::object linear(const WeightAddresses& memory, int gpu, nb::handle x_tensor,
                     nb::handle scales_tensor, nb::handle bias, nb::handle residual,
                     std::string_view activation, bool constant_weight,
-                    const std::array<Address, 2>& read_next) const {
+                    const std::array<Address, 2>& read_next, nb::handle norm) const {
     const bool is_scaled = !scales_tensor.is_none();
     const std::optional<Strided> x = is_scaled ? read_view(x_tensor) : read_tensor(x_tensor);
     const std::optional<Matrices> rows = rows_on(gpu, x);
@@ -156,13 +158,14 @@ class WeightForm {
     }
     nb::object result = new_tensor(outer, gemm::output_n(job.problem), output_);
     job.operands.d = address_of(result);
+    if (!norm.is_none()) return try_job_with_norm(job, norm) ? result : nb::none();
     run_job(job, current_settings(), current_stream(gpu));
     return result;
   }
 
   /// Readies the kernels for aligned tensors of up to so many rows.
   void warm_up(int gpu, bool has_bias, bool has_residual, std::string_view activation,
-               std::int64_t most_rows) const {
+               std::int64_t most_rows, bool has_norm) const {
     const auto address_if = [](bool is_used) -> Address {
       return is_used ? gemm::row_alignment : 0;
     };
@@ -182,7 +185,8 @@ class WeightForm {
     const WithoutGil released;
     const cuda::ScopedContext scope(context_for(gpu));
     jit::Gpu& current = jit::Gpu::current();
-    jit::warm_up({&current, call.workload, options.compile}, &Problem::m, most_rows);
+    jit::warm_up({&current, gemm::sm90::with_norm(call.workload, has_norm), options.compile},
+                 &Problem::m, most_rows);
     if (!quantizes) return;
     for (const ops::FixedKernel& cast : fp8::kernels_for(output_))
       jit::kernel_of(current, cast, options.compile);
@@ -269,7 +273,7 @@ void bind_quantized(nb::module_& module) {
       .def("unpack", &WeightForm::unpack)
       .def("dequantize", &WeightForm::dequantize)
       .def("linear", &WeightForm::linear, nb::arg(), nb::arg(), nb::arg(), maybe, maybe, maybe,
-           nb::arg(), nb::arg(), nb::arg())
+           nb::arg(), nb::arg(), nb::arg(), maybe)
       .def("warm_up", &WeightForm::warm_up);
 }
 

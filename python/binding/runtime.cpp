@@ -3,7 +3,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 
+#include "jit/routes.hpp"
 #include "ops/gemm/names.hpp"
 #include "tensors.hpp"
 
@@ -91,6 +93,29 @@ void run_job(const Job& job, const Settings& settings, Stream stream) {
   void* const address = address_of(workspace);
   const WithoutGil released;
   launch->run(address);
+}
+
+bool try_job_with_norm(const Job& job, nb::handle norm) {
+  const auto [tensor, eps, offset, weighted, squares] =
+      nb::cast<std::tuple<nb::handle, float, float, nb::handle, nb::handle>>(norm);
+  const Problem& problem = job.problem;
+  const std::int64_t width = problem.epilogue.residual ? problem.n : problem.k;
+  const std::optional<Strided> weight = read_tensor(tensor);
+  const Settings settings = current_settings();
+  if (!weight || weight->rank != 1 || weight->axes[0].size != width ||
+      weight->axes[0].stride != 1 || weight->dtype != problem.dtype || weight->gpu != job.gpu ||
+      reinterpret_cast<Address>(weight->data) % 4 != 0 || gemm::is_empty(problem) ||
+      emulate != nullptr || settings.fallback != Fallback::none) {
+    return false;
+  }
+  const kernel::FoldedNorm folded{static_cast<const std::uint16_t*>(weight->data),
+                                  static_cast<std::uint16_t*>(address_of(weighted)),
+                                  static_cast<float*>(address_of(squares)), offset, eps};
+  const Stream stream = current_stream(job.gpu);
+  const WithoutGil released;
+  const cuda::ScopedContext scope(context_for(job.gpu));
+  return jit::try_with_norm(gemm::make_call(problem, job.operands, settings.options.constraints),
+                            folded, settings.options.compile, stream);
 }
 
 void bind_runtime(nb::module_& module) {

@@ -23,4 +23,8 @@ nb::handle torch_runtime();
 /// Runs a job without the GIL, with any workspace that it lacks from PyTorch's allocator.
 void run_job(const Job& job, const Settings& settings, Stream stream);
 
+/// The same with half of an RMSNorm, as `folding.py` describes it. Where no kernel can, or the
+/// norm's weight is wrong, it does nothing and returns false.
+bool try_job_with_norm(const Job& job, nb::handle norm);
+
 }  // namespace tilewise::python

@@ -10,6 +10,7 @@
 #include "jit/catalog.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/sm90/cover.hpp"
+#include "ops/gemm/sm90/folding.hpp"
 
 namespace tilewise::jit {
 namespace {
@@ -87,8 +88,21 @@ bool prefers_hand_over(const Request& request) {
   return !gemm::sm90::runs_on(request.gpu->device()) && HandOver::is_possible(request.workload);
 }
 
+/// By default only the kit's pick counts, so that the cache doesn't decide how a result is rounded.
+Route folding_route(const Request& request) {
+  const auto& [gpu, workload, compile] = request;
+  if (!gemm::sm90::runs_on(gpu->device())) return {};
+  const Device::State& device = gpu->handle().state();
+  const ops::Selection free = device.select(gemm::sm90::with_norm(workload, false));
+  const Config pick = first_config(compile == Compile::wait ? free : device.within_kit(free));
+  if (!gemm::sm90::twin_can_run(workload, pick, gpu->device())) return {};
+  const bool may_wait = compile == Compile::automatic || compile == Compile::wait;
+  return {gpu->try_prepare(workload, pick, may_wait ? Reach::compiler : Reach::cached)};
+}
+
 Route find_route(const Request& request, bool may_hand_over) {
   const auto& [gpu, workload, compile] = request;
+  if (workload.folds_norm) return folding_route(request);
   if (may_hand_over && prefers_hand_over(request)) {
     warn_once([&] {
       return request.gpu->device().product + " is not a Hopper GPU, so cuBLASLt runs the GEMMs";
@@ -114,7 +128,9 @@ class Routes {
     if (debug_enabled()) {
       debug("{} for {}: {}", route.compile_count ? "stand-in" : "kernel",
             gemm::describe(request.workload.problem),
-            route.launcher ? gemm::describe(route.launcher->config()) : "cuBLASLt");
+            route.launcher                ? gemm::describe(route.launcher->config())
+            : request.workload.folds_norm ? "none with a norm"
+                                          : "cuBLASLt");
     }
     constexpr std::size_t most_remembered = 1 << 17;
     const std::scoped_lock lock(mutex_);
@@ -157,9 +173,19 @@ void follow(const Route& route, const Request& request, const Call& call, Stream
   follow(routes().get(request, false), request, call, stream);
 }
 
+bool try_with_norm(Call call, const kernel::FoldedNorm& norm, Compile compile, Stream stream) {
+  call.params.norm = norm;
+  call.workload.folds_norm = true;
+  const Request request{&Gpu::of(cuda::context_of(stream)), call.workload, compile};
+  const Route route = route_for(request);
+  if (route.launcher) follow(route, request, call, stream);
+  return route.launcher.has_value();
+}
+
 void warm_up(Request request, std::int64_t Problem::* size, std::int64_t most) {
   Gpu& gpu = *request.gpu;
   gemm::Workload& workload = request.workload;
+  const bool folds_norm = std::exchange(workload.folds_norm, false);
   gpu.start_up();
   if (request.compile == Compile::never || prefers_hand_over(request)) return;
 
@@ -177,8 +203,11 @@ void warm_up(Request request, std::int64_t Problem::* size, std::int64_t most) {
     const Config binary = gemm::sm90::compiled_part(first_config(device.select(workload)));
     if (std::ranges::find(binaries, binary) == binaries.end()) binaries.push_back(binary);
   }
-  parallel_for(binaries.size(),
-               [&](std::size_t i) { gpu.load(workload, binaries[i], Reach::compiler); });
+  parallel_for(binaries.size(), [&](std::size_t i) {
+    gpu.load(workload, binaries[i], Reach::compiler);
+    if (folds_norm && gemm::sm90::has_norming_twin(workload, binaries[i]))
+      gpu.load(gemm::sm90::with_norm(workload), binaries[i], Reach::compiler);
+  });
 }
 
 }  // namespace tilewise::jit

@@ -21,7 +21,7 @@ inline Request without_workspace(Request request) {
 }
 
 struct Route {
-  /// Without one, cuBLASLt runs it.
+  /// Without one, cuBLASLt runs it, or its norm needs a kernel of its own.
   std::optional<Launcher> launcher;
   /// A stand-in holds only until something else is compiled.
   std::optional<std::uint64_t> compile_count;
@@ -37,7 +37,11 @@ Route route_for(const Request& request);
 /// route.
 void follow(const Route& route, const Request& request, const Call& call, Stream stream);
 
+/// Runs the call with its half of a norm, or does nothing and returns false.
+bool try_with_norm(Call call, const kernel::FoldedNorm& norm, Compile compile, Stream stream);
+
 /// Compiles and loads all that the request could need with one of its sizes from 1 to `most`.
+/// With a norm, that is for the calls without it too.
 void warm_up(Request request, std::int64_t Problem::* size, std::int64_t most);
 
 }  // namespace tilewise::jit

@@ -73,8 +73,8 @@ def install(monkeypatch):
             finally:
                 running.call = None
 
-        def warm_up(self, size, most):
-            self.real.warm_up(size, most)
+        def warm_up(self, size, most, has_norm):
+            self.real.warm_up(size, most, has_norm)
             runs.append(SimpleNamespace(**vars(self.call), warmed=(size, most)))
 
     def plan_of(job):

@@ -36,8 +36,9 @@ struct Shared {
   TILEWISE_INLINE Barrier stage_empty(u32 stage) const { return barrier(max_stages + stage); }
   TILEWISE_INLINE Barrier turn_of(u32 consumer) const { return barrier(2 * max_stages + consumer); }
   TILEWISE_INLINE Barrier rings_drained() const { return barrier(2 * max_stages + 2); }
+  TILEWISE_INLINE Barrier factors_ready() const { return barrier(2 * max_stages + 3); }
   TILEWISE_INLINE Barrier sums_arrived(u32 warp) const {
-    return barrier(2 * max_stages + 3 + warp);
+    return barrier(2 * max_stages + 4 + warp);
   }
 };
 

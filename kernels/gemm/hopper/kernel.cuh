@@ -4,6 +4,7 @@
 // The includer defines `constexpr Spec spec`, and the macros that ptx/wgmma.cuh asks for.
 #pragma once
 
+#include "gemm/hopper/norm_end.cuh"
 #include "gemm/hopper/producer.cuh"
 #include "gemm/hopper/quantized_store.cuh"
 #include "gemm/hopper/realigner.cuh"
@@ -27,6 +28,7 @@ TILEWISE_INLINE void prepare_barriers(const HopperParams& params, Shared shared,
     for (int stage = 0; stage < spec.most_stages(); stage += 2) {
       Barrier{first.address + stage * 8}.init(arrivals);
     }
+    if (spec.ends_norm() && warp == 3) shared.factors_ready().init(1);
     if (spec.pingpong && warp < 2) shared.turn_of(warp).init(tile_warps);
     if (spec.split_k > 1 && warp == 0) shared.rings_drained().init(tile_warps * spec.split_k);
   }
@@ -66,6 +68,7 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
     const Epilogue epilogue(params, current);
     Epilogue::prefetch(params, current, threadIdx.x % (tile_warps * warp_size),
                        tile_warps * warp_size, /*into_l1=*/true);
+    if (spec.starts_norm()) NormStart::prefetch(params, current, threadIdx.x % warpgroup_size);
 
     Sums sums;
     if (spec.pingpong && round > 0) shared.turn_of(consumer).wait((round - 1) / 2 % 2);
@@ -84,6 +87,7 @@ TILEWISE_INLINE void consume(const HopperParams& params, Shared shared, u32 warp
     mainloop.start(sums, meanwhile);
     more = spec.persistent && walk.next(tile);
     mainloop.finish(sums);
+    if constexpr (spec.ends_norm()) scale_by_norm_factors(shared, current, warp_row, sums);
 
     if constexpr (spec.split_k > 1) {
       reduction.scatter(sums);
@@ -132,6 +136,7 @@ TILEWISE_INLINE void gemm(const HopperParams& params) {
     } else {
       wait_for_barriers(params);
       if (spec.scaling == Scaling::block && role == 2) produce_scales(params, shared);
+      if constexpr (spec.ends_norm()) produce_norm_factors(params, shared);
     }
     wait_for_splits(params);
   }

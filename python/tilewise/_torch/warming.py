@@ -73,11 +73,13 @@ def warm_up_scaled_matmul(
         warm_up_call(arguments, a.get_device(), max_tokens if tokens > 1 else 1)
 
 
-def warm_up_call(arguments: tuple[Any, ...], gpu: int, most: int, size: str = "m") -> None:
+def warm_up_call(
+    arguments: tuple[Any, ...], gpu: int, most: int, size: str = "m", has_norm: bool = False
+) -> None:
     """Readies the call that `run` would make of these, with that size at any value up to `most`."""
     call = checked_call(*arguments)
     if gemm := make_plan(call, call.new_result(), gpu).gemm:
-        gemm.warm_up(size, most)
+        gemm.warm_up(size, most, has_norm)
 
 
 def _telling_counts(max_tokens: int) -> set[int]:

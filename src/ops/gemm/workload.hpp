@@ -113,6 +113,8 @@ struct Workload {
   bool aligned_output = true;
   /// A call is first taken to have one, and is selected for again if it hasn't.
   bool has_workspace = true;
+  /// It does half of an RMSNorm. That changes the kernel, but not which is selected.
+  bool folds_norm = false;
 
   /// For matrices without padding at aligned addresses. Validates its arguments.
   static Workload packed(const Problem& problem, const Constraints& constraints = {});

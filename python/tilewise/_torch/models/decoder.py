@@ -14,6 +14,7 @@ from tilewise._torch.attention import decode_attention
 from tilewise._torch.models.caches import open_slot
 from tilewise._torch.models.checking import TrialCache
 from tilewise._torch.models.experts import is_experts
+from tilewise._torch.models.folding import FoldedNorm
 from tilewise._torch.models.parts import GatedMlp, Norm, normalise
 from tilewise._torch.models.projecting import Gemm, cast_for, has_kernels, inputs_of, project
 from tilewise._torch.models.rewriting import Call, Rewrite, children, parts_of, rewrite_of
@@ -115,16 +116,18 @@ class Attention(Rewrite):
         residual: Tensor | None = None,
         is_constant: bool = False,
         then: nn.Module | None = None,
+        before: FoldedNorm | None = None,
+        after: FoldedNorm | None = None,
     ) -> Tensor:
         out, size = module._modules["o_proj"], module.head_dim
-        qkv = project(x, children(module, self.readers), None, None, is_constant, out)
+        qkv = project(x, children(module, self.readers), None, None, is_constant, out, before)
         batch, tokens, features = qkv.shape
         heads = inputs_of(out) // size
         kv_heads = (features // size - heads) // 2
         qkv = qkv.view(batch, tokens, features // size, size)
         q, k, v = qkv.split_with_sizes((heads, kv_heads, kv_heads), 2)
         mixed = self._mix(module, q, k, v, options)
-        return project(mixed.flatten(2), [out], None, residual, is_constant, then)
+        return project(mixed.flatten(2), [out], None, residual, is_constant, then, after)
 
     def _mix(
         self, module: nn.Module, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]
@@ -224,7 +227,12 @@ class DecoderLayer(Rewrite):
 
     def gemms(self, module: nn.Module, has_residual: bool = False) -> Iterator[Gemm]:
         for part in children(module, [x for x in ("self_attn", "mlp") if x not in self.called]):
-            yield from part._tilewise.gemms(part, not self.is_sandwich)
+            for gemm in part._tilewise.gemms(part, not self.is_sandwich):
+                yield gemm._replace(has_norm=self._folds_norms())
+
+    def _folds_norms(self) -> bool:
+        """Whether each has a GEMM on either side."""
+        return not (self.is_sandwich or self.called)
 
     def run(self, module: nn.Module, x: Tensor, options: dict[str, Any]) -> Tensor:
         attention, mlp, first, second = children(module, ("self_attn", "mlp", *_NORMS))
@@ -236,46 +244,60 @@ class DecoderLayer(Rewrite):
         gate, for_mlp = (gate_up[0], cast_for(gate_up)) if gate_up else (None, {})
 
         cast = cast_for(children(attention, attention._tilewise.readers))
-        is_ready = is_unhooked and not cast
-        normed = _normalised_once(first, x) if is_ready else normalise(first, x, **cast)
+        begun = _begun(first, x) if is_unhooked and not cast else None
+        before = begun if type(begun) is FoldedNorm else None
+        normed = x if before else normalise(first, x, **cast) if begun is None else begun
+        folds = self._folds_norms() and not (is_compiling() or for_mlp) and FoldedNorm.suits(x)
+        between = _folded(second) if folds else None
         residual = None if self.is_sandwich else x
-        mixed = attention._tilewise.compute(attention, normed, options, residual, is_constant, gate)
+        mixed = attention._tilewise.compute(
+            attention, normed, options, residual, is_constant, gate, before, between
+        )
         if self.is_sandwich:
             third, fourth = children(module, _SANDWICH_NORMS)
             normed, x = normalise(third, normalise(second, mixed), x, **for_mlp)
         else:
-            normed, x = normalise(second, mixed, **for_mlp), mixed
+            normed, x = mixed if folds else normalise(second, mixed, **for_mlp), mixed
 
         if self.called:
             expanded = mlp(normed)
         elif self.is_sandwich:
             expanded = mlp._tilewise.compute(mlp, normed, None, is_constant, following)
         else:
-            return mlp._tilewise.compute(mlp, normed, x, is_constant, following)
+            after = _folded(next_norm) if folds and _may_begin(next_norm, x) else None
+            total = mlp._tilewise.compute(mlp, normed, x, is_constant, following, between, after)
+            return total if after is None else _with_begun(total, next_norm, after)
         expanded = normalise(fourth, expanded) if self.is_sandwich else expanded
-        return _sum_for(next_norm, expanded, x)
+        if not _may_begin(next_norm, x) or (expanded.shape, expanded.dtype) != (x.shape, x.dtype):
+            return x + expanded
+        normed, total = normalise(next_norm, expanded, x)
+        return _with_begun(total, next_norm, normed)
 
 
-def _sum_for(norm: Any, addend: Tensor, x: Tensor) -> Tensor:
-    """The next layer's norm adds them, and its result goes along with the sum.
+def _folded(norm: Any) -> FoldedNorm:
+    return FoldedNorm(norm._parameters["weight"], *norm._tilewise.settings(norm))
+
+
+def _may_begin(norm: Any, x: Tensor) -> bool:
+    """Whether a layer may do some or all of the next one's norm, and pass that on with its result.
 
     Only a tensor's version shows that nobody has changed it on the way.
     """
-    if (
+    return not (
         is_compiling()
         or torch.is_inference_mode_enabled()
         or type(rewrite := rewrite_of(norm) if norm else None) is not Norm
         or rewrite.obstacle(norm, x.dtype)
         or norm._parameters["weight"].device != x.device
         or torch.is_grad_enabled()
-        or (addend.shape, addend.dtype) != (x.shape, x.dtype)
-    ):
-        return x + addend
-    normed, total = normalise(norm, addend, x)
-    setattr(total, _NORMED, (norm, total._version, normed))
+    )
+
+
+def _with_begun(total: Tensor, norm: nn.Module, begun: Tensor | FoldedNorm) -> Tensor:
+    setattr(total, _NORMED, (norm, total._version, begun))
     return total
 
 
-def _normalised_once(norm: nn.Module, x: Tensor) -> Any:
-    by, version, normed = (None,) * 3 if is_compiling() else vars(x).pop(_NORMED, (None,) * 3)
-    return normed if by is norm and version == x._version else normalise(norm, x)
+def _begun(norm: nn.Module, x: Tensor) -> Any:
+    by, version, begun = (None,) * 3 if is_compiling() else vars(x).pop(_NORMED, (None,) * 3)
+    return begun if by is norm and version == x._version else None

@@ -12,6 +12,7 @@ from torch.compiler import is_compiling
 from torch.nn.modules.linear import NonDynamicallyQuantizableLinear
 
 from tilewise._torch.functions import linear
+from tilewise._torch.models.folding import FoldedNorm
 from tilewise._torch.models.projecting import GATES, Gemm, has_kernels, project
 from tilewise._torch.models.rewriting import Call, Rewrite, children, parts_of
 from tilewise._torch.modules import Linear
@@ -144,7 +145,9 @@ class GatedMlp(Rewrite):
         residual: Tensor | None = None,
         is_constant: bool = False,
         then: nn.Module | None = None,
+        before: FoldedNorm | None = None,
+        after: FoldedNorm | None = None,
     ) -> Tensor:
         readers, writer = children(module, self.readers), module._modules[self.writer]
-        hidden = project(x, readers, self.activation, None, is_constant, writer)
-        return project(hidden, [writer], None, residual, is_constant, then)
+        hidden = project(x, readers, self.activation, None, is_constant, writer, before)
+        return project(hidden, [writer], None, residual, is_constant, then, after)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tilewise._torch import runtime
 from tilewise._torch.call import ACTIVATIONS, GATED
 from tilewise._torch.functions import linear, run_linear
+from tilewise._torch.models.folding import FoldedNorm
 from tilewise._torch.models.holding import QuantizedLinear, join, joined
 from tilewise._torch.models.merging import merge, merged, whole_of
 from tilewise._torch.modules import _DENSE_KINDS, SIXTEEN_BIT_TYPES, Linear
@@ -81,17 +82,24 @@ def project(
     residual: Tensor | None = None,
     is_constant: bool = False,
     then: nn.Module | None = None,
+    norm: FoldedNorm | None = None,
 ) -> Tensor:
     """`activation(torch.cat([layer(x) for layer in layers], -1)) + residual`.
 
     Args:
         x: A tensor, or the codes and scales that `cast_for` asks for.
         then: The first linear layer of the next GEMM. While decoding, it starts to be read.
+        norm: With a residual, the norm that the result will go through. Without, the one that `x`
+            has yet to.
     """
     biases = [layer._parameters["bias"] for layer in layers]
     x, scales = x if isinstance(x, tuple) else (x, None)
     upcoming = _stored(then, x) if then is not None and x.dim() == 3 and x.shape[1] == 1 else None
     options = activation, residual, is_constant, upcoming
+    if norm is not None:
+        if (result := _with_norm(norm, x, layers, biases, *options)) is not None:
+            return result
+        x = norm.of(x) if residual is None else x
     if QuantizedLinear in [type(layer) for layer in layers]:
         return _project_quantized(x, scales, layers, biases, *options)
     weights = [layer._parameters["weight"] for layer in layers]
@@ -103,6 +111,17 @@ def project(
     ):
         return _joined_linear(x, weights, biases, *options)
     return ops.joined_linear(x, weights, biases, *options)
+
+
+def _with_norm(
+    norm: FoldedNorm, x: Tensor, layers: Sequence[Any], biases: Sequence[Any], *options: Any
+) -> Tensor | None:
+    activation, residual, is_constant, upcoming = options
+    weight, (can_add, bias) = joined_weight(layers), _joined_bias(biases)
+    if weight is None or not can_add or not can_finish(weight.shape, activation):
+        return None
+    arguments = weight, bias, residual, activation, is_constant, _start_of(upcoming)
+    return norm.end(*arguments) if residual is None else norm.start(x, *arguments)
 
 
 def _stored(layer: nn.Module, x: Tensor) -> Tensor | None:
@@ -172,7 +191,9 @@ def _quantized_whole(layers: Sequence[Any]) -> QuantizedWeight | None:
 def joined_weight(layers: Sequence[Any]) -> Any:
     """None if they run as separate GEMMs."""
     is_dense = all(type(layer) is Linear for layer in layers)
-    return merged([x.weight for x in layers]) if is_dense else _quantized_whole(layers)
+    return (
+        merged([x._parameters["weight"] for x in layers]) if is_dense else _quantized_whole(layers)
+    )
 
 
 def _project_quantized(
@@ -234,3 +255,4 @@ class Gemm(NamedTuple):
     layers: Sequence[Any]
     activation: str | None = None
     has_residual: bool = False
+    has_norm: bool = False

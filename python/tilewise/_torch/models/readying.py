@@ -43,6 +43,7 @@ class _Form(NamedTuple):
     has_bias: bool
     activation: str | None
     has_residual: bool
+    has_norm: bool
     kind: Hashable
 
 
@@ -54,7 +55,7 @@ def _is_ours(weight: Any) -> bool:
 
 def _forms(gemm: Gemm) -> Iterator[tuple[_Form, Any]]:
     """As `project` runs it."""
-    layers, activation, has_residual = gemm
+    layers, activation, has_residual, has_norm = gemm
     weight = joined_weight(layers)
     if weight is None:
         for layer in layers:
@@ -68,20 +69,20 @@ def _forms(gemm: Gemm) -> Iterator[tuple[_Form, Any]]:
     else:
         kind = replace(weight.form, shape=(n % 8, k % 16)), weight.device
     if _is_ours(weight):
-        yield _Form(layers[0].bias is not None, activation, has_residual, kind), weight
+        yield _Form(layers[0].bias is not None, activation, has_residual, has_norm, kind), weight
 
 
 def _ready(form: _Form, weight: Any) -> None:
-    has_bias, activation, has_residual, _ = form
+    has_bias, activation, has_residual, has_norm, _ = form
     if not isinstance(weight, Tensor):
-        return warm_up_quantized(weight, has_bias, activation, has_residual, _MOST_TOKENS)
+        return warm_up_quantized(weight, has_bias, activation, has_residual, _MOST_TOKENS, has_norm)
     n, k = weight.shape
     new = partial(torch.empty, dtype=weight.dtype, device="meta")
     blank = torch.empty_strided(weight.shape, weight.stride(), dtype=weight.dtype, device="meta")
     for tokens in (1, _MOST_TOKENS):
         added = new(n) if has_bias else None, new(tokens, n) if has_residual else None
         call = linear_call(new(tokens, k), blank, *added, activation, False)
-        warm_up_call(call, weight.get_device(), tokens)
+        warm_up_call(call, weight.get_device(), tokens, has_norm=has_norm)
 
 
 def ready_kernels(model: nn.Module) -> None:

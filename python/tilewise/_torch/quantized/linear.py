@@ -144,7 +144,15 @@ def _reference(call: _Call, weight: QuantizedWeight) -> Tensor:
     return _finished(product, call).to(weight.dtype).reshape(*call.x.shape[:-1], -1)
 
 
-def _launch(call: _Call, weight: QuantizedWeight) -> Tensor | None:
+def launch_with_norm(
+    norm: tuple[Any, ...], x: Tensor, weight: QuantizedWeight, bias: Any, *options: Any
+) -> Tensor | None:
+    """None unless a kernel does its half of the norm. The options are `quantized_linear`'s."""
+    is_plain = weight.activations is None and len(weight.shape) == 2
+    return _launch(_Call(x, None, bias, *options), weight, norm) if is_plain else None
+
+
+def _launch(call: _Call, weight: QuantizedWeight, norm: Any = None) -> Tensor | None:
     """None if a tensor is wrong, or doesn't lie as the kernels need."""
     x, scales, bias, residual, activation, constant_weight, read_next = call
     ahead = (0, 0)
@@ -152,7 +160,7 @@ def _launch(call: _Call, weight: QuantizedWeight) -> Tensor | None:
         ahead = memory_of(read_next)
     memory, gpu = weight.memory()
     return weight.core.linear(
-        memory, gpu, x, scales, bias, residual, activation or "", constant_weight, ahead
+        memory, gpu, x, scales, bias, residual, activation or "", constant_weight, ahead, norm
     )
 
 
@@ -204,12 +212,13 @@ def warm_up_quantized(
     activation: str | None,
     has_residual: bool,
     max_tokens: int,
+    has_norm: bool = False,
 ) -> None:
     """Compiles and loads the kernels of such a layer for up to so many rows, and runs nothing."""
     if operator.index(max_tokens) < 1 or len(weight.shape) != 2:
         reject("warm_up", f"expected a matrix and 1 token or more, not {weight} and {max_tokens}")
     gpu = weight.codes.get_device() if weight.codes.is_cuda else runtime.current_gpu()
-    weight.core.warm_up(gpu, has_bias, has_residual, activation or "", max_tokens)
+    weight.core.warm_up(gpu, has_bias, has_residual, activation or "", max_tokens, has_norm)
 
 
 def _operator(*arguments: Any) -> Tensor:

@@ -157,7 +157,8 @@ inline kernel::Spec spec_of(const Workload& workload, const Config& config) {
           .grouping = problem.grouping,
           .gathers = problem.gathers,
           .weights = problem.weights,
-          .scale_blocks = problem.scale_blocks};
+          .scale_blocks = problem.scale_blocks,
+          .folds_norm = workload.folds_norm};
 }
 
 }  // namespace tilewise::gemm::native

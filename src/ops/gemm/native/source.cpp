@@ -42,14 +42,16 @@ std::string spec_definition(const kernel::Spec& spec) {
     .staged_store = {}, .aligned_output = {},
     .promote = {}, .scaling = Scaling::{}, .bias = {}, .activation = Activation::{}, .adds_c = {},
     .quantizes = {}, .grouping = Grouping::{}, .gathers = {},
-    .weights = {{Packing::{}, {}, {}}}, .scale_blocks = {{{}, {}, ScaleType::{}}}}};)",
+    .weights = {{Packing::{}, {}, {}}}, .scale_blocks = {{{}, {}, ScaleType::{}}},
+    .folds_norm = {}}};)",
       name_of(spec.input), name_of(spec.output), spec.left_k_major, spec.right_k_major,
       spec.left_realigned, spec.right_realigned, spec.swap_ab, spec.tile_rows, spec.tile_columns,
       spec.tile_k, spec.consumers, spec.pingpong, spec.persistent, spec.split_k, spec.parted,
       spec.staged_store, spec.aligned_output, spec.promote, name_of(spec.scaling), spec.bias,
       name_of(spec.activation), spec.adds_c, spec.quantizes, name_of(spec.grouping), spec.gathers,
       name_of(spec.weights.packing), spec.weights.group_size, spec.weights.zero_points,
-      spec.scale_blocks.columns, spec.scale_blocks.depth, name_of(spec.scale_blocks.type));
+      spec.scale_blocks.columns, spec.scale_blocks.depth, name_of(spec.scale_blocks.type),
+      spec.folds_norm);
 }
 
 /// Without other families' folders, so that a change to one leaves the rest in the cache.
@@ -90,6 +92,7 @@ std::string kernel_name(const Binary& binary) {
   if (spec.packed()) name += '_' + weights_text(spec.weights);
   if (spec.scaling != Scaling::none)
     name += '_' + scaling_text({.scaling = spec.scaling, .scale_blocks = spec.scale_blocks});
+  add(spec.folds_norm, "norm");
   add(spec.bias, "bias");
   add(spec.activation != Activation::none, name_of(spec.activation));
   add(spec.adds_c, "residual");

@@ -3,6 +3,7 @@
 #include "base/embedded.hpp"
 #include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/cover.hpp"
+#include "ops/gemm/sm90/folding.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise {
@@ -75,6 +76,7 @@ std::vector<native::Binary> built_in_binaries() {
     for (const Config& config : kit.binaries) {
       add(binary_of(kit.form, config));
       if (native::is_portable(config)) add(binary_of(unaligned, config));
+      if (has_norming_twin(kit.form, config)) add(binary_of(with_norm(kit.form), config));
     }
   }
   return binaries;
