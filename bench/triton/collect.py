@@ -1,7 +1,7 @@
 """Times every configuration of the corpus's kernels, and writes a table for `tilewise train`.
 
-It has three steps. `compile` uses all the cores, and launches nothing. `time` needs the GPU to
-itself, and takes whichever cases are compiled. `count` writes the folder's times.csv.gz. Stop it at
+It has three steps. `compile` uses all the cores, and launches nothing. Meanwhile `time` takes
+whichever cases are compiled. `count` writes the folder's times.csv.gz, and needs no GPU. Stop it at
 any time: the same command resumes.
 """
 
@@ -9,10 +9,14 @@ import argparse
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import torch
+from collection.absent_gpu import pretend_h100
 from collection.compiling import compile_cases
 from collection.counting import write_table
 from collection.folder import Folder
@@ -24,47 +28,66 @@ _STEPS = ("compile", "time", "count")
 _MOST_TIMERS = 4
 
 
-def supervise(cases: list[Case], folder: Folder) -> None:
-    """After a fault on the GPU, a new process goes on with the next size."""
-    command = [sys.executable, __file__, str(folder.path), *(case.name for case in cases)]
-    before = None
-    while (left := sum(len(folder.sizes_left(case)) for case in cases)) not in (0, before):
-        before = left
-        subprocess.run([*command, "--worker"], check=False)
+def worker(step: str, cases: Sequence[Case], folder: Folder, jobs: int = 1) -> list[str]:
+    options = ["--worker", step, "--jobs", str(jobs)]
+    return [sys.executable, __file__, str(folder.path), *(case.name for case in cases), *options]
+
+
+def supervise(cases: list[Case], folder: Folder, compiling: Future[Any]) -> None:
+    """After a fault on the GPU, a new process goes on without the case that caused it."""
+    while cases:
+        command = worker("time", cases, folder)
+        timer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        while not compiling.done() and timer.poll() is None:
+            time.sleep(0.2)
+        # The end of its input tells it that no more cases will be compiled.
+        begun = [line for line in timer.communicate()[0].split() if line in command]
+        if timer.returncode == 0 or not begun:
+            return
+        cases = [case for case in cases if case.name != begun[-1]]
+
+
+def compile_and_time(cases: list[Case], folder: Folder, steps: Sequence[str], jobs: int) -> None:
+    with ThreadPoolExecutor(1 + _MOST_TIMERS) as pool:
+        command = worker("compile", cases, folder, jobs)
+        compiling = pool.submit(lambda: "compile" in steps and subprocess.run(command, check=True))
+        count = min(jobs, _MOST_TIMERS) if "time" in steps else 0
+        list(
+            pool.map(lambda first: supervise(cases[first::count], folder, compiling), range(count))
+        )
+        compiling.result()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("cases", nargs="*", help="by default, all whose packages are installed")
-    parser.add_argument("--step", choices=_STEPS, help="do only this one")
+    parser.add_argument("--step", choices=_STEPS, action="append", help="do only these")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--device", help="count for this GPU, and not the current one")
-    parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--worker", choices=_STEPS, help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
     known = {case.name: case for case in CASES}
     if unknown := [name for name in options.cases if name not in known]:
         parser.error(f"there is no case {unknown[0]}; expected any of {', '.join(known)}")
-    cases = [known[name] for name in options.cases] or sorted(
-        CASES, key=lambda case: bool(case.package)
-    )
-    steps = [options.step] if options.step else _STEPS
-    if steps != ["count"] and not torch.cuda.is_available():
-        parser.error("there is no GPU")
+    # The largest library comes last, in case the collection is cut short.
+    usual = sorted(CASES, key=lambda case: (case.package == "fla", bool(case.package)))
+    cases = [known[name] for name in options.cases] or usual
+    steps = options.step or _STEPS
+    if not torch.cuda.is_available():
+        if steps != ["count"]:
+            parser.error("there is no GPU")
+        pretend_h100()
     for package in {case.package for case in cases if not case.is_available()}:
         print(f"{package} is not installed, so its cases are left out", file=sys.stderr)
     cases = [case for case in cases if case.is_available()]
     folder = Folder(options.folder)
-    if options.worker:
+    if options.worker == "time":
         return time_cases(cases, folder)
-    if "compile" in steps:
-        compile_cases(cases, folder, options.jobs)
-    if "time" in steps:
-        count = min(options.jobs, _MOST_TIMERS)
-        with ThreadPoolExecutor(count) as pool:
-            list(pool.map(lambda first: supervise(cases[first::count], folder), range(count)))
+    if options.worker == "compile":
+        return compile_cases(cases, folder, options.jobs)
+    compile_and_time(cases, folder, steps, options.jobs)
     if "count" in steps:
-        print(write_table(cases, folder, options.device))
+        print(write_table(cases, folder))
     print(f"{sum(len(folder.sizes_left(case)) for case in cases)} sizes are left")
 
 

@@ -5,11 +5,9 @@
 A tuner is `triton`, or the number of configurations that `tilewise.triton.install` times.
 """
 
-import os
-import subprocess
-import sys
-import tempfile
 import time
+
+from cold_start import compare_tuners
 
 
 def measure(tuner: str) -> None:
@@ -36,17 +34,5 @@ def measure(tuner: str) -> None:
     print(f"{tuner},{first:.2f},{1e3 * later:.1f}")
 
 
-def main(*tuners: str) -> None:
-    print("tuner,first_call_s,later_calls_us", flush=True)
-    for tuner in tuners or ("triton", "0", "3"):
-        with tempfile.TemporaryDirectory() as folder:
-            cold = {"TRITON_CACHE_DIR": folder, "TILEWISE_STORE": f"{folder}/results.db"}
-            command = [sys.executable, __file__, "--measure", tuner]
-            subprocess.run(command, env=os.environ | cold, check=True)
-
-
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--measure"]:
-        measure(sys.argv[2])
-    else:
-        main(*sys.argv[1:])
+    compare_tuners(measure, "tuner,first_call_s,later_calls_us", ["triton", "0", "3"])

@@ -63,7 +63,8 @@ def search(function: Any, **settings: Any) -> tuple[float, float]:
     inputs = [torch.randn(shape, dtype=torch.bfloat16, device="cuda") for shape in SHAPES[function]]
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(TRITON_CACHE_DIR=folder, HELION_CACHE_DIR=folder)
-        kernel = helion.kernel(function, **settings)
+        # A second process would add the seconds of importing PyTorch to both searches.
+        kernel = helion.kernel(function, autotune_benchmark_subprocess=False, **settings)
         start = time.perf_counter()
         kernel(*inputs)
         seconds = time.perf_counter() - start

@@ -1,6 +1,7 @@
 """Fills Triton's cache with every kernel that the cases launch, on all the cores."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import time
@@ -15,7 +16,7 @@ from collection.binaries import Binary
 from collection.folder import Folder
 
 # ptxas can take minutes over a kernel that spills thousands of registers.
-_MOST_SECONDS = 40
+_MOST_SECONDS = 20
 
 # The workers inherit these, since a kernel can't be pickled.
 _binaries: dict[str, Binary] = {}
@@ -42,18 +43,18 @@ def _give_up(*_: object) -> NoReturn:
     raise TimeoutError
 
 
-def _compiles(key: str) -> bool:
+def _error_of(key: str) -> str | None:
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(_MOST_SECONDS)
     try:
         kernel = _binaries[key].compile()
         # The launcher is C, which is compiled on its first use.
         triton.runtime.driver.active.launcher_cls(kernel.src, kernel.metadata)
-    except Exception:
-        return False
+    except Exception as error:
+        return type(error).__name__
     finally:
         signal.alarm(0)
-    return True
+    return None
 
 
 def compile_cases(cases: Sequence[Case], folder: Folder, jobs: int) -> None:
@@ -66,15 +67,16 @@ def compile_cases(cases: Sequence[Case], folder: Folder, jobs: int) -> None:
                 print(f"{case.name} is left out: {error!r}", file=sys.stderr, flush=True)
     triton_key()  # It reads all of Triton, which each worker would otherwise do.
     start = time.monotonic()
-    with multiprocessing.get_context("fork").Pool(jobs) as pool:
-        results = {key: pool.apply_async(_compiles, [key]) for key in _binaries}
+    # Whoever times must stay ahead of the GPU, so these are nice.
+    with multiprocessing.get_context("fork").Pool(jobs, os.nice, [19]) as pool:
+        results = {key: pool.apply_async(_error_of, [key]) for key in _binaries}
         for case in (case for case in cases if case.name in keys):
-            failed = []
+            failed = {}
             for key in keys[case.name]:
                 # A worker that the compiler crashes never answers.
                 results[key].wait(2 * _MOST_SECONDS)
-                if not (results[key].ready() and results[key].get()):
-                    failed.append(key)
+                if kind := results[key].get() if results[key].ready() else "Crash":
+                    failed[key] = kind
             folder.mark(case, failed)
             print(
                 f"{time.monotonic() - start:.0f} s: {case.name} has {len(keys[case.name])} "

@@ -11,7 +11,7 @@ from tilewise import _core
 from tilewise.triton._choosing import Policy
 
 
-def _rows(case: Case, sizes: Sizes, folder: Folder, device: str | None) -> Iterator[str]:
+def _rows(case: Case, sizes: Sizes, folder: Folder) -> Iterator[str]:
     if not (timed := folder.calls(case, sizes)):
         return
     calls, _ = rehearse(case, sizes)
@@ -19,7 +19,7 @@ def _rows(case: Case, sizes: Sizes, folder: Folder, device: str | None) -> Itera
         if not times:
             continue
         configs, function = configs_of(call), call.tuner.base_fn
-        ranking = call.rank([*configs.values()], Policy(selector="analytical", device=device))
+        ranking = call.rank([*configs.values()], Policy(selector="analytical"))
         kernel = f"{function.__module__}.{function.__name__}"
         problem = f"{case.problem(sizes)} call {number}"
         for place, row in ranking.table_rows(kernel, case.twins(kernel), problem).items():
@@ -28,13 +28,13 @@ def _rows(case: Case, sizes: Sizes, folder: Folder, device: str | None) -> Itera
             yield f"{row},{measured.microseconds if measured else ''}"
 
 
-def write_table(cases: Sequence[Case], folder: Folder, device: str | None) -> str:
+def write_table(cases: Sequence[Case], folder: Folder) -> str:
     """Cases that launch one kernel on the same problem give it once. Returns a summary."""
     problems: dict[tuple[str, str], str] = {}
     lines = [f"{_core.triton_table_header()},time_us"]
     for case in cases:
         for sizes in case.sizes:
-            for line in _rows(case, sizes, folder, device):
+            for line in _rows(case, sizes, folder):
                 kernel, _, problem, _, digest, *_ = next(csv.reader([line]))
                 if problems.setdefault((kernel, digest), problem) == problem:
                     lines.append(line)

@@ -29,7 +29,8 @@ class Folder:
         self._compiled = path / "compiled"
         self._compiled.mkdir(parents=True, exist_ok=True)
 
-    def mark(self, case: Case, failed_binaries: list[str]) -> None:
+    def mark(self, case: Case, failed_binaries: dict[str, str]) -> None:
+        """With each one's kind of error."""
         _write(self._compiled / case.name, failed_binaries)
 
     def is_compiled(self, case: Case) -> bool:

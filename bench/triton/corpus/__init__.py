@@ -11,9 +11,10 @@ from corpus import (
     norms,
     operators,
     scans,
+    state_spaces,
 )
 from corpus.cases import CASES, Case, Sizes, configs_of, intercepted, rehearse
 
 __all__ = ["CASES", "Case", "Sizes", "configs_of", "intercepted", "rehearse"]
 __all__ += ["attention", "convolutions", "elementwise", "experts", "gemms", "libraries", "losses"]
-__all__ += ["norms", "operators", "scans"]
+__all__ += ["norms", "operators", "scans", "state_spaces"]

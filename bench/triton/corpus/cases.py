@@ -18,7 +18,7 @@ from tilewise.triton._choosing import Call
 from tilewise.triton._ir import FrontEnd
 from tilewise.triton._ranking import Launch
 
-_MOST_CONFIGS = 24
+_MOST_CONFIGS = 30
 
 Driver = Callable[..., object]
 Sizes = tuple[int, ...]

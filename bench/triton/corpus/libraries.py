@@ -45,7 +45,7 @@ def _twins(kernel: str) -> str:
     return next((twins for pattern, twins in _TWINS.items() if re.search(pattern, name)), name)
 
 
-def _train(function: str, *inputs: Any, **options: Any) -> None:
+def both_passes(function: str, *inputs: Any, **options: Any) -> None:
     """A forward pass, and a backward pass if it has one."""
     module, name = function.split(":")
     for one in inputs:
@@ -83,7 +83,9 @@ def _fla(
     """`most_sizes` is for those that are compiled again for each length."""
 
     def run(*sizes: int) -> None:
-        _train(f"fla.{function}", *(_INPUTS[kind](*sizes) for kind in inputs.split()), **options)
+        both_passes(
+            f"fla.{function}", *(_INPUTS[kind](*sizes) for kind in inputs.split()), **options
+        )
 
     name = function.split(":")[1]
     batches = _SHORT_BATCHES if "recurrent" in name else _BATCHES
@@ -141,15 +143,10 @@ _fla("ops:chunk_gated_delta_rule", "key key value decay rate", 32, 64)
 _fla("ops:chunk_delta_rule", "key key value rate", 4, 256)
 
 
-@case("elementwise", (4096, 4096), (256, 2048), (16384, 1024), (2048, 8192), package="liger_kernel")
-def liger_tanh(rows: int, n: int) -> None:
-    _train("liger_kernel.ops.dyt:LigerDyTFunction.apply", half(rows, n), half(1), half(n), half(n))
-
-
 @case("gemm through TMA", (4096,), (128,), (1024,), (512,), package="liger_kernel")
 def liger_mlp(tokens: int) -> None:
     weights = half(5632, 2048), half(5632, 2048), half(2048, 5632)
-    _train("liger_kernel.ops.mlp:LigerMLPFunction.apply", half(1, tokens, 2048), *weights)
+    both_passes("liger_kernel.ops.mlp:LigerMLPFunction.apply", half(1, tokens, 2048), *weights)
 
 
 @case(
