@@ -25,11 +25,11 @@ from corpus import CASES, Case
 
 _STEPS = ("compile", "time", "count")
 # One times while the others read Triton's cache.
-_MOST_TIMERS = 4
+_MOST_TIMERS = 2
 
 
 def worker(step: str, cases: Sequence[Case], folder: Folder, jobs: int = 1) -> list[str]:
-    options = ["--worker", step, "--jobs", str(jobs)]
+    options = ["--worker", step, "--jobs", str(jobs), "--lock", str(folder.gpu_lock)]
     return [sys.executable, __file__, str(folder.path), *(case.name for case in cases), *options]
 
 
@@ -64,6 +64,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help="by default, all whose packages are installed")
     parser.add_argument("--step", choices=_STEPS, action="append", help="do only these")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--lock", type=Path, help="a file that others flock to use the GPU")
     parser.add_argument("--worker", choices=_STEPS, help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
     known = {case.name: case for case in CASES}
@@ -80,7 +81,7 @@ def main() -> None:
     for package in {case.package for case in cases if not case.is_available()}:
         print(f"{package} is not installed, so its cases are left out", file=sys.stderr)
     cases = [case for case in cases if case.is_available()]
-    folder = Folder(options.folder)
+    folder = Folder(options.folder, options.lock)
     if options.worker == "time":
         return time_cases(cases, folder)
     if options.worker == "compile":

@@ -1,10 +1,10 @@
 """On a GPU: Helion's quick search against `tilewise.triton.helion_autotuner`, with cold caches.
 
-helion_search.py [KERNEL...]
+It prints each search's seconds, and its winner's microseconds and configuration.
 """
 
+import argparse
 import os
-import sys
 import tempfile
 import time
 from typing import Any
@@ -58,28 +58,41 @@ SHAPES: dict[Any, list[tuple[int, ...]]] = {
 }
 
 
-def search(function: Any, **settings: Any) -> tuple[float, float]:
-    """Its seconds, and the winner's microseconds."""
-    inputs = [torch.randn(shape, dtype=torch.bfloat16, device="cuda") for shape in SHAPES[function]]
+def inputs_of(function: Any) -> list[torch.Tensor]:
+    return [torch.randn(shape, dtype=torch.bfloat16, device="cuda") for shape in SHAPES[function]]
+
+
+def microseconds_of(kernel: Any, inputs: list[torch.Tensor]) -> float:
+    return float(1e3 * triton.testing.do_bench(lambda: kernel(*inputs), return_mode="median"))
+
+
+def search(function: Any, tuner: str) -> None:
+    settings: dict[str, Any] = {"autotune_effort": "quick"}
+    if tuner != "helion":
+        settings = {"autotuner_fn": tilewise.triton.helion_autotuner(measure=int(tuner))}
+    inputs = inputs_of(function)
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(TRITON_CACHE_DIR=folder, HELION_CACHE_DIR=folder)
         # A second process would add the seconds of importing PyTorch to both searches.
         kernel = helion.kernel(function, autotune_benchmark_subprocess=False, **settings)
         start = time.perf_counter()
-        kernel(*inputs)
+        winner = kernel.autotune(inputs)
         seconds = time.perf_counter() - start
-        return seconds, 1e3 * triton.testing.do_bench(lambda: kernel(*inputs), return_mode="median")
+        cells = f"{seconds:.1f}", f"{microseconds_of(kernel, inputs):.2f}", f'"{winner!r}"'
+        print(function.__name__, tuner, *cells, sep=",", flush=True)
 
 
-def main(*names: str) -> None:
-    print("kernel,helion_s,helion_us,tilewise_s,tilewise_us,speed")
-    for function in SHAPES:
-        if function.__name__ in names or not names:
-            ours = search(function, autotuner_fn=tilewise.triton.helion_autotuner(measure=30))
-            theirs = search(function, autotune_effort="quick")
-            cells = (f"{cell:.2f}" for cell in (*theirs, *ours, theirs[1] / ours[1]))
-            print(function.__name__, *cells, sep=",", flush=True)
+def main() -> None:
+    known = {function.__name__: function for function in SHAPES}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kernel", choices=known, action="append", help="by default, all")
+    parser.add_argument("--tuner", action="append", help="helion, or how many of ours to time")
+    options = parser.parse_args()
+    print("kernel,tuner,search_s,winner_us,winner")
+    for name in options.kernel or known:
+        for tuner in options.tuner or ["helion", "30"]:
+            search(known[name], tuner)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -16,7 +16,7 @@ from collection.binaries import Binary
 from collection.folder import Folder
 
 # ptxas can take minutes over a kernel that spills thousands of registers.
-_MOST_SECONDS = 20
+_MOST_SECONDS = 30
 
 # The workers inherit these, since a kernel can't be pickled.
 _binaries: dict[str, Binary] = {}
@@ -43,13 +43,21 @@ def _give_up(*_: object) -> NoReturn:
     raise TimeoutError
 
 
-def _error_of(key: str) -> str | None:
+def _with_new_signatures() -> set[str]:
+    """The first binary of each signature. They share a launcher, which is C and slow to compile."""
+    firsts: dict[str, str] = {}
+    for key, binary in _binaries.items():
+        firsts.setdefault(str([*binary.source.signature.values()]), key)
+    return set(firsts.values())
+
+
+def _error_of(key: str, builds_launcher: bool) -> str | None:
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(_MOST_SECONDS)
     try:
         kernel = _binaries[key].compile()
-        # The launcher is C, which is compiled on its first use.
-        triton.runtime.driver.active.launcher_cls(kernel.src, kernel.metadata)
+        if builds_launcher:
+            triton.runtime.driver.active.launcher_cls(kernel.src, kernel.metadata)
     except Exception as error:
         return type(error).__name__
     finally:
@@ -66,10 +74,10 @@ def compile_cases(cases: Sequence[Case], folder: Folder, jobs: int) -> None:
             except Exception as error:
                 print(f"{case.name} is left out: {error!r}", file=sys.stderr, flush=True)
     triton_key()  # It reads all of Triton, which each worker would otherwise do.
-    start = time.monotonic()
+    start, firsts = time.monotonic(), _with_new_signatures()
     # Whoever times must stay ahead of the GPU, so these are nice.
     with multiprocessing.get_context("fork").Pool(jobs, os.nice, [19]) as pool:
-        results = {key: pool.apply_async(_error_of, [key]) for key in _binaries}
+        results = {key: pool.apply_async(_error_of, [key, key in firsts]) for key in _binaries}
         for case in (case for case in cases if case.name in keys):
             failed = {}
             for key in keys[case.name]:
