@@ -1,8 +1,8 @@
-"""Times every configuration of the corpus's kernels, and writes a table for `tilewise train`.
+"""Times every configuration of the corpus's kernels, and writes tables for `tilewise train`.
 
 It has three steps. `compile` uses all the cores, and launches nothing. Meanwhile `time` takes
-whichever cases are compiled. `count` writes the folder's times.csv.gz, and needs no GPU. Stop it at
-any time: the same command resumes.
+whichever cases are compiled. `count` writes the folder's tables for training and for validation,
+and needs no GPU. Stop it at any time: the same command resumes.
 """
 
 import argparse
@@ -88,7 +88,9 @@ def main() -> None:
         return compile_cases(cases, folder, options.jobs)
     compile_and_time(cases, folder, steps, options.jobs)
     if "count" in steps:
-        print(write_table(cases, folder))
+        for name, is_held_out in (("train", False), ("validation", True)):
+            if part := [case for case in cases if case.is_for_validation() == is_held_out]:
+                print(write_table(part, folder, folder.path / f"{name}_times.csv.gz"))
     print(f"{sum(len(folder.sizes_left(case)) for case in cases)} sizes are left")
 
 

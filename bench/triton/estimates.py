@@ -1,17 +1,21 @@
 """With no GPU: what choosing from a kernel's code costs, and how right its estimates are.
 
-For each of the corpus's own cases, this ranks the first size and then the others, in CPU time. With
---compile N, it also compiles N configurations of each for Hopper, and prints the compiler's
+For each of the corpus's kernels, this ranks the first size and then the others, in CPU time. With
+--compile N, it compiles N configurations of each case for Hopper, and prints the compiler's
 registers and shared memory beside the estimates.
 """
 
 import argparse
+import gc
 import random
 import statistics
 import time
+from collections import defaultdict
 
+import triton
+from collection.absent_gpu import pretend_h100
 from collection.binaries import Binary
-from corpus import CASES, Case, Sizes, rehearse
+from corpus import CASES, Case, Sizes, configs_of, rehearse
 from resources import resources_of
 from triton.backends.compiler import GPUTarget
 from triton.runtime.errors import PTXASError
@@ -26,25 +30,30 @@ def calls_of(case: Case, sizes: Sizes) -> list[Call]:
     return rehearse(case, sizes)[0]
 
 
-def seconds_to_rank(call: Call) -> float:
+def milliseconds_to_rank(call: Call, configs: list[triton.Config]) -> float:
     start = time.process_time()
-    call.rank(call.pruned(), _POLICY)
-    return time.process_time() - start
+    call.rank(configs, _POLICY)
+    return 1e3 * (time.process_time() - start)
 
 
 def print_costs(cases: list[Case]) -> None:
-    print("case,configurations,new_kernel_ms,new_size_ms")
+    print("kernel,configurations,new_kernel_ms,new_size_ms")
+    calls = defaultdict(list)
+    for call in (call for case in cases for sizes in case.sizes for call in calls_of(case, sizes)):
+        if len(configs := list(configs_of(call).values())) > 1:
+            calls[call.tuner].append((call, configs))
+    # Collecting all these calls' garbage is no part of any one choice.
+    gc.freeze()
     firsts, repeats = [], []
-    for case in cases:
-        calls = [calls_of(case, sizes)[0] for sizes in case.sizes]
-        first, *_ = [1e3 * seconds_to_rank(call) for call in calls]
+    for tuner, launches in calls.items():
+        first, *_ = [milliseconds_to_rank(*launch) for launch in launches]
         # Every specialisation has been lowered by now, and nothing else is remembered.
-        repeat = 1e3 * statistics.median(map(seconds_to_rank, calls))
-        print(f"{case.name},{len(calls[0].pruned())},{first:.0f},{repeat:.2f}", flush=True)
+        repeat = statistics.median(milliseconds_to_rank(*launch) for launch in launches)
+        print(f"{tuner.base_fn.__name__},{len(launches[0][1])},{first:.0f},{repeat:.2f}")
         firsts.append(first)
         repeats.append(repeat)
     for name, summary in (("median", statistics.median), ("most", max)):
-        print(f"{name},,{summary(firsts):.0f},{summary(repeats):.2f}")
+        print(f"{name} of {len(calls)},,{summary(firsts):.0f},{summary(repeats):.2f}")
 
 
 def print_resources(cases: list[Case], count: int, seed: int) -> None:
@@ -84,8 +93,9 @@ def main() -> None:
     parser.add_argument("--compile", type=int, default=0, metavar="N")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    own = [case for case in CASES if case.package is None]
-    cases = [case for case in own if case.name in options.cases or not options.cases]
+    pretend_h100()
+    available = [case for case in CASES if case.is_available()]
+    cases = [case for case in available if case.name in options.cases or not options.cases]
     if options.compile:
         print_resources(cases, options.compile, options.seed)
     else:

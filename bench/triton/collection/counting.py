@@ -2,43 +2,61 @@
 
 import csv
 import gzip
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
-from corpus import Case, Sizes, configs_of, rehearse
+import triton
+from corpus import Case, configs_of, rehearse
 
-from collection.folder import Folder
+from collection.folder import Folder, Measured
 from tilewise import _core
-from tilewise.triton._choosing import Policy
+from tilewise.triton._choosing import Call, Policy
 
 
-def _rows(case: Case, sizes: Sizes, folder: Folder) -> Iterator[str]:
-    if not (timed := folder.calls(case, sizes)):
-        return
-    calls, _ = rehearse(case, sizes)
-    for number, (call, times) in enumerate(zip(calls, timed, strict=False), 1):
-        if not times:
+class TimedCall(NamedTuple):
+    case: Case
+    problem: str
+    call: Call
+    configs: dict[str, triton.Config]
+    # Of those that ran, which are at least two.
+    times: dict[str, Measured]
+
+    def kernel(self) -> str:
+        function = self.call.tuner.base_fn
+        return f"{function.__module__}.{function.__name__}"
+
+
+def timed_calls(cases: Iterable[Case], folder: Folder) -> Iterator[TimedCall]:
+    for case, sizes in ((case, sizes) for case in cases for sizes in case.sizes):
+        if not (timed := folder.calls(case, sizes)):
             continue
-        configs, function = configs_of(call), call.tuner.base_fn
-        ranking = call.rank([*configs.values()], Policy(selector="analytical"))
-        kernel = f"{function.__module__}.{function.__name__}"
-        problem = f"{case.problem(sizes)} call {number}"
-        for place, row in ranking.table_rows(kernel, case.twins(kernel), problem).items():
-            # Those that failed stay, without a time: the ranker meets them too.
-            measured = times.get([*configs][place])
-            yield f"{row},{measured.microseconds if measured else ''}"
+        calls, _ = rehearse(case, sizes)
+        for number, (call, times) in enumerate(zip(calls, timed, strict=False), 1):
+            configs = configs_of(call)
+            if times and times.keys() <= configs.keys():
+                yield TimedCall(case, f"{case.problem(sizes)} call {number}", call, configs, times)
 
 
-def write_table(cases: Sequence[Case], folder: Folder) -> str:
+def _rows(timed: TimedCall) -> Iterator[str]:
+    ranking = timed.call.rank([*timed.configs.values()], Policy(selector="analytical"))
+    kernel, names = timed.kernel(), list(timed.configs)
+    for place, row in ranking.table_rows(kernel, timed.case.twins(kernel), timed.problem).items():
+        # Those that failed stay, without a time: the ranker meets them too.
+        measured = timed.times.get(names[place])
+        yield f"{row},{measured.microseconds if measured else ''}"
+
+
+def write_table(cases: Iterable[Case], folder: Folder, path: Path) -> str:
     """Cases that launch one kernel on the same problem give it once. Returns a summary."""
     problems: dict[tuple[str, str], str] = {}
     lines = [f"{_core.triton_table_header()},time_us"]
-    for case in cases:
-        for sizes in case.sizes:
-            for line in _rows(case, sizes, folder):
-                kernel, _, problem, _, digest, *_ = next(csv.reader([line]))
-                if problems.setdefault((kernel, digest), problem) == problem:
-                    lines.append(line)
-    folder.table.write_bytes(gzip.compress("\n".join([*lines, ""]).encode(), mtime=0))
+    for timed in timed_calls(cases, folder):
+        for line in _rows(timed):
+            kernel, _, problem, _, digest, *_ = next(csv.reader([line]))
+            if problems.setdefault((kernel, digest), problem) == problem:
+                lines.append(line)
+    path.write_bytes(gzip.compress("\n".join([*lines, ""]).encode(), mtime=0))
     count = sum(not line.endswith(",") for line in lines[1:])
     kernels = {kernel for kernel, _ in problems}
-    return f"{count} timings of {len(kernels)} kernels on {len(problems)} problems"
+    return f"{path} has {count} timings of {len(kernels)} kernels on {len(problems)} problems"

@@ -22,7 +22,6 @@ Calls = list[dict[str, Measured]]
 class Folder:
     def __init__(self, path: Path, gpu_lock: Path | None = None) -> None:
         self.path = path
-        self.table = path / "times.csv.gz"
         # Whoever holds this keeps the timing waiting.
         self.gpu_lock = gpu_lock or path / "gpu.lock"
         # Like Triton's cache, to which it refers, this is of no use on another machine.

@@ -19,6 +19,8 @@ from tilewise.triton._ir import FrontEnd
 from tilewise.triton._ranking import Launch
 
 _MOST_CONFIGS = 30
+# Nothing is trained or fitted on these.
+_VALIDATION_PACKAGES = ("mamba_ssm", "liger_kernel")
 
 Driver = Callable[..., object]
 Sizes = tuple[int, ...]
@@ -36,6 +38,9 @@ class Case(NamedTuple):
 
     def problem(self, sizes: Sizes) -> str:
         return f"{self.name}-{'x'.join(map(str, sizes))}"
+
+    def is_for_validation(self) -> bool:
+        return self.package in _VALIDATION_PACKAGES
 
     def is_available(self) -> bool:
         return self.package is None or importlib.util.find_spec(self.package) is not None

@@ -10,6 +10,7 @@ import triton
 from triton._C.libtriton import ir, passes
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
+from triton.compiler.errors import CompilationError
 from triton.runtime.jit import JITFunction, create_function_from_signature
 
 from tilewise import _core
@@ -23,6 +24,16 @@ _MOST_STEERING_ELEMENTS = 1 << 16
 
 class UnreadableError(_core.Error):
     """The kernel can't be ranked from its code."""
+
+
+class RefusedError(_core.Error):
+    """Triton's front end doesn't take one configuration."""
+
+
+def _innermost_message(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return getattr(error, "error_message", None) or repr(error)
 
 
 def _version() -> tuple[int, ...]:
@@ -48,6 +59,7 @@ class FrontEnd:
             function.signature, function.params, self._backend
         )
         self._codes: dict[tuple[Any, ...], _core.TritonCode] = {}
+        self._refusals: dict[tuple[Any, ...], str] = {}
 
     @classmethod
     def of(cls, function: Any, compute_capability: int) -> "FrontEnd":
@@ -63,8 +75,13 @@ class FrontEnd:
     def code(self, arguments: Mapping[str, Any], specialization: Sequence[Any]) -> _core.TritonCode:
         """Takes what `bind` gives."""
         key = tuple(specialization)
+        if key not in self._codes and key not in self._refusals:
+            try:
+                self._codes[key] = _walk(self._lower(arguments, specialization))
+            except CompilationError as error:
+                self._refusals[key] = _innermost_message(error)
         if key not in self._codes:
-            self._codes[key] = _walk(self._lower(arguments, specialization))
+            raise RefusedError(self._refusals[key])
         return self._codes[key]
 
     def signature(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:

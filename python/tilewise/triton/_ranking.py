@@ -7,11 +7,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import triton
-from triton.compiler.errors import CompilationError
 from triton.runtime.autotuner import Heuristics
 
 from tilewise import _core
-from tilewise.triton._ir import FrontEnd, UnreadableError, contents_of, number_of, parameters
+from tilewise.triton._ir import (
+    FrontEnd,
+    RefusedError,
+    UnreadableError,
+    contents_of,
+    number_of,
+    parameters,
+)
 
 
 class Launch(NamedTuple):
@@ -63,12 +69,6 @@ def _judge(device: str | None, selector: str, _ordinal: int | None) -> _core.Tri
     return _core.TritonJudge(device, selector)
 
 
-def _innermost_message(error: BaseException) -> str:
-    while error.__cause__ is not None:
-        error = error.__cause__
-    return getattr(error, "error_message", None) or repr(error)
-
-
 class Ranking:
     """Holds no tensors once it has an order. A place is a launch's number among those added."""
 
@@ -87,8 +87,8 @@ class Ranking:
         launch = given.past_heuristics()
         try:
             trace = self._trace(launch)
-        except CompilationError as error:
-            self._first_error = self._first_error or _innermost_message(error)
+        except RefusedError as error:
+            self._first_error = self._first_error or str(error)
             self._names.append(given.name())
             return
         options = launch.kwargs
