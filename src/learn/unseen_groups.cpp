@@ -46,8 +46,9 @@ std::vector<Efficiency> efficiencies_of(const Timings& timings, const Ordering& 
   return all;
 }
 
-std::vector<Efficiency> efficiencies_unseen(const Timings& timings, const TrainingOptions& options,
-                                            int folds) {
+std::vector<Efficiency> efficiencies_unseen(
+    const Timings& timings, const TrainingOptions& options, int folds,
+    const std::function<Ordering(ops::Ranker::Shared)>& ordering_by) {
   if (folds < 2) reject("there must be at least 2 folds, not {}", folds);
   const std::vector<std::size_t> fold_of = folds_by_group(timings, folds);
   std::vector<Efficiency> all(fold_of.size());
@@ -56,7 +57,7 @@ std::vector<Efficiency> efficiencies_unseen(const Timings& timings, const Traini
     for (std::size_t i = 0; i < all.size(); ++i) {
       if (fold_of[i] != fold) seen.problems.push_back(timings.problems[i]);
     }
-    const Ordering ordering = ranker_ordering(std::make_shared<ops::Ranker>(
+    const Ordering ordering = ordering_by(std::make_shared<ops::Ranker>(
         ops::Ranker{timings.family(), train(seen, options).model, "a fold's model"}));
     for (std::size_t i = 0; i < all.size(); ++i) {
       if (fold_of[i] == fold) all[i] = efficiency_on(timings.problems[i], ordering);

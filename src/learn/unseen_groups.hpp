@@ -19,7 +19,8 @@ std::vector<Efficiency> efficiencies_of(const Timings& timings, const Ordering& 
 
 /// The same, with each problem ranked by a model that was trained without its `Operation::group`.
 /// The groups are dealt into at most `folds` parts. Throws InputError if there is only one.
-std::vector<Efficiency> efficiencies_unseen(const Timings& timings, const TrainingOptions& options,
-                                            int folds);
+std::vector<Efficiency> efficiencies_unseen(
+    const Timings& timings, const TrainingOptions& options, int folds,
+    const std::function<Ordering(ops::Ranker::Shared)>& ordering_by = ranker_ordering);
 
 }  // namespace tilewise::learn

@@ -41,8 +41,11 @@ Choice::Choice(std::vector<Configuration> configurations, DeviceDescription devi
 }
 
 void Choice::rank() {
-  const ops::Selection selection =
-      selector_.select(task_of({}, configurations_), device_, configurations_.size());
+  const ops::Task task = task_of({}, configurations_);
+  std::vector<ops::Rated> all;
+  for (const ops::Listed& one : family().built_in(task))
+    all.push_back(family().rate(task, one.kernel, device_));
+  const ops::Selection selection = selector_.select_among(task, device_, std::move(all));
   order_.clear();
   for (const ops::Rated& pick : selection.picks) order_.push_back(place_of(pick.kernel));
   std::ranges::stable_partition(

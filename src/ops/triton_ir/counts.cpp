@@ -56,6 +56,7 @@ class BlockCounter {
       add_control(instruction);
     }
     if (instruction.cost > 0) add_arithmetic(instruction);
+    lengthen_chain(instruction);
     for (const Id result : instruction.results) {
       if (needs_loads && !is_load(op)) waits_for_[result] = round_;
       if (mapping_.holdings[result].is_staged && mapping_.placements[place].lead == 0) {
@@ -63,6 +64,14 @@ class BlockCounter {
         has_unshared_operands_ = true;
       }
     }
+  }
+
+  void lengthen_chain(const Instruction& instruction) {
+    double steps = 0;
+    for (const Id operand : instruction.operands) steps = std::max(steps, chains_[operand]);
+    steps += instruction.cost + 4 * instruction.special_cost;
+    for (const Id result : instruction.results) chains_[result] = steps;
+    counts_.chained_steps = std::max(counts_.chained_steps, steps);
   }
 
   void add_arithmetic(const Instruction& instruction) {
@@ -202,6 +211,7 @@ class BlockCounter {
   int round_ = 1;
   bool is_round_open_ = false;
   std::vector<int> waits_for_ = std::vector<int>(program_.values.size());
+  std::vector<double> chains_ = std::vector<double>(program_.values.size());
 };
 
 }  // namespace
@@ -224,6 +234,7 @@ Counts Plan::counts(const Trace& trace) const {
              .shared_bytes = resources_.shared_bytes};
   for (std::size_t block = 0; block < blocks_.size(); ++block) {
     if (trace.runs[block] == 0) continue;
+    all.code_instructions += blocks_[block].instructions;
     for (const auto& [name, member] : program_counts)
       all.*member += trace.runs[block] * blocks_[block].*member;
   }

@@ -14,6 +14,7 @@ namespace tilewise::triton_ir {
 #define TILEWISE_PROGRAM_COUNTS(X) \
   X(loop_trips) \
   X(instructions) \
+  X(chained_steps)      /* arithmetic that waits for the result before it */ \
   X(special_instructions) \
   X(memory_instructions) \
   X(tile_bytes)         /* of all loads and stores, as if nothing were masked */ \
@@ -44,6 +45,7 @@ namespace tilewise::triton_ir {
   X(dot_m)              /* of the dot that does most */ \
   X(dot_n) \
   X(dot_k) \
+  X(code_instructions)  /* each of which is fetched, however often it runs */ \
   X(registers) \
   X(shared_bytes)
 // clang-format on

@@ -55,11 +55,14 @@ void put_hardware(const Judged& one, const DeviceDescription& device, const Put&
   put("resident_blocks", log_count(resident));
   put("resident_warps", log_count(resident * warps));
   put("registers", std::log2(counts.registers + 1));
+  put("block_registers", log_count(counts.registers * warps));
   put("spilled_registers", log_count(occupancy.spilled_registers));
   put("shared_share", counts.shared_bytes / device.shared_bytes_per_sm);
   put("imbalance", std::log2(std::max(counts.imbalance, 1.0)));
   put("guessed", counts.guessed);
   put("loop_trips", log_count(counts.loop_trips));
+  put("code_instructions", log_count(counts.code_instructions));
+  put("wait_share", share_of(counts.pipelined_waits, trips));
   put("trip_instructions", log_count(counts.instructions / trips));
   put("trip_barriers", log_count(counts.barriers / trips));
   put("trip_reductions", log_count(counts.reductions / trips));

@@ -7,6 +7,11 @@ namespace {
 
 constexpr double registers_per_sm = 65536;
 
+double most_registers(const Configuration& configuration) {
+  return std::min(
+      {255.0, registers_per_sm / (32 * configuration.warps), 1.0 * configuration.register_limit});
+}
+
 /// An SM runs its programs in waves. Each wave takes what its programs need of the busiest
 /// resource, or what one program needs from start to end if that is longer. Times are in an SM's
 /// cycles.
@@ -17,40 +22,69 @@ class Waves {
 
   Forecast predict() const {
     const Limits one = demand();
-    const double busy = ops::smooth_max(1 + 3 * costs_.sm_sharpness,
+    const double busy = ops::smooth_max(1 + 2.8 * costs_.sm_sharpness,
                                         {one.tensor, one.issue, one.special, one.shared, one.l1});
     const double shared_by_all = ops::smooth_max(4, {one.l2, one.dram, one.dispatch});
-    const double alone = std::max(time_alone(one), busy);
+    const double alone = std::max(time_alone(one, busy), busy);
     const auto wave = [&](double programs) {
       // One program's own needs are part of its time alone, so only the others add to that.
-      const double sharpness = 1 + 2 * costs_.wave_sharpness;
+      const double sharpness = 1 + 0.43 * costs_.wave_sharpness;
       const double crowd = std::pow(std::ceil(programs / device_.sms), sharpness) - 1;
       const double on_sm =
           ops::smooth_max(sharpness, {alone, busy * std::pow(crowd, 1 / sharpness)});
-      return ops::smooth_max(1 + 3 * costs_.memory_sharpness, {on_sm, programs * shared_by_all});
+      return ops::smooth_max(1 + 1.5 * costs_.memory_sharpness, {on_sm, programs * shared_by_all});
     };
     const double full = std::max(0.0, std::ceil(occupancy_.waves) - 1);
-    const double last = std::max(1.0, counts_.programs - full * slots_);
+    double cycles = full * wave(slots_) + wave(std::max(1.0, counts_.programs - full * slots_));
+    // Programs drift out of step, which blurs the waves.
+    const double drift = 1.3 * costs_.drift / (1 + 1.3 * costs_.drift);
+    if (full > 0) cycles = std::lerp(cycles, occupancy_.waves * wave(slots_), drift);
     // The longest program may start last, and then runs nearly alone.
-    const double straggling = (counts_.imbalance - 1) * alone;
+    cycles += costs_.straggling * (counts_.imbalance - 1) * alone;
+    cycles += 1.6 * costs_.fetch * counts_.code_instructions;
     // Clusters divide a program among blocks, which is not modelled and seldom pays.
-    const double clustering = configuration_.ctas > 1 ? 1 + 0.25 * costs_.cluster : 1;
-    return {in_all(one, full + 1), 2 * costs_.launch_share * device_.rates.launch_us,
-            (full * wave(slots_) + wave(last) + straggling) * clustering / cycles_per_us_};
+    if (configuration_.ctas > 1) cycles *= 1 + 0.25 * costs_.cluster;
+    return {in_all(one, full + 1), costs_.launch_share * (3 + 2 * device_.rates.launch_us),
+            cycles / cycles_per_us_};
   }
 
  private:
+  /// The registers are only an estimate, so the cost of spills sets in a little before the limit.
   double spill_accesses() const {
-    return 2 * costs_.spill * occupancy_.spilled_registers * (1 + counts_.loop_trips);
+    const double doubt = 16 * costs_.register_doubt;
+    const double excess = (counts_.registers - most_registers(configuration_)) / doubt;
+    const double spilled = std::max(excess, 0.0) + std::log1p(std::exp(-std::abs(excess)));
+    return 2.5 * costs_.spill * doubt * spilled * (1 + counts_.loop_trips);
   }
 
-  /// Rereads miss L2 only if the data outgrow it, and then seldom: resident programs share tiles.
+  /// A launch first drives out what earlier ones left unwritten in L2. Rereads miss L2 only if the
+  /// data outgrow it, and then seldom: resident programs share tiles.
   double dram_bytes() const {
-    const double footprint = counts_.read_footprint + counts_.written_footprint;
+    const double half_of_l2 = 0.5 * static_cast<double>(device_.l2_bytes);
+    double footprint = counts_.read_footprint + counts_.written_footprint;
+    footprint += 0.4 * costs_.eviction * std::min(footprint, half_of_l2);
     const double rereads = counts_.programs * counts_.loaded_sector_bytes - counts_.read_footprint;
-    const double excess =
-        1 - 0.5 * static_cast<double>(device_.l2_bytes) / std::max(footprint, 1.0);
-    return footprint + costs_.reread * 0.05 * std::max(rereads, 0.0) * std::max(excess, 0.0);
+    const double excess = 1 - half_of_l2 / std::max(footprint, 1.0);
+    return footprint + costs_.reread * 0.02 * std::max(rereads, 0.0) * std::max(excess, 0.0);
+  }
+
+  /// The cycles that a program waits for loads: those that stop it, and those that run ahead.
+  std::pair<double, double> waits() const {
+    const Rates& rates = device_.rates;
+    const double missing = std::min(1.0, dram_ / std::max(sectors_, 1.0));
+    const double latency =
+        rates.clock_ghz * (2 * rates.l2_latency_ns + rates.dram_latency_ns * std::sqrt(missing));
+    const double neighbours = std::min<double>(counts_.programs, device_.sms);
+    const double transfer =
+        0.02 * costs_.transfer * sectors_ +
+        0.18 * costs_.dram_transfer * neighbours * dram_ * rates.clock_ghz / rates.dram_gb_per_s;
+    const double ahead =
+        std::min(1.0, counts_.pipelined_bytes / std::max(counts_.loaded_bytes, 1.0));
+    const double per_trip =
+        std::min(1.0, counts_.pipelined_waits / std::max(counts_.loop_trips, 1.0));
+    return {0.3 * costs_.load_wait * latency * counts_.load_waits + transfer * (1 - ahead),
+            1.3 * (costs_.pipelined_wait * latency * counts_.pipelined_waits +
+                   costs_.pipelined_transfer * transfer * ahead * per_trip)};
   }
 
   /// What one program takes of an SM's resources, and of those that all the SMs share.
@@ -60,43 +94,38 @@ class Waves {
     const double operations_per_cycle = 1.3e6 * rates.tensor_tflops / cycles_per_us_ / device_.sms;
     // Only Hopper has faster instructions than mma.sync.
     const double mma_slowness = device_.compute_capability == 90 ? 1.5 * costs_.mma : 1;
-    const double sectors = counts_.loaded_sector_bytes + counts_.stored_sector_bytes +
-                           3 * costs_.atomic * counts_.atomic_bytes;
-    const double spilled_lines = 2 * spill_accesses() * warps;
-    const double dram = dram_bytes() / std::max(counts_.programs, 1.0);
-    const double missing = std::min(1.0, dram / std::max(sectors, 1.0));
-    const double latency =
-        rates.clock_ghz * (2 * rates.l2_latency_ns + rates.dram_latency_ns * std::sqrt(missing));
-    const double instructions = counts_.instructions + 2 * spill_accesses();
+    const double spills = 2 * spill_accesses();
+    const double instructions = counts_.instructions + spills;
+    const auto [exposed, pipelined] = waits();
     return {.tensor =
                 (costs_.wgmma * counts_.wgmma_operations + mma_slowness * counts_.mma_operations) /
                 operations_per_cycle,
-            .issue = costs_.issue * instructions * warps / 4,
-            .special = costs_.special * 2 * counts_.special_instructions * warps,
-            .shared = 0.75 * costs_.shared * counts_.shared_traffic / 128,
-            .l1 = costs_.line * (std::max(counts_.lines, counts_.memory_instructions * warps) +
-                                 sectors / 128 + spilled_lines),
-            .l2 = 0.75 * costs_.l2 * sectors * rates.clock_ghz / rates.l2_gb_per_s,
-            .dram = costs_.dram * dram * rates.clock_ghz / rates.dram_gb_per_s,
-            .load_latency = latency * (costs_.load_wait * counts_.load_waits +
-                                       costs_.pipelined_wait * counts_.pipelined_waits),
-            .program_latency =
-                1200 * costs_.program_start + 2 * costs_.warp_step * instructions +
-                20 * costs_.access_step * (counts_.memory_instructions + 2 * spill_accesses()) +
-                costs_.barrier * (20 + 2 * warps) * counts_.barriers +
-                25 * costs_.shuffle * counts_.shuffle_steps + 60 * costs_.dot_wait * counts_.dots,
-            .dispatch = 1.5 * costs_.dispatch};
+            .issue = 0.35 * costs_.issue * instructions * warps / 4,
+            .special = 4.2 * costs_.special * counts_.special_instructions * warps,
+            .shared = 1.08 * costs_.shared * counts_.shared_traffic / 128,
+            .l1 = 0.7 * costs_.line *
+                  (std::max(counts_.lines, counts_.memory_instructions * warps) + sectors_ / 128 +
+                   spills * warps),
+            .l2 = 0.29 * costs_.l2 * sectors_ * rates.clock_ghz / rates.l2_gb_per_s,
+            .dram = 1.4 * costs_.dram * dram_ * rates.clock_ghz / rates.dram_gb_per_s,
+            .load_latency = exposed + pipelined,
+            .program_latency = 700 * costs_.program_start + 0.5 * costs_.warp_step * instructions +
+                               3.3 * costs_.chained_step * counts_.chained_steps +
+                               3.6 * costs_.access_step * (counts_.memory_instructions + spills) +
+                               costs_.barrier * (50 + 4.7 * warps) * counts_.barriers +
+                               22 * costs_.shuffle * counts_.shuffle_steps +
+                               45 * costs_.dot_wait * counts_.dots,
+            .dispatch = 1.1 * costs_.dispatch};
   }
 
   /// Pipelined loads overlap the rest. Other loads hold the whole program up.
-  double time_alone(const Limits& one) const {
-    const double waits = counts_.load_waits + counts_.pipelined_waits;
-    const double exposed = one.load_latency * counts_.load_waits / std::max(waits, 1e-9);
+  double time_alone(const Limits& one, double busy) const {
+    const auto [exposed, pipelined] = waits();
     // A warp has only its own quarter of the SM's tensor cores.
     const double tensor = one.tensor * std::max(1.0, 4.0 / configuration_.warps);
-    const double work = ops::smooth_max(1 + costs_.program_sharpness,
-                                        {one.program_latency, tensor, one.shared, one.l1});
-    return exposed + ops::smooth_max(3, {work, one.load_latency - exposed});
+    const double work = ops::smooth_max(1 + 0.35 * costs_.program_sharpness,
+                                        {one.program_latency, 0.85 * busy, tensor});
+    return exposed + ops::smooth_max(4.6, {work, pipelined});
   }
 
   Limits in_all(const Limits& one, double waves) const {
@@ -121,6 +150,10 @@ class Waves {
   const Occupancy occupancy_{configuration_, device_};
   const double slots_ = device_.sms * std::max(occupancy_.blocks_per_sm, 1);
   const double cycles_per_us_ = 1e3 * device_.rates.clock_ghz;
+  /// A program's bytes through L2, and from DRAM.
+  const double sectors_ = counts_.loaded_sector_bytes + counts_.stored_sector_bytes +
+                          5 * costs_.atomic * counts_.atomic_bytes;
+  const double dram_ = dram_bytes() / std::max(counts_.programs, 1.0);
 };
 
 }  // namespace
@@ -132,9 +165,7 @@ Costs Costs::nominal() {
 Occupancy::Occupancy(const Configuration& configuration, const DeviceDescription& device) {
   const Counts& counts = configuration.counts;
   const int warps = configuration.warps;
-  registers = std::clamp<double>(std::min({counts.registers, registers_per_sm / (32 * warps),
-                                           1.0 * configuration.register_limit}),
-                                 1, 255);
+  registers = std::max(1.0, std::min(counts.registers, most_registers(configuration)));
   spilled_registers = std::max(0.0, counts.registers - registers);
   const bool data_centre = device.compute_capability % 10 == 0 && device.compute_capability < 120;
   // Each of an SM's four schedulers has a quarter of its registers, and CUDA keeps 1 KiB a block.

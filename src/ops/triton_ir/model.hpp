@@ -33,14 +33,23 @@ struct Configuration {
   X(l2, 1) \
   X(dram, 1) \
   X(reread, 1) \
+  X(eviction, 1) \
+  X(transfer, 1) \
+  X(dram_transfer, 1) \
+  X(pipelined_transfer, 1) \
   X(load_wait, 1) \
   X(pipelined_wait, 1) \
   X(warp_step, 1) \
+  X(chained_step, 1) \
   X(access_step, 1) \
   X(barrier, 1) \
   X(shuffle, 1) \
   X(dot_wait, 1) \
   X(spill, 1) \
+  X(register_doubt, 1) \
+  X(fetch, 1) \
+  X(drift, 1) \
+  X(straggling, 1) \
   X(cluster, 1) \
   X(sm_sharpness, 1) \
   X(program_sharpness, 1) \
