@@ -13,12 +13,23 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "learn/unseen_groups.hpp"
-#include "ops/triton_ir/family.hpp"
+#include "ops/triton_ir/choice.hpp"
 
 namespace tilewise::learn {
 namespace {
 
 using ranking::FeatureSet;
+
+/// As `install` has them before it compiles any, but for those that failed.
+Ordering choice_ordering(const ops::Ranker::Shared& ranker) {
+  return [ranker](const TimedProblem& timed) {
+    const auto all = triton_ir::configurations_of(timed.task);
+    const triton_ir::Choice choice({all.begin(), all.end()}, timed.device, ranker);
+    return ops::places_by(timed.timings.size(), [&](std::size_t i) {
+      return std::ranges::find(choice.order(), triton_ir::place_of(timed.timings[i].kernel));
+    });
+  };
+}
 
 void print_row(std::string_view selector, std::string_view group, const Timings& timings,
                std::span<const Efficiency> all) {
@@ -48,12 +59,13 @@ void study_unseen(const Timings& timings, int folds, TrainingOptions options) {
   fmt::print("selector,twins,kernels,problems,mean,fifth_percentile,mean_best_of_3\n");
   print_row("first listed", "all", timings, efficiencies_of(timings, as_listed));
   print_row("random", "all", timings, efficiencies_of(timings, random_ordering(1)));
-  const std::vector<Efficiency> analytical = efficiencies_of(timings, analytical_ordering());
+  const std::vector<Efficiency> analytical = efficiencies_of(timings, choice_ordering(nullptr));
   print_row("analytical", "all", timings, analytical);
   options.features = FeatureSet::structural;
   print_row("configuration only", "all", timings, efficiencies_unseen(timings, options, folds));
   options.features = FeatureSet::hardware;
-  const std::vector<Efficiency> hardware = efficiencies_unseen(timings, options, folds);
+  const std::vector<Efficiency> hardware =
+      efficiencies_unseen(timings, options, folds, choice_ordering);
   print_row("hardware", "all", timings, hardware);
 
   std::set<std::string> groups;

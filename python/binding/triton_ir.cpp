@@ -147,6 +147,7 @@ void bind_triton_ir(nb::module_& module) {
   nb::class_<ir::Choice>(module, "TritonChoice")
       .def("order", &ir::Choice::order)
       .def("microseconds", &ir::Choice::microseconds)
+      .def("seems_to_fit", &ir::Choice::seems_to_fit)
       .def("counts", counts_at)
       .def("correct", &ir::Choice::correct)
       .def("explain", explain_choice)

@@ -47,6 +47,20 @@ def test_so_many_are_timed_and_the_fastest_wins(measure, monkeypatch):
     assert best == timed[4] if measure else best.block_sizes[1] >= 128
 
 
+def test_what_seems_far_slower_is_not_worth_timing(monkeypatch):
+    monkeypatch.setattr(helion.runtime, "get_num_sm", lambda *_, **__: 132)
+    arguments = (torch.empty(4096, 4096),)
+    with paper_gpu.active():
+        bound = searched(4).bind(arguments)
+        search = bound.settings.autotuner_fn(bound, arguments)
+        default = bound.config_spec.default_config()
+        fair, serial = (
+            helion.Config(**{**default, "block_sizes": sizes}) for sizes in ([4, 1024], [4096, 16])
+        )
+        assert search._ranked([serial, fair]) == [fair, serial]
+        assert search._ranked([serial, fair], hopeful=True) == [fair]
+
+
 @pytest.mark.gpu
 def test_on_a_gpu_the_winner_is_right():
     x = torch.rand(4096, 4096, device="cuda")

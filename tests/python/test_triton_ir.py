@@ -15,7 +15,7 @@ from triton.compiler import ASTSource
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tilewise.triton import _quick_lowering
-from tilewise.triton._ir import UnreadableError
+from tilewise.triton._ir import FrontEnd, UnreadableError
 from tilewise.triton._ranking import Launch, Ranking, judge_for
 
 sys.path.append(str(Path(__file__).parents[2] / "bench" / "triton"))
@@ -133,6 +133,28 @@ def test_a_dot_gets_its_instruction_and_its_buffers(m, warps, stages, dtype, uni
         stages == 1 and found["shared_bytes"] > stage
     )
     assert found["registers"] > m * 64 / (32 * warps)
+
+
+@triton.jit
+def scaled_rows(x, scales, N: tl.constexpr):
+    cells = tl.arange(0, 64)[:, None] * N + tl.arange(0, N)[None, :]
+    tl.store(x + cells, tl.load(x + cells) * tl.load(scales + tl.arange(0, N))[None, :])
+
+
+@pytest.mark.parametrize(("width", "conversions"), [(64, 0), (128, 1)])
+def test_a_vector_is_converted_unless_it_is_shorter_than_the_block(width, conversions):
+    found = counts(scaled_rows, (1,), empty(64, width), empty(width), width)
+    assert found["conversions"] == conversions
+    assert found["barriers"] == 2 * conversions
+
+
+def test_a_refused_configuration_is_lowered_only_once(monkeypatch):
+    kernel, lowered, lower = triton.jit(strided_copy.fn), [], FrontEnd._lower
+    monkeypatch.setattr(FrontEnd, "_lower", lambda *args: lowered.append(1) or lower(*args))
+    for _ in range(2):
+        with pytest.raises(UnreadableError, match="power of 2"):
+            counts(kernel, (1,), empty(64), empty(64), 64, 1, 48)
+    assert len(lowered) == 1
 
 
 @triton.jit

@@ -20,7 +20,9 @@ from tilewise.triton._ranking import Launch, Ranking, judge_for
 _STARTING_POINTS = 12
 _CLIMBING_STEPS = 12
 # What the ranking tells apart best. It is blind to such as eviction policies.
-_RANKED_KEYS = ("block_sizes", "num_warps", "num_stages")
+_RANKED_KEYS = ("block_sizes", "num_warps", "num_stages", "reduction_loops")
+# One that is predicted to take so many times as long as its best rival isn't worth timing.
+_HOPELESS = 1.5
 
 
 class RankedSearch(BaseSearch):
@@ -48,7 +50,7 @@ class RankedSearch(BaseSearch):
         if budget < 2:
             return leaders[0]
         times: dict[Any, float] = {}
-        batch = leaders[: max(2, budget // 3)]
+        batch = (self._ranked(leaders, hopeful=True) or leaders)[: max(2, budget // 3)]
         while batch:
             results = self.benchmark_batch(batch)
             times |= {config: result.perf for config, result in zip(batch, results, strict=True)}
@@ -64,9 +66,10 @@ class RankedSearch(BaseSearch):
         count = len(self.config_gen.flat_spec)
         others = [at for at in random.sample(range(count), count) if at not in self._ranked_places]
         steps = [
-            self._ranked([one for one in self._neighbours(best, places) if one not in timed][:12])
-            for places in (self._ranked_places, others)
+            self._ranked([best, *[one for one in near if one not in timed][:12]], hopeful=True)
+            for near in (self._neighbours(best, at) for at in (self._ranked_places, others))
         ]
+        steps = [[one for one in step if one not in timed] for step in steps]
         mixed = itertools.chain(*itertools.zip_longest(*steps), leaders)
         return [one for one in dict.fromkeys(mixed) if one is not None and one not in timed]
 
@@ -114,10 +117,11 @@ class RankedSearch(BaseSearch):
             for value in generation.flat_spec[at].pattern_neighbors(flat[at])
         )
 
-    def _ranked(self, configs: Iterable[Any], varied: bool = False) -> list[Any]:
+    def _ranked(self, configs: Iterable[Any], varied: bool = False, hopeful: bool = False) -> list[Any]:
         """Without those that Helion or Triton refuses, or that launch several kernels.
 
-        If `varied`, at most two for any block sizes, and those with different predicted times.
+        If `varied`, at most two for any block sizes, and those with different predicted times. If
+        `hopeful`, only those that seem to fit, and not to be far slower than the first.
         """
         ranking = Ranking(judge_for(self._policy.device, self._policy.selector))
         added = []
@@ -135,8 +139,13 @@ class RankedSearch(BaseSearch):
                 self.log.debug(f"tilewise can't rank {config}: {error!r}")
         kept = []
         times: dict[tuple[int, ...], set[float]] = defaultdict(set)
-        for place in ranking.order() if ranking else []:
-            seen, time = times[tuple(added[place].block_sizes)], ranking.microseconds(place)
+        order = ranking.order() if ranking else []
+        for place in order:
+            seen = times[(*added[place].block_sizes, *added[place].reduction_loops)]
+            time = ranking.microseconds(place)
+            is_hopeless = time > _HOPELESS * ranking.microseconds(order[0])
+            if hopeful and (is_hopeless or not ranking.seems_to_fit(place)):
+                continue
             if not varied or (len(seen) < 2 and time not in seen):
                 kept.append(added[place])
                 seen.add(time)

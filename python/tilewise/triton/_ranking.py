@@ -144,6 +144,9 @@ class Ranking:
     def microseconds(self, place: int) -> float:
         return self._choice.microseconds(self._places.index(place))
 
+    def seems_to_fit(self, place: int) -> bool:
+        return self._choice.seems_to_fit(self._places.index(place))
+
     def counts(self, place: int) -> dict[str, float]:
         return self._choice.counts(self._places.index(place))
 

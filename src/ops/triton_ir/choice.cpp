@@ -48,8 +48,7 @@ void Choice::rank() {
   const ops::Selection selection = selector_.select_among(task, device_, std::move(all));
   order_.clear();
   for (const ops::Rated& pick : selection.picks) order_.push_back(place_of(pick.kernel));
-  std::ranges::stable_partition(
-      order_, [&](std::size_t place) { return Occupancy(at(place), device_).blocks_per_sm > 0; });
+  std::ranges::stable_partition(order_, [&](std::size_t place) { return seems_to_fit(place); });
   account_ = selection.ranker != nullptr ? selection.ranker->origin : "the analytical model";
   if (!selection.doubt.empty()) {
     account_ +=

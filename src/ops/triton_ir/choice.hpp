@@ -37,6 +37,9 @@ class Choice {
   /// The configurations' places, best first. Those that seem not to fit come last.
   const std::vector<std::size_t>& order() const { return order_; }
   double microseconds(std::size_t place) const { return forecast(at(place), device_).total(); }
+  bool seems_to_fit(std::size_t place) const {
+    return Occupancy(at(place), device_).blocks_per_sm > 0;
+  }
   const Configuration& at(std::size_t place) const { return configurations_.at(place); }
 
   /// Takes what the compiler gave a configuration. If it spills much more than was expected, this

@@ -10,6 +10,7 @@ namespace {
 /// Besides the access itself: its address and its mask.
 constexpr double instructions_per_access = 4;
 constexpr double instructions_per_trip = 4;
+constexpr double most_unrolled_instructions = 100;
 /// A warp moves so many bytes to or from shared memory with one instruction.
 constexpr double shared_access_bytes = 512;
 
@@ -25,6 +26,7 @@ class BlockCounter {
         program_.instructions[block.owner].blocks.back() == block_) {
       counts_.loop_trips = 1;
       counts_.instructions += instructions_per_trip;
+      if (is_unrolled(block)) counts_.unrolled_waits = counts_.load_waits;
     }
     if (least_lead_ > 0) {
       counts_.pipelined_waits = 1.0 / least_lead_;
@@ -34,13 +36,25 @@ class BlockCounter {
   }
 
  private:
+  bool is_unrolled(const Block& body) const {
+    return counts_.barriers == 0 && counts_.instructions < most_unrolled_instructions &&
+           std::ranges::none_of(
+               body.instructions,
+               [&](Id place) {
+                 const Op op = program_.instructions[place].op;
+                 return (is_access(op) && !is_load(op)) || is_loop(op);
+               });
+  }
+
   void add(Id place) {
     const Instruction& instruction = program_.instructions[place];
     const Op op = instruction.op;
     const bool needs_loads = std::ranges::any_of(
         instruction.operands, [&](Id value) { return waits_for_[value] == round_; });
-    if (const double bytes = mapping_.placements[place].converted_bytes; bytes > 0) {
-      exchange(bytes, 2 * std::ceil(bytes / (64 * 32 * mapping_.warps)));
+    if (const Placement& placement = mapping_.placements[place]; placement.conversions > 0) {
+      const double parts = std::ceil(placement.converted_bytes / (64 * 32 * mapping_.warps));
+      counts_.conversions += placement.conversions;
+      exchange(placement.converted_bytes, 2 * std::max<double>(parts, placement.conversions));
     }
     if (is_access(op)) {
       add_access(place, needs_loads);
@@ -77,9 +91,14 @@ class BlockCounter {
   void add_arithmetic(const Instruction& instruction) {
     double elements = 1;
     if (!instruction.results.empty() && instruction.op != Op::describe) {
-      // A tensor of addresses is paid for with its accesses.
       const Holding& holding = mapping_.holdings[instruction.results[0]];
-      if (holding.is_data || holding.feeds_data) elements = mapping_.held(instruction.results[0]);
+      const double held = mapping_.held(instruction.results[0]);
+      if (holding.is_data || holding.feeds_data) {
+        elements = held;
+      } else if (program_.type(instruction.results[0]).rank > 0) {
+        // Only the first of each run is needed.
+        counts_.index_instructions += std::ceil(held / holding.spread.run[holding.spread.fastest]);
+      }
     }
     if (instruction.op == Op::divide || instruction.op == Op::remainder) {
       const Instruction* divisor = program_.definition(instruction.operands[1]);
@@ -192,10 +211,9 @@ class BlockCounter {
         static_cast<double>(program_.blocks[instruction.blocks.at(0)].instructions.size() - 1);
     counts_.reductions += 1;
     counts_.shuffle_steps += steps;
+    counts_.shuffles += partials * steps * operands;
     counts_.instructions +=
         (scans ? 2 : 1) * held * combining + partials * steps * (combining + operands);
-    // A shuffle passes through the same crossbar as an access to shared memory.
-    counts_.shared_traffic += 128 * mapping_.warps * partials * steps * operands;
     if (warps > 1) exchange(operands * type.bytes() / extent * warps, scans ? 2 : 3);
   }
 
@@ -214,6 +232,18 @@ class BlockCounter {
   std::vector<double> chains_ = std::vector<double>(program_.values.size());
 };
 
+/// ptxas streams values that no dot needs whole, but takes more registers to overlap a long
+/// program's instructions, and to address shared memory. The factors are fitted to its results.
+double registers_for(double live, std::span<const Counts> blocks) {
+  double spare = 0;
+  bool has_dots = false;
+  for (const Counts& block : blocks) {
+    spare += 0.019 * block.instructions + block.barriers;
+    has_dots |= block.dots > 0;
+  }
+  return 17 + std::min(spare, 160.0) + (has_dots ? 0.86 : 0.58) * live;
+}
+
 }  // namespace
 
 Plan::Plan(const Program& program, int warps, int stages, const DeviceDescription& device)
@@ -221,6 +251,7 @@ Plan::Plan(const Program& program, int warps, int stages, const DeviceDescriptio
   for (Id block = 0; block < std::ssize(program.blocks); ++block) {
     blocks_.push_back(BlockCounter(mapping_, block).count());
   }
+  registers_ = registers_for(resources_.live_registers, blocks_);
 }
 
 Counts Plan::counts(const Trace& trace) const {
@@ -230,7 +261,8 @@ Counts Plan::counts(const Trace& trace) const {
              .read_footprint = trace.read_footprint,
              .written_footprint = trace.written_footprint,
              .guessed = trace.guessed ? 1.0 : 0.0,
-             .registers = resources_.registers,
+             .live_registers = resources_.live_registers,
+             .registers = registers_,
              .shared_bytes = resources_.shared_bytes};
   for (std::size_t block = 0; block < blocks_.size(); ++block) {
     if (trace.runs[block] == 0) continue;

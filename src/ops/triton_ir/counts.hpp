@@ -14,6 +14,7 @@ namespace tilewise::triton_ir {
 #define TILEWISE_PROGRAM_COUNTS(X) \
   X(loop_trips) \
   X(instructions) \
+  X(index_instructions) /* on tensors of addresses and masks */ \
   X(chained_steps)      /* arithmetic that waits for the result before it */ \
   X(special_instructions) \
   X(memory_instructions) \
@@ -27,6 +28,7 @@ namespace tilewise::triton_ir {
   X(pipelined_bytes) \
   X(descriptor_bytes) \
   X(load_waits)         /* round trips to memory that nothing hides */ \
+  X(unrolled_waits)     /* those of them in short loops without stores, which ptxas unrolls */ \
   X(pipelined_waits)    /* trips of pipelined loops, each divided by how far its loads run ahead */ \
   X(dots) \
   X(dot_operations) \
@@ -34,6 +36,8 @@ namespace tilewise::triton_ir {
   X(mma_operations) \
   X(reductions) \
   X(shuffle_steps) \
+  X(shuffles) \
+  X(conversions)        /* of a tensor to another spread */ \
   X(barriers) \
   X(shared_traffic)
 #define TILEWISE_LAUNCH_COUNTS(X) \
@@ -46,6 +50,7 @@ namespace tilewise::triton_ir {
   X(dot_n) \
   X(dot_k) \
   X(code_instructions)  /* each of which is fetched, however often it runs */ \
+  X(live_registers)     /* the most that a thread's values take at once */ \
   X(registers) \
   X(shared_bytes)
 // clang-format on
@@ -80,6 +85,7 @@ class Plan {
  private:
   Mapping mapping_;
   Resources resources_;
+  double registers_;
   /// For one run of each block.
   std::vector<Counts> blocks_;
 };

@@ -199,6 +199,17 @@ class Configurations final : public ops::Family {
             .main_loop = running};
   }
 
+  /// The features are relative to a GPU's rates, so a ranker serves any of one architecture.
+  std::string doubt(const ranking::Model& model, const Task& task, const DeviceDescription& device,
+                    const Kernel* favourite) const override {
+    const bool knows_sibling = std::ranges::any_of(known_devices(), [&](const auto& known) {
+      return known.compute_capability == device.compute_capability &&
+             model.problems.devices.contains(known.product);
+    });
+    return knows_sibling ? model.problems.doubt(any_kernel().profile(task, device))
+                         : Family::doubt(model, task, device, favourite);
+  }
+
   std::span<const ops::Listed> built_in(const Task& task) const override {
     return task.as<Launches>().listed;
   }

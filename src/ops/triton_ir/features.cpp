@@ -55,6 +55,7 @@ void put_hardware(const Judged& one, const DeviceDescription& device, const Put&
   put("resident_blocks", log_count(resident));
   put("resident_warps", log_count(resident * warps));
   put("registers", std::log2(counts.registers + 1));
+  put("live_share", share_of(counts.live_registers, 2 * occupancy.registers));
   put("block_registers", log_count(counts.registers * warps));
   put("spilled_registers", log_count(occupancy.spilled_registers));
   put("shared_share", counts.shared_bytes / device.shared_bytes_per_sm);
@@ -65,6 +66,7 @@ void put_hardware(const Judged& one, const DeviceDescription& device, const Put&
   put("wait_share", share_of(counts.pipelined_waits, trips));
   put("trip_instructions", log_count(counts.instructions / trips));
   put("trip_barriers", log_count(counts.barriers / trips));
+  put("trip_conversions", log_count(counts.conversions / trips));
   put("trip_reductions", log_count(counts.reductions / trips));
   put("trip_dots", log_count(counts.dots / trips));
   put("thread_bytes", log_count(counts.tile_bytes / (32 * warps * trips)));

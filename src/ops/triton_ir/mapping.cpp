@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <ranges>
 
 namespace tilewise::triton_ir {
@@ -28,7 +29,7 @@ Spread blocked(const Type& type, int fastest, int run, int warps, Origin origin)
 
 Spread free_spread(const Type& type, int warps) {
   const int last = std::max(type.rank - 1, 0);
-  return blocked(type, last, std::min(4, type.shape[last]), warps, Origin::free);
+  return blocked(type, last, 1, warps, Origin::free);
 }
 
 /// Axis i of the result is `source(i)` of the operand.
@@ -45,9 +46,21 @@ Spread rearranged(const Spread& from, int rank, const Source& source) {
   return to;
 }
 
-bool differ(const Spread& a, const Spread& b) {
-  return a.origin != Origin::free && b.origin != Origin::free &&
-         (a.origin != b.origin || a.fastest != b.fastest);
+Spread without_axis(const Spread& from, int rank, double removed) {
+  return rearranged(from, rank, [&](int axis) { return axis + (axis >= removed ? 1 : 0); });
+}
+
+/// Whether a tensor's elements would be in other threads.
+bool differ(const Spread& a, const Spread& b, const Type& type) {
+  const auto along = [&](const Spread& spread, int axis) {
+    const int run = std::min(spread.run[axis], type.shape[axis]);
+    const int lanes = std::min(spread.lanes[axis], type.shape[axis] / run);
+    return std::array{run, lanes, std::min(spread.warps[axis], type.shape[axis] / (run * lanes))};
+  };
+  for (int axis = 0; axis < type.rank; ++axis) {
+    if (along(a, axis) != along(b, axis)) return true;
+  }
+  return a.origin != b.origin && std::max(a.origin, b.origin) == Origin::tensor_cores;
 }
 
 class Mapper {
@@ -61,11 +74,15 @@ class Mapper {
       if (type.rank > 0) mapping_.holdings[value].spread = free_spread(type, mapping_.warps);
       mapping_.holdings[value].is_data = type.kind == Type::Kind::real;
     }
+    coalesce();
     // What a loop carries is known only after its body.
     for (int round = 0; round < 2; ++round) {
       for (Id place = 0; place < count_; ++place) spread_forward(place);
     }
-    for (Id place = count_; place-- > 0;) mark_operands(program_.instructions[place]);
+    for (Id place = count_; place-- > 0;) {
+      mark_operands(program_.instructions[place]);
+      spread_backward(place);
+    }
     for (const Instruction& loop : program_.instructions) {
       if (loop.op == Op::for_loop) pipeline(loop);
     }
@@ -98,7 +115,7 @@ class Mapper {
 
   Spread spread_of(const Instruction& instruction, Placement& placement) {
     const Op op = instruction.op;
-    if (is_access(op)) return spread_of_access(instruction, placement);
+    if (is_access(op)) return placement.spread;
     if (op == Op::dot) return spread_of_dot(instruction, placement);
     if (instruction.operands.empty() || instruction.results.empty()) return {};
     const Spread& first = spread(instruction.operands[0]);
@@ -106,46 +123,114 @@ class Mapper {
     if (op == Op::transpose) {
       return rearranged(first, rank, [&](int axis) { return instruction.order[axis]; });
     }
-    if (op == Op::reduce) {
-      return rearranged(first, rank,
-                        [&](int axis) { return axis + (axis >= instruction.number ? 1 : 0); });
-    }
+    if (op == Op::reduce) return without_axis(first, rank, instruction.number);
     if (!is_elementwise(op) && op != Op::scan) return {};
     Spread chosen;
     for (const Id operand : instruction.operands) {
       if (program_.type(operand).rank == rank && spread(operand).origin > chosen.origin)
         chosen = spread(operand);
     }
-    placement.converted_bytes = 0;
-    for (const Id operand : instruction.operands) convert(operand, chosen, placement);
     return chosen;
   }
 
-  void convert(Id value, const Spread& wanted, Placement& placement) {
+  /// A free value is made in the spread that its last user wants. Any other is converted.
+  void want(Id value, const Spread& wanted, Placement& placement) {
     const Type& type = program_.type(value);
-    if (type.rank > 1 && differ(spread(value), wanted)) placement.converted_bytes += type.bytes();
+    if (type.rank == 0) return;
+    if (spread(value).origin == Origin::free) {
+      if (!is_wanted_[value]) spread(value) = wanted;
+      spread(value).origin = Origin::free;
+      is_wanted_[value] = true;
+    } else if (differ(spread(value), wanted, type) && !is_converted_[value]) {
+      is_converted_[value] = true;
+      placement.conversions += 1;
+      placement.converted_bytes += type.bytes();
+    }
   }
 
-  /// An access is as wide as its pointers are contiguous and aligned, and its mask is even.
-  Spread spread_of_access(const Instruction& access, Placement& placement) {
+  void spread_backward(Id place) {
+    const Instruction& instruction = program_.instructions[place];
+    Placement& placement = mapping_.placements[place];
+    const Op op = instruction.op;
+    if (is_access(op)) {
+      if (op == Op::load && placement.spread.origin == Origin::free)
+        follow_user(instruction, placement);
+      if (op == Op::tile_store) want(instruction.operands[1], placement.spread, placement);
+      if (op > Op::describe) return;
+      for (const Id operand : instruction.operands) want(operand, placement.spread, placement);
+    } else if (is_control(op)) {
+      for (const auto& [from, to] : program_.handovers(instruction))
+        want(from, spread(to), placement);
+    } else if (op == Op::dot) {
+      want(instruction.operands[2], spread(instruction.results[0]), placement);
+    } else if (op == Op::expand) {
+      const Id operand = instruction.operands[0];
+      const Spread& whole = spread(instruction.results[0]);
+      if (is_wanted_[instruction.results[0]] || spread(operand).origin == Origin::free)
+        want(operand, sliced(whole, operand, instruction.number), placement);
+    } else if ((is_elementwise(op) || op == Op::broadcast) && !instruction.results.empty()) {
+      Spread wanted = spread(instruction.results[0]);
+      for (const Id operand : instruction.operands) {
+        if (op == Op::broadcast) wanted.origin = spread(operand).origin;
+        want(operand, wanted, placement);
+      }
+    }
+  }
+
+  Spread sliced(const Spread& whole, Id operand, double axis) {
+    Spread slice = without_axis(whole, program_.type(operand).rank, axis);
+    slice.origin = spread(operand).origin;
+    return slice;
+  }
+
+  /// Each thread then loads all that it needs.
+  void follow_user(const Instruction& load, Placement& placement) {
+    if (!is_wanted_[load.results[0]]) spread(load.results[0]) = placement.spread;
+    const int fastest = placement.spread.fastest;
+    placement.spread = spread(load.results[0]);
+    placement.width = std::min(widest(load).second, placement.spread.run[fastest]);
+  }
+
+  /// An access is as wide as its pointers are contiguous and aligned. Gives the axis too.
+  std::pair<int, int> widest(const Instruction& access) const {
     const Type& tile = program_.tile(access);
     const auto element = static_cast<int>(tile.element_bytes());
     int fastest = std::max(tile.rank - 1, 0);
-    int run = std::min(std::max(1, 16 / element), tile.shape[fastest]);
-    if (access.op < Op::describe) {
-      const Alignment& pointer = program_.values[access.operands[0]].alignment;
-      for (int axis = fastest; axis-- > 0;) {
-        if (pointer.contiguity[axis] > pointer.contiguity[fastest]) fastest = axis;
-      }
-      run = std::min({16 / element, pointer.contiguity[fastest],
-                      pointer.divisibility[fastest] / element, tile.shape[fastest]});
-      if (const Id mask = program_.mask(access); mask != nowhere)
-        run = std::min(run, program_.values[mask].alignment.constancy[fastest]);
+    if (access.op > Op::describe)
+      return {fastest, std::clamp(16 / element, 1, tile.shape[fastest])};
+    const Alignment& pointer = program_.values[access.operands[0]].alignment;
+    for (int axis = fastest; axis-- > 0;) {
+      if (pointer.contiguity[axis] > pointer.contiguity[fastest]) fastest = axis;
     }
-    placement.spread = blocked(tile, fastest, std::max(run, 1), mapping_.warps, Origin::memory);
-    placement.converted_bytes = 0;
-    if (!is_load(access.op)) convert(access.operands[1], placement.spread, placement);
-    return placement.spread;
+    return {fastest,
+            std::max(1, std::min({16 / element, pointer.contiguity[fastest],
+                                  pointer.divisibility[fastest] / element, tile.shape[fastest]}))};
+  }
+
+  /// Loads of one shape and order share the longest run of any such access. One with fewer elements
+  /// than there are threads is free.
+  void coalesce() {
+    std::map<std::pair<PerAxis<int>, int>, int> runs;
+    for (const Instruction& access : program_.instructions) {
+      if (!is_access(access.op)) continue;
+      const auto [fastest, width] = widest(access);
+      int& run = runs[{program_.tile(access).shape, fastest}];
+      run = std::max(run, width);
+    }
+    for (Id place = 0; place < count_; ++place) {
+      const Instruction& access = program_.instructions[place];
+      if (!is_access(access.op)) continue;
+      const Type& tile = program_.tile(access);
+      auto [fastest, width] = widest(access);
+      const bool is_free = access.op == Op::load && tile.size() < 32 * mapping_.warps;
+      Placement& placement = mapping_.placements[place];
+      placement.spread =
+          blocked(tile, fastest, access.op == Op::load ? runs[{tile.shape, fastest}] : width,
+                  mapping_.warps, is_free ? Origin::free : Origin::memory);
+      if (const Id mask = program_.mask(access); access.op < Op::describe && mask != nowhere)
+        width = std::min(width, program_.values[mask].alignment.constancy[fastest]);
+      placement.width = std::min(width, placement.spread.run[fastest]);
+    }
   }
 
   /// Whether a dot's result leads to another dot of its block, or comes from one.
@@ -191,6 +276,16 @@ class Mapper {
     return rows;
   }
 
+  /// Without tensor cores, a thread sums squares of up to 4 by 4.
+  Spread spread_of_sums(Type type, int row) const {
+    const double each = type.size() / (32 * mapping_.warps);
+    const int side = std::min(type.shape[row], each >= 16 ? 4 : each >= 4 ? 2 : 1);
+    type.shape[row] /= side;
+    Spread sums = blocked(type, row + 1, side, mapping_.warps, Origin::memory);
+    sums.run[row] = side;
+    return sums;
+  }
+
   Spread spread_of_dot(const Instruction& dot, Placement& placement) {
     const Id result = dot.results[0];
     const DotShape shape(program_, dot);
@@ -198,7 +293,7 @@ class Mapper {
     Spread chosen = spread(result);
     if (chosen.origin == Origin::free) {
       placement.multiplier = multiplier_of(dot, shape);
-      chosen.origin = Origin::memory;
+      chosen = spread_of_sums(program_.type(result), row);
     }
     if (placement.multiplier != Multiplier::fma && chosen.origin != Origin::tensor_cores) {
       chosen = {.origin = Origin::tensor_cores, .fastest = row + 1};
@@ -265,8 +360,7 @@ class Mapper {
   bool can_run_ahead(Id place) const {
     const Instruction& load = program_.instructions[place];
     if (load.op != Op::load) return load.op == Op::tile_load;
-    const Spread& spread = mapping_.placements[place].spread;
-    return spread.run[spread.fastest] * program_.tile(load).element_bytes() >= 4;
+    return mapping_.placements[place].width * program_.tile(load).element_bytes() >= 4;
   }
 
   bool feeds_wgmma(Id value) const {
@@ -311,6 +405,8 @@ class Mapper {
   const Id count_ = static_cast<Id>(program_.instructions.size());
   int stages_;
   bool has_wgmma_;
+  std::vector<bool> is_wanted_ = std::vector<bool>(program_.values.size());
+  std::vector<bool> is_converted_ = is_wanted_;
 };
 
 }  // namespace
@@ -348,8 +444,7 @@ Mapping::Mapping(const Program& program, int warps, int stages, const DeviceDesc
 double Mapping::accesses(Id place) const {
   const Instruction& access = program.instructions[place];
   if (access.op >= Op::tile_load) return 1;
-  const Spread& spread = placements[place].spread;
-  return spread.held(program.tile(access)) / spread.run[spread.fastest];
+  return placements[place].spread.held(program.tile(access)) / placements[place].width;
 }
 
 Id Mapping::untransposed(Id value) const {

@@ -30,14 +30,16 @@ enum class Multiplier : std::uint8_t { wgmma, mma, fma };
 
 /// What is decided for one instruction.
 struct Placement {
-  /// Of a load or store.
+  /// Of a load or store, and the elements that one of its instructions moves.
   Spread spread;
+  int width = 1;
   /// For a load that runs ahead of its loop: by how many trips, and its buffers in shared memory.
   int lead = 0;
   int buffers = 0;
   /// Of a dot.
   Multiplier multiplier = Multiplier::fma;
-  /// The bytes that pass through shared memory because an operand has another spread.
+  /// The operands that have another spread, and their bytes, which pass through shared memory.
+  int conversions = 0;
   double converted_bytes = 0;
 };
 
@@ -81,9 +83,9 @@ struct DotShape {
   double bytes;
 };
 
-/// What a block needs. More registers than a thread may have are spilled.
+/// The most that is live at once: in a thread, and in a block.
 struct Resources {
-  double registers = 0;
+  double live_registers = 0;
   double shared_bytes = 0;
 };
 

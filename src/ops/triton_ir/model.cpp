@@ -54,7 +54,7 @@ class Waves {
     const double doubt = 16 * costs_.register_doubt;
     const double excess = (counts_.registers - most_registers(configuration_)) / doubt;
     const double spilled = std::max(excess, 0.0) + std::log1p(std::exp(-std::abs(excess)));
-    return 2.5 * costs_.spill * doubt * spilled * (1 + counts_.loop_trips);
+    return 2.5 * doubt * spilled * (costs_.spill + costs_.looped_spill * counts_.loop_trips);
   }
 
   /// A launch first drives out what earlier ones left unwritten in L2. Rereads miss L2 only if the
@@ -82,7 +82,9 @@ class Waves {
         std::min(1.0, counts_.pipelined_bytes / std::max(counts_.loaded_bytes, 1.0));
     const double per_trip =
         std::min(1.0, counts_.pipelined_waits / std::max(counts_.loop_trips, 1.0));
-    return {0.3 * costs_.load_wait * latency * counts_.load_waits + transfer * (1 - ahead),
+    const double stops =
+        counts_.load_waits - counts_.unrolled_waits * costs_.unrolling / (1 + costs_.unrolling);
+    return {0.3 * costs_.load_wait * latency * stops + transfer * (1 - ahead),
             1.3 * (costs_.pipelined_wait * latency * counts_.pipelined_waits +
                    costs_.pipelined_transfer * transfer * ahead * per_trip)};
   }
@@ -95,26 +97,28 @@ class Waves {
     // Only Hopper has faster instructions than mma.sync.
     const double mma_slowness = device_.compute_capability == 90 ? 1.5 * costs_.mma : 1;
     const double spills = 2 * spill_accesses();
-    const double instructions = counts_.instructions + spills;
+    const double instructions =
+        counts_.instructions + 0.6 * costs_.indexing * counts_.index_instructions + spills;
+    const double barrier = 35 * costs_.barrier + 3.5 * costs_.barrier_warp * (warps - 1);
     const auto [exposed, pipelined] = waits();
     return {.tensor =
                 (costs_.wgmma * counts_.wgmma_operations + mma_slowness * counts_.mma_operations) /
                 operations_per_cycle,
-            .issue = 0.35 * costs_.issue * instructions * warps / 4,
+            .issue = 0.35 * costs_.issue * instructions * warps / 4 + 4 * costs_.warp_start * warps,
             .special = 4.2 * costs_.special * counts_.special_instructions * warps,
-            .shared = 1.08 * costs_.shared * counts_.shared_traffic / 128,
-            .l1 = 0.7 * costs_.line *
-                  (std::max(counts_.lines, counts_.memory_instructions * warps) + sectors_ / 128 +
-                   spills * warps),
+            .shared = 1.08 * costs_.shared * counts_.shared_traffic / 128 +
+                      costs_.shuffle_issue * counts_.shuffles * warps,
+            .l1 = 0.5 * costs_.line * (counts_.lines + sectors_ / 128) +
+                  0.5 * costs_.access * (counts_.memory_instructions + spills) * warps,
             .l2 = 0.29 * costs_.l2 * sectors_ * rates.clock_ghz / rates.l2_gb_per_s,
             .dram = 1.4 * costs_.dram * dram_ * rates.clock_ghz / rates.dram_gb_per_s,
             .load_latency = exposed + pipelined,
-            .program_latency = 700 * costs_.program_start + 0.5 * costs_.warp_step * instructions +
-                               3.3 * costs_.chained_step * counts_.chained_steps +
-                               3.6 * costs_.access_step * (counts_.memory_instructions + spills) +
-                               costs_.barrier * (50 + 4.7 * warps) * counts_.barriers +
-                               22 * costs_.shuffle * counts_.shuffle_steps +
-                               45 * costs_.dot_wait * counts_.dots,
+            .program_latency =
+                700 * costs_.program_start + 0.5 * costs_.warp_step * instructions +
+                3.3 * costs_.chained_step * counts_.chained_steps +
+                3.6 * costs_.access_step * (counts_.memory_instructions + spills) +
+                barrier * counts_.barriers + 20 * costs_.conversion * counts_.conversions +
+                22 * costs_.shuffle * counts_.shuffle_steps + 45 * costs_.dot_wait * counts_.dots,
             .dispatch = 1.1 * costs_.dispatch};
   }
 
@@ -123,8 +127,9 @@ class Waves {
     const auto [exposed, pipelined] = waits();
     // A warp has only its own quarter of the SM's tensor cores.
     const double tensor = one.tensor * std::max(1.0, 4.0 / configuration_.warps);
-    const double work = ops::smooth_max(1 + 0.35 * costs_.program_sharpness,
-                                        {one.program_latency, 0.85 * busy, tensor});
+    const double work =
+        ops::smooth_max(1 + 0.35 * costs_.program_sharpness,
+                        {one.program_latency, 0.85 * costs_.own_share * busy, tensor});
     return exposed + ops::smooth_max(4.6, {work, pipelined});
   }
 
@@ -151,7 +156,7 @@ class Waves {
   const double slots_ = device_.sms * std::max(occupancy_.blocks_per_sm, 1);
   const double cycles_per_us_ = 1e3 * device_.rates.clock_ghz;
   /// A program's bytes through L2, and from DRAM.
-  const double sectors_ = counts_.loaded_sector_bytes + counts_.stored_sector_bytes +
+  const double sectors_ = counts_.loaded_sector_bytes + costs_.store * counts_.stored_sector_bytes +
                           5 * costs_.atomic * counts_.atomic_bytes;
   const double dram_ = dram_bytes() / std::max(counts_.programs, 1.0);
 };

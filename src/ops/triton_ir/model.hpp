@@ -22,13 +22,17 @@ struct Configuration {
 #define TILEWISE_TRITON_IR_COSTS(X) \
   X(launch_share, 1) \
   X(program_start, 1) \
+  X(warp_start, 1) \
   X(dispatch, 1) \
   X(issue, 1) \
+  X(indexing, 1) \
   X(special, 1) \
   X(wgmma, 1) \
   X(mma, 1) \
   X(shared, 1) \
   X(line, 1) \
+  X(access, 1) \
+  X(store, 1) \
   X(atomic, 1) \
   X(l2, 1) \
   X(dram, 1) \
@@ -38,19 +42,25 @@ struct Configuration {
   X(dram_transfer, 1) \
   X(pipelined_transfer, 1) \
   X(load_wait, 1) \
+  X(unrolling, 1) \
   X(pipelined_wait, 1) \
   X(warp_step, 1) \
   X(chained_step, 1) \
   X(access_step, 1) \
   X(barrier, 1) \
+  X(barrier_warp, 1) \
+  X(conversion, 1) \
   X(shuffle, 1) \
+  X(shuffle_issue, 1) \
   X(dot_wait, 1) \
   X(spill, 1) \
+  X(looped_spill, 1) \
   X(register_doubt, 1) \
   X(fetch, 1) \
   X(drift, 1) \
   X(straggling, 1) \
   X(cluster, 1) \
+  X(own_share, 1) \
   X(sm_sharpness, 1) \
   X(program_sharpness, 1) \
   X(wave_sharpness, 1) \

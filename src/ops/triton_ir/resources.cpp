@@ -8,8 +8,6 @@
 namespace tilewise::triton_ir {
 namespace {
 
-/// Indices, strides and the loops' state.
-constexpr double bookkeeping_registers = 20;
 /// For each access that a thread makes in a loop: its address and its mask. A load that doesn't run
 /// ahead can more often share them.
 constexpr double registers_per_copy = 2;
@@ -49,7 +47,7 @@ class Liveness {
     for (auto value = static_cast<Id>(program_.values.size()); value-- > 0;) find_end(value);
     for (Id value = 0; value < std::ssize(program_.values); ++value) hold(value);
     for (Id place = 0; place < std::ssize(program_.instructions); ++place) add_working_space(place);
-    return {bookkeeping_registers + registers_.peak(), shared_.peak()};
+    return {registers_.peak(), shared_.peak()};
   }
 
  private:
@@ -92,8 +90,8 @@ class Liveness {
     return streams &&
            std::ranges::all_of(between,
                                [&](const Instruction& one) {
-                                 return one.block == instruction.block &&
-                                        (widens || one.op < Op::dot);
+                                 return widens ? !is_loop(one.op)
+                                               : one.block == instruction.block && one.op < Op::dot;
                                }) &&
            program_.instructions[variable.uses.back()].block == instruction.block;
   }
@@ -135,8 +133,7 @@ class Liveness {
     if (source != nowhere && fleeting_[source]) return;
     const bool is_loaded = source != nowhere && program_.instructions[source].op == Op::load;
     // Narrow elements share a register only if they were loaded together.
-    const double bytes = std::max(type.element_bytes(),
-                                  is_loaded ? 4.0 / holding.spread.run[holding.spread.fastest] : 0);
+    const double bytes = std::max(type.element_bytes(), is_loaded ? 4.0 / placement.width : 0);
     const Id end = std::max(ends_[value].in_registers, start + (is_loaded && !is_ahead ? 1 : 0));
     registers_.add(start, end, std::ceil(mapping_.held(value) * bytes / 4));
   }
