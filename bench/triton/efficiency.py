@@ -33,7 +33,7 @@ def first_four(m: int, n: int, k: int, selector: str) -> list[int]:
         torch.empty(1 << 26, dtype=kind, device="meta") for kind in (torch.float, torch.int)
     ]
     legal = sorted(rank(problem))
-    ranking = Ranking(judge_for("h100", "analytical"))
+    ranking = Ranking(judge_for("h100", "auto"))
     for pick in legal:
         launch = launch_of(problem, pick.candidate)
         args = (*tensors, m, n, k, k, k, m * k, n * k, *launch.schedule())

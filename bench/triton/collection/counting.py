@@ -28,7 +28,7 @@ class TimedCall(NamedTuple):
 
 
 def timed_calls(cases: Iterable[Case], folder: Folder) -> Iterator[TimedCall]:
-    for case, sizes in ((case, sizes) for case in cases for sizes in case.sizes):
+    for case, sizes in ((one, sizes) for one in cases for sizes in one.sizes):
         if not (timed := folder.calls(case, sizes)):
             continue
         calls, _ = rehearse(case, sizes)

@@ -117,7 +117,9 @@ class RankedSearch(BaseSearch):
             for value in generation.flat_spec[at].pattern_neighbors(flat[at])
         )
 
-    def _ranked(self, configs: Iterable[Any], varied: bool = False, hopeful: bool = False) -> list[Any]:
+    def _ranked(
+        self, configs: Iterable[Any], varied: bool = False, hopeful: bool = False
+    ) -> list[Any]:
         """Without those that Helion or Triton refuses, or that launch several kernels.
 
         If `varied`, at most two for any block sizes, and those with different predicted times. If
