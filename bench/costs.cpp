@@ -1,9 +1,10 @@
 // Fits a family's analytical model to timings, and prints its costs as the lines of their header.
 //
-//     costs_bench PREFIX DEVICE TIMINGS...
+//     costs_bench [--noisy] PREFIX DEVICE TIMINGS...
 //
 // Only the costs whose names start with PREFIX are fitted, so "" fits them all. DEVICE is the GPU
-// of the tables. A fifth of the problems is left out, and reported apart.
+// of the tables. A fifth of the problems is left out, and reported apart. --noisy is for timings of
+// few launches and unlike kernels: it trusts them less, and pulls each cost towards 1.
 
 #include <fmt/core.h>
 
@@ -28,6 +29,16 @@ using Eigen::VectorXd;
 using Costs = std::vector<double>;
 /// The places of those that are fitted.
 using Constants = std::span<const std::size_t>;
+
+struct Trust {
+  /// Times within about this share of each other have like odds of winning.
+  double temperature = 0.04;
+  double error_weight = 0.5;
+  /// On the square of each cost's logarithm.
+  double pull = 0;
+};
+
+constexpr Trust noisy{.temperature = 0.1, .error_weight = 0.1, .pull = 6};
 
 struct Run {
   std::function<double(ops::CostValues)> predict_us;
@@ -66,21 +77,20 @@ Race contenders(const Race& race, const Costs& costs, int sampling) {
 /// The cross-entropy between the odds of winning that measured and predicted times give, and a
 /// robust error of the times themselves, which keeps the costs physical.
 struct Loss {
-  static constexpr double temperature = 0.04;
   static constexpr double error_scale = 0.05;
-  static constexpr double error_weight = 0.5;
 
-  static ArrayXd log_odds(const ArrayXd& log_times) {
+  static ArrayXd log_odds(const ArrayXd& log_times, double temperature) {
     const ArrayXd lead = (log_times.minCoeff() - log_times) / temperature;
     return lead - std::log(lead.exp().sum());
   }
 
-  Loss(const ArrayXd& measured, const ArrayXd& predicted) {
-    const ArrayXd target = log_odds(measured).exp();
-    const ArrayXd guess = log_odds(predicted);
+  Loss(const ArrayXd& measured, const ArrayXd& predicted, const Trust& trust) {
+    const double temperature = trust.temperature;
+    const ArrayXd target = log_odds(measured, temperature).exp();
+    const ArrayXd guess = log_odds(predicted, temperature);
     const ArrayXd error = (predicted - measured) / error_scale;
     const ArrayXd softened = (1 + error.square()).sqrt();
-    const double weight = error_weight / static_cast<double>(error.size());
+    const double weight = trust.error_weight / static_cast<double>(error.size());
     value = weight * softened.sum() - (target * guess).sum();
     odds = guess.exp() / temperature;
     slope = target / temperature - odds + weight * error / softened / error_scale;
@@ -102,12 +112,16 @@ Costs scaled(Costs costs, Constants constants, const VectorXd& log_factors) {
 }
 
 /// The Gauss–Newton step, halved until it helps.
-Costs descend(const std::vector<Race>& races, Constants constants, const Costs& costs) {
+Costs descend(const std::vector<Race>& races, Constants constants, const Costs& costs,
+              const Trust& trust) {
   const Eigen::Index constant_count = std::ssize(constants);
   constexpr double delta = 1e-3;
-  MatrixXd hessian = 5 * MatrixXd::Identity(constant_count, constant_count);
-  VectorXd gradient = VectorXd::Zero(constant_count);
-  double before = 0;
+  VectorXd logs = VectorXd::Zero(constant_count);
+  for (Eigen::Index i = 0; i < constant_count && trust.pull > 0; ++i)
+    logs[i] = std::log(costs[constants[i]]);
+  MatrixXd hessian = (5 + trust.pull) * MatrixXd::Identity(constant_count, constant_count);
+  VectorXd gradient = trust.pull * logs;
+  double before = trust.pull / 2 * logs.squaredNorm();
   for (const Race& race : races) {
     const ArrayXd here = race.predicted(costs);
     MatrixXd change(here.size(), constant_count);
@@ -117,7 +131,7 @@ Costs descend(const std::vector<Race>& races, Constants constants, const Costs& 
            here) /
           delta;
     }
-    const Loss loss(race.measured(), here);
+    const Loss loss(race.measured(), here, trust);
     const VectorXd mean = change.transpose() * loss.odds.matrix();
     hessian += change.transpose() * (change.array().colwise() * loss.curvature).matrix() -
                mean * mean.transpose();
@@ -127,8 +141,9 @@ Costs descend(const std::vector<Race>& races, Constants constants, const Costs& 
   VectorXd step = hessian.ldlt().solve(-gradient).cwiseMax(-0.7).cwiseMin(0.7);
   for (int halvings = 0; halvings < 6; ++halvings, step /= 2) {
     const Costs trial = scaled(costs, constants, step);
-    double after = 0;
-    for (const Race& race : races) after += Loss(race.measured(), race.predicted(trial)).value;
+    double after = trust.pull / 2 * (logs + step).squaredNorm();
+    for (const Race& race : races)
+      after += Loss(race.measured(), race.predicted(trial), trust).value;
     if (after < before) return trial;
   }
   return costs;
@@ -153,7 +168,7 @@ void print_regret(std::string_view title, const std::vector<Race>& races, const 
              errors.mean());
 }
 
-void fit(const learn::Timings& timings, std::string_view prefix) {
+void fit(const learn::Timings& timings, std::string_view prefix, const Trust& trust) {
   std::vector<Race> fitted;
   std::vector<Race> held_out;
   for (const learn::TimedProblem& timed : timings.problems) {
@@ -180,7 +195,7 @@ void fit(const learn::Timings& timings, std::string_view prefix) {
   for (int round = 0; round < 14; ++round) {
     std::vector<Race> close;
     for (const Race& race : fitted) close.push_back(contenders(race, costs, sampling));
-    costs = descend(close, constants, costs);
+    costs = descend(close, constants, costs, trust);
   }
   print_regret("fitted", fitted, costs);
   print_regret("held out", held_out, costs);
@@ -192,9 +207,11 @@ void fit(const learn::Timings& timings, std::string_view prefix) {
 
 int main(int argc, char** argv) try {
   using namespace tilewise;
-  if (argc < 4) reject("usage: costs_bench PREFIX DEVICE TIMINGS...");
-  const std::vector<std::string> files(argv + 3, argv + argc);
-  fit(learn::read_timings(files, {.device = find_device(argv[2])}), argv[1]);
+  std::vector<std::string> words(argv + 1, argv + argc);
+  const Trust trust = std::erase(words, "--noisy") > 0 ? noisy : Trust{};
+  if (words.size() < 3) reject("usage: costs_bench [--noisy] PREFIX DEVICE TIMINGS...");
+  fit(learn::read_timings(std::span(words).subspan(2), {.device = find_device(words[1])}), words[0],
+      trust);
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());

@@ -4,7 +4,7 @@
 //
 // It leaves whole groups of near twins out, in FOLDS parts (10), and trains a network on the rest.
 // It prints CSV: the best time over the pick's, where each kernel weighs the same, and each of its
-// problems too. The analytical model is as it stands, so once fitted it has seen every kernel.
+// problems too. The analytical model's costs are as they stand, so they have seen every kernel.
 
 #include <fmt/core.h>
 
@@ -89,9 +89,10 @@ int main(int argc, char** argv) try {
   };
   // As in scripts/train-models.
   auto options = ranking::TrainingOptions::defaults(ranking::Kind::mlp);
-  options.rounds = number(4, "ROUNDS", 100);
-  options.depth = number(5, "DEPTH", 2);
-  options.width = number(6, "WIDTH", 64);
+  options.rounds = number(4, "ROUNDS", 25);
+  options.depth = number(5, "DEPTH", 1);
+  options.width = number(6, "WIDTH", 128);
+  options.learning_rate = 0.002;
   const learn::ReadingOptions reading{find_device(argv[1]), &triton_ir::family()};
   learn::study_unseen(learn::read_timings({{argv[2]}}, reading), number(3, "FOLDS", 10), options);
   return 0;

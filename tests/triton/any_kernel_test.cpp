@@ -62,12 +62,45 @@ TEST(AnyKernel, WhatSeemsNotToFitComesLast) {
   EXPECT_THAT(choice_among({oversized, copying(32)}).order(), ElementsAre(1, 0));
 }
 
-TEST(AnyKernel, OnlySpillsThatWereNotForeseenChangeTheOrder) {
+TEST(AnyKernel, OnlyRegistersThatSetThePickBackChangeTheOrder) {
   Choice choice = choice_among({copying(8192), copying(2048)});
   const std::size_t first = choice.order()[0];
-  EXPECT_FALSE(choice.correct(first, 255, 8));
+  EXPECT_FALSE(choice.correct(first, choice.at(first).counts.registers + 4, 0));
   EXPECT_TRUE(choice.correct(first, 255, 400));
   EXPECT_EQ(choice.order()[1], first);
+}
+
+TEST(AnyKernel, OneCompileCorrectsTheRegistersOfThoseNotCompiled) {
+  Choice choice = choice_among({copying(16384), copying(32768), copying(65536)});
+  choice.correct(0, 52, 0);
+  choice.correct(1, 126, 0);
+  EXPECT_EQ(choice.at(0).counts.registers, 52);
+  EXPECT_EQ(choice.at(1).counts.registers, 126);
+  EXPECT_GT(choice.at(2).counts.registers, 1.2 * copying(65536).counts.registers);
+}
+
+TEST(AnyKernel, TheBuiltInRankerServesOnlyHopper) {
+  const auto account = [](const char* device) {
+    const Choice choice({copying(8192)}, find_device(device), ops::Ranker::built_in(family()));
+    return choice.explain(0, {{"only"}});
+  };
+  EXPECT_THAT(account("h100"), HasSubstr("selector   the built-in mlp model\n"));
+  EXPECT_THAT(account("a100"), HasSubstr("the analytical model, as a fallback"));
+}
+
+TEST(AnyKernel, PicksWellInLibrariesThatItNeverSaw) {
+  const learn::Timings timings = learn::read_timings(
+      {{"models/data/triton-ir/validation_times.csv.gz"}}, {find_device("h200")});
+  double sum = 0;
+  for (const learn::TimedProblem& timed : timings.problems) {
+    const auto all = configurations_of(timed.task);
+    const Choice choice({all.begin(), all.end()}, timed.device, ops::Ranker::built_in(family()));
+    const learn::Timing pick = std::ranges::min(timed.timings, {}, [&](const learn::Timing& one) {
+      return std::ranges::find(choice.order(), place_of(one.kernel));
+    });
+    sum += timed.timings.front().microseconds / pick.microseconds;
+  }
+  EXPECT_GT(sum / static_cast<double>(timings.problems.size()), 0.93);
 }
 
 TEST(AnyKernel, EveryFeatureIsFiniteEvenForAnEmptyLaunch) {

@@ -7,8 +7,10 @@
 namespace tilewise::triton_ir {
 namespace {
 
-/// A few spills stay in L1, and the fastest configuration often has some.
-constexpr double harmless_spills = 24;
+/// A smaller setback isn't worth another compile.
+constexpr double harmless_setback = 1.05;
+/// The power of one configuration's error in registers that a kernel's others share.
+constexpr double shared_error = 0.7;
 
 }  // namespace
 
@@ -56,12 +58,28 @@ void Choice::rank() {
   }
 }
 
+double Choice::slowdown(std::size_t place) const {
+  double least = microseconds(place);
+  for (const std::size_t rival : order_) {
+    if (seems_to_fit(rival)) least = std::min(least, microseconds(rival));
+  }
+  return microseconds(place) / least;
+}
+
 bool Choice::correct(std::size_t place, double registers, double spilled_registers) {
-  if (spilled_registers <= Occupancy(at(place), device_).spilled_registers + harmless_spills)
-    return false;
+  const double before = slowdown(place);
   Configuration& compiled = configurations_[place];
-  compiled.counts.registers = registers + spilled_registers;
-  compiled.register_limit = static_cast<int>(std::max(registers, 1.0));
+  const double needed = registers + spilled_registers;
+  // Fewer than 32 make no difference, and the compiler doesn't try to save them.
+  const double error = std::max(needed, 32.0) / std::max(compiled.counts.registers, 32.0);
+  const double factor = std::pow(std::clamp(error, 0.5, 2.0), shared_error);
+  compiled_.insert(place);
+  for (const std::size_t other : order_) {
+    if (!compiled_.contains(other)) configurations_[other].counts.registers *= factor;
+  }
+  compiled.counts.registers = needed;
+  if (spilled_registers > 0) compiled.register_limit = static_cast<int>(std::max(registers, 1.0));
+  if (slowdown(place) <= harmless_setback * before) return false;
   rank();
   return true;
 }

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "ops/selector.hpp"
 #include "ops/triton_ir/family.hpp"
@@ -42,8 +43,8 @@ class Choice {
   }
   const Configuration& at(std::size_t place) const { return configurations_.at(place); }
 
-  /// Takes what the compiler gave a configuration. If it spills much more than was expected, this
-  /// ranks again and returns true.
+  /// Takes what the compiler gave a configuration. Its error also corrects the estimates of the
+  /// others. If that sets it back against them, this ranks again and returns true.
   bool correct(std::size_t place, double registers, double spilled_registers);
 
   /// For people: what bounds the `pick`, and why the next lose. `names` has one for each place.
@@ -53,11 +54,14 @@ class Choice {
 
  private:
   void rank();
+  /// By the analytical model, against the fastest.
+  double slowdown(std::size_t place) const;
 
   std::vector<Configuration> configurations_;
   DeviceDescription device_;
   ops::Selector selector_;
   std::vector<std::size_t> order_;
+  std::set<std::size_t> compiled_;
   /// What ranked, and why that.
   std::string account_;
 };

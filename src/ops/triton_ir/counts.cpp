@@ -30,6 +30,7 @@ class BlockCounter {
     }
     if (least_lead_ > 0) {
       counts_.pipelined_waits = 1.0 / least_lead_;
+      counts_.shallow_waits = least_lead_ == 1 && counts_.wgmma_operations > 0 ? 1 : 0;
       counts_.barriers += 1;
     }
     return counts_;
@@ -51,11 +52,6 @@ class BlockCounter {
     const Op op = instruction.op;
     const bool needs_loads = std::ranges::any_of(
         instruction.operands, [&](Id value) { return waits_for_[value] == round_; });
-    if (const Placement& placement = mapping_.placements[place]; placement.conversions > 0) {
-      const double parts = std::ceil(placement.converted_bytes / (64 * 32 * mapping_.warps));
-      counts_.conversions += placement.conversions;
-      exchange(placement.converted_bytes, 2 * std::max<double>(parts, placement.conversions));
-    }
     if (is_access(op)) {
       add_access(place, needs_loads);
     } else if (op == Op::dot) {
@@ -68,6 +64,11 @@ class BlockCounter {
       exchange(0, 1);
     } else if (is_control(op)) {
       add_control(instruction);
+    }
+    if (const Placement& placement = mapping_.placements[place]; placement.conversions > 0) {
+      const double parts = std::ceil(placement.converted_bytes / (64 * 32 * mapping_.warps));
+      counts_.conversions += placement.conversions;
+      exchange(placement.converted_bytes, 2 * std::max<double>(parts, placement.conversions));
     }
     if (instruction.cost > 0) add_arithmetic(instruction);
     lengthen_chain(instruction);
@@ -89,26 +90,34 @@ class BlockCounter {
   }
 
   void add_arithmetic(const Instruction& instruction) {
-    double elements = 1;
-    if (!instruction.results.empty() && instruction.op != Op::describe) {
-      const Holding& holding = mapping_.holdings[instruction.results[0]];
-      const double held = mapping_.held(instruction.results[0]);
-      if (holding.is_data || holding.feeds_data) {
-        elements = held;
-      } else if (program_.type(instruction.results[0]).rank > 0) {
-        // Only the first of each run is needed.
-        counts_.index_instructions += std::ceil(held / holding.spread.run[holding.spread.fastest]);
-      }
-    }
+    double cost = instruction.cost;
+    double special_cost = instruction.special_cost;
     if (instruction.op == Op::divide || instruction.op == Op::remainder) {
       const Instruction* divisor = program_.definition(instruction.operands[1]);
-      if (divisor != nullptr && divisor->op == Op::constant) {
-        counts_.instructions += 3 * elements;
-        return;
+      if (divisor != nullptr && divisor->op == Op::constant)
+        std::tie(cost, special_cost) = std::pair(3, 0);
+    }
+    double elements = 1;
+    if (!instruction.results.empty() && instruction.op != Op::describe) {
+      const Id result = instruction.results[0];
+      const Holding& holding = mapping_.holdings[result];
+      if (holding.is_data || holding.feeds_data || instruction.special_cost > 0) {
+        elements = mapping_.held(result);
+      } else if (program_.type(result).rank > 0) {
+        counts_.index_instructions += cost * distinct_indices(result);
       }
     }
-    counts_.instructions += elements * instruction.cost;
-    counts_.special_instructions += elements * instruction.special_cost;
+    counts_.instructions += elements * cost;
+    counts_.special_instructions += elements * special_cost;
+  }
+
+  /// Of a thread's indices, only the first of each regular run is computed.
+  double distinct_indices(Id value) const {
+    const Spread& spread = mapping_.holdings[value].spread;
+    const Alignment& known = program_.values[value].alignment;
+    const int axis = spread.fastest;
+    const int regular = std::max(known.contiguity[axis], known.constancy[axis]);
+    return std::ceil(mapping_.held(value) / std::min(spread.run[axis], regular));
   }
 
   void add_shared_traffic(double bytes) {
@@ -232,6 +241,28 @@ class BlockCounter {
   std::vector<double> chains_ = std::vector<double>(program_.values.size());
 };
 
+/// The pieces of memory of `unit` bytes that one instruction of one warp touches.
+double touched_at_once(const Placement& placement, const Type& tile, const Moved& moved,
+                       double unit) {
+  const Spread& spread = placement.spread;
+  PerAxis<std::pair<double, int>> axes;
+  for (int axis = 0; axis < most_axes; ++axis) {
+    axes[axis] = {moved.strides[axis] * spread.run[axis],
+                  std::clamp(tile.shape[axis] / spread.run[axis], 1, spread.lanes[axis])};
+  }
+  std::ranges::sort(axes);
+  double span = placement.width * tile.element_bytes();
+  double spans = 1;
+  for (const auto& [stride, lanes] : axes) {
+    if (stride <= std::max(span, unit)) {
+      span += stride * (lanes - 1);
+    } else {
+      spans *= lanes;
+    }
+  }
+  return std::min(spans * std::ceil(span / unit), 32.0);
+}
+
 /// ptxas streams values that no dot needs whole, but takes more registers to overlap a long
 /// program's instructions, and to address shared memory. The factors are fitted to its results.
 double registers_for(double live, std::span<const Counts> blocks) {
@@ -286,6 +317,16 @@ Counts Plan::counts(const Trace& trace) const {
     (loads ? all.loaded_bytes : all.stored_bytes) += moved.bytes;
     (loads ? all.loaded_sector_bytes : all.stored_sector_bytes) += moved.sector_bytes;
     all.lines += moved.lines;
+    if (instruction.op < Op::describe) {
+      const double requests =
+          moved.tiles * mapping_.accesses(static_cast<Id>(place)) * mapping_.warps;
+      const auto touched = [&](double unit) {
+        return requests *
+               touched_at_once(mapping_.placements[place], program.tile(instruction), moved, unit);
+      };
+      all.requested_lines += touched(128);
+      if (!loads) all.restored_bytes += std::max(0.0, 32 * touched(32) - moved.sector_bytes);
+    }
     if (instruction.op == Op::atomic) all.atomic_bytes += moved.bytes;
     if (instruction.op >= Op::tile_load) all.descriptor_bytes += moved.bytes;
     if (mapping_.placements[place].lead > 0) all.pipelined_bytes += moved.bytes;

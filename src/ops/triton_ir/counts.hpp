@@ -25,11 +25,14 @@ namespace tilewise::triton_ir {
   X(loaded_sector_bytes) \
   X(stored_sector_bytes) \
   X(lines) \
+  X(requested_lines)    /* counted for each instruction of each warp that touches them */ \
+  X(restored_bytes)     /* of sectors that several instructions write in parts */ \
   X(pipelined_bytes) \
   X(descriptor_bytes) \
   X(load_waits)         /* round trips to memory that nothing hides */ \
   X(unrolled_waits)     /* those of them in short loops without stores, which ptxas unrolls */ \
   X(pipelined_waits)    /* trips of pipelined loops, each divided by how far its loads run ahead */ \
+  X(shallow_waits)      /* those trips in which wgmma's loads run only one ahead */ \
   X(dots) \
   X(dot_operations) \
   X(wgmma_operations)   /* as 16-bit ones, with those that warps repeat */ \

@@ -170,7 +170,7 @@ class Configurations final : public ops::Family {
                 .columns = "settings,warps,stages,ctas,register_limit",
                 .telltale_column = "load_waits",
                 .takes_candidates = false,
-                .learned_share = 0.5,
+                .learned_share = 0.4,
                 .costs = {TILEWISE_TRITON_IR_COSTS(TILEWISE_COST_ENTRY)}}) {}
 
   std::vector<Kernel> kernels_in(const Table& table) const override {

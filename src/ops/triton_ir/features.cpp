@@ -64,6 +64,8 @@ void put_hardware(const Judged& one, const DeviceDescription& device, const Put&
   put("loop_trips", log_count(counts.loop_trips));
   put("code_instructions", log_count(counts.code_instructions));
   put("wait_share", share_of(counts.pipelined_waits, trips));
+  put("unrolled_share", share_of(counts.unrolled_waits, counts.load_waits));
+  put("shallow_share", share_of(counts.shallow_waits, trips));
   put("trip_instructions", log_count(counts.instructions / trips));
   put("trip_barriers", log_count(counts.barriers / trips));
   put("trip_conversions", log_count(counts.conversions / trips));
@@ -77,6 +79,8 @@ void put_hardware(const Judged& one, const DeviceDescription& device, const Put&
   put("unmasked_share", share_of(moved, counts.tile_bytes));
   put("sector_use", share_of(moved, sectors));
   put("line_use", share_of(moved, 128 * counts.lines));
+  put("requests_per_line", log_ratio(counts.requested_lines + 1, counts.lines + 1));
+  put("restored_share", log_ratio(sectors + counts.restored_bytes, sectors));
   put("stored_share", share_of(counts.stored_bytes, moved));
   put("atomic_share", share_of(counts.atomic_bytes, moved));
   put("pipelined_share", share_of(counts.pipelined_bytes, counts.loaded_bytes));
@@ -89,7 +93,7 @@ void put_hardware(const Judged& one, const DeviceDescription& device, const Put&
   put("dot_m", log_count(counts.dot_m));
   put("dot_n", log_count(counts.dot_n));
   put("dot_k", log_count(counts.dot_k));
-  put("nominal_time", std::log2(one.forecast.total()));
+  put("predicted_time", std::log2(one.forecast.total()));
 }
 
 template <typename Put>
@@ -99,7 +103,12 @@ void put_all(const Judged& one, const Judged& favourite, double bytes,
   put_structural(one.configuration, bytes, plain);
   put_hardware(one, device, plain);
   const double least = favourite.forecast.total();
-  plain("slowdown", log_ratio(one.forecast.total(), least));
+  // Spills make the greatest slowdowns huge, and the small ones decide.
+  const double slowdown = log_ratio(one.forecast.total(), least);
+  plain("slowdown", slowdown);
+  plain("near_slowdown", std::clamp(slowdown, 0.0, 0.3));
+  plain("middle_slowdown", std::clamp(slowdown, 0.0, 1.0));
+  plain("root_slowdown", std::sqrt(std::max(slowdown, 0.0)));
   for (const auto& [key, name, member] : named_limits) {
     put("limit_", key, log_count(one.forecast.limits.*member / least));
   }
@@ -113,8 +122,7 @@ void put_all(const Judged& one, const Judged& favourite, double bytes,
 }
 
 Judged judge(const Configuration& configuration, const DeviceDescription& device) {
-  static const Costs nominal = Costs::nominal();
-  return {configuration, {configuration, device}, forecast(configuration, device, nominal)};
+  return {configuration, {configuration, device}, forecast(configuration, device)};
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace tilewise::triton_ir {
 std::span<const std::string_view> feature_names(ranking::FeatureSet set);
 
 /// A row of all the features for each of a problem's configurations. Some compare it with the one
-/// that the nominal model prefers.
+/// that the analytical model prefers.
 std::vector<std::vector<float>> features_of(std::span<const Configuration> all, double bytes,
                                             const DeviceDescription& device);
 

@@ -21,7 +21,8 @@ Spread blocked(const Type& type, int fastest, int run, int warps, Origin origin)
     warps /= spread.warps[axis] = std::clamp(threads / spread.lanes[axis], 1, warps);
   };
   fill(fastest);
-  for (int axis = type.rank; axis-- > 0;) {
+  for (int place = 0; place < type.rank; ++place) {
+    const int axis = origin == Origin::free ? type.rank - 1 - place : place;
     if (axis != fastest) fill(axis);
   }
   return spread;
@@ -133,8 +134,9 @@ class Mapper {
     return chosen;
   }
 
-  /// A free value is made in the spread that its last user wants. Any other is converted.
-  void want(Id value, const Spread& wanted, Placement& placement) {
+  /// A free value is made in the spread that its last user wants. Any other is converted where it
+  /// is made, unless it is read from a pipeline's buffer.
+  void want(Id value, const Spread& wanted, Placement& user) {
     const Type& type = program_.type(value);
     if (type.rank == 0) return;
     if (spread(value).origin == Origin::free) {
@@ -143,6 +145,8 @@ class Mapper {
       is_wanted_[value] = true;
     } else if (differ(spread(value), wanted, type) && !is_converted_[value]) {
       is_converted_[value] = true;
+      const Id source = program_.values[value].definition;
+      Placement& placement = source == nowhere ? user : mapping_.placements[source];
       placement.conversions += 1;
       placement.converted_bytes += type.bytes();
     }
@@ -200,7 +204,7 @@ class Mapper {
       return {fastest, std::clamp(16 / element, 1, tile.shape[fastest])};
     const Alignment& pointer = program_.values[access.operands[0]].alignment;
     for (int axis = fastest; axis-- > 0;) {
-      if (pointer.contiguity[axis] > pointer.contiguity[fastest]) fastest = axis;
+      if (pointer.contiguity[axis] >= pointer.contiguity[fastest]) fastest = axis;
     }
     return {fastest,
             std::max(1, std::min({16 / element, pointer.contiguity[fastest],
@@ -394,6 +398,7 @@ class Mapper {
     for (const Id place : loads) {
       Placement& placement = mapping_.placements[place];
       placement.lead = (stages - 1) / (deepest + 1);
+      placement.converted_bytes = placement.conversions = 0;
       // wgmma is still reading one buffer while the next trip's copies start.
       placement.buffers =
           placement.lead + (feeds_wgmma(program_.instructions[place].results[0]) ? 1 : 0);

@@ -38,7 +38,8 @@ struct Placement {
   int buffers = 0;
   /// Of a dot.
   Multiplier multiplier = Multiplier::fma;
-  /// The operands that have another spread, and their bytes, which pass through shared memory.
+  /// The values that are wanted in another spread, and their bytes, which pass through shared
+  /// memory.
   int conversions = 0;
   double converted_bytes = 0;
 };

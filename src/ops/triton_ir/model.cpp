@@ -54,7 +54,11 @@ class Waves {
     const double doubt = 16 * costs_.register_doubt;
     const double excess = (counts_.registers - most_registers(configuration_)) / doubt;
     const double spilled = std::max(excess, 0.0) + std::log1p(std::exp(-std::abs(excess)));
-    return 2.5 * doubt * spilled * (costs_.spill + costs_.looped_spill * counts_.loop_trips);
+    // What dots need at once can't be computed again or streamed.
+    const double forced =
+        counts_.dots > 0 ? counts_.live_registers + 16 - most_registers(configuration_) : 0;
+    return 2.5 * (doubt * spilled + costs_.forced_spill * std::max(forced, 0.0)) *
+           (costs_.spill + costs_.looped_spill * counts_.loop_trips);
   }
 
   /// A launch first drives out what earlier ones left unwritten in L2. Rereads miss L2 only if the
@@ -65,7 +69,13 @@ class Waves {
     footprint += 0.4 * costs_.eviction * std::min(footprint, half_of_l2);
     const double rereads = counts_.programs * counts_.loaded_sector_bytes - counts_.read_footprint;
     const double excess = 1 - half_of_l2 / std::max(footprint, 1.0);
-    return footprint + costs_.reread * 0.02 * std::max(rereads, 0.0) * std::max(excess, 0.0);
+    // A second pass over a program's own data hits only if all the resident programs' data fit.
+    const double resident =
+        counts_.read_footprint * std::min(1.0, slots_ / std::max(counts_.programs, 1.0));
+    const double crowded = 1 - 0.5 * costs_.l2_room * half_of_l2 / std::max(resident, 1.0);
+    return footprint + costs_.reread * 0.02 * std::max(rereads, 0.0) * std::max(excess, 0.0) +
+           0.5 * costs_.second_pass * std::clamp(rereads, 0.0, counts_.read_footprint) *
+               std::max(crowded, 0.0);
   }
 
   /// The cycles that a program waits for loads: those that stop it, and those that run ahead.
@@ -82,8 +92,8 @@ class Waves {
         std::min(1.0, counts_.pipelined_bytes / std::max(counts_.loaded_bytes, 1.0));
     const double per_trip =
         std::min(1.0, counts_.pipelined_waits / std::max(counts_.loop_trips, 1.0));
-    const double stops =
-        counts_.load_waits - counts_.unrolled_waits * costs_.unrolling / (1 + costs_.unrolling);
+    const double stops = counts_.load_waits + 0.5 * costs_.shallow_wait * counts_.shallow_waits -
+                         counts_.unrolled_waits * costs_.unrolling / (1 + costs_.unrolling);
     return {0.3 * costs_.load_wait * latency * stops + transfer * (1 - ahead),
             1.3 * (costs_.pipelined_wait * latency * counts_.pipelined_waits +
                    costs_.pipelined_transfer * transfer * ahead * per_trip)};
@@ -109,8 +119,10 @@ class Waves {
             .shared = 1.08 * costs_.shared * counts_.shared_traffic / 128 +
                       costs_.shuffle_issue * counts_.shuffles * warps,
             .l1 = 0.5 * costs_.line * (counts_.lines + sectors_ / 128) +
+                  0.3 * costs_.request * counts_.requested_lines +
                   0.5 * costs_.access * (counts_.memory_instructions + spills) * warps,
-            .l2 = 0.29 * costs_.l2 * sectors_ * rates.clock_ghz / rates.l2_gb_per_s,
+            .l2 = (0.29 * costs_.l2 * sectors_ + costs_.restore * counts_.restored_bytes) *
+                  rates.clock_ghz / rates.l2_gb_per_s,
             .dram = 1.4 * costs_.dram * dram_ * rates.clock_ghz / rates.dram_gb_per_s,
             .load_latency = exposed + pipelined,
             .program_latency =
@@ -162,10 +174,6 @@ class Waves {
 };
 
 }  // namespace
-
-Costs Costs::nominal() {
-  return ops::costs_from<Costs>(std::vector<double>(sizeof(Costs) / sizeof(double), 1));
-}
 
 Occupancy::Occupancy(const Configuration& configuration, const DeviceDescription& device) {
   const Counts& counts = configuration.counts;

@@ -17,61 +17,65 @@ struct Configuration {
   Counts counts;
 };
 
-// X(name, value). Each multiplies a nominal figure of model.cpp; bench/costs.cpp can fit them.
+// X(name, value). Each multiplies a nominal figure of model.cpp, and bench/costs.cpp fits them. The
+// rankers' features read them, so train again after a change.
 // clang-format off
 #define TILEWISE_TRITON_IR_COSTS(X) \
-  X(launch_share, 1) \
-  X(program_start, 1) \
-  X(warp_start, 1) \
-  X(dispatch, 1) \
-  X(issue, 1) \
-  X(indexing, 1) \
-  X(special, 1) \
-  X(wgmma, 1) \
-  X(mma, 1) \
-  X(shared, 1) \
-  X(line, 1) \
-  X(access, 1) \
-  X(store, 1) \
-  X(atomic, 1) \
-  X(l2, 1) \
-  X(dram, 1) \
-  X(reread, 1) \
-  X(eviction, 1) \
-  X(transfer, 1) \
-  X(dram_transfer, 1) \
-  X(pipelined_transfer, 1) \
-  X(load_wait, 1) \
-  X(unrolling, 1) \
-  X(pipelined_wait, 1) \
-  X(warp_step, 1) \
-  X(chained_step, 1) \
-  X(access_step, 1) \
-  X(barrier, 1) \
-  X(barrier_warp, 1) \
-  X(conversion, 1) \
-  X(shuffle, 1) \
-  X(shuffle_issue, 1) \
-  X(dot_wait, 1) \
-  X(spill, 1) \
-  X(looped_spill, 1) \
-  X(register_doubt, 1) \
-  X(fetch, 1) \
-  X(drift, 1) \
-  X(straggling, 1) \
+  X(launch_share, 1.055) \
+  X(program_start, 0.6078) \
+  X(warp_start, 0.8835) \
+  X(dispatch, 0.8297) \
+  X(issue, 1.561) \
+  X(indexing, 0.6103) \
+  X(special, 0.7484) \
+  X(wgmma, 0.8114) \
+  X(mma, 0.7714) \
+  X(shared, 1.133) \
+  X(line, 1.023) \
+  X(request, 1.693) \
+  X(restore, 0.82) \
+  X(access, 0.9775) \
+  X(store, 0.9095) \
+  X(atomic, 1.031) \
+  X(l2, 0.832) \
+  X(dram, 0.7673) \
+  X(reread, 0.9587) \
+  X(second_pass, 0.9984) \
+  X(l2_room, 0.9894) \
+  X(eviction, 0.9854) \
+  X(transfer, 0.8887) \
+  X(dram_transfer, 1.115) \
+  X(pipelined_transfer, 1.201) \
+  X(load_wait, 1.447) \
+  X(unrolling, 1.388) \
+  X(pipelined_wait, 0.9276) \
+  X(shallow_wait, 0.7994) \
+  X(warp_step, 3.089) \
+  X(chained_step, 1.168) \
+  X(access_step, 0.7283) \
+  X(barrier, 0.7605) \
+  X(barrier_warp, 0.618) \
+  X(conversion, 0.998) \
+  X(shuffle, 1.227) \
+  X(shuffle_issue, 1.95) \
+  X(dot_wait, 1.251) \
+  X(spill, 1.711) \
+  X(looped_spill, 0.5171) \
+  X(forced_spill, 0.9998) \
+  X(register_doubt, 0.9014) \
+  X(fetch, 1.217) \
+  X(drift, 1.066) \
+  X(straggling, 1.337) \
   X(cluster, 1) \
-  X(own_share, 1) \
-  X(sm_sharpness, 1) \
-  X(program_sharpness, 1) \
-  X(wave_sharpness, 1) \
-  X(memory_sharpness, 1)
+  X(own_share, 1.067) \
+  X(sm_sharpness, 0.9771) \
+  X(program_sharpness, 0.8882) \
+  X(wave_sharpness, 1.071) \
+  X(memory_sharpness, 0.7842)
 // clang-format on
 
 struct Costs {
   TILEWISE_TRITON_IR_COSTS(TILEWISE_COST_MEMBER)
-
-  /// All ones, whatever has been fitted. The rankers' features use these.
-  static Costs nominal();
 };
 
 struct Occupancy {

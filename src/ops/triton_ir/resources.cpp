@@ -149,6 +149,12 @@ class Liveness {
           !(is_load(instruction.op) && mapping_.holdings[instruction.results[0]].is_staged)) {
         scratch = tile.bytes();
       }
+      if (instruction.op < Op::describe && tile.rank > 0 && placement.lead == 0) {
+        // Without contiguous pointers, each of a thread's accesses has an address of its own.
+        const Alignment& pointer = program_.values[instruction.operands[0]].alignment;
+        if (pointer.contiguity[placement.spread.fastest] == 1)
+          registers_.add(place, place + 1, registers_per_copy * mapping_.accesses(place));
+      }
       if (const Id loop = loop_around(place, nowhere, false); loop != nowhere && tile.rank > 0) {
         const Id first = program_.instructions[loop].first;
         // A descriptor's store goes on into the next trip.

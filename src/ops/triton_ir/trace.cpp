@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "ops/triton_ir/indices.hpp"
@@ -45,6 +46,8 @@ Moved moved_by(const Indices& pointer, const Indices& mask, const Type& tile) {
     axes[axis] = {is_scattered ? HUGE_VAL : std::abs(pointer.strides[axis]),
                   std::max<double>(1, tile.shape[axis] * mask.shares[axis])};
   }
+  PerAxis<double> strides;
+  std::ranges::copy(std::views::keys(axes), strides.begin());
   std::ranges::sort(axes);
   double run = element;
   double runs = mask.first;
@@ -63,7 +66,7 @@ Moved moved_by(const Indices& pointer, const Indices& mask, const Type& tile) {
   const auto units = [&](double size) {
     return runs * (is_aligned ? std::ceil(run / size) : 1 + (run - element) / size);
   };
-  return {distinct * element, 32 * units(32), units(128)};
+  return {distinct * element, 32 * units(32), units(128), mask.true_share(), strides};
 }
 
 }  // namespace
@@ -215,6 +218,8 @@ class Tracer::Run {
     total.bytes += weight * moved.bytes;
     total.sector_bytes += weight * moved.sector_bytes;
     total.lines += weight * moved.lines;
+    total.tiles += weight * moved.tiles;
+    if (moved.tiles > 0) total.strides = moved.strides;
     if (pointer.argument == nowhere) return;
     (is_load(instruction.op) ? read_ : written_)[pointer.argument] += weight * moved.sector_bytes;
   }

@@ -26,6 +26,9 @@ struct Moved {
   double sector_bytes = 0;
   /// The 128-byte lines that they touch.
   double lines = 0;
+  /// The whole tiles that all this comes to, and the bytes between their elements.
+  double tiles = 0;
+  PerAxis<double> strides{};
 };
 
 /// Means over the programs, unless said otherwise.
