@@ -5,6 +5,7 @@
 A tuner is `triton`, or the number of configurations that `tilewise.triton.install` times.
 """
 
+import os
 import time
 
 from cold_start import compare_tuners
@@ -24,15 +25,15 @@ def measure(tuner: str) -> None:
     q, k = normalize(random(128), dim=-1), normalize(random(128), dim=-1)
     inputs = q, k, random(128), logsigmoid(random()), random().sigmoid()
     torch.cuda.synchronize()
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), sum(os.times()[:4])
     if tuner != "triton":
         tilewise.triton.install(measure=int(tuner))
     chunk_gated_delta_rule(*inputs)
     torch.cuda.synchronize()
-    first = time.perf_counter() - start
+    first, cpu = time.perf_counter() - start, sum(os.times()[:4]) - cpu_start
     later = triton.testing.do_bench_cudagraph(lambda: chunk_gated_delta_rule(*inputs))
-    print(f"{tuner},{first:.2f},{1e3 * later:.1f}")
+    print(f"{tuner},{first:.2f},{cpu:.2f},{1e3 * later:.1f}")
 
 
 if __name__ == "__main__":
-    compare_tuners(measure, "tuner,first_call_s,later_calls_us", ["triton", "0", "3"])
+    compare_tuners(measure, "tuner,first_call_s,its_cpu_s,later_calls_us", ["triton", "0", "3"])

@@ -125,7 +125,8 @@ def test_subclasses_heuristics_and_pruning_all_have_their_say(paper):
     outer[grid_for(COUNT)](torch.empty(COUNT, device="meta"))
     assert (tuner.runs, blocks_of(paper.launches)) == (1, [128])
     foreseen = tilewise.triton.explain(outer, grid_for(COUNT), torch.empty(COUNT, device="meta"))
-    assert foreseen == tilewise.triton.explain(outer)
+    # What follows the pick depends on the registers that the compiler gave it.
+    assert foreseen.splitlines()[:2] == tilewise.triton.explain(outer).splitlines()[:2]
 
 
 def test_a_subclass_may_keep_its_picks_in_what_is_no_dictionary(paper):

@@ -48,7 +48,9 @@ Choice choice_among(std::vector<Configuration> all) { return {std::move(all), ho
 TEST(AnyKernel, ACopyIsBoundByDramUnlessItsBlocksAreTiny) {
   const Choice choice = choice_among({copying(128), copying(8192), copying(1 << 18)});
   EXPECT_EQ(choice.order()[0], 1);
-  EXPECT_NEAR(choice.microseconds(1), 2e-3 * (1 << 26) / hopper().rates.dram_gb_per_s, 6);
+  // The launch and the eviction of a full L2 come on top.
+  const double moving = 2e-3 * (1 << 26) / hopper().rates.dram_gb_per_s;
+  EXPECT_NEAR(choice.microseconds(1), moving + 10, 6);
   const std::string text = choice.explain(1, {{"tiny", "fair", "huge"}});
   EXPECT_THAT(text, testing::StartsWith("  pick       fair\n"));
   EXPECT_THAT(text, HasSubstr("bound by DRAM"));
@@ -60,6 +62,13 @@ TEST(AnyKernel, WhatSeemsNotToFitComesLast) {
   Configuration oversized = copying(8192);
   oversized.counts.shared_bytes = 300 << 10;
   EXPECT_THAT(choice_among({oversized, copying(32)}).order(), ElementsAre(1, 0));
+}
+
+TEST(AnyKernel, WhatCountsTheSameAsABetterOneGivesWayToTheOthers) {
+  Configuration idle_stages = copying(8192);
+  idle_stages.stages = 4;
+  EXPECT_THAT(choice_among({copying(8192), idle_stages, copying(128)}).order(),
+              ElementsAre(0, 2, 1));
 }
 
 TEST(AnyKernel, OnlyRegistersThatSetThePickBackChangeTheOrder) {

@@ -12,6 +12,11 @@ constexpr double harmless_setback = 1.05;
 /// The power of one configuration's error in registers that a kernel's others share.
 constexpr double shared_error = 0.7;
 
+bool are_alike(const Configuration& a, const Configuration& b) {
+  return a.counts == b.counts && a.warps == b.warps && a.ctas == b.ctas &&
+         a.register_limit == b.register_limit;
+}
+
 }  // namespace
 
 const Plan& Code::plan(int warps, int stages, const DeviceDescription& device) const {
@@ -40,6 +45,17 @@ Choice::Choice(std::vector<Configuration> configurations, DeviceDescription devi
   if (configurations_.empty()) reject("there is no configuration to choose");
   even_out_footprints(configurations_);
   rank();
+  for (auto one = order_.begin(); one != order_.end(); ++one) {
+    const auto is_alike = [&](std::size_t other) { return are_alike(at(other), at(*one)); };
+    if (std::any_of(order_.begin(), one, is_alike)) repeats_.insert(*one);
+  }
+  defer();
+}
+
+void Choice::defer() {
+  std::ranges::stable_sort(order_, {}, [&](std::size_t place) {
+    return std::pair(!seems_to_fit(place), repeats_.contains(place));
+  });
 }
 
 void Choice::rank() {
@@ -50,7 +66,7 @@ void Choice::rank() {
   const ops::Selection selection = selector_.select_among(task, device_, std::move(all));
   order_.clear();
   for (const ops::Rated& pick : selection.picks) order_.push_back(place_of(pick.kernel));
-  std::ranges::stable_partition(order_, [&](std::size_t place) { return seems_to_fit(place); });
+  defer();
   account_ = selection.ranker != nullptr ? selection.ranker->origin : "the analytical model";
   if (!selection.doubt.empty()) {
     account_ +=

@@ -35,7 +35,8 @@ class Choice {
   Choice(std::vector<Configuration> configurations, DeviceDescription device,
          ops::Ranker::Shared ranker);
 
-  /// The configurations' places, best first. Those that seem not to fit come last.
+  /// The configurations' places, best first. After the others come those that count the same as a
+  /// better one, since timing them would tell little, and then those that seem not to fit.
   const std::vector<std::size_t>& order() const { return order_; }
   double microseconds(std::size_t place) const { return forecast(at(place), device_).total(); }
   bool seems_to_fit(std::size_t place) const {
@@ -54,6 +55,7 @@ class Choice {
 
  private:
   void rank();
+  void defer();
   /// By the analytical model, against the fastest.
   double slowdown(std::size_t place) const;
 
@@ -62,6 +64,7 @@ class Choice {
   ops::Selector selector_;
   std::vector<std::size_t> order_;
   std::set<std::size_t> compiled_;
+  std::set<std::size_t> repeats_;
   /// What ranked, and why that.
   std::string account_;
 };

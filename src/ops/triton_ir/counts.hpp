@@ -63,6 +63,8 @@ struct Counts {
   TILEWISE_PROGRAM_COUNTS(TILEWISE_COUNT_MEMBER)
   TILEWISE_LAUNCH_COUNTS(TILEWISE_COUNT_MEMBER)
 #undef TILEWISE_COUNT_MEMBER
+
+  bool operator==(const Counts&) const = default;
 };
 
 struct CountColumn {
