@@ -4,13 +4,13 @@ namespace tilewise::gemm::sm90 {
 
 bool has_norming_twin(const Workload& form, const Config& config) {
   const Problem& problem = form.problem;
-  const bool has_plain_result = problem.epilogue.activation == Activation::none;
+  const bool epilogue_suits = problem.epilogue.activation == Activation::none ||
+                              (activation_of(problem).gated && !problem.epilogue.residual);
   // In FP16, a row times the weight can overflow where the normalised row's product would not.
   if (problem.dtype != DType::bf16 || output_type(problem) != DType::bf16 ||
       problem.grouping != Grouping::none || !is_k_major(problem, false) ||
       !is_k_major(problem, true) || !form.aligned_inputs() || !form.aligned_output ||
-      !(has_plain_result || (activation_of(problem).gated && !problem.epilogue.residual)) ||
-      native::is_portable(config)) {
+      !epilogue_suits || native::is_portable(config)) {
     return false;
   }
   const kernel::Spec plain = native::spec_of(with_norm(form, false), config);
