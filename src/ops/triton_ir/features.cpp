@@ -60,7 +60,6 @@ void put_hardware(const Judged& one, const DeviceDescription& device, const Put&
   put("spilled_registers", log_count(occupancy.spilled_registers));
   put("shared_share", counts.shared_bytes / device.shared_bytes_per_sm);
   put("imbalance", std::log2(std::max(counts.imbalance, 1.0)));
-  put("guessed", counts.guessed);
   put("loop_trips", log_count(counts.loop_trips));
   put("code_instructions", log_count(counts.code_instructions));
   put("wait_share", share_of(counts.pipelined_waits, trips));
