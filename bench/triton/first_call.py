@@ -8,7 +8,7 @@ A tuner is `triton`, or the number of configurations that `tilewise.triton.insta
 import os
 import time
 
-from cold_start import compare_tuners
+from fresh_process import compare_tuners
 
 
 def measure(tuner: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 import triton
-from cold_start import compare_tuners
+from fresh_process import compare_tuners
 from torch._inductor import config
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
