@@ -81,8 +81,9 @@ class NativeFamily final : public native::Family {
 
   bool is_for_specialist(const Task& task) const override {
     const Problem& problem = problem_of(task);
-    return is_packed(problem) || has_open_groups(problem) ||
-           (has_block_scales(problem) && problem.grouping == Grouping::none);
+    if (has_block_scales(problem) && problem.grouping == Grouping::none) return true;
+    // It has timed an FP32 result for no other kind, and how that is stored decides the best tile.
+    return (is_packed(problem) || has_open_groups(problem)) && output_type(problem) != DType::f32;
   }
 
   bool is_kind_apart(const Kernel& kernel) const override {
