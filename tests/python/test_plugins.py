@@ -201,7 +201,7 @@ def test_writes_the_same_bits_into_a_caller_s_storage(device):
 @pytest.mark.gpu
 @pytest.mark.parametrize("method", [Dense, Rows, Blocks])
 def test_serving_compiles_nothing_and_is_batch_invariant(method):
-    """FP8 with an FP16 result is not built in."""
+    """FP8 with an FP16 result is not built in. No other process may share the cache."""
     with torch.device("cuda"):
         layer, x = Layer(method, torch.float16), randn(512, K, dtype=torch.float16)
     assert start(layer, batch_invariant=True).taken
