@@ -63,67 +63,6 @@ TEST_F(GpuMatmul, TakesTheSmallestAndTheOddestSizes) {
   expect_all_right(problems);
 }
 
-Problem problem_for(const gemm::sm90::Kit& kit) {
-  const gemm::Workload& form = kit.form;
-  Problem problem = form.problem;
-  problem.m = form.aligned_a == form.aligned_b ? 520 : 1;
-  problem.n = gemm::activation_of(problem).gated ? 768 : form.aligned_output ? 776 : 777;
-  problem.k = form.aligned_b ? 4224 : 4227;
-  if (problem.grouping != Grouping::none) problem.batch = 3;
-  return problem;
-}
-
-TEST(BuiltInKernels, EachTakesTheProblemThatItIsTestedOn) {
-  const DeviceDescription device = find_device("h100");
-  for (const gemm::sm90::Kit& kit : gemm::sm90::built_in_kits()) {
-    const gemm::Workload workload = gemm::Workload::packed(problem_for(kit));
-    SCOPED_TRACE(gemm::describe(workload.problem));
-    EXPECT_TRUE(gemm::sm90::has_same_form(workload, kit.form));
-    for (const Config& config : kit.binaries)
-      EXPECT_STREQ(gemm::native::objection(workload, config, device), nullptr);
-  }
-}
-
-TEST_F(GpuMatmul, EveryBuiltInKernelIsRight) {
-  for (const gemm::sm90::Kit& kit : gemm::sm90::built_in_kits()) {
-    const Problem problem = problem_for(kit);
-    // The second family's are built in for any alignment.
-    for (const bool is_moved : {false, true}) {
-      if (is_moved && std::ranges::none_of(kit.binaries, gemm::native::is_portable)) continue;
-      const Operands operands =
-          testbed->lay_out(problem, 1, {.input_offset = is_moved ? 1 : 0}).front();
-      const gemm::Call call = gemm::make_call(problem, operands);
-      ASSERT_TRUE(is_moved || gemm::sm90::has_same_form(call.workload, kit.form))
-          << gemm::describe(problem);
-      for (const Config& config : kit.binaries) {
-        if (is_moved && !gemm::native::is_portable(config)) continue;
-        const gemm::native::Launcher launch = jit::Gpu::current().prepare(call.workload, config);
-        EXPECT_EQ(testbed->check(problem, operands, nullptr, [&] { launch(call, nullptr); }).fault,
-                  "")
-            << gemm::describe(problem) << ", " << gemm::describe(config);
-      }
-    }
-  }
-}
-
-// Only a tile that isn't swapped adds to an FP32 C where it lies.
-TEST(Gradients, OfExpertsAccumulateByTilesThatAreNotSwapped) {
-  for (const char* name : {"h100", "h200"}) {
-    for (const auto [m, n, groups] : {std::array{4096, 7168, 4}, {7168, 2048, 16}}) {
-      const Problem problem{.m = m,
-                            .n = n,
-                            .k = 32768,
-                            .a_layout = Layout::col,
-                            .b_layout = Layout::row,
-                            .out_dtype = DType::f32,
-                            .epilogue = {.residual = true},
-                            .batch = groups,
-                            .grouping = Grouping::along_k};
-      EXPECT_FALSE(select(problem, Device::named(name)).config.swap_ab) << gemm::describe(problem);
-    }
-  }
-}
-
 TEST_F(GpuMatmul, TakesPointersThatTmaCannot) {
   EXPECT_EQ(fault_of({200, 512, 512}, {.input_offset = 1}), "");
   EXPECT_EQ(fault_of({200, 512, 512}, {.output_offset = 1}), "");

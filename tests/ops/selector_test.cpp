@@ -116,6 +116,26 @@ double funnel_loss(const Problem& problem) {
          1;
 }
 
+// Only a tile that isn't swapped adds to an FP32 C where it lies.
+TEST(Selector, GradientsOfExpertsAccumulateByTilesThatAreNotSwapped) {
+  for (const char* name : {"h100", "h200"}) {
+    for (const auto [m, n, groups] : {std::array{4096, 7168, 4}, {7168, 2048, 16}}) {
+      const Workload workload = Workload::packed({.m = m,
+                                                  .n = n,
+                                                  .k = 32768,
+                                                  .a_layout = Layout::col,
+                                                  .b_layout = Layout::row,
+                                                  .out_dtype = DType::f32,
+                                                  .epilogue = {.residual = true},
+                                                  .batch = groups,
+                                                  .grouping = Grouping::along_k});
+      const ops::Selection selection =
+          ops::Selector{&family()}.select(task_of(workload), find_device(name), 1);
+      EXPECT_FALSE(config_of(selection.picks.front().kernel).swap_ab) << name << ", " << m;
+    }
+  }
+}
+
 TEST(Selector, FunnelLosesLittleToScoringEverything) {
   double losses = 0;
   int count = 0;
