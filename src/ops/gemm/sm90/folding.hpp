@@ -4,9 +4,6 @@
 // and one without ends that of its A. Each is selected as if there were no norm, and then runs as
 // that kernel's *twin*, which has its half of the norm too.
 
-#include <optional>
-
-#include "ops/gemm/call.hpp"
 #include "ops/gemm/sm90/rules.hpp"
 
 namespace tilewise::gemm::sm90 {
