@@ -20,7 +20,7 @@ extern "C" __global__ __launch_bounds__(few_threads) void tilewise_moe_sort(
   // Known to the compiler, these leave only the cast's code.
   RowParams plain = cast;
   plain.gate = Gate::none;
-  plain.real_rows = nullptr;
+  plain.real_rows = plain.sources = nullptr;
   prepare_rows<type>(plain, blockIdx.x - sort.blocks, gridDim.x - sort.blocks);
 }
 

@@ -53,7 +53,7 @@ struct SortParams {
 
 enum class Gate : unsigned char { none, halves, interleaved };
 
-/// Makes a GEMM's input from 16-bit rows: by a gate, a cast to E4M3, or both.
+/// Makes a GEMM's input from 16-bit rows: by any of an index, a gate and a cast to E4M3.
 struct RowParams {
   const void* from;
   i64 from_stride;
@@ -70,6 +70,8 @@ struct RowParams {
   u32 rows;
   /// If given, it replaces `rows`.
   const int* real_rows;
+  /// If given, which row of `from` each is made of. The kernel before may write it and `real_rows`.
+  const int* sources;
   Gate gate;
   Activation activation;
 };

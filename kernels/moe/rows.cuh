@@ -1,4 +1,4 @@
-// The gate and the cast to E4M3, where a GEMM's epilogue can't do them or would be slower.
+// Gathering, the gate and the cast to E4M3, where a GEMM can't do them or would be slower.
 #pragma once
 
 #include "common/eight.cuh"
@@ -21,7 +21,7 @@ TILEWISE_INLINE float gated(Activation activation, float gate, float up) {
 
 template <DType type>
 TILEWISE_INLINE uint4 input_unit(const RowParams& params, i64 row, u32 column) {
-  const i64 start = row * params.from_stride;
+  const i64 start = (params.sources ? __ldcg(params.sources + row) : row) * params.from_stride;
   if (params.gate == Gate::none) return unit_at(params.from, start + column);
   const bool has_halves = params.gate == Gate::halves;
   const i64 at = start + (has_halves ? column : 2 * column);
@@ -66,7 +66,8 @@ TILEWISE_INLINE void store_as_fp8(const RowParams& params, i64 row, u32 column, 
 /// As one of so many blocks.
 template <DType type>
 TILEWISE_INLINE void prepare_rows(const RowParams& params, u32 block, u32 blocks) {
-  // A GEMM that waited for the sort has let this kernel start.
+  if (params.sources) wait_for_previous_kernel();
+  // Otherwise a GEMM that waited for the sort has let this kernel start.
   const u32 rows = params.real_rows ? __ldcg(params.real_rows) : params.rows;
   const u32 units = rows * params.row_units.value;
   wait_for_previous_kernel();

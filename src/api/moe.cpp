@@ -71,6 +71,7 @@ void moe(const MoeProblem& problem, const MoeOperands& operands, Stream stream,
 
   const cuda::ScopedContext scope(gpu.context());
   kernels.sort(steps.sort, steps.cast, stream);
+  if (steps.copy.rows != 0) kernels.prepare_rows(steps.copy, stream);
   follow(first_route, first, steps.first, stream);
   if (steps.between.rows != 0) kernels.prepare_rows(steps.between, stream);
   follow(second_route, second, steps.second, stream);
@@ -90,9 +91,15 @@ void warm_up_moe(const MoeProblem& problem, const Options& options) {
                                options.compile};
     jobs.emplace_back([request] { warm_up(request, &Problem::m, request.workload.problem.m); });
   };
-  add(experts::first_gemm(problem, false));
+  const auto add_first = [&](Problem gemm) {
+    add(gemm);
+    // With fewer tokens, it gathers.
+    if (!std::exchange(gemm.gathers, true)) add(gemm);
+  };
+  add_first(experts::first_gemm(problem, false));
   add(experts::second_gemm(problem));
-  if (may_fuse_cast(problem, gpu, options.constraints)) add(experts::first_gemm(problem, true));
+  if (may_fuse_cast(problem, gpu, options.constraints))
+    add_first(experts::first_gemm(problem, true));
   parallel_for(jobs.size(), [&](std::size_t i) { jobs[i](); });
 }
 

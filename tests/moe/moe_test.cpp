@@ -70,6 +70,21 @@ TEST(Moe, AKernelComesBetweenTheGemmsOnlyWhereTheFirstLeavesWork) {
   }
 }
 
+TEST(Moe, ManyRowsAreCopiedInPlaceOfBeingGathered) {
+  const MoeProblem wide{
+      .tokens = 2048, .hidden = 256, .intermediate = 2048, .experts = 8, .top_k = 2};
+  for (MoeProblem problem : {wide, in_fp8(wide)}) {
+    const Steps steps = plan(problem);
+    EXPECT_EQ(std::pair(steps.cast.rows, steps.copy.rows), std::pair(0U, 4096U));
+    EXPECT_EQ(steps.copy.sources, steps.sort.tokens);
+    EXPECT_EQ(steps.copy.to, steps.first.params.a.data);
+    EXPECT_FALSE(steps.first.workload.problem.gathers);
+    --problem.tokens;
+    EXPECT_EQ(plan(problem).copy.rows, 0U);
+    EXPECT_TRUE(plan(problem).first.workload.problem.gathers);
+  }
+}
+
 TEST(Moe, TheWorkspaceHoldsAllPartsAndGrowsWithTheTokens) {
   MoeProblem problem = in_fp8(usual);
   problem.interleaved = true;

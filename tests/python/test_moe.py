@@ -70,6 +70,16 @@ def test_widths_that_fill_no_tile(guards, hidden, inner):
     assert_right(layer(guards, 37, hidden=hidden, inner=inner), 0.05 if hidden == 8 else 0.012)
 
 
+@only_on_gpu
+@pytest.mark.parametrize("format", [None, "mxfp4"])
+def test_many_rows_are_copied_for_a_wide_first_gemm(guards, format):
+    arguments = layer(guards, 2100, experts=3, hidden=160, inner=2048)
+    arguments["expert_ids"][::7, 0] = -1
+    for name in ("gate_up", "down") * bool(format):
+        arguments[name] = tilewise.quantize(arguments[name], format)
+    assert_right(arguments)
+
+
 def test_no_tokens_or_no_slots(guards, falls_back):
     assert tilewise.moe(**layer(guards, 0)).shape == (0, 128)
     arguments = layer(guards, top_k=0)
@@ -165,7 +175,7 @@ def test_quantised_weights(guards, options, tokens):
 @only_on_gpu
 @pytest.mark.parametrize(
     ("tokens", "hidden", "inner", "interleaved"),
-    [(3, 256, 384, False), (3, 272, 144, True), (4096, 512, 1024, False)],
+    [(3, 256, 384, False), (3, 272, 144, True), (4096, 512, 1024, False), (2051, 272, 2048, False)],
 )
 def test_fp8_activations_are_rounded_as_the_reference_does(
     guards, tokens, hidden, inner, interleaved

@@ -60,6 +60,19 @@ Problem gemm_of(const MoeProblem& problem, const ExpertFormat& format, std::int6
   return gemm;
 }
 
+/// Gathering slows a long GEMM by about a tenth, and a copy costs as much as 500 of its columns.
+bool copies_rows(const MoeProblem& problem) {
+  const std::int64_t n = (is_gated(problem) ? 2 : 1) * problem.intermediate;
+  const std::int64_t each = pairs_of(problem) / std::max(problem.experts, problem.global_experts);
+  return n >= 4096 && each >= 256 && each * problem.experts >= 4096;
+}
+
+/// The rows of x as the workspace has them.
+std::int64_t prepared_rows(const MoeProblem& problem) {
+  if (copies_rows(problem)) return pairs_of(problem);
+  return problem.gate_up.fp8_activations ? problem.tokens : 0;
+}
+
 /// Where things are in the workspace, in bytes.
 struct Parts {
   explicit Parts(const MoeProblem& problem) {
@@ -67,14 +80,15 @@ struct Parts {
       return std::exchange(bytes, bytes + round_up(static_cast<std::size_t>(size), part_alignment));
     };
     const std::int64_t pairs = pairs_of(problem);
-    const std::int64_t cast_tokens = problem.gate_up.fp8_activations ? problem.tokens : 0;
+    const std::int64_t x_rows = prepared_rows(problem);
+    const bool is_x_cast = problem.gate_up.fp8_activations;
     const bool is_cast = problem.down.fp8_activations;
     ends = take(4 * problem.experts);
     tokens = take(4 * pairs);
     rows = take(4 * pairs);
     chunk_counts = take(pairs > kernel::moe::few_pairs ? 4 * problem.experts * most_chunks : 0);
-    x_codes = take(cast_tokens * problem.hidden);
-    x_scales = take(4 * cast_tokens * x_blocks(problem));
+    x = take((is_x_cast ? 1 : 2) * x_rows * problem.hidden);
+    x_scales = take(is_x_cast ? 4 * x_rows * x_blocks(problem) : 0);
     inner = take((is_cast ? 1 : 2) * pairs * problem.intermediate);
     inner_scales = take(is_cast ? 4 * pairs * inner_blocks(problem) : 0);
     const std::int64_t unfinished = separate_gate(problem) != Gate::none ? 2 : is_cast ? 1 : 0;
@@ -82,7 +96,7 @@ struct Parts {
   }
 
   std::size_t bytes = 0;
-  std::size_t ends, tokens, rows, chunk_counts, x_codes, x_scales;
+  std::size_t ends, tokens, rows, chunk_counts, x, x_scales;
   /// The second GEMM's input.
   std::size_t inner, inner_scales;
   /// The second GEMM's. Before that, the first one's if a kernel comes between.
@@ -128,20 +142,26 @@ class StepMaker {
         .chunk_counts = at<kernel::u32>(parts_.chunk_counts)};
   }
 
-  RowParams cast() const {
-    if (!problem_.gate_up.fp8_activations) return {};
-    return rows_of(operands_.x, x_stride_, problem_.tokens, problem_.hidden, parts_.x_codes,
-                   x_scales(), problem_.gate_up);
+  RowParams cast() const { return copies_rows(problem_) ? RowParams{} : prepared_x(); }
+
+  RowParams copy() const {
+    if (!copies_rows(problem_)) return {};
+    RowParams params = prepared_x();
+    params.real_rows = real_rows();
+    params.sources = at<int>(parts_.tokens);
+    return params;
   }
 
   Operands first() const {
-    const bool is_cast = problem_.gate_up.fp8_activations;
+    const bool is_prepared = prepared_rows(problem_) != 0;
     Operands gemm = with_weights(operands_.gate_up, first_width(is_gated(problem_)));
-    gemm.a = is_cast ? at(parts_.x_codes) : operands_.x;
-    gemm.lda = is_cast ? 0 : x_stride_;
-    gemm.a_scales = is_cast ? x_scales() : Scales{};
-    gemm.a_rows = at<int>(parts_.tokens);
-    gemm.a_row_count = problem_.tokens;
+    gemm.a = is_prepared ? at(parts_.x) : operands_.x;
+    gemm.lda = is_prepared ? 0 : x_stride_;
+    gemm.a_scales = x_scales();
+    if (!copies_rows(problem_)) {
+      gemm.a_rows = at<int>(parts_.tokens);
+      gemm.a_row_count = problem_.tokens;
+    }
     gemm.d = at(has_kernel_between_ ? parts_.results : parts_.inner);
     if (!has_kernel_between_) gemm.d_scales = inner_scales();
     return gemm;
@@ -153,7 +173,7 @@ class StepMaker {
     RowParams params =
         rows_of(at(parts_.results), first_width(gate != Gate::none), pairs_of(problem_),
                 problem_.intermediate, parts_.inner, inner_scales(), problem_.down);
-    params.real_rows = at<int>(parts_.ends) + problem_.experts - 1;
+    params.real_rows = real_rows();
     params.gate = gate;
     params.activation = problem_.activation;
     return params;
@@ -208,9 +228,21 @@ class StepMaker {
     return checked_stride(stride_name, stride, problem_.hidden);
   }
 
+  const int* real_rows() const { return at<int>(parts_.ends) + problem_.experts - 1; }
+
+  RowParams prepared_x() const {
+    const std::int64_t rows = prepared_rows(problem_);
+    if (rows == 0) return {};
+    return rows_of(operands_.x, x_stride_, rows, problem_.hidden, parts_.x, x_scales(),
+                   problem_.gate_up);
+  }
+
   Scales x_scales() const {
+    if (!problem_.gate_up.fp8_activations) return {};
+    const std::int64_t rows = prepared_rows(problem_);
     const std::int64_t blocks = x_blocks(problem_);
-    return {at<float>(parts_.x_scales), problem_.tokens, blocks, blocks};
+    if (copies_rows(problem_)) return {at<float>(parts_.x_scales), rows, blocks, 1, rows};
+    return {at<float>(parts_.x_scales), rows, blocks, blocks};
   }
 
   /// Column-major, since a tile reads those of its rows together.
@@ -293,7 +325,7 @@ void validate(const MoeProblem& problem) {
 Problem first_gemm(const MoeProblem& problem, bool casts) {
   const std::int64_t n = (is_gated(problem) ? 2 : 1) * problem.intermediate;
   Problem gemm = gemm_of(problem, problem.gate_up, n, problem.hidden);
-  gemm.gathers = true;
+  gemm.gathers = !copies_rows(problem);
   if (separate_gate(problem) == Gate::none) gemm.epilogue.activation = problem.activation;
   gemm.epilogue.quantize = casts;
   return gemm;
@@ -320,11 +352,9 @@ Steps steps_of(const MoeProblem& problem, const MoeOperands& operands, bool firs
   const auto call_of = [&](const char* name, const Problem& gemm, const Operands& its_operands) {
     return as_part(name, [&] { return gemm::make_call(gemm, its_operands, constraints); });
   };
-  return {make.sort(),
-          make.cast(),
-          call_of("gate_up", first_gemm(problem, first_gemm_casts), make.first()),
-          make.between(),
-          call_of("down", second_gemm(problem), make.second()),
+  return {make.sort(),    make.cast(),
+          make.copy(),    call_of("gate_up", first_gemm(problem, first_gemm_casts), make.first()),
+          make.between(), call_of("down", second_gemm(problem), make.second()),
           make.sum()};
 }
 

@@ -3,7 +3,8 @@
 // An expert layer as its steps:
 //
 //     sort the pairs, and cast x if the first GEMM takes FP8
-//     the first GEMM, which gathers its rows from x
+//     for many rows and a wide GEMM, copy x's rows into that order, and cast them then
+//     the first GEMM, which otherwise gathers its rows from x
 //     the gate and the cast, where that GEMM doesn't do them
 //     the second GEMM
 //     the weighted sum
@@ -31,6 +32,7 @@ std::size_t workspace_bytes(const MoeProblem& problem);
 struct Steps {
   SortParams sort{};
   RowParams cast{};
+  RowParams copy{};
   gemm::Call first;
   RowParams between{};
   gemm::Call second;
