@@ -6,6 +6,21 @@
 
 namespace tilewise::kernel::attention {
 
+/// `copy_or_clear_unit_if` with one of L2's policies. Until CUDA 13.4, ptxas makes an illegal
+/// instruction of this if `address` has a term that it knows to be the same in all lanes.
+TILEWISE_INLINE void copy_or_clear_unit(u32 address, const void* source, bool clear, u64 policy) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %2, 0;"
+      "cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, p, %3; }" ::"r"(address),
+      "l"(source), "r"(static_cast<u32>(clear)), "l"(policy)
+      : "memory");
+}
+
+/// A value that all lanes share, by a way that the compiler can't follow.
+TILEWISE_INLINE u32 opaque(u32 value) {
+  return __shfl_xor_sync(all_lanes, value + lane_index(), 1) - (lane_index() ^ 1);
+}
+
 /// One key head of one sequence.
 class CachedHead {
  public:
@@ -35,6 +50,8 @@ class CachedHead {
     return reinterpret_cast<uint4*>(static_cast<u16*>(of_values ? cache_.values : cache_.keys) +
                                     start_);
   }
+
+  TILEWISE_INLINE u64 policy() const { return static_cast<u64>(cache_.policy); }
 
  private:
   const Cache& cache_;
@@ -81,6 +98,7 @@ class Loader {
     if (steps_.is_real()) {
       const u32 own = head_.place_of(steps_.key(), page_);
       const u32 unit = lane_index() % line_units;
+      stage = opaque(stage);
 #pragma unroll
       for (u32 first = 0; first < step_keys; first += warp_lines) {
         const u32 line = first + lane_index() / line_units;
@@ -89,8 +107,8 @@ class Loader {
 #pragma unroll
         for (int of_values = 0; of_values < 2; ++of_values) {
           const uint4* const source = head_.units(of_values) + (clears ? 0 : place + unit);
-          copy_or_clear_unit_if(true, stage + of_values * values_offset + swizzled(line, unit),
-                                reinterpret_cast<u64>(source), clears);
+          copy_or_clear_unit(stage + of_values * values_offset + swizzled(line, unit), source,
+                             clears, head_.policy());
         }
       }
       advance();

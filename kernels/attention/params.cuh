@@ -68,6 +68,7 @@ struct Cache {
   Divisor page_size;
   u32 page_count;
   int capacity;
+  CachePolicy policy;
 };
 
 struct Lengths {

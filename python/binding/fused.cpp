@@ -205,8 +205,9 @@ nb::object launch_attention(jit::Gpu& gpu, const Strided& q, const AttentionProb
 
   const Options options = current_settings().options;
   std::optional<WithoutGil> released(std::in_place);
-  const attention::Launcher& launcher =
-      jit::launcher_for(gpu, attention::stand_in(problem, options.constraints), options.compile);
+  const attention::Launcher& launcher = jit::launcher_for(
+      gpu, attention::stand_in(problem, operands.k.data != nullptr, options.constraints),
+      options.compile);
   released.reset();
   const std::size_t bytes = launcher.workspace_bytes(problem);
   const nb::object workspace = bytes == 0 ? nb::none() : new_workspace(q.gpu, bytes);

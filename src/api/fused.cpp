@@ -33,7 +33,7 @@ void decode_attention(const AttentionProblem& problem, const AttentionOperands& 
   jit::Gpu& gpu = jit::Gpu::of(cuda::context_of(stream));
   attention::Workload workload{problem};
   require_runnable(workload, operands, gpu);
-  workload = attention::stand_in(problem, options.constraints);
+  workload = attention::stand_in(problem, operands.k.data != nullptr, options.constraints);
   const std::size_t room = operands.workspace != nullptr ? operands.workspace_bytes : 0;
   if (room == 0 ||
       jit::launcher_for(gpu, workload, options.compile).workspace_bytes(problem) > room)

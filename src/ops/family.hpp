@@ -71,6 +71,8 @@ class Family {
     double learned_share = 1;
     /// Whether that blend is a better prediction of the time too.
     bool corrects_times = false;
+    /// Whether `collect` times it after an ordinary kernel, since its launches never come in a row.
+    bool is_timed_spaced = false;
     /// The most picks that may be asked for, and how many reach past the first's own variants.
     std::size_t most_picks = SIZE_MAX;
     std::size_t explained_picks = 400;

@@ -83,8 +83,9 @@ TEST(Attention, AGrowingContextIsSeldomSelectedForAgain) {
   std::set<attention::Workload> usual;
   std::set<attention::Workload> invariant;
   for (std::int64_t context = 1024; context <= 32768; ++context) {
-    usual.insert(attention::stand_in({1, context, 32, 8}, {}));
-    invariant.insert(attention::stand_in({context % 9, context, 32, 8}, {.batch_invariant = true}));
+    usual.insert(attention::stand_in({1, context, 32, 8}, true, {}));
+    invariant.insert(attention::stand_in({context % 9, context, 32, 8}, context % 2 == 0,
+                                         {.batch_invariant = true}));
   }
   EXPECT_EQ(usual.size(), 41);
   EXPECT_EQ(invariant.size(), 1);

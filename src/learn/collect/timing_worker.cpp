@@ -118,14 +118,19 @@ class TimingRunner final : public Runner {
     launches_ = launches_for(task);
     best_us_ = HUGE_VAL;
     fixture_->lay_out(task, {.sets = launches_ == 1 ? 1 : launches_ + 1});
+    spacer_us_ = is_spaced_ ? burst_of([](auto, int) {}, true).median(timing_replays) : 0;
     problem_ = task.cells();
+  }
+
+  measure::Burst burst_of(const ops::Launch& launch, bool is_spaced) const {
+    return timer_->capture(launch, {.launches = launches_, .spaced = is_spaced});
   }
 
   Measurement measure(const ops::Launch& launch, bool checks) {
     const std::string fault =
         checks ? fixture_->check(launch, timer_->stream().get(), check_budget) : "";
     if (!fault.empty()) return Measurement::failure(Status::wrong_answer, fault);
-    const measure::Burst burst = timer_->capture(launch, {.launches = launches_});
+    const measure::Burst burst = burst_of(launch, is_spaced_);
     // A graph's first replay takes about 3 µs longer, which is a tenth of a short burst.
     const double first = burst.replay();
     std::vector<double> times{std::min(first, burst.replay())};
@@ -134,17 +139,15 @@ class TimingRunner final : public Runner {
     std::ranges::sort(times);
     const double microseconds = times[times.size() / 2];
     best_us_ = std::min(best_us_, microseconds);
-    Metrics metrics{{time_metric, 1e-3 * microseconds}};
+    Metrics metrics{{time_metric, 1e-3 * (microseconds - spacer_us_)}};
     // A long kernel is launched once a burst, so nothing overlaps in any case.
-    if (is_in_running && launches_ > 2 && runs_ % runs_per_spaced_timing == 0) {
-      metrics[spaced_time_metric] =
-          1e-3 *
-          timer_->capture(launch, {.launches = launches_, .spaced = true}).median(timing_replays);
-    }
+    if (!is_spaced_ && is_in_running && launches_ > 2 && runs_ % runs_per_spaced_timing == 0)
+      metrics[spaced_time_metric] = 1e-3 * burst_of(launch, true).median(timing_replays);
     return Measurement::of(std::move(metrics));
   }
 
   const Family& family_;
+  const bool is_spaced_ = family_.facts.is_timed_spaced;
   std::optional<int> gpu_;
   int compute_capability_;
   std::unique_ptr<ops::Backend> backend_;
@@ -156,6 +159,7 @@ class TimingRunner final : public Runner {
   /// The cells of the one that is laid out.
   std::string problem_;
   int launches_ = 1;
+  double spacer_us_ = 0;
   double best_us_ = HUGE_VAL;
 };
 

@@ -63,7 +63,7 @@ const char* refusal(const AttentionProblem& problem, const DeviceDescription& de
 const char* refusal(const AttentionProblem& problem, const AttentionOperands& operands);
 
 /// What to select for. With `batch_invariant`, it depends on no sequence's count or length.
-Workload stand_in(AttentionProblem problem, const Constraints& constraints);
+Workload stand_in(AttentionProblem problem, bool has_new_keys, const Constraints& constraints);
 
 class Launcher {
  public:

@@ -9,28 +9,28 @@ namespace tilewise::attention {
 // them.
 // clang-format off
 #define TILEWISE_ATTENTION_COSTS(X) \
-  X(start_us, 1.519) \
-  X(crowded_us, 0.1038) \
-  X(block_start_ns, 0.9884) \
-  X(pass_us, 0.6774) \
-  X(step_instructions, 115.3) \
-  X(depth_instructions, 24.55) \
-  X(strip_instructions, 78.07) \
-  X(cell_instructions, 4.756) \
-  X(lone_cycles, 2.258) \
-  X(ring_latencies, 1.237) \
-  X(feed_bytes_per_cycle, 75.53) \
-  X(l2_share, 1.78) \
-  X(dram_share, 0.899) \
-  X(reread_share, 0.09285) \
-  X(turnover_us, 2.651) \
-  X(merge_cycles, 221.6) \
-  X(merge_warp_cycles, 148.4) \
-  X(cluster_us, 0.456) \
-  X(cluster_block_us, 0.01236) \
-  X(parts_us, 1.209) \
-  X(part_us, 0.04002) \
-  X(overlap_loss, 1.039)
+  X(start_us, 2.772) \
+  X(crowded_us, 0.2301) \
+  X(block_start_ns, 0.8093) \
+  X(pass_us, 0.5969) \
+  X(step_instructions, 132.5) \
+  X(depth_instructions, 23.75) \
+  X(strip_instructions, 63.82) \
+  X(cell_instructions, 5.967) \
+  X(lone_cycles, 2.164) \
+  X(ring_latencies, 1.149) \
+  X(feed_bytes_per_cycle, 74.89) \
+  X(l2_share, 3.751) \
+  X(dram_share, 0.9609) \
+  X(reread_share, 0.1113) \
+  X(turnover_us, 2.959) \
+  X(merge_cycles, 277.1) \
+  X(merge_warp_cycles, 146.5) \
+  X(cluster_us, 0.5344) \
+  X(cluster_block_us, 0.008961) \
+  X(parts_us, 0.4601) \
+  X(part_us, 0.06706) \
+  X(overlap_loss, 1.068)
 // clang-format on
 
 struct Costs {

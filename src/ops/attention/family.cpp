@@ -49,6 +49,7 @@ class AttentionFamily final : public ops::SmallFamily {
                      .telltale_column = "tile_rows",
                      .learned_share = 0.8,
                      .corrects_times = true,
+                     .is_timed_spaced = true,
                      .costs = {TILEWISE_ATTENTION_COSTS(TILEWISE_COST_ENTRY)}}) {}
 
   const char* refusal(const ops::Task& task, const DeviceDescription& device) const override {

@@ -51,21 +51,24 @@ const char* cache_refusal(const AttentionProblem& problem, const KvCache& cache)
                               : "what one head of a sequence may read must span under 64 GiB";
 }
 
-on_gpu::Cache device_cache(const AttentionProblem& problem, const KvCache& cache) {
+on_gpu::Cache device_cache(const AttentionProblem& problem, const KvCache& cache,
+                           const Config& config) {
   const bool is_paged = cache.pages != nullptr;
+  // Sequences may share pages.
+  const bool is_read_once = !is_paged && rows_of(problem) <= config.tile_rows;
   const HeadStrides strides = strides_of(problem, cache);
-  return {
-      .keys = cache.keys,
-      .values = cache.values,
-      .batch_stride = is_paged ? 0 : strides.batch,
-      .head_stride = strides.head,
-      .page_units = static_cast<u32>(strides.batch / 8),
-      .token_units = static_cast<u32>(strides.token / 8),
-      .pages = cache.pages,
-      .pages_stride = cache.pages_stride.value_or(cache.pages_per_sequence),
-      .page_size = divisor(cache.page_size),
-      .page_count = static_cast<u32>(is_paged ? cache.page_count : 1),
-      .capacity = static_cast<int>(cache.page_size * (is_paged ? cache.pages_per_sequence : 1))};
+  return {.keys = cache.keys,
+          .values = cache.values,
+          .batch_stride = is_paged ? 0 : strides.batch,
+          .head_stride = strides.head,
+          .page_units = static_cast<u32>(strides.batch / 8),
+          .token_units = static_cast<u32>(strides.token / 8),
+          .pages = cache.pages,
+          .pages_stride = cache.pages_stride.value_or(cache.pages_per_sequence),
+          .page_size = divisor(cache.page_size),
+          .page_count = static_cast<u32>(is_paged ? cache.page_count : 1),
+          .capacity = static_cast<int>(cache.page_size * (is_paged ? cache.pages_per_sequence : 1)),
+          .policy = is_read_once ? kernel::CachePolicy::evict_first : kernel::CachePolicy::none};
 }
 
 on_gpu::Params device_params(const AttentionProblem& problem, const AttentionOperands& operands,
@@ -90,7 +93,7 @@ on_gpu::Params device_params(const AttentionProblem& problem, const AttentionOpe
           .k_norm = operands.k_norm,
           .eps = operands.eps,
           .weight_offset = operands.weight_offset,
-          .cache = device_cache(problem, operands.cache),
+          .cache = device_cache(problem, operands.cache, config),
           .lengths = {lengths, lengths_stride, is_64_bit, position(length)},
           .mask = {mask.data, mask.batch_stride, mask.token_stride, position(mask.keys)},
           .window = position(operands.window == 0 ? INT64_MAX : operands.window),
@@ -158,9 +161,11 @@ const char* refusal(const AttentionProblem& problem, const AttentionOperands& op
   return all_aligned ? cache_refusal(problem, cache) : "every vector must start on 16 bytes";
 }
 
-Workload stand_in(AttentionProblem problem, const Constraints& constraints) {
+Workload stand_in(AttentionProblem problem, bool has_new_keys, const Constraints& constraints) {
   if (!constraints.batch_invariant) {
-    problem.context = ops::coarsened(problem.context);
+    // The model counts a step for new keys, and one step decides whether warps get even shares.
+    const int unneeded = has_new_keys ? 0 : on_gpu::step_keys;
+    problem.context = std::max<std::int64_t>(ops::coarsened(problem.context) - unneeded, 0);
     return {problem};
   }
   problem.batch = 8;
