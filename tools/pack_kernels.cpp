@@ -49,29 +49,42 @@ std::string without_unused_globals(cuda::CompileRequest request, const cuda::Com
       .cubin;
 }
 
-std::string packed(std::string_view name, std::string cubin) {
+std::string packed(std::string_view name, int shelf, std::string cubin) {
   cubin.resize(round_up(cubin.size(), alignof(jit::PackedKernel)));
-  jit::PackedKernel header{.bytes = cubin.size()};
+  jit::PackedKernel header{.shelf = shelf, .bytes = cubin.size()};
   name.copy(header.name, sizeof(header.name) - 1);
   return std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + cubin;
 }
 
+struct Shelved {
+  cuda::CompileRequest request;
+  int shelf = jit::usual_shelf;
+};
+
+/// Any program may need a plain product or a bias. What models fuse has a shelf for each type.
+int shelf_of(const kernel::Spec& spec) {
+  const bool is_usual = !spec.packed() && spec.grouping == Grouping::none && !spec.folds_norm &&
+                        spec.activation == Activation::none && !spec.adds_c;
+  return is_usual ? jit::usual_shelf : 1 + static_cast<int>(spec.input);
+}
+
 /// The kits of the GEMMs with those input types, and all the small kernels.
-std::vector<cuda::CompileRequest> built_in_requests(std::span<const DType> types) {
-  std::vector<cuda::CompileRequest> requests;
+std::vector<Shelved> built_in_requests(std::span<const DType> types) {
+  std::vector<Shelved> requests;
   for (const gemm::native::Binary& binary : gemm::sm90::built_in_binaries()) {
     if (std::ranges::count(types, binary.spec.input) != 0)
-      requests.push_back(gemm::native::compile_request(binary, 90));
+      requests.push_back({gemm::native::compile_request(binary, 90), shelf_of(binary.spec)});
   }
   for (const ops::Family* family : ops::families()) {
     const auto* small = dynamic_cast<const ops::SmallFamily*>(family);
     if (small == nullptr) continue;
-    for (const ops::Job& job : small->binaries()) requests.push_back(small->request(job));
+    for (const ops::Job& job : small->binaries()) requests.push_back({small->request(job)});
   }
   std::vector<ops::FixedKernel> fixed{weights::step_kernel()};
   std::ranges::copy(fp8::kernels(), std::back_inserter(fixed));
   std::ranges::copy(experts::modules(), std::back_inserter(fixed));
-  for (const auto& [name, source] : fixed) requests.push_back(ops::small_request(name, source, 90));
+  for (const auto& [name, source] : fixed)
+    requests.push_back({ops::small_request(name, source, 90)});
   return requests;
 }
 
@@ -82,15 +95,16 @@ std::string pack(const cuda::CompileCache& cache, std::span<char*> names) {
     warn("there is no NVRTC, so no kernels are built in; each will be compiled on first use");
     return "";
   }
-  const std::vector<cuda::CompileRequest> requests = built_in_requests(types);
+  const std::vector<Shelved> requests = built_in_requests(types);
   std::vector<std::string> parts(requests.size());
   parallel_for(parts.size(), [&](std::size_t i) {
-    parts[i] = packed(std::filesystem::path(requests[i].name).stem().native(),
-                      without_unused_globals(requests[i], cache));
+    const auto& [request, shelf] = requests[i];
+    parts[i] = packed(std::filesystem::path(request.name).stem().native(), shelf,
+                      without_unused_globals(request, cache));
   });
   const cuda::CompileRequest for_probing{.source = R"(extern "C" __global__ void empty() {})",
                                          .architecture = "sm_90"};
-  std::string whole = packed("empty", cache.get(for_probing).cubin);
+  std::string whole = packed("empty", jit::usual_shelf, cache.get(for_probing).cubin);
   for (const std::string& part : parts) whole += part;
   return whole;
 }

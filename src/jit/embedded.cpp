@@ -11,12 +11,12 @@ extern "C" [[gnu::visibility("hidden")]] const char tilewise_pack[], tilewise_pa
 
 namespace tilewise::jit {
 
-const std::map<std::string_view, const char*>& embedded_kernels() {
+const std::map<std::string_view, const PackedKernel*>& embedded_kernels() {
   static const auto kernels = [] {
-    std::map<std::string_view, const char*> all;
+    std::map<std::string_view, const PackedKernel*> all;
     for (const char* at = tilewise_pack; at < tilewise_pack_end;) {
       const auto& kernel = *reinterpret_cast<const PackedKernel*>(at);
-      all[kernel.name] = at + sizeof(kernel);
+      all[kernel.name] = &kernel;
       at += sizeof(kernel) + kernel.bytes;
     }
     return all;

@@ -13,7 +13,7 @@ cuda::SharedModule load_fixed(Gpu& gpu, const ops::FixedKernel& fixed, Compile c
   const int capability = gpu.device().compute_capability;
   if (capability == 90 && embedded_kernels().contains(fixed.name)) {
     try {
-      return cuda::load_module(embedded_kernels().at(fixed.name), fixed.name);
+      return cuda::load_module(embedded_kernels().at(fixed.name)->cubin(), fixed.name);
     } catch (const cuda::DriverError& error) {
       debug("{}", error.what());  // The driver is too old for it.
     }

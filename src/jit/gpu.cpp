@@ -41,24 +41,33 @@ Gpu& Gpu::of(cuda::ContextHandle context) {
   return *gpu;
 }
 
+bool Gpu::preload(const std::string& name, const char* cubin) {
+  const cuda::ScopedContext scope(context_);
+  try {
+    const cuda::SharedModule module = cuda::load_module(cubin, name);
+    const std::scoped_lock lock(mutex_);
+    modules_.try_emplace(name, module);
+    return true;
+  } catch (const cuda::DriverError& error) {
+    debug("{}", error.what());
+    return false;
+  }
+}
+
+void Gpu::load_shelf(int shelf) {
+  const std::scoped_lock lock(shelving_);
+  if (!gemm::sm90::runs_on(device()) || !shelves_.insert(shelf).second) return;
+  for (const auto& [name, kernel] : embedded_kernels()) {
+    // A driver that refuses one is too old for them all, and they are then compiled as others are.
+    if (kernel->shelf == shelf && !preload(std::string(name), kernel->cubin())) return;
+  }
+}
+
 void Gpu::start_up() {
   std::call_once(started_, [&] {
-    const cuda::ScopedContext scope(context_);
-    const auto preload = [&](const std::string& name, const char* cubin) {
-      try {
-        if (!modules_.contains(name)) modules_[name] = cuda::load_module(cubin, name);
-        return true;
-      } catch (const cuda::DriverError& error) {
-        debug("{}", error.what());
-        return false;
-      }
-    };
-    // A driver that refuses one is too old for them all, and they are then compiled as others are.
-    for (const auto& [name, cubin] : embedded_kernels()) {
-      if (!gemm::sm90::runs_on(device()) || !preload(std::string(name), cubin)) break;
-    }
+    load_shelf(usual_shelf);
     for (const auto& [name, cubin] : latest_kernels(device(), most_preloaded)) {
-      preload(name, cubin.data());
+      if (!modules_.contains(name)) preload(name, cubin.data());
     }
   });
 }
@@ -78,6 +87,10 @@ const Kernels* Gpu::load(const gemm::Workload& workload, const Config& config, R
   const std::string name = gemm::native::kernel_name(binary);
   const Kernels* loaded = find_loaded(binary, name);
   if (loaded != nullptr || reach == Reach::loaded) return loaded;
+  if (const auto built_in = embedded_kernels().find(name); built_in != embedded_kernels().end()) {
+    load_shelf(built_in->second->shelf);
+    if (const Kernels* shelved = find_loaded(binary, name)) return shelved;
+  }
 
   // Other threads go on launching while this one compiles.
   const std::optional<cuda::CompiledKernel> compiled =

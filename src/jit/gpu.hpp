@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "jit/device_state.hpp"
@@ -31,7 +32,7 @@ class Gpu {
   const Device& handle() const { return device_; }
   HandOver& hand_over() { return hand_over_; }
 
-  /// Loads the embedded kernels and the latest of the cached ones, once. All below do it first.
+  /// Loads the usual built-in kernels and the latest cached ones, once. All below do it first.
   void start_up();
 
   /// The kernels of the configuration's binary, or null if it is out of reach.
@@ -48,12 +49,17 @@ class Gpu {
 
  private:
   explicit Gpu(cuda::ContextHandle context);
+  /// Returns whether the driver took it.
+  bool preload(const std::string& name, const char* cubin);
+  void load_shelf(int shelf);
   const Kernels* find_loaded(const gemm::native::Binary& binary, const std::string& name);
 
   cuda::ContextHandle context_;
   Device device_;
   HandOver hand_over_;
   std::once_flag started_;
+  std::mutex shelving_;
+  std::set<int> shelves_;
   std::mutex mutex_;
   std::map<std::string, cuda::SharedModule> modules_;
   /// The driver puts a module's code on the GPU only when it is asked for its kernels.

@@ -21,7 +21,8 @@ using cuda::DeviceAttribute;
 cuda::SharedModule load_empty_kernel() {
   try {
     const auto built_in = embedded_kernels().find("empty");
-    if (built_in != embedded_kernels().end()) return cuda::load_module(built_in->second, "empty");
+    if (built_in != embedded_kernels().end())
+      return cuda::load_module(built_in->second->cubin(), "empty");
   } catch (const cuda::DriverError& error) {
     debug("{}", error.what());
   }

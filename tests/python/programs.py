@@ -61,8 +61,12 @@ def serve():
     calls = {f"{name}, m = {m}": partial(form, m) for name, form in forms.items() for m in sizes}
     report = {"waited": calls_that_wait(calls), "compiled for common forms": compiled_count()}
 
-    gelu = partial(tilewise.linear, weight=weight, bias=bias, activation="gelu")
-    others = {f"GELU, m = {m}": partial(gelu, x[:m]) for m in sizes}
+    def with_activation(name):
+        form = partial(tilewise.linear, weight=weight, bias=bias, activation=name)
+        return {f"{name}, m = {m}": partial(form, x[:m]) for m in sizes}
+
+    report["waited for a fused form"] = calls_that_wait(with_activation("gelu"))
+    others = with_activation("relu")
     report["waited for another form"] = calls_that_wait(others)
     report["digests"] = {
         name: hashlib.sha1(call().view(torch.uint8).cpu().numpy()).hexdigest()
@@ -70,7 +74,7 @@ def serve():
     }
     report["compiled for another form"] = compiled_count()
     # The next process finds the selector's free picks in the cache.
-    problems = [{"m": m, "epilogue": steps} for m in sizes for steps in ("none", "bias_gelu")]
+    problems = [{"m": m, "epilogue": steps} for m in sizes for steps in ("none", "bias_relu")]
     tilewise.precompile([{"n": 2048, "k": 4096, **problem} for problem in problems])
     return report
 
