@@ -21,6 +21,7 @@
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/cover.hpp"
+#include "ops/gemm/sm90/sample.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise::gemm::sm90 {

@@ -11,6 +11,7 @@
 #include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/cover.hpp"
 #include "ops/gemm/sm90/kit.hpp"
+#include "ops/gemm/sm90/sample.hpp"
 #include "ops/gemm/tables.hpp"
 #include "ops/gemm/variants.hpp"
 
@@ -35,29 +36,47 @@ void add_layers(std::vector<Wish>& all) {
     add({.epilogue = epilogue}, 20);
   }
   constexpr WeightFormat mxfp4{Packing::mxfp4, 32};
-  add({.weights = mxfp4}, 44);
+  add({.weights = mxfp4}, 100);
   for (const bool zero_points : {false, true}) {
     for (const Epilogue epilogue : {Epilogue{}, swiglu, residual}) {
       add({.epilogue = epilogue, .weights = {Packing::int4, 128, zero_points}},
-          (zero_points ? 16 : 28) + (epilogue == Epilogue{} ? 16 : 0));
+          epilogue == Epilogue{} ? (zero_points ? 32 : 100) : (zero_points ? 16 : 28));
     }
   }
-  for (const bool is_first : {true, false}) {
+  // The first GEMM gathers its rows, or reads a copy of them.
+  for (const auto& [is_first, gathers] : {std::pair(true, true), {true, false}, {false, false}}) {
     const Problem experts{.epilogue = is_first ? swiglu : Epilogue{},
                           .grouping = Grouping::unpadded,
-                          .gathers = is_first};
-    add(experts, 10);
+                          .gathers = gathers};
+    const std::size_t most = is_first && !gathers ? 8 : 10;
+    add(experts, most);
     Problem fp8 = experts;
     fp8.dtype = DType::e4m3;
     fp8.scaling = Scaling::block;
-    add(fp8, 10);
+    add(fp8, most);
     Problem packed = experts;
     packed.weights = mxfp4;
     packed.epilogue = {true, is_first ? Activation::clamped_swiglu : Activation::none};
-    add(packed, 10);
+    add(packed, most);
   }
   add({.b_layout = Layout::row, .grouping = Grouping::unpadded}, 6);
   add({.a_layout = Layout::col, .b_layout = Layout::row, .grouping = Grouping::along_k}, 4);
+}
+
+/// A decoding step's GEMMs.
+void add_chains(std::vector<Wish>& all) {
+  constexpr Epilogue swiglu{.activation = Activation::swiglu};
+  constexpr Epilogue residual{.residual = true};
+  const auto add = [&](const Problem& problem, std::size_t most) {
+    all.push_back({{.problem = problem, .is_chained = true}, most});
+  };
+  for (const Epilogue epilogue : {Epilogue{}, swiglu, residual}) {
+    add({.epilogue = epilogue}, 18);
+    for (const bool zero_points : {false, true})
+      add({.epilogue = epilogue, .weights = {Packing::int4, 128, zero_points}}, 14);
+  }
+  add({.epilogue = {.bias = true}}, 12);
+  add({.epilogue = {.activation = Activation::geglu}}, 8);
 }
 
 /// The more a form is used, the more kernels it gets. Each adds to the time of a build.
@@ -98,6 +117,7 @@ std::vector<Wish> wishes() {
   all.push_back({{{.epilogue = {.residual = true}}}, 48});
   all.push_back({{{.epilogue = {.activation = Activation::swiglu}}}, 40});
   add_layers(all);
+  add_chains(all);
   return all;
 }
 
@@ -112,6 +132,7 @@ Problem draw_like(const Workload& form, Random& random) {
 /// A few workloads get the constraints that servers use, so that the kit has kernels for them.
 std::vector<Workload> sample_for(const Workload& form, std::size_t count, std::uint64_t seed) {
   std::vector<Workload> sample = broad_sample(form, count, seed);
+  if (form.is_chained) return sample;
   const bool is_plain = form.problem.epilogue == Epilogue{} &&
                         output_type(form.problem) == form.problem.dtype && form.aligned_inputs() &&
                         form.aligned_output && has_companions(form.problem);
@@ -140,10 +161,10 @@ double predicted_loss(const Kit& kit, const DeviceDescription& device) {
 std::string rows_for(const Wish& wish, const DeviceDescription& device) {
   const Problem& problem = wish.form.problem;
   const std::string form = fmt::format(
-      "{},{},{},{},{},{},{},{:d},{:d},{:d}", dtype_text(problem), name_of(output_type(problem)),
-      name_of(problem.a_layout), name_of(problem.b_layout), epilogue_text(problem.epilogue),
-      scaling_text(problem), grouping_text(problem), wish.form.aligned_a, wish.form.aligned_b,
-      wish.form.aligned_output);
+      "{},{},{},{},{},{},{},{:d},{:d},{:d},{:d}", dtype_text(problem),
+      name_of(output_type(problem)), name_of(problem.a_layout), name_of(problem.b_layout),
+      epilogue_text(problem.epilogue), scaling_text(problem), grouping_text(problem),
+      wish.form.aligned_a, wish.form.aligned_b, wish.form.aligned_output, wish.form.is_chained);
   Kit kit{wish.form,
           cover_own(sample_for(wish.form, 500 + 35 * wish.most, 1), device, wish.most, 1e-5)};
   std::string rows;
@@ -165,7 +186,7 @@ int main() {
   parallel_for(wishes.size(), [&](std::size_t i) { rows[i] = rows_for(wishes[i], device); });
   fmt::print(
       "dtype,out_dtype,a_layout,b_layout,epilogue,scaling,grouping,aligned_a,aligned_b,aligned_"
-      "output,{}\n",
+      "output,chained,{}\n",
       gemm::config_columns);
   for (const std::string& kit : rows) fmt::print("{}", kit);
 }

@@ -5,7 +5,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "keywords.hpp"
-#include "ops/gemm/sm90/folding.hpp"
 #include "runtime.hpp"
 
 namespace tilewise::python {
@@ -107,7 +106,7 @@ class Gemm {
   }
 
   /// Readies the kernels for aligned addresses, with "m" or "k" at any size up to `most`.
-  void warm_up(const std::string& size, std::int64_t most, bool has_norm) const {
+  void warm_up(const std::string& size, std::int64_t most, bool is_chained) const {
     if (gemm::is_empty(problem_)) return;
     const auto address_if = [](bool is_used) { return is_used ? gemm::row_alignment : 0; };
     Operands operands = operands_;
@@ -127,9 +126,9 @@ class Gemm {
 
     const cuda::ScopedContext scope(context_for(gpu_));
     const WithoutGil released;
-    jit::warm_up({&jit::Gpu::current(), gemm::sm90::with_norm(call.workload, has_norm),
-                  settings_.options.compile},
-                 size == "k" ? &Problem::k : &Problem::m, most);
+    const jit::Request request{&jit::Gpu::current(), call.workload, settings_.options.compile};
+    jit::warm_up(request, size == "k" ? &Problem::k : &Problem::m, most);
+    if (is_chained) jit::warm_up_chained(request);
   }
 
  private:

@@ -7,7 +7,6 @@
 #include "base/math.hpp"
 #include "jit/fixed.hpp"
 #include "keywords.hpp"
-#include "ops/gemm/sm90/folding.hpp"
 #include "ops/quantize/fp8.hpp"
 #include "tensors.hpp"
 #include "tilewise/quantize.hpp"
@@ -165,7 +164,7 @@ class WeightForm {
 
   /// Readies the kernels for aligned tensors of up to so many rows.
   void warm_up(int gpu, bool has_bias, bool has_residual, std::string_view activation,
-               std::int64_t most_rows, bool has_norm) const {
+               std::int64_t most_rows, bool is_chained) const {
     const auto address_if = [](bool is_used) -> Address {
       return is_used ? gemm::row_alignment : 0;
     };
@@ -185,8 +184,9 @@ class WeightForm {
     const WithoutGil released;
     const cuda::ScopedContext scope(context_for(gpu));
     jit::Gpu& current = jit::Gpu::current();
-    jit::warm_up({&current, gemm::sm90::with_norm(call.workload, has_norm), options.compile},
-                 &Problem::m, most_rows);
+    const jit::Request request{&current, call.workload, options.compile};
+    jit::warm_up(request, &Problem::m, most_rows);
+    if (is_chained) jit::warm_up_chained(request);
     if (!quantizes) return;
     for (const ops::FixedKernel& cast : fp8::kernels_for(output_))
       jit::kernel_of(current, cast, options.compile);

@@ -133,7 +133,7 @@ class Gemm:
         read_next_bytes: int = ...,
         /,
     ) -> None: ...
-    def warm_up(self, size: str, most: int, has_norm: bool, /) -> None: ...
+    def warm_up(self, size: str, most: int, is_chained: bool, /) -> None: ...
 
 class WeightForm:
     def __init__(self, **arguments: Any) -> None: ...
@@ -152,7 +152,7 @@ class WeightForm:
         has_residual: bool,
         activation: str,
         most_rows: int,
-        has_norm: bool,
+        is_chained: bool,
         /,
     ) -> None: ...
 

@@ -89,20 +89,34 @@ bool prefers_hand_over(const Request& request) {
 }
 
 /// By default only the kit's pick counts, so that the cache doesn't decide how a result is rounded.
-Route folding_route(const Request& request) {
-  const auto& [gpu, workload, compile] = request;
-  if (!gemm::sm90::runs_on(gpu->device())) return {};
-  const Device::State& device = gpu->handle().state();
-  const ops::Selection free = device.select(gemm::sm90::with_norm(workload, false));
-  const Config pick = first_config(compile == Compile::wait ? free : device.within_kit(free));
-  if (!gemm::sm90::twin_can_run(workload, pick, gpu->device())) return {};
-  const bool may_wait = compile == Compile::automatic || compile == Compile::wait;
-  return {gpu->try_prepare(workload, pick, may_wait ? Reach::compiler : Reach::cached)};
+Config chained_pick(const Request& request) {
+  const Device::State& device = request.gpu->handle().state();
+  const ops::Selection free = device.select(gemm::sm90::with_norm(request.workload, false));
+  return first_config(request.compile == Compile::wait ? free : device.within_kit(free));
 }
 
-Route find_route(const Request& request, bool may_hand_over) {
+/// Keeping to some SMs takes a persistent kernel, which few of a chain's are.
+bool runs_chained(const Request& request) {
+  const gemm::Workload& workload = request.workload;
+  const DeviceDescription& device = request.gpu->device();
+  return workload.is_chained && gemm::sm90::suits_hopper(workload, device) &&
+         gemm::sm_limit(workload.constraints, device) == 0;
+}
+
+std::optional<Launcher> chained_launcher(const Request& request) {
+  if (!runs_chained(request)) return std::nullopt;
   const auto& [gpu, workload, compile] = request;
-  if (workload.folds_norm) return folding_route(request);
+  const Config pick = chained_pick(request);
+  if (workload.folds_norm && !gemm::sm90::twin_can_run(workload, pick, gpu->device()))
+    return std::nullopt;
+  const bool may_wait = compile == Compile::automatic || compile == Compile::wait;
+  return gpu->try_prepare(workload, pick, may_wait ? Reach::compiler : Reach::cached);
+}
+
+Route find_route(Request request, bool may_hand_over) {
+  auto& [gpu, workload, compile] = request;
+  if (auto launcher = chained_launcher(request); launcher || workload.folds_norm) return {launcher};
+  workload.is_chained = false;
   if (may_hand_over && prefers_hand_over(request)) {
     warn_once([&] {
       return request.gpu->device().product + " is not a Hopper GPU, so cuBLASLt runs the GEMMs";
@@ -175,7 +189,7 @@ void follow(const Route& route, const Request& request, const Call& call, Stream
 
 bool try_with_norm(Call call, const kernel::FoldedNorm& norm, Compile compile, Stream stream) {
   call.params.norm = norm;
-  call.workload.folds_norm = true;
+  call.workload = gemm::sm90::with_norm(gemm::chained(call.workload));
   const Request request{&Gpu::of(cuda::context_of(stream)), call.workload, compile};
   const Route route = route_for(request);
   if (route.launcher) follow(route, request, call, stream);
@@ -185,7 +199,6 @@ bool try_with_norm(Call call, const kernel::FoldedNorm& norm, Compile compile, S
 void warm_up(Request request, std::int64_t Problem::* size, std::int64_t most) {
   Gpu& gpu = *request.gpu;
   gemm::Workload& workload = request.workload;
-  const bool folds_norm = std::exchange(workload.folds_norm, false);
   gpu.start_up();
   if (request.compile == Compile::never || prefers_hand_over(request)) return;
 
@@ -203,10 +216,32 @@ void warm_up(Request request, std::int64_t Problem::* size, std::int64_t most) {
     const Config binary = gemm::sm90::compiled_part(first_config(device.select(workload)));
     if (std::ranges::find(binaries, binary) == binaries.end()) binaries.push_back(binary);
   }
-  parallel_for(binaries.size(), [&](std::size_t i) {
-    gpu.load(workload, binaries[i], Reach::compiler);
-    if (folds_norm && gemm::sm90::has_norming_twin(workload, binaries[i]))
-      gpu.load(gemm::sm90::with_norm(workload), binaries[i], Reach::compiler);
+  parallel_for(binaries.size(),
+               [&](std::size_t i) { gpu.load(workload, binaries[i], Reach::compiler); });
+}
+
+void warm_up_chained(Request request) {
+  if (request.compile == Compile::never) return;
+  gemm::Workload& workload = request.workload;
+  std::vector<std::pair<gemm::Workload, Config>> kernels;
+  const auto add = [&](const gemm::Workload& form, const Config& pick) {
+    const auto is_it = [&](const auto& other) {
+      return gemm::native::binary_of(other.first, other.second) ==
+             gemm::native::binary_of(form, pick);
+    };
+    if (std::ranges::none_of(kernels, is_it)) kernels.emplace_back(form, pick);
+  };
+  for (workload.problem.m = 1; workload.problem.m <= gemm::most_chained_rows;
+       ++workload.problem.m) {
+    workload = gemm::chained(workload);
+    if (!runs_chained(request)) return;
+    const Config pick = chained_pick(request);
+    add(workload, pick);
+    if (gemm::sm90::twin_can_run(workload, pick, request.gpu->device()))
+      add(gemm::sm90::with_norm(workload), pick);
+  }
+  parallel_for(kernels.size(), [&](std::size_t i) {
+    request.gpu->load(kernels[i].first, kernels[i].second, Reach::compiler);
   });
 }
 

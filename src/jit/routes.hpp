@@ -41,7 +41,9 @@ void follow(const Route& route, const Request& request, const Call& call, Stream
 bool try_with_norm(Call call, const kernel::FoldedNorm& norm, Compile compile, Stream stream);
 
 /// Compiles and loads all that the request could need with one of its sizes from 1 to `most`.
-/// With a norm, that is for the calls without it too.
 void warm_up(Request request, std::int64_t Problem::* size, std::int64_t most);
+
+/// The same for its weights in a decoding step, with and without a norm.
+void warm_up_chained(Request request);
 
 }  // namespace tilewise::jit

@@ -82,6 +82,8 @@ class Family {
     double compile_bytes = 0;
     /// For a family without a backend: the Python module that is `collect`'s worker.
     const char* python_worker = nullptr;
+    /// All that `specialty` may give.
+    std::vector<std::string_view> specialties;
     /// Those of its analytical model, as they were fitted.
     std::vector<Cost> costs;
   };
@@ -90,8 +92,8 @@ class Family {
   explicit Family(Facts facts) : facts(std::move(facts)) {}
   virtual ~Family() = default;
 
-  /// Whether the task is for the family's second built-in ranker, which has data of its own.
-  virtual bool is_for_specialist(const Task& /*task*/) const { return false; }
+  /// Names the built-in ranker that has data of the task's kind, unless that is the main one.
+  virtual std::string_view specialty(const Task& /*task*/) const { return ""; }
 
   // Tables. These throw InputError, naming the row.
 

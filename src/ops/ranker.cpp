@@ -1,6 +1,5 @@
 #include "ops/ranker.hpp"
 
-#include <map>
 #include <mutex>
 
 #include "base/embedded.hpp"
@@ -16,22 +15,31 @@ namespace tilewise::ops {
 namespace {
 
 Ranker::Shared parse_ranker(const Family& family, std::string_view bytes, const std::string& origin,
-                            Ranker::Shared specialist = nullptr) {
+                            Ranker::Specialists specialists = {}) {
   ranking::Model model = ranking::parse_model(bytes, origin);
   if (model.family != family.facts.name) {
     reject("{} ranks {} kernels, not {} ones; name a model that was trained on those", origin,
            in_quotes(model.family), in_quotes(family.facts.name));
   }
-  return std::make_shared<Ranker>(Ranker{family, std::move(model), origin, std::move(specialist)});
+  return std::make_shared<Ranker>(Ranker{family, std::move(model), origin, std::move(specialists)});
 }
 
-Ranker::Shared parse_built_in(const Family& family, const std::string& kind,
-                              Ranker::Shared specialist = nullptr) {
-  const std::string name = fmt::format("{}-{}.model", family.facts.name, kind);
-  const auto file = std::ranges::find(ranker_files(), name, &EmbeddedFile::name);
-  if (file == ranker_files().end()) return nullptr;
-  return parse_ranker(family, file->content, fmt::format("the built-in {} model", kind),
-                      std::move(specialist));
+/// Its file is FAMILY-KIND.model, and a specialist's FAMILY-SPECIALTY-KIND.model.
+Ranker::Shared parse_built_in(const Family& family, std::string_view kind) {
+  const std::string start = fmt::format("{}-", family.facts.name);
+  const std::string end = fmt::format("{}.model", kind);
+  const auto own = std::ranges::find(ranker_files(), start + end, &EmbeddedFile::name);
+  if (own == ranker_files().end()) return nullptr;
+  Ranker::Specialists specialists;
+  for (const std::string_view specialty : family.facts.specialties) {
+    const std::string name = fmt::format("{}{}-{}", start, specialty, end);
+    const auto file = std::ranges::find(ranker_files(), name, &EmbeddedFile::name);
+    if (file == ranker_files().end()) continue;
+    specialists[specialty] = parse_ranker(family, file->content,
+                                          fmt::format("the built-in {}-{} model", specialty, kind));
+  }
+  return parse_ranker(family, own->content, fmt::format("the built-in {} model", kind),
+                      std::move(specialists));
 }
 
 }  // namespace
@@ -59,17 +67,15 @@ Ranker::Shared Ranker::built_in(const Family& family, std::string_view kind) {
   static std::map<std::pair<const Family*, std::string>, Shared> unpacked;
   const std::scoped_lock lock(mutex);
   const auto [entry, is_new] = unpacked.try_emplace({&family, std::string(kind)});
-  if (is_new) {
-    entry->second = parse_built_in(family, std::string(kind),
-                                   parse_built_in(family, fmt::format("layers-{}", kind)));
-  }
+  if (is_new) entry->second = parse_built_in(family, kind);
   return entry->second;
 }
 
 const Ranker& Ranker::serving(const Task& task, const DeviceDescription& device) const {
-  const bool defers = specialist && family.is_for_specialist(task) &&
-                      family.doubt(specialist->model, task, device, nullptr).empty();
-  return defers ? *specialist : *this;
+  const auto found = specialists.find(family.specialty(task));
+  const bool defers = found != specialists.end() &&
+                      family.doubt(found->second->model, task, device, nullptr).empty();
+  return defers ? *found->second : *this;
 }
 
 Ranker::Shared Ranker::named(const Family& family, const std::string& kind_or_file) {

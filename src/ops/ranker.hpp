@@ -2,6 +2,8 @@
 
 // A trained model, at work on a family's kernels. docs/rankers.md describes the models.
 
+#include <map>
+
 #include "ops/family.hpp"
 
 namespace tilewise::ops {
@@ -16,13 +18,14 @@ struct Score {
 /// Immutable, and safe to use from any thread.
 struct Ranker {
   using Shared = std::shared_ptr<const Ranker>;
+  using Specialists = std::map<std::string_view, Shared>;
 
   const Family& family;
   const ranking::Model model;
   /// Names the model in messages.
   const std::string origin;
-  /// A built-in one may leave some kinds of task to another.
-  const Shared specialist;
+  /// A built-in one may leave some kinds of task to others, by `Family::specialty`.
+  const Specialists specialists;
   /// The places of its features among the operation's. An unknown one throws InputError.
   const std::vector<std::size_t> columns = find_columns();
 

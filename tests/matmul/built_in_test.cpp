@@ -10,11 +10,15 @@ namespace {
 Problem problem_for(const gemm::sm90::Kit& kit) {
   const gemm::Workload& form = kit.form;
   Problem problem = form.problem;
-  problem.m = form.aligned_a == form.aligned_b ? 520 : 1;
+  problem.m = form.is_chained ? 29 : form.aligned_a == form.aligned_b ? 520 : 1;
   problem.n = gemm::activation_of(problem).gated ? 768 : form.aligned_output ? 776 : 777;
   problem.k = form.aligned_b ? 4224 : 4227;
   if (problem.grouping != Grouping::none) problem.batch = 3;
   return problem;
+}
+
+gemm::Workload like(const gemm::sm90::Kit& kit, const gemm::Workload& workload) {
+  return kit.form.is_chained ? gemm::chained(workload) : workload;
 }
 
 TEST(BuiltInKernels, EachTakesTheProblemThatItIsTestedOn) {
@@ -22,7 +26,7 @@ TEST(BuiltInKernels, EachTakesTheProblemThatItIsTestedOn) {
   for (const gemm::sm90::Kit& kit : gemm::sm90::built_in_kits()) {
     const gemm::Workload workload = gemm::Workload::packed(problem_for(kit));
     SCOPED_TRACE(gemm::describe(workload.problem));
-    EXPECT_TRUE(gemm::sm90::has_same_form(workload, kit.form));
+    EXPECT_TRUE(gemm::sm90::has_same_form(like(kit, workload), kit.form));
     for (const Config& config : kit.binaries)
       EXPECT_STREQ(gemm::native::objection(workload, config, device), nullptr);
   }
@@ -39,7 +43,7 @@ TEST(GpuBuiltInKernels, EachIsRight) {
       const Operands operands =
           testbed.lay_out(problem, 1, {.input_offset = is_moved ? 1 : 0}).front();
       const gemm::Call call = gemm::make_call(problem, operands);
-      ASSERT_TRUE(is_moved || gemm::sm90::has_same_form(call.workload, kit.form))
+      ASSERT_TRUE(is_moved || gemm::sm90::has_same_form(like(kit, call.workload), kit.form))
           << gemm::describe(problem);
       for (const Config& config : kit.binaries) {
         if (is_moved && !gemm::native::is_portable(config)) continue;

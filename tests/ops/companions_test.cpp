@@ -5,6 +5,7 @@
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/native/parts.hpp"
 #include "ops/gemm/sm90/cover.hpp"
+#include "ops/gemm/sm90/sample.hpp"
 
 namespace tilewise::gemm::sm90 {
 namespace {

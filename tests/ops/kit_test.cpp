@@ -7,6 +7,7 @@
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/cover.hpp"
+#include "ops/gemm/sm90/sample.hpp"
 
 namespace tilewise::gemm::sm90 {
 namespace {
@@ -28,7 +29,7 @@ double loss_of(const Workload& form, std::span<const Config> kit, const DeviceDe
 
 TEST(Kits, BuiltInOnesServeEverySizeUnderServersConstraints) {
   for (const Kit& kit : built_in_kits()) {
-    if (kit.form.problem.dtype == DType::f16) continue;
+    if (kit.form.problem.dtype == DType::f16 || kit.form.is_chained) continue;
     Workload form = kit.form;
     form.constraints = {.sms = 20, .batch_invariant = true};
     for (const Workload& workload : broad_sample(form, 20, 5)) {

@@ -73,8 +73,8 @@ def install(monkeypatch):
             finally:
                 running.call = None
 
-        def warm_up(self, size, most, has_norm):
-            self.real.warm_up(size, most, has_norm)
+        def warm_up(self, size, most, is_chained):
+            self.real.warm_up(size, most, is_chained)
             runs.append(SimpleNamespace(**vars(self.call), warmed=(size, most)))
 
     def plan_of(job):

@@ -74,12 +74,12 @@ def warm_up_scaled_matmul(
 
 
 def warm_up_call(
-    arguments: tuple[Any, ...], gpu: int, most: int, size: str = "m", has_norm: bool = False
+    arguments: tuple[Any, ...], gpu: int, most: int, size: str = "m", is_chained: bool = False
 ) -> None:
     """Readies the call that `run` would make of these, with that size at any value up to `most`."""
     call = checked_call(*arguments)
     if gemm := make_plan(call, call.new_result(), gpu).gemm:
-        gemm.warm_up(size, most, has_norm)
+        gemm.warm_up(size, most, is_chained)
 
 
 def _telling_counts(max_tokens: int) -> set[int]:

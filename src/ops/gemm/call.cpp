@@ -240,6 +240,7 @@ Call make_call(const Problem& given, const Operands& given_operands,
   add_inputs(problem, operands, call);
   add_outputs(problem, operands, call);
   call.workload.problem = without_needless_scales(call.workload.problem);
+  if (call.constant_b && !call.read_next.empty()) call.workload = chained(call.workload);
   return call;
 }
 

@@ -212,6 +212,16 @@ Workload Workload::packed(const Problem& given, const Constraints& constraints) 
           Format{output_type(problem)}.is_aligned(output_n(problem), row_alignment)};
 }
 
+Workload chained(Workload workload) {
+  const Problem& problem = workload.problem;
+  workload.is_chained = problem.m <= most_chained_rows && problem.batch == 1 &&
+                        problem.grouping == Grouping::none && multiplied_bytes(problem) == 2 &&
+                        output_type(problem) == problem.dtype && is_k_major(problem, false) &&
+                        is_k_major(problem, true) && workload.aligned_inputs() &&
+                        workload.aligned_output && !workload.constraints.batch_invariant;
+  return workload;
+}
+
 std::size_t Workload::hash() const {
   // Sizes and types tell nearly all of a program's problems apart; equality does the rest.
   std::uint64_t state = static_cast<std::uint64_t>(problem.dtype) * 8 +

@@ -115,6 +115,8 @@ struct Workload {
   bool has_workspace = true;
   /// It does half of an RMSNorm. That changes the kernel, but not which is selected.
   bool folds_norm = false;
+  /// It is one of a decoding step's GEMMs, which overlap. Only `chained` sets it.
+  bool is_chained = false;
 
   /// For matrices without padding at aligned addresses. Validates its arguments.
   static Workload packed(const Problem& problem, const Constraints& constraints = {});
@@ -124,5 +126,10 @@ struct Workload {
   bool operator==(const Workload&) const = default;
   std::size_t hash() const;
 };
+
+constexpr int most_chained_rows = 32;
+
+/// It stays as it is, unless it is a linear layer's on a few rows of 16 bits.
+Workload chained(Workload workload);
 
 }  // namespace tilewise::gemm

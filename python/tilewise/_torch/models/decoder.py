@@ -228,7 +228,7 @@ class DecoderLayer(Rewrite):
     def gemms(self, module: nn.Module, has_residual: bool = False) -> Iterator[Gemm]:
         for part in children(module, [x for x in ("self_attn", "mlp") if x not in self.called]):
             for gemm in part._tilewise.gemms(part, not self.is_sandwich):
-                yield gemm._replace(has_norm=self._folds_norms())
+                yield gemm._replace(is_chained=True)
 
     def _folds_norms(self) -> bool:
         """Whether each has a GEMM on either side."""

@@ -255,4 +255,4 @@ class Gemm(NamedTuple):
     layers: Sequence[Any]
     activation: str | None = None
     has_residual: bool = False
-    has_norm: bool = False
+    is_chained: bool = False

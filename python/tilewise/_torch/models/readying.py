@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,7 +42,7 @@ class _Form(NamedTuple):
     has_bias: bool
     activation: str | None
     has_residual: bool
-    has_norm: bool
+    is_chained: bool
     kind: Hashable
 
 
@@ -55,7 +54,7 @@ def _is_ours(weight: Any) -> bool:
 
 def _forms(gemm: Gemm) -> Iterator[tuple[_Form, Any]]:
     """As `project` runs it."""
-    layers, activation, has_residual, has_norm = gemm
+    layers, activation, has_residual, is_chained = gemm
     weight = joined_weight(layers)
     if weight is None:
         for layer in layers:
@@ -63,26 +62,27 @@ def _forms(gemm: Gemm) -> Iterator[tuple[_Form, Any]]:
         return
     if not can_finish(weight.shape, activation):
         activation, has_residual = None, False
-    n, k = weight.shape
     if isinstance(weight, Tensor):
-        kind: Hashable = weight.dtype, weight.device, weight.stride(1), n % 8, k % 8
+        kind: Hashable = weight.dtype, weight.device, weight.shape, weight.stride()
     else:
-        kind = replace(weight.form, shape=(n % 8, k % 16)), weight.device
+        kind = weight.form, weight.device
     if _is_ours(weight):
-        yield _Form(layers[0].bias is not None, activation, has_residual, has_norm, kind), weight
+        yield _Form(layers[0].bias is not None, activation, has_residual, is_chained, kind), weight
 
 
 def _ready(form: _Form, weight: Any) -> None:
-    has_bias, activation, has_residual, has_norm, _ = form
+    has_bias, activation, has_residual, is_chained, _ = form
     if not isinstance(weight, Tensor):
-        return warm_up_quantized(weight, has_bias, activation, has_residual, _MOST_TOKENS, has_norm)
+        return warm_up_quantized(
+            weight, has_bias, activation, has_residual, _MOST_TOKENS, is_chained
+        )
     n, k = weight.shape
     new = partial(torch.empty, dtype=weight.dtype, device="meta")
     blank = torch.empty_strided(weight.shape, weight.stride(), dtype=weight.dtype, device="meta")
     for tokens in (1, _MOST_TOKENS):
         added = new(n) if has_bias else None, new(tokens, n) if has_residual else None
         call = linear_call(new(tokens, k), blank, *added, activation, False)
-        warm_up_call(call, weight.get_device(), tokens, has_norm=has_norm)
+        warm_up_call(call, weight.get_device(), tokens, is_chained=is_chained)
 
 
 def ready_kernels(model: nn.Module) -> None:

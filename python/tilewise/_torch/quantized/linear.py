@@ -212,13 +212,13 @@ def warm_up_quantized(
     activation: str | None,
     has_residual: bool,
     max_tokens: int,
-    has_norm: bool = False,
+    is_chained: bool = False,
 ) -> None:
     """Compiles and loads the kernels of such a layer for up to so many rows, and runs nothing."""
     if operator.index(max_tokens) < 1 or len(weight.shape) != 2:
         reject("warm_up", f"expected a matrix and 1 token or more, not {weight} and {max_tokens}")
     gpu = weight.codes.get_device() if weight.codes.is_cuda else runtime.current_gpu()
-    weight.core.warm_up(gpu, has_bias, has_residual, activation or "", max_tokens, has_norm)
+    weight.core.warm_up(gpu, has_bias, has_residual, activation or "", max_tokens, is_chained)
 
 
 def _operator(*arguments: Any) -> Tensor:

@@ -71,7 +71,8 @@ void add_losses(const ops::Selector& selector, const Workload& workload, const R
   const std::vector<double> times = times_on_one_scale(selector, workload, device, launches);
   for (std::size_t i = 1; i < launches.size(); ++i) {
     const bool is_free_pick = owners[i]->config == compiled_part(config_of(free_pick.kernel));
-    owners[i]->losses.back() = is_free_pick ? 0 : std::max(0.0, times[i] / times[0] - 1);
+    double& loss = owners[i]->losses.back();
+    loss = is_free_pick ? 0 : std::clamp(times[i] / times[0] - 1, 0.0, loss);
   }
 }
 

@@ -16,14 +16,6 @@ ops::Selection select_compiled(const ops::Selector& selector, const Workload& wo
 double slowdown_of(const ops::Selector& selector, const Workload& workload,
                    const DeviceDescription& device, const Rated& held);
 
-/// Workloads that differ from `form` only in their sizes: those of neural networks' layers at any
-/// number of tokens, and arbitrary ones.
-std::vector<Workload> broad_sample(const Workload& form, std::size_t count, std::uint64_t seed);
-
-/// A BF16 problem as any program might have: each size log-uniform from 1 to 2¹⁶, and k to 2¹⁸, in
-/// any layouts. A third are batched, and a quarter unaligned.
-Problem draw_any_problem(Random& random, double most_elements, double most_operations);
-
 struct Cover {
   /// One for each binary, with a workload that it serves. The most useful come first.
   std::vector<std::pair<Workload, Config>> kernels;

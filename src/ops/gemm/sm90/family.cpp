@@ -32,6 +32,7 @@ class NativeFamily final : public native::Family {
                         // The rest keeps the ranker in check far from its data.
                         .learned_share = 0.8,
                         .corrects_times = true,
+                        .specialties = {"layers", "chains"},
                         .costs = all_costs()}) {}
 
   const char* refusal(const Task& task, const DeviceDescription& device) const override {
@@ -79,11 +80,13 @@ class NativeFamily final : public native::Family {
     return native::with_parts({traits, estimate(batch, traits, device)}, config_of(kernel));
   }
 
-  bool is_for_specialist(const Task& task) const override {
+  std::string_view specialty(const Task& task) const override {
+    if (workload_of(task).is_chained) return "chains";
     const Problem& problem = problem_of(task);
-    if (has_block_scales(problem) && problem.grouping == Grouping::none) return true;
+    if (has_block_scales(problem) && problem.grouping == Grouping::none) return "layers";
     // It has timed an FP32 result for no other kind, and how that is stored decides the best tile.
-    return (is_packed(problem) || has_open_groups(problem)) && output_type(problem) != DType::f32;
+    if (output_type(problem) == DType::f32) return "";
+    return is_packed(problem) || has_open_groups(problem) ? "layers" : "";
   }
 
   bool is_kind_apart(const Kernel& kernel) const override {

@@ -1,8 +1,8 @@
 #pragma once
 
 // Folding an RMSNorm into the GEMMs on either side. One with a residual starts the norm of its D,
-// and one without ends that of its A. Each is selected as if there were no norm, and then runs as
-// that kernel's *twin*, which has its half of the norm too.
+// and one without ends that of its A. Each is selected as a chained GEMM with no norm, and then
+// runs as that kernel's *twin*, which has its half of the norm too.
 
 #include "ops/gemm/sm90/rules.hpp"
 

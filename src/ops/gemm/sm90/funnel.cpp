@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "ops/gemm/mma/space.hpp"
 #include "ops/gemm/names.hpp"
+#include "ops/gemm/sm90/chain.hpp"
 #include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/space.hpp"
 
@@ -74,6 +75,16 @@ std::vector<Rated> funnel(const Workload& workload, const DeviceDescription& dev
   return all;
 }
 
+/// The analytical model knows nothing of a chain, so it leaves them all to the ranker.
+std::vector<Rated> rate_chained(const Workload& workload, const DeviceDescription& device,
+                                std::span<const Config> configs) {
+  std::vector<Rated> all;
+  for (const Config& config : configs)
+    all.push_back(rate(workload, config, device, /*reorders=*/false));
+  keep_fastest(all, all.size());
+  return all;
+}
+
 /// Finds the cause by lifting one constraint at a time.
 [[noreturn]] void blame(const Workload& workload, const DeviceDescription& device) {
   const Problem& problem = workload.problem;
@@ -116,6 +127,8 @@ std::vector<Rated> funnel(const Workload& workload, const DeviceDescription& dev
 
 std::vector<Rated> rank(const Workload& workload, const DeviceDescription& device,
                         std::size_t count) {
+  if (const std::vector<Config> configs = chain_configs(workload, device); !configs.empty())
+    return rate_chained(workload, device, configs);
   std::vector<Rated> best;
   if (count <= funnel_ranks && suits_hopper(workload, device))
     best = funnel(workload, device, count);
@@ -129,7 +142,13 @@ std::vector<Rated> rank(const Workload& workload, const DeviceDescription& devic
 
 std::vector<Rated> rank_compiled(const Workload& workload, const DeviceDescription& device,
                                  std::span<const Config> compiled, std::size_t count) {
-  std::vector<Config> configs;
+  std::vector<Config> configs = chain_configs(workload, device);
+  if (!configs.empty()) {
+    std::erase_if(configs, [&](const Config& config) {
+      return std::ranges::find(compiled, compiled_part(config)) == compiled.end();
+    });
+    return rate_chained(workload, device, configs);
+  }
   std::vector<Rated> best;
   for (const Config& config : compiled) {
     if (!is_companion(config)) append_launches(workload, device, config, configs);

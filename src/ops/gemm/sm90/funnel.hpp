@@ -10,8 +10,9 @@ namespace tilewise::gemm::sm90 {
 /// The most ranks that the funnel gives. For more, every candidate is rated.
 constexpr std::size_t funnel_ranks = 16;
 
-/// Up to `count` configurations and as many companions, fastest first. The problem must not be
-/// empty. If none is legal, this throws InputError, naming the constraint to blame.
+/// Up to `count` configurations and as many companions, fastest first, or else all of a chained
+/// workload's. The problem must not be empty. If none is legal, this throws InputError, naming the
+/// constraint to blame.
 std::vector<Rated> rank(const Workload& workload, const DeviceDescription& device,
                         std::size_t count);
 

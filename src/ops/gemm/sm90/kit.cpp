@@ -1,9 +1,11 @@
 #include "ops/gemm/sm90/kit.hpp"
 
 #include "base/embedded.hpp"
+#include "ops/gemm/sm90/chain.hpp"
 #include "ops/gemm/sm90/companions.hpp"
 #include "ops/gemm/sm90/cover.hpp"
 #include "ops/gemm/sm90/folding.hpp"
+#include "ops/gemm/sm90/sample.hpp"
 #include "ops/gemm/tables.hpp"
 
 namespace tilewise {
@@ -21,8 +23,8 @@ std::vector<Kit> read_kits(const Table& table) {
     const auto flag = [&](std::string_view name) {
       return table.integer(row, table.column(name)) != 0;
     };
-    const Workload form{
-        kinds[row], {}, flag("aligned_a"), flag("aligned_b"), flag("aligned_output")};
+    Workload form{kinds[row], {}, flag("aligned_a"), flag("aligned_b"), flag("aligned_output")};
+    form.is_chained = flag("chained");
     if (kits.empty() || kits.back().form != form) kits.push_back({form});
     kits.back().binaries.push_back(binaries[row]);
   }
@@ -40,8 +42,8 @@ std::vector<Kit> read_kits(const Table& table) {
 Kit choose_small_kit(const Workload& form, const DeviceDescription& device) {
   constexpr std::size_t sampled = 96;
   // An SM unpacks no faster than DRAM feeds it, so the tile and the split must fit closely.
-  const std::size_t most_compiles =
-      is_packed(form.problem) && form.problem.grouping == Grouping::none ? 16 : 8;
+  const bool unpacks = is_packed(form.problem) && form.problem.grouping == Grouping::none;
+  const std::size_t most_compiles = unpacks || form.is_chained ? 16 : 8;
   Kit kit{form, cover_own(broad_sample(form, sampled, 0), device, most_compiles, 0.002)};
   add_companions(kit);
   return kit;
@@ -51,6 +53,12 @@ Kit choose_small_kit(const Workload& form, const DeviceDescription& device) {
 
 void add_companions(Kit& kit) {
   const Problem& problem = kit.form.problem;
+  if (kit.form.is_chained) {
+    for (const Config& binary : plainest_chain_binaries(problem)) {
+      if (std::ranges::count(kit.binaries, binary) == 0) kit.binaries.push_back(binary);
+    }
+    return;
+  }
   if (!has_companions(problem)) return;
   const bool is_forward = is_k_major(problem, false) && is_k_major(problem, true);
   const bool is_usual = multiplied_bytes(problem) == 2 && output_type(problem) == problem.dtype &&
@@ -76,7 +84,8 @@ std::vector<native::Binary> built_in_binaries() {
     for (const Config& config : kit.binaries) {
       add(binary_of(kit.form, config));
       if (native::is_portable(config)) add(binary_of(unaligned, config));
-      if (has_norming_twin(kit.form, config)) add(binary_of(with_norm(kit.form), config));
+      if (kit.form.is_chained && has_norming_twin(kit.form, config))
+        add(binary_of(with_norm(kit.form), config));
     }
   }
   return binaries;

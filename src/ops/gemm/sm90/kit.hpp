@@ -1,7 +1,8 @@
 #pragma once
 
-// A *form* is all of a workload that is compiled in: types, layouts, epilogue and alignment. A
-// *kit* is the few binaries with which `matmul` serves a form at every size.
+// A *form* is all of a workload that is compiled in: types, layouts, epilogue and alignment, and
+// whether it is chained. A *kit* is the few binaries with which `matmul` serves a form at every
+// size.
 
 #include <list>
 #include <mutex>
@@ -11,7 +12,7 @@
 namespace tilewise::gemm::sm90 {
 
 inline bool has_same_form(const Workload& a, const Workload& b) {
-  return binary_of(a, {}) == binary_of(b, {});
+  return a.is_chained == b.is_chained && binary_of(a, {}) == binary_of(b, {});
 }
 
 struct Kit {
@@ -20,7 +21,8 @@ struct Kit {
   std::vector<Config> binaries;
 };
 
-/// The usual forms get all of them, and the others a few.
+/// The usual forms get all of them, and the others a few. A chained form gets what it may lack to
+/// serve every size.
 void add_companions(Kit& kit);
 
 /// The kits of models/kits.csv, which are compiled when the library is built.

@@ -1,5 +1,9 @@
+#include "ops/gemm/sm90/sample.hpp"
+
+#include <cmath>
+
 #include "base/math.hpp"
-#include "ops/gemm/sm90/cover.hpp"
+#include "gemm/spec.cuh"
 
 namespace tilewise::gemm::sm90 {
 namespace {
@@ -63,7 +67,47 @@ void draw_sizes(Random& random, Workload& workload) {
     problem.n = round_up(problem.n, has_block_scales(problem) ? 2 * kernel::scale_block : 16);
 }
 
+/// The sizes of that GEMM of a decoder which has the workload's epilogue.
+void draw_link(Random& random, Workload& workload) {
+  Problem& problem = workload.problem;
+  const auto [qkv, out, gate_up, down] = draw_decoder(random).gemms();
+  const Problem& like = activation_of(problem).gated ? gate_up
+                        : !problem.epilogue.residual ? qkv
+                        : random.chance(0.5)         ? out
+                                                     : down;
+  problem.m = like.m;
+  problem.n = like.n;
+  problem.k = round_up(like.k, std::max(problem.weights.group_size, 1));
+}
+
 }  // namespace
+
+std::array<Problem, 4> Decoder::gemms() const {
+  constexpr Epilogue adds{.residual = true};
+  return {
+      {{tokens, (heads + 2 * kv_heads) * head_size, width},
+       {.m = tokens, .n = width, .k = heads * head_size, .epilogue = adds},
+       {.m = tokens, .n = 2 * inner, .k = width, .epilogue = {.activation = Activation::swiglu}},
+       {.m = tokens, .n = width, .k = inner, .epilogue = adds}}};
+}
+
+Decoder draw_decoder(Random& random) {
+  Decoder decoder{.tokens = random.chance(0.3) ? 1 : log_uniform(random, 1, most_chained_rows),
+                  .width = log_uniform(random, 512, 8192, 128 << random.below(3)),
+                  .kv_heads = 1 << random.below(4)};
+  const auto times_width = [&](double low, double high, int multiple) {
+    const auto width = static_cast<double>(decoder.width);
+    return log_uniform(random, low * width, high * width, multiple);
+  };
+  // Tensor parallelism leaves a GPU a part of the heads and of the MLP.
+  const double share = random.pick(std::array{1.0, 1.0, 1.0, 1.0, 0.5, 0.25});
+  decoder.head_size = decoder.width <= 2048 && random.chance(0.5) ? 64 : 128;
+  const auto group_size =
+      static_cast<int>(std::max<std::int64_t>(decoder.kv_heads * decoder.head_size, 128));
+  decoder.heads = times_width(0.8 * share, 1.6 * share, group_size) / decoder.head_size;
+  decoder.inner = times_width(2.5 * share, 5.5 * share, 128 << random.below(3));
+  return decoder;
+}
 
 Problem draw_any_problem(Random& random, double most_elements, double most_operations) {
   while (true) {
@@ -90,7 +134,7 @@ Problem draw_any_problem(Random& random, double most_elements, double most_opera
 std::vector<Workload> broad_sample(const Workload& form, std::size_t count, std::uint64_t seed) {
   Random random(seed);
   std::vector<Workload> sample(count, form);
-  for (Workload& workload : sample) draw_sizes(random, workload);
+  for (Workload& workload : sample) (form.is_chained ? draw_link : draw_sizes)(random, workload);
   return sample;
 }
 
