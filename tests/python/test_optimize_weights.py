@@ -218,8 +218,8 @@ def test_gradients_reach_what_is_not_quantised(emulated):
     assert error(ours, theirs.float()) < 0.05
 
 
-@pytest.mark.parametrize(("family", "count"), [("qwen2", 6), ("gemma3_text", 4)])
-def test_readies_every_form_that_a_call_needs(emulated, monkeypatch, family, count):
+@pytest.mark.parametrize("family", ["qwen2", "gemma3_text"])
+def test_readies_every_form_that_a_call_needs(emulated, monkeypatch, family):
     model, forms = quantized(family, exclude=["*.0.mlp"])[0], set()
     monkeypatch.setattr(readying, "_ready", lambda form, _: forms.add(form))
     readying.ready_kernels(model)
@@ -227,4 +227,5 @@ def test_readies_every_form_that_a_call_needs(emulated, monkeypatch, family, cou
     ran = {run.epilogue for run in emulated}
     names = [["bias"] * x.has_bias + [x.activation] + ["residual"] * x.has_residual for x in forms]
     assert ran == {"_".join(filter(None, x)) or "none" for x in names}
-    assert len(forms) == count
+    # A layer's four GEMMs, the first MLP's two, and the head.
+    assert len(forms) == 7
