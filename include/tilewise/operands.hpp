@@ -93,8 +93,8 @@ struct Operands {
   bool constant_groups = false;
 
   /// Memory that the next kernels will read, such as the next layer's weights. Its start is brought
-  /// into L2 as this kernel's loads end, which keeps DRAM busy in between. With
-  /// `constant_b`, a few rows get the kernel that suits such a chain, which may round differently.
+  /// into L2 as this kernel's loads end, which keeps DRAM busy in between. With `constant_b`, a few
+  /// rows get the kernel that suits such a chain, which may round differently.
   const void* read_next = nullptr;
   std::size_t read_next_bytes = 0;
 };

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/math.hpp"
+#include "ops/gemm/sm90/space.hpp"
 
 namespace tilewise::gemm::sm90 {
 namespace {
@@ -61,11 +62,7 @@ std::vector<Config> chain_configs(const Workload& workload, const DeviceDescript
   for (Config config : binaries_for(workload.problem, device.sms)) {
     if (objection(workload, config, device) != nullptr) continue;
     const kernel::Spec spec = native::spec_of(workload, config);
-    const std::int64_t steps = ceil_div(workload.problem.k, config.tile_k * config.split_k);
-    const int useful =
-        config.persistent
-            ? kernel::max_stages
-            : static_cast<int>(std::clamp<std::int64_t>(steps, 2, kernel::max_stages));
+    const int useful = useful_stages(workload.problem, config);
     config.stages = 0;
     for (int rings = 1; rings <= most_rings_per_sm; ++rings) {
       const int stages = std::min(most_stages(spec, rings, device), useful);

@@ -62,10 +62,7 @@ void append_rings(const Workload& workload, const DeviceDescription& device, Con
                   int fewest_stages, std::vector<Config>& configs) {
   const kernel::Spec spec = native::spec_of(workload, config);
   if (!spec.fits_registers()) return;
-  const std::int64_t steps = ceil_div(workload.problem.k, config.tile_k * config.split_k);
-  const int useful = config.persistent
-                         ? kernel::max_stages
-                         : static_cast<int>(std::clamp<std::int64_t>(steps, 2, kernel::max_stages));
+  const int useful = useful_stages(workload.problem, config);
   config.stages = 0;
   bool is_legal = false;
   const int occupancy = spec.register_occupancy();
@@ -152,6 +149,12 @@ void append_tilings(const Workload& workload, bool swap_ab, int tile_m,
 }
 
 }  // namespace
+
+int useful_stages(const Problem& problem, const Config& config) {
+  if (config.persistent) return kernel::max_stages;
+  const std::int64_t steps = ceil_div(problem.k, config.tile_k * config.split_k);
+  return static_cast<int>(std::clamp<std::int64_t>(steps, 2, kernel::max_stages));
+}
 
 [[gnu::flatten]] std::vector<Tiling> tilings(const Workload& workload) {
   const Problem& problem = workload.problem;

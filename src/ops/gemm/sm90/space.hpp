@@ -73,4 +73,7 @@ void append_launches(const Workload& workload, const DeviceDescription& device, 
 std::vector<Config> all_configs(const Workload& workload, const DeviceDescription& device,
                                 Breadth breadth);
 
+/// A block with one tile can fill no more stages than it has steps.
+int useful_stages(const Problem& problem, const Config& config);
+
 }  // namespace tilewise::gemm::sm90
