@@ -126,7 +126,7 @@ class Trial:
         arguments = {
             name: value
             for name, value in (vars(form) | vars(case)).items()
-            if name not in (*ours_alone.split(), "quantize")
+            if name not in (*ours_alone.split(), "quantize", "chained")
         }
         for name, operand in self.operands.items():
             shape, (batch, row, column), _ = operand.layout
@@ -144,6 +144,7 @@ class Trial:
             "b_dtype": form.packing or None,
             "out_dtype": DTYPES[form.out_dtype],
             "epilogue": form.epilogue,
+            "constant_b": form.chained,
             "workspace_bytes": len(self.workspace),
         }
 
@@ -158,7 +159,10 @@ class Trial:
         names = "d a b bias c a_scales b_scales group_rows workspace entries rows d_scales"
         # Any memory will do as what is read next, and every other case has none.
         ahead = self.operands["a"].buffer[self.case.n % 7 :]
-        hint = (ahead.data_ptr(), ahead.nbytes) if self.case.m % 2 else (0, 0)
+        is_chained = self.case.form.chained
+        hint = (ahead.data_ptr(), ahead.nbytes) if self.case.m % 2 or is_chained else (0, 0)
+        if is_chained and ahead.is_cuda:
+            torch.cuda.synchronize()  # B is promised to be written already.
         gemm = _core.Gemm(**self.arguments(), compile=compile_mode)
         gemm.run(0, *(at.get(name, 0) for name in names.split()), *hint)
 

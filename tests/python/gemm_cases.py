@@ -37,6 +37,8 @@ class Form:
     zero_points: bool = False
     gathers: bool = False
     quantize: bool = False
+    # A decoding step's: few rows, a constant B, and something to read next.
+    chained: bool = False
 
     @property
     def epilogue(self):
@@ -171,6 +173,10 @@ LISTED_FORMS = [
     Form(b_layout="row", grouping="unpadded", residual=True),
     Form(out_dtype="f32", residual=True, **_ALONG_K),
     replace(_F16, unaligned="abd", **_ALONG_K),
+    Form(chained=True, bias=True),
+    replace(_F16, chained=True, residual=True),
+    Form(chained=True, activation="swiglu"),
+    Form(chained=True, packing="int4", group_size=128, residual=True),
 ]
 
 
@@ -244,6 +250,12 @@ def _random_case(rng, form):
     # Some have several tiles for each SM, and some are deep enough to split.
     limits = rng.choices([(320, 320, 448), (3072, 3072, 320), (128, 512, 4096)], [16, 1, 3])[0]
     m, n, k = (_random_size(rng, most) for most in limits)
+    if form.chained:
+        m, n, k = (
+            rng.choice([1, rng.randint(1, 32)]),
+            _random_size(rng, 3072),
+            _random_size(rng, 4096),
+        )
     if form.grouping == "contiguous":
         m = _round_up(m * rng.choice([1, 3]), form.group_alignment)
     k = max(k, form.quantize)  # Only the first family gives FP8, and it needs something to sum.
@@ -261,7 +273,7 @@ def _random_case(rng, form):
         m,
         n,
         k,
-        batch=rng.choice(batches),
+        batch=1 if form.chained else rng.choice(batches),
         alpha=rng.choice([1, 1, 1, 1, 0, -1, 2, 0.5]),
         beta=rng.choice([1, 1, -1, 2, 0.5]) if form.residual else 0,
         c_is_d=form.residual and rng.random() < 0.3,

@@ -53,3 +53,8 @@ def assert_close(actual, exact, dtype=torch.bfloat16, tolerance=0.01):
 
 def small_model(dtype=torch.bfloat16):
     return nn.Sequential(nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 16, bias=False)).to(dtype)
+
+
+def seeds(device, count):
+    """A GPU compiles kernels for many cases, so it gets fewer."""
+    return range(count if device == "cpu" else count // 20)

@@ -109,7 +109,7 @@ def test_the_cases_are_valid_and_agree_with_the_emulator(emulated, path):
 @pytest.mark.parametrize("path", ["native", "portable"])
 def test_the_listed_forms_are_valid_and_agree_with_the_emulator(emulated, path):
     by_form = defaultdict(list)
-    for number in small_cases(path, 10 * len(LISTED_FORMS), FIRST_LISTED):
+    for number in small_cases(path, 30 * len(LISTED_FORMS), FIRST_LISTED):
         by_form[number % len(LISTED_FORMS)].append(number)
     numbers = [number for each in by_form.values() for number in each[:3]]
     outcomes = {n: differential.outcome(path, n, "cpu") for n in numbers}
