@@ -45,7 +45,7 @@ std::vector<Case> portable_cases(const DeviceDescription& device, std::size_t co
   std::vector<Case> cases;
   while (cases.size() < count) {
     Case each = odd_case(dice);
-    const std::vector<Config> binaries = gemm::mma::binaries(each.problem);
+    const std::vector<Config> binaries = gemm::mma::binaries(each.problem, gemm::mma::Offer::all);
     Config& config = each.config;
     config = binaries[dice.one_in(6) ? 0 : dice.between(0, static_cast<int>(binaries.size()) - 1)];
     if (gemm::mma::is_scalar(config)) {
@@ -80,6 +80,44 @@ TEST(CompanionSample, CoversEveryTileTypeAndGroupingWithAndWithoutParts) {
 TEST(GpuCompanions, SecondFamilyTakesAnyTypeEpilogueGroupingAndAlignment) {
   SKIP_WITHOUT_GPU();
   expect_right(portable_cases(jit::Gpu::current().device(), 300, 3));
+}
+
+/// The largest tiles have a main loop of their own, which few odd cases reach.
+TEST(GpuCompanions, LargestTilesTakeAnyLayoutEdgeAndLengthOfK) {
+  SKIP_WITHOUT_GPU();
+  Dice dice(4);
+  std::vector<Case> cases;
+  while (cases.size() < 64) {
+    Case each{.problem = {.m = 8 * dice.between(1, 50),
+                          .n = 8 * dice.between(1, 80),
+                          .k = 8 * dice.between(0, dice.among({8, 40, 300})),
+                          .dtype = dice.among({DType::bf16, DType::f16}),
+                          .a_layout = dice.among({Layout::row, Layout::col}),
+                          .b_layout = dice.among({Layout::row, Layout::col})}};
+    if (dice.one_in(2)) each.problem.out_dtype = DType::f32;
+    each.problem.epilogue.bias = dice.one_in(3);
+    const auto [rows, columns] = dice.among({std::pair(128, 128), {128, 256}, {256, 128}});
+    each.config = gemm::mma::compiled_part({.tile_m = rows,
+                                            .tile_n = columns,
+                                            .tile_k = dice.among({32, 64, 64}),
+                                            .schedule = Schedule::portable});
+    if (rows == columns) each.config.stages = dice.between(2, 5);
+    each.config.split_k = dice.among({1, 1, 3});
+    each.config.persistent = dice.one_in(2);
+    if (gemm::native::objection(each.workload(), each.config, jit::Gpu::current().device()) ==
+        nullptr)
+      cases.push_back(each);
+  }
+  expect_right(cases);
+}
+
+TEST(SecondFamily, TakesTheWideTileOnlyForALargeAlignedResult) {
+  const auto width = [](const Problem& problem) {
+    return select(problem, Device::named("a100")).config.tile_n;
+  };
+  EXPECT_EQ(width({8192, 8192, 8192}), 256);
+  EXPECT_LT(width({512, 512, 8192}), 256);
+  EXPECT_LT(width({8192, 8192, 8191}), 256);
 }
 
 TEST(GpuCompanions, HopperKernelTakesKInParts) {
@@ -131,7 +169,8 @@ TEST(GpuCompanions, NoKernelLetsALongSumSag) {
        {tile(64, 32, 64, Schedule::warp_specialized, 1),
         tile(128, 256, 64, Schedule::cooperative, 3),
         tile(64, 64, 128, Schedule::warp_specialized, 9), tile(128, 128, 64, Schedule::portable, 1),
-        tile(16, 16, 256, Schedule::portable, 2), tile(1, 16, 64, Schedule::scalar, 1)}) {
+        tile(128, 256, 64, Schedule::portable, 1), tile(16, 16, 256, Schedule::portable, 2),
+        tile(1, 16, 64, Schedule::scalar, 1)}) {
     jit::Gpu::current().prepare(call.workload, config)(call, nullptr);
     for (const float sum : result.to_vector<float>()) {
       ASSERT_NEAR(sum / (factor * factor * static_cast<double>(problem.k)), 1, 1.3e-4)

@@ -132,31 +132,11 @@ class Mainloop {
   /// Gives the warp's share of the sums. The ring must be free.
   TILEWISE_INLINE void run(Sums& sums) {
     clear(sums);
-    // Filling the ring is part of the one loop, since a short kernel waits for each line of code.
-#pragma unroll 1
-    for (int step = -lead(); step < steps_; ++step) {
-      if (step >= 0) {
-        wait_for_all_copies_but<most_mma_stages - 2>(lead() - 1);
-        operands_.realign_if_ragged(landed_, lead());
-        Crew::sync();
-      } else if (step == -lead()) {
-        // Here, and not before the loop, so that the addresses are worked out first.
-        wait_for_previous_kernel();
-        admit_next_kernel();
-      }
-      const bool copies = step + lead() < steps_;
-      if (shape.overlaps_steps && step >= 0) {
-        multiply_and_copy(sums, step, copies);
-      } else {
-        if (copies) operands_.copy(filling_);
-        commit_copies();
-        if (step >= 0) multiply_step(sums, step);
-      }
-      operands_.advance();
-      filling_ = after(filling_);
-      if (step >= 0) landed_ = after(landed_);
+    if constexpr (shape.overlaps_steps) {
+      run_overlapped(sums);
+    } else {
+      run_compact(sums);
     }
-    if constexpr (shape.overlaps_steps) fragments_[1].add_to(sums);
     if (!spec.promote && steps_ > params_.splits.chain_steps) [[unlikely]]
       chains_.add_to(sums[0]);
   }
@@ -164,15 +144,67 @@ class Mainloop {
  private:
   static constexpr int depths = shape.slice_bytes() / 32;
 
+  /// Filling the ring is part of the one loop, since a short kernel waits for each line of code.
+  TILEWISE_INLINE void run_compact(Sums& sums) {
+#pragma unroll 1
+    for (int step = -lead(); step < steps_; ++step) {
+      if (step >= 0) {
+        wait_for_step();
+        operands_.realign_if_ragged(landed_, lead());
+        Crew::sync();
+      } else if (step == -lead()) {
+        // Here, and not before the loop, so that the addresses are worked out first.
+        wait_for_previous_kernel();
+        admit_next_kernel();
+      }
+      if (step + lead() < steps_) operands_.copy(filling_);
+      commit_copies();
+      if (step >= 0) multiply_step(sums, step);
+      advance_copies();
+      if (step >= 0) landed_ = after(landed_);
+    }
+  }
+
+  /// The tensor cores idle while a block's warps branch, so the ring is filled, and chains
+  /// are ended, outside the inner loop.
+  TILEWISE_INLINE void run_overlapped(Sums& sums) {
+    wait_for_previous_kernel();
+    admit_next_kernel();
+#pragma unroll 1
+    for (int step = 0; step < lead(); ++step) {
+      operands_.copy_share(step < steps_, filling_);
+      commit_copies();
+      advance_copies();
+    }
+#pragma unroll 1
+    for (int step = 0; step < steps_;) {
+      const int end = min(step + params_.splits.chain_steps, steps_);
+      Fragments fragments[2] = {};
+#pragma unroll 1
+      do {
+        multiply_and_copy(sums, fragments, step + lead() < steps_);
+      } while (++step < end);
+      fragments[1].add_to(sums);
+      if (step < steps_) end_chain(sums, step);
+    }
+  }
+
   TILEWISE_INLINE int lead() const { return params_.stages - 1; }
   TILEWISE_INLINE u32 after(u32 stage) const {
     stage += params_.stage_bytes;
     return stage == ring_ + params_.stages * params_.stage_bytes ? ring_ : stage;
   }
 
-  TILEWISE_INLINE void end_chain_if_due(Sums& sums, int step) {
-    if (step != chain_end_) [[likely]]
-      return;
+  TILEWISE_INLINE void wait_for_step() const {
+    wait_for_all_copies_but<shape.most_stages - 2, shape.least_stages - 2>(lead() - 1);
+  }
+
+  TILEWISE_INLINE void advance_copies() {
+    operands_.advance();
+    filling_ = after(filling_);
+  }
+
+  TILEWISE_INLINE void end_chain(Sums& sums, int step) {
     chains_.set_aside(sums[0], step == params_.splits.chain_steps);
     clear(sums);
     chain_end_ += params_.splits.chain_steps;
@@ -182,21 +214,25 @@ class Mainloop {
     if constexpr (spec.promote) {
       multiply_and_promote(sums, landed_, params_, tile_, first_k_ + step * spec.tile_k);
     } else {
-      end_chain_if_due(sums, step);
+      if (step == chain_end_) [[unlikely]]
+        end_chain(sums, step);
       multiply<depths, 0>(sums, landed_);
     }
   }
 
   /// A step's last depth is multiplied after the next step's barrier, and the copies go between the
   /// multiplications, so that the tensor cores always have work.
-  TILEWISE_INLINE void multiply_and_copy(Sums& sums, int step, bool copies) {
+  TILEWISE_INLINE void multiply_and_copy(Sums& sums, Fragments (&fragments)[2], bool copies) {
+    wait_for_step();
+    Crew::sync();
     static_for<depths>([&](auto depth) {
-      fragments_[depth.value % 2].template read<depth.value>(landed_);
+      fragments[depth.value % 2].template read<depth.value>(landed_);
       operands_.copy_share<depth.value, depths>(copies, filling_);
-      fragments_[(depth.value + 1) % 2].add_to(sums);
-      if (depth.value == 0) end_chain_if_due(sums, step);
+      fragments[(depth.value + 1) % 2].add_to(sums);
     });
     commit_copies();
+    advance_copies();
+    landed_ = after(landed_);
   }
 
   const MmaParams& params_;
@@ -209,7 +245,6 @@ class Mainloop {
   u32 filling_ = ring_;
   u32 landed_ = ring_;
   int chain_end_ = params_.splits.chain_steps;
-  Fragments fragments_[2] = {};
 };
 
 }  // namespace tilewise::kernel

@@ -8,8 +8,6 @@
 
 namespace tilewise::kernel {
 
-constexpr int most_mma_stages = 5;
-
 struct MmaShape {
   int rows;
   int columns;
@@ -24,6 +22,8 @@ struct MmaShape {
   int registers = 0;
   /// Whether a warp has the registers to read one depth while it multiplies the one before.
   bool overlaps_steps = false;
+  int least_stages = 2;
+  int most_stages = 5;
 
   constexpr explicit MmaShape(const Spec& spec)
       : rows(spec.tile_rows),
@@ -54,8 +54,11 @@ struct MmaShape {
     const int fragments = (warp_rows + warp_columns) / 4;
     registers = accumulators() * copies_of_sums + (converts ? 3 * fragments + 72 : fragments + 32) +
                 (spec.realigns() ? 40 : 0) + (has_more ? 32 : 0) + (spec.gathers ? 16 : 0);
-    overlaps_steps = accumulators() == 128 && depth_bytes >= 64 && !spec.realigns();
+    overlaps_steps =
+        accumulators() == 128 && depth_bytes >= 64 && !converts && !has_more && !spec.realigns();
     if (accumulators() == 128) registers = 256;
+    // With one block to an SM, nothing would hide the branches that a choice of stages costs.
+    if (overlaps_steps && warps == 8) least_stages = most_stages = 3;
   }
 
   constexpr int crew_threads() const { return warps * warp_size; }

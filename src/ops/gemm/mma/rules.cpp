@@ -34,12 +34,13 @@ const char* tile_objection(const Workload& workload, const Config& config,
   if (!is_power_of_two(std::int64_t{config.tile_k} * multiplied_bytes(problem), 32, 512)) {
     return "tile_k must span 32, 64, 128, 256 or 512 bytes";
   }
-  if (config.stages < 2 || config.stages > kernel::most_mma_stages) return "stages must be 2 to 5";
   const Block block(workload, config);
+  if (config.stages < block.shape.least_stages || config.stages > block.shape.most_stages)
+    return "stages must be 2 to 5, and 3 for a tile larger than 128 x 128";
   if (is_packed(problem) && block.shape.slice_bytes() % kernel::line_bytes != 0)
     return "packed weights need each warp to take whole slabs";
   const bool promotes = spec_of(workload, config).promote;
-  if (config.tile_m * config.tile_n > most_sums(problem))
+  if (config.tile_m * config.tile_n > most_sums(problem) && !block.shape.overlaps_steps)
     return "the sums don't fit in the registers";
   if (block.per_sm(device) == 0) return "the stages don't fit in shared memory";
   if (workload.constraints.batch_invariant &&

@@ -14,7 +14,8 @@ inline bool is_scalar(const Config& config) { return config.schedule == Schedule
 constexpr int scalar_tile_k = 64;
 using kernel::scalar_occupancy;
 
-/// Of a tile. FP8 is mostly summed twice over.
+/// Of a tile, unless its shape overlaps steps, which takes twice as many. FP8 is mostly summed
+/// twice over.
 inline int most_sums(const Problem& problem) { return 128 * (is_fp8(problem.dtype) ? 64 : 128); }
 
 /// Why the family can't run the workload, or null if it can.

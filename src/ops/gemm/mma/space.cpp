@@ -5,24 +5,28 @@
 namespace tilewise::gemm::mma {
 namespace {
 
+constexpr Offer essential = Offer::essential;
+
 struct Tile {
   int m;
   int n;
   int depth_bytes;
-  bool is_essential = false;
+  Offer offer = Offer::usual;
 };
 
 /// Those that took most off the times of random problems, out of forty.
 // clang-format off
 constexpr Tile tiles[] = {
     // A warp's worth, for batches of small matrices.
-    {16, 16, 64}, {16, 64, 64}, {64, 16, 64, true},
+    {16, 16, 64}, {16, 64, 64}, {64, 16, 64, essential},
     // Shallow, for a short k.
-    {32, 128, 32}, {128, 32, 32}, {64, 128, 32, true}, {16, 128, 64},
+    {32, 128, 32}, {128, 32, 32}, {64, 128, 32, essential}, {16, 128, 64},
     // Deep, for a small or thin result.
-    {16, 16, 512}, {32, 32, 256, true}, {16, 64, 256}, {64, 16, 256}, {32, 128, 128}, {128, 32, 128},
+    {16, 16, 512}, {32, 32, 256, essential}, {16, 64, 256}, {64, 16, 256}, {32, 128, 128}, {128, 32, 128},
     // For the rest.
-    {64, 64, 128, true}, {64, 128, 128}, {128, 128, 128}};
+    {64, 64, 128, essential}, {64, 128, 128}, {128, 128, 128},
+    // For a large result, where L2 limits the last.
+    {128, 256, 128, Offer::all}};
 // clang-format on
 
 /// Tiles go along n in bands of so many, which makes a wave's patch of D roughly square.
@@ -43,7 +47,8 @@ int stages_for(const Workload& workload, const DeviceDescription& device, Config
   const int least = 3 * bytes <= device.shared_bytes_for(1) ? 3 : 2;
   // A ring that takes all of k has a stage to spare, which costs no memory.
   const std::int64_t stages = steps <= fitting ? steps + 1 : std::max(fitting, least);
-  return static_cast<int>(std::clamp<std::int64_t>(stages, 2, kernel::most_mma_stages));
+  return static_cast<int>(
+      std::clamp<std::int64_t>(stages, block.shape.least_stages, block.shape.most_stages));
 }
 
 void append_splits(const Workload& workload, const DeviceDescription& device, Config config,
@@ -94,21 +99,24 @@ Config compiled_part(const Config& config) {
   return {.tile_m = config.tile_m,
           .tile_n = is_scalar(config) ? 1 : config.tile_n,
           .tile_k = config.tile_k,
-          .stages = is_scalar(config) ? 1 : 2,
+          .stages = is_scalar(config)                           ? 1
+                    : config.tile_m * config.tile_n > 128 * 128 ? 3
+                                                                : 2,
           .schedule = config.schedule,
           .store = StoreMethod::direct,
           .raster = Raster::n,
           .swizzle = band};
 }
 
-std::vector<Config> binaries(const Problem& problem, bool few) {
+std::vector<Config> binaries(const Problem& problem, Offer offer) {
   std::vector<Config> all;
   if (multiplied_bytes(problem) == 2 && problem.grouping == Grouping::none && !is_packed(problem)) {
     all.push_back(
         compiled_part({.tile_m = 1, .tile_k = scalar_tile_k, .schedule = Schedule::scalar}));
   }
   for (const Tile& tile : tiles) {
-    if ((few && !tile.is_essential) || tile.m * tile.n > most_sums(problem)) continue;
+    if (tile.offer > offer || (is_fp8(problem.dtype) && tile.m * tile.n > most_sums(problem)))
+      continue;
     if (is_packed(problem) && tile.depth_bytes < kernel::line_bytes) continue;
     all.push_back(compiled_part({.tile_m = tile.m,
                                  .tile_n = tile.n,
@@ -129,7 +137,7 @@ void append_launches(const Workload& workload, const DeviceDescription& device, 
 
 std::vector<Config> configs(const Workload& workload, const DeviceDescription& device) {
   std::vector<Config> all;
-  for (const Config& binary : binaries(workload.problem))
+  for (const Config& binary : binaries(workload.problem, Offer::all))
     append_launches(workload, device, binary, all);
   return all;
 }

@@ -7,9 +7,17 @@
 
 namespace tilewise::gemm::mma {
 
-/// One configuration for each binary that is offered for this type. With `few`, only those that a
-/// form needs to have no very slow case.
-std::vector<Config> binaries(const Problem& problem, bool few = false);
+/// How many of the binaries. Each has those before it.
+enum class Offer : std::uint8_t {
+  /// Those that a form needs to have no very slow case.
+  essential,
+  /// Those that can win against the Hopper kernel.
+  usual,
+  all
+};
+
+/// One configuration for each binary that is offered for this type.
+std::vector<Config> binaries(const Problem& problem, Offer offer = Offer::usual);
 
 /// The configuration with all that isn't compiled in set to a default.
 Config compiled_part(const Config& config);

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "ops/gemm/mma/model.hpp"
-#include "ops/gemm/mma/space.hpp"
 #include "ops/gemm/native/parts.hpp"
 #include "ops/gemm/sm90/model.hpp"
 #include "ops/gemm/sm90/space.hpp"
@@ -60,12 +59,13 @@ double least_microseconds(const Problem& problem, const Config& tile,
 
 }  // namespace
 
-std::vector<Config> companions(const Workload& form, bool few) {
-  std::vector<Config> all = mma::binaries(form.problem, few);
+std::vector<Config> companions(const Workload& form, mma::Offer offer) {
+  std::vector<Config> all = mma::binaries(form.problem, offer);
   if (form.problem.grouping != Grouping::none || is_packed(form.problem)) return all;
   // A long k with a small result is mostly a weight's gradient.
-  const bool just_one = few || !form.aligned_inputs() || !form.aligned_output ||
-                        is_fp8(form.problem.dtype) || form.problem.epilogue != Epilogue{};
+  const bool just_one = offer == mma::Offer::essential || !form.aligned_inputs() ||
+                        !form.aligned_output || is_fp8(form.problem.dtype) ||
+                        form.problem.epilogue != Epilogue{};
   for (const auto& [m, n] : std::span(parted_tiles).first(just_one ? 1 : std::size(parted_tiles))) {
     const int slabs = m + n <= 128 ? 2 : 1;
     all.push_back(

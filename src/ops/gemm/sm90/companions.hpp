@@ -3,6 +3,7 @@
 // The kernels that selection weighs against the Hopper kernel's own space: the second family's, and
 // the Hopper kernel with k in parts. They serve odd shapes, and their binaries are a short list.
 
+#include "ops/gemm/mma/space.hpp"
 #include "ops/gemm/sm90/rules.hpp"
 
 namespace tilewise::gemm::sm90 {
@@ -16,9 +17,8 @@ inline bool is_companion(const Config& config) {
   return native::is_portable(config) || native::parts_of(config) > 1;
 }
 
-/// One configuration for each binary. With `few`, only those that a form needs to have no very slow
-/// case.
-std::vector<Config> companions(const Workload& form, bool few = false);
+/// One configuration for each binary.
+std::vector<Config> companions(const Workload& form, mma::Offer offer = mma::Offer::usual);
 
 /// Appends each legal way to launch those of the binaries that are companions, unless it stands no
 /// chance against what `all` has.

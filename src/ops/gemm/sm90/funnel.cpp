@@ -134,7 +134,8 @@ std::vector<Rated> rank(const Workload& workload, const DeviceDescription& devic
     best = funnel(workload, device, count);
   if (best.empty())
     rate_each(workload, device, all_configs(workload, device, Breadth::everything), best);
-  rate_companions(workload, device, companions(workload), best);
+  const mma::Offer offer = best.empty() ? mma::Offer::all : mma::Offer::usual;
+  rate_companions(workload, device, companions(workload, offer), best);
   if (best.empty()) blame(workload, device);
   keep_finalists(best, count);
   return best;

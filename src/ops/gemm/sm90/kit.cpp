@@ -64,7 +64,8 @@ void add_companions(Kit& kit) {
   const bool is_usual = multiplied_bytes(problem) == 2 && output_type(problem) == problem.dtype &&
                         problem.grouping == Grouping::none &&
                         problem.epilogue == Epilogue{.bias = is_forward && problem.epilogue.bias};
-  std::ranges::copy(companions(kit.form, /*few=*/!is_usual), std::back_inserter(kit.binaries));
+  std::ranges::copy(companions(kit.form, is_usual ? mma::Offer::usual : mma::Offer::essential),
+                    std::back_inserter(kit.binaries));
 }
 
 std::span<const Kit> built_in_kits() {
