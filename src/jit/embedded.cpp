@@ -1,5 +1,7 @@
 #include "jit/embedded.hpp"
 
+#include "base/text.hpp"
+
 asm(".pushsection .rodata\n"
     ".balign 16\n"
     "tilewise_pack: .incbin \"" TILEWISE_KERNEL_PACK
@@ -11,13 +13,13 @@ extern "C" [[gnu::visibility("hidden")]] const char tilewise_pack[], tilewise_pa
 
 namespace tilewise::jit {
 
-const std::map<std::string_view, const PackedKernel*>& embedded_kernels() {
+const std::map<std::string_view, const PackedModule*>& embedded_kernels() {
   static const auto kernels = [] {
-    std::map<std::string_view, const PackedKernel*> all;
+    std::map<std::string_view, const PackedModule*> all;
     for (const char* at = tilewise_pack; at < tilewise_pack_end;) {
-      const auto& kernel = *reinterpret_cast<const PackedKernel*>(at);
-      all[kernel.name] = &kernel;
-      at += sizeof(kernel) + kernel.bytes;
+      const auto& module = *reinterpret_cast<const PackedModule*>(at);
+      for (const std::string_view name : split(module.names(), '\n')) all[name] = &module;
+      at = module.cubin() + module.cubin_bytes;
     }
     return all;
   }();

@@ -7,21 +7,19 @@
 
 namespace tilewise::jit {
 
-/// Loading code waits for the GPU, so kernels are loaded a *shelf* at a time. Each takes tens of
-/// microseconds and of KiB, so only the first shelf is loaded at start-up.
-constexpr int usual_shelf = 0;
+/// A pack is a series of these. Each is followed by its binaries' names, and then by its cubin.
+/// Both are padded with zeros to a multiple of the alignment.
+struct alignas(16) PackedModule {
+  std::size_t name_bytes;
+  std::size_t cubin_bytes;
 
-/// A pack is a series of these, each followed by its cubin.
-struct alignas(16) PackedKernel {
-  char name[148];
-  int shelf;
-  /// Padded to a multiple of the alignment.
-  std::size_t bytes;
-
-  const char* cubin() const { return reinterpret_cast<const char*>(this + 1); }
+  /// One to a line.
+  const char* names() const { return reinterpret_cast<const char*>(this + 1); }
+  const char* cubin() const { return names() + name_bytes; }
 };
 
-/// By name. There are none if the library was built without NVRTC.
-const std::map<std::string_view, const PackedKernel*>& embedded_kernels();
+/// Each binary's module, by the binary's name. There are none if the library was built without
+/// NVRTC.
+const std::map<std::string_view, const PackedModule*>& embedded_kernels();
 
 }  // namespace tilewise::jit

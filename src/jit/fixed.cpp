@@ -3,29 +3,20 @@
 #include <shared_mutex>
 
 #include "base/error.hpp"
-#include "base/log.hpp"
 #include "cuda/compile_cache.hpp"
-#include "jit/embedded.hpp"
 
 namespace tilewise::jit {
 
 cuda::SharedModule load_fixed(Gpu& gpu, const ops::FixedKernel& fixed, Compile compile) {
-  const int capability = gpu.device().compute_capability;
-  if (capability == 90 && embedded_kernels().contains(fixed.name)) {
-    try {
-      return cuda::load_module(embedded_kernels().at(fixed.name)->cubin(), fixed.name);
-    } catch (const cuda::DriverError& error) {
-      debug("{}", error.what());  // The driver is too old for it.
-    }
-  }
-  const cuda::CompileRequest request = ops::small_request(fixed.name, fixed.source, capability);
-  const cuda::CompileCache& cache = cuda::compile_cache();
-  const auto compiled = compile == Compile::never ? cache.find(request) : cache.get(request);
-  if (!compiled) {
+  cuda::SharedModule module =
+      gpu.load(fixed.name, compile == Compile::never ? Reach::cached : Reach::compiler, [&] {
+        return ops::small_request(fixed.name, fixed.source, gpu.device().compute_capability);
+      });
+  if (!module) {
     fail("{} is not in the cache {}, and none may be compiled; warm the layer up where one may",
-         fixed.name, cache.folder().string());
+         fixed.name, cuda::compile_cache().folder().string());
   }
-  return cuda::load_module(compiled->cubin.data(), fixed.name);
+  return module;
 }
 
 const cuda::Kernel& kernel_of(Gpu& gpu, const ops::FixedKernel& fixed, Compile compile) {

@@ -6,10 +6,10 @@
 
 namespace tilewise::jit {
 
-/// Built in, cached or compiled, and loaded into the current context, which must be the GPU's.
+/// Built in, cached or compiled.
 cuda::SharedModule load_fixed(Gpu& gpu, const ops::FixedKernel& fixed, Compile compile);
 
-/// The same, but only once. `fixed` must last as long as the program.
+/// Its kernel. The GPU's context must be current, and `fixed` must last as long as the program.
 const cuda::Kernel& kernel_of(Gpu& gpu, const ops::FixedKernel& fixed, Compile compile);
 
 }  // namespace tilewise::jit

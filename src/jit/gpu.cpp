@@ -5,7 +5,6 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "jit/catalog.hpp"
-#include "jit/embedded.hpp"
 #include "jit/probe.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/native/source.hpp"
@@ -41,87 +40,77 @@ Gpu& Gpu::of(cuda::ContextHandle context) {
   return *gpu;
 }
 
-bool Gpu::preload(const std::string& name, const char* cubin) {
-  const cuda::ScopedContext scope(context_);
-  try {
-    const cuda::SharedModule module = cuda::load_module(cubin, name);
-    const std::scoped_lock lock(mutex_);
-    modules_.try_emplace(name, module);
-    return true;
-  } catch (const cuda::DriverError& error) {
-    debug("{}", error.what());
-    return false;
+void Gpu::load_built_in() try {
+  if (!gemm::sm90::runs_on(device())) return;
+  for (const auto& [name, packed] : embedded_kernels()) {
+    if (!built_in_.contains(packed))
+      built_in_.emplace(packed, cuda::load_module(packed->cubin(), name));
   }
-}
-
-void Gpu::load_shelf(int shelf) {
-  const std::scoped_lock lock(shelving_);
-  if (!gemm::sm90::runs_on(device()) || !shelves_.insert(shelf).second) return;
-  for (const auto& [name, kernel] : embedded_kernels()) {
-    // A driver that refuses one is too old for them all, and they are then compiled as others are.
-    if (kernel->shelf == shelf && !preload(std::string(name), kernel->cubin())) return;
-  }
+} catch (const cuda::DriverError& error) {
+  // A driver that refuses one is too old for them all, and they are then compiled as others are.
+  debug("{}", error.what());
 }
 
 void Gpu::start_up() {
   std::call_once(started_, [&] {
-    load_shelf(usual_shelf);
+    const cuda::ScopedContext scope(context_);
+    load_built_in();
     for (const auto& [name, cubin] : latest_kernels(device(), most_preloaded)) {
-      if (!modules_.contains(name)) preload(name, cubin.data());
+      try {
+        if (!loaded_module(name)) add_module(name, cubin);
+      } catch (const cuda::DriverError& error) {
+        debug("{}", error.what());
+      }
     }
   });
 }
 
-const Kernels* Gpu::find_loaded(const gemm::native::Binary& binary, const std::string& name) {
+cuda::SharedModule Gpu::loaded_module(const std::string& name) {
+  if (const auto packed = embedded_kernels().find(name); packed != embedded_kernels().end()) {
+    if (const auto found = built_in_.find(packed->second); found != built_in_.end())
+      return found->second;
+  }
   const std::scoped_lock lock(mutex_);
-  if (const auto found = kernels_.find(name); found != kernels_.end()) return &found->second;
-  const auto module = modules_.find(name);
-  if (module == modules_.end()) return nullptr;
-  return &kernels_.try_emplace(name, module->second, binary, device()).first->second;
+  const auto found = modules_.find(name);
+  return found == modules_.end() ? nullptr : found->second;
+}
+
+cuda::SharedModule Gpu::add_module(const std::string& name, const std::string& cubin) {
+  const cuda::ScopedContext scope(context_);
+  const cuda::SharedModule module = cuda::load_module(cubin.data(), name);
+  const std::scoped_lock lock(mutex_);
+  return modules_.try_emplace(name, module).first->second;
+}
+
+cuda::SharedModule Gpu::load(const std::string& name, Reach reach,
+                             const std::function<cuda::CompileRequest()>& request) {
+  start_up();
+  if (cuda::SharedModule module = loaded_module(name); module || reach == Reach::loaded)
+    return module;
+  // Other threads go on launching while this one compiles.
+  const cuda::CompileCache& cache = cuda::compile_cache();
+  const std::optional<cuda::CompiledKernel> compiled =
+      reach == Reach::compiler ? cache.get(request()) : cache.find(request());
+  return compiled ? add_module(name, compiled->cubin) : nullptr;
 }
 
 const Kernels* Gpu::load(const gemm::Workload& workload, const Config& config, Reach reach) {
-  start_up();
-  const cuda::ScopedContext scope(context_);
   const gemm::native::Binary binary = gemm::native::binary_of(workload, config);
   const std::string name = gemm::native::kernel_name(binary);
-  const Kernels* loaded = find_loaded(binary, name);
-  if (loaded != nullptr || reach == Reach::loaded) return loaded;
-  if (const auto built_in = embedded_kernels().find(name); built_in != embedded_kernels().end()) {
-    load_shelf(built_in->second->shelf);
-    if (const Kernels* shelved = find_loaded(binary, name)) return shelved;
-  }
-
-  // Other threads go on launching while this one compiles.
-  const std::optional<cuda::CompiledKernel> compiled =
-      reach == Reach::compiler ? compile_config(workload, config, device())
-                               : cuda::compile_cache().find(gemm::native::compile_request(
-                                     binary, device().compute_capability));
-  if (!compiled) return nullptr;
-  const cuda::SharedModule module = cuda::load_module(compiled->cubin.data(), name);
-  {
-    const std::scoped_lock lock(mutex_);
-    modules_.try_emplace(name, module);
-  }
-  return find_loaded(binary, name);
+  cuda::SharedModule module = load(name, reach == Reach::compiler ? Reach::loaded : reach, [&] {
+    return gemm::native::compile_request(binary, device().compute_capability);
+  });
+  // A GEMM that is compiled also joins the catalog.
+  if (!module && reach == Reach::compiler)
+    module = add_module(name, compile_config(workload, config, device()).cubin);
+  if (!module) return nullptr;
+  const cuda::ScopedContext scope(context_);
+  const std::scoped_lock lock(mutex_);
+  return &kernels_.try_emplace(name, module, binary, device()).first->second;
 }
 
 cuda::SharedModule Gpu::load(const ops::SmallFamily& family, const ops::Job& job, Reach reach) {
-  start_up();
-  const std::string name = family.binary(job.task, job.kernel);
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = modules_.find(name); found != modules_.end()) return found->second;
-  }
-  if (reach == Reach::loaded) return nullptr;
-  const cuda::CompileCache& cache = cuda::compile_cache();
-  const std::optional<cuda::CompiledKernel> compiled =
-      reach == Reach::compiler ? cache.get(family.request(job)) : cache.find(family.request(job));
-  if (!compiled) return nullptr;
-  const cuda::ScopedContext scope(context_);
-  const cuda::SharedModule module = cuda::load_module(compiled->cubin.data(), name);
-  const std::scoped_lock lock(mutex_);
-  return modules_.try_emplace(name, module).first->second;
+  return load(family.binary(job.task, job.kernel), reach, [&] { return family.request(job); });
 }
 
 std::optional<Launcher> Gpu::try_prepare(const gemm::Workload& workload, const Config& config,

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
-#include <set>
 #include <string>
 
 #include "jit/device_state.hpp"
+#include "jit/embedded.hpp"
 #include "ops/gemm/hand_over.hpp"
 #include "ops/gemm/native/launch.hpp"
 #include "ops/small/family.hpp"
@@ -32,8 +33,12 @@ class Gpu {
   const Device& handle() const { return device_; }
   HandOver& hand_over() { return hand_over_; }
 
-  /// Loads the usual built-in kernels and the latest cached ones, once. All below do it first.
+  /// Loads the built-in kernels and the latest cached ones, once. All below do it first.
   void start_up();
+
+  /// The module that has the named binary, or null if it is out of reach.
+  cuda::SharedModule load(const std::string& name, Reach reach,
+                          const std::function<cuda::CompileRequest()>& request);
 
   /// The kernels of the configuration's binary, or null if it is out of reach.
   const Kernels* load(const gemm::Workload& workload, const Config& config, Reach reach);
@@ -49,17 +54,15 @@ class Gpu {
 
  private:
   explicit Gpu(cuda::ContextHandle context);
-  /// Returns whether the driver took it.
-  bool preload(const std::string& name, const char* cubin);
-  void load_shelf(int shelf);
-  const Kernels* find_loaded(const gemm::native::Binary& binary, const std::string& name);
+  void load_built_in();
+  cuda::SharedModule loaded_module(const std::string& name);
+  cuda::SharedModule add_module(const std::string& name, const std::string& cubin);
 
   cuda::ContextHandle context_;
   Device device_;
   HandOver hand_over_;
   std::once_flag started_;
-  std::mutex shelving_;
-  std::set<int> shelves_;
+  std::map<const PackedModule*, cuda::SharedModule> built_in_;
   std::mutex mutex_;
   std::map<std::string, cuda::SharedModule> modules_;
   /// The driver puts a module's code on the GPU only when it is asked for its kernels.

@@ -45,6 +45,8 @@ def serve():
     x, weight, bias = randn(4096, 4096), randn(2048, 4096), randn(2048)
     halves = x.half(), weight.half(), bias.half()
     one, eighths = torch.ones((), device="cuda"), [t.to(torch.float8_e4m3fn) for t in (x, weight)]
+    packed = tilewise.quantize(weight.cpu(), "int4").to("cuda")
+    experts, ends = weight.view(4, 512, 4096).mT, torch.arange(1, 5, device="cuda").int() * 1024
     forms = {
         "forward": lambda m: tilewise.linear(x[:m], weight),
         "with a bias": lambda m: tilewise.linear(x[:m], weight, bias),
@@ -52,6 +54,12 @@ def serve():
         "input's gradient": lambda m: tilewise.matmul(x[:m, :2048], weight),
         "weight's gradient": lambda m: tilewise.matmul(x[:m, :1024].T, x[:m]),
         "FP8": lambda m: tilewise.scaled_matmul(eighths[0][:m], eighths[1].T, one, one),
+        "GELU": lambda m: tilewise.linear(x[:m], weight, bias, activation="gelu"),
+        "SwiGLU": lambda m: tilewise.linear(halves[0][:m], halves[1], activation="swiglu"),
+        "INT4": lambda m: tilewise.linear(x[:m], packed),
+        "groups": lambda _: tilewise.grouped_matmul(x, experts, offsets=ends),
+        "norm": lambda m: tilewise.rms_norm(x[:m], x[0]),
+        "cast to FP8": lambda m: tilewise.quantize_fp8(x[:m])[0],
     }
     sizes = [1, 2, 16, 4096, *random.Random(0).sample(range(3, 700), 12), 1500, 3000]
 
@@ -61,12 +69,8 @@ def serve():
     calls = {f"{name}, m = {m}": partial(form, m) for name, form in forms.items() for m in sizes}
     report = {"waited": calls_that_wait(calls), "compiled for common forms": compiled_count()}
 
-    def with_activation(name):
-        form = partial(tilewise.linear, weight=weight, bias=bias, activation=name)
-        return {f"{name}, m = {m}": partial(form, x[:m]) for m in sizes}
-
-    report["waited for a fused form"] = calls_that_wait(with_activation("gelu"))
-    others = with_activation("relu")
+    with_relu = partial(tilewise.linear, weight=weight, bias=bias, activation="relu")
+    others = {f"ReLU, m = {m}": partial(with_relu, x[:m]) for m in sizes}
     report["waited for another form"] = calls_that_wait(others)
     report["digests"] = {
         name: hashlib.sha1(call().view(torch.uint8).cpu().numpy()).hexdigest()

@@ -142,11 +142,6 @@ def test_a_first_launch_does_not_wait_for_the_gpu(cold_and_warm):
     assert [report["waited"] for report in cold_and_warm] == [[], []]
 
 
-def test_only_the_first_fused_form_waits_for_the_gpu(cold_and_warm):
-    for report in cold_and_warm:
-        assert set(report["waited for a fused form"]) <= {"gelu, m = 1"}
-
-
 def test_a_kernel_from_the_disk_cache_does_not_wait_for_the_gpu(cold_and_warm):
     _, warm = cold_and_warm
     assert warm["waited for another form"] == []

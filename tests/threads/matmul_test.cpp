@@ -12,6 +12,7 @@
 #include "cuda/compile_cache.hpp"
 #include "cuda/context.hpp"
 #include "jit/embedded.hpp"
+#include "jit/gpu.hpp"
 #include "ops/gemm/names.hpp"
 #include "ops/gemm/native/source.hpp"
 #include "support/support.hpp"
@@ -124,6 +125,14 @@ bool is_built_in(DType dtype) {
   const std::string start = fmt::format("tilewise_{}_", gemm::name_of(dtype));
   return std::ranges::any_of(jit::embedded_kernels(),
                              [&](const auto& kernel) { return kernel.first.starts_with(start); });
+}
+
+/// Loading a module later would wait for the GPU.
+TEST_F(ThreadsOnStub, StartUpLoadsEveryBuiltInKernel) {
+  if (jit::embedded_kernels().empty()) GTEST_SKIP() << "no kernels are built in";
+  cuda::use_device(0);
+  for (const auto& [name, module] : jit::embedded_kernels())
+    ASSERT_NE(jit::Gpu::current().load(std::string(name), jit::Reach::loaded, {}), nullptr) << name;
 }
 
 TEST_F(ThreadsOnStub, ByDefaultTheUsualFormsTakeNoCompile) {

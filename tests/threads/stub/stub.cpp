@@ -5,6 +5,7 @@
 #include <atomic>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "cuda/cublaslt_api.hpp"
 
@@ -20,12 +21,14 @@ struct CUctx_st {
 struct CUfunc_st {
   CUctx_st* context;
   std::string name;
+  CUfunc_st* next = nullptr;
 };
 
 /// What it compiles to is its source.
 struct CUmod_st {
   std::string image;
-  CUfunc_st function;
+  CUctx_st* context;
+  std::atomic<CUfunc_st*> functions = nullptr;
 };
 
 namespace {
@@ -95,10 +98,12 @@ Result cuOccupancyMaxActiveClusters(int* clusters, CUfunc_st* /*function*/,
 }
 
 Result cuModuleLoadData(CUmod_st** module, const char* image) {
-  return give(module, new CUmod_st{image, {current}});
+  return give(module, new CUmod_st{image, current});
 }
 
 Result cuModuleUnload(CUmod_st* module) {
+  for (CUfunc_st* function = module->functions; function != nullptr;)
+    delete std::exchange(function, function->next);
   delete module;
   return Result::success;
 }
@@ -106,8 +111,9 @@ Result cuModuleUnload(CUmod_st* module) {
 Result cuModuleGetFunction(CUfunc_st** function, CUmod_st* module, const char* name) {
   const bool is_built_in = module->image.starts_with("\177ELF");
   if (!is_built_in && module->image.find(name) == std::string::npos) return Result::not_found;
-  module->function.name = name;
-  return give(function, &module->function);
+  auto* const found = new CUfunc_st{module->context, name};
+  found->next = module->functions.exchange(found, std::memory_order_relaxed);
+  return give(function, found);
 }
 
 Result cuLaunchKernelEx(const LaunchConfig* /*launch*/, CUfunc_st* function, void** /*arguments*/,

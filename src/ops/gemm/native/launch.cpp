@@ -70,10 +70,10 @@ Kernels::Kernels(const cuda::SharedModule& module, const Binary& binary,
                                     ? static_cast<u32>(device.shared_bytes_for(1))
                                     : 0}) {
   if (binary.spec.grouping == Grouping::contiguous) {
-    clear_padding.emplace(module, "tilewise_clear_padding");
+    clear_padding.emplace(module, kernel_name(binary) + "_clear_padding");
   }
   if (binary.family->code_of(binary.spec).adds_parts)
-    add_parts.emplace(module, "tilewise_add_parts");
+    add_parts.emplace(module, kernel_name(binary) + "_add_parts");
 }
 
 Launcher::Launcher(const Workload& workload, const Config& config, const DeviceDescription& device,

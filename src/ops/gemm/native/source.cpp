@@ -19,16 +19,17 @@ std::span<const EmbeddedFile> bench_kernel_files();
 namespace tilewise::gemm::native {
 namespace {
 
+// Each is named after its GEMM, so that several GEMMs can share a module.
 constexpr const char* padding_kernel = R"(#include "gemm/padding.cuh"
-extern "C" __global__ void tilewise_clear_padding(const __grid_constant__ Params params) {
+extern "C" __global__ void {}_clear_padding(const __grid_constant__ Params params) {{
   clear_padding(params);
-}
+}}
 )";
 
 constexpr const char* parts_kernel = R"(extern "C" __global__ __launch_bounds__(element_threads, 8)
-void tilewise_add_parts(const __grid_constant__ ElementParams params) {
+void {}_add_parts(const __grid_constant__ ElementParams params) {{
   add_parts(params);
-}
+}}
 )";
 
 std::string spec_definition(const kernel::Spec& spec) {
@@ -123,8 +124,8 @@ extern "C" __global__ __launch_bounds__({}) void {}(const __grid_constant__ {} p
 {}{})",
               spec_definition(binary.spec), binary.spec.wgmma_columns(), name_of(binary.spec.input),
               code.folder, code.header, code.launch_bounds, name, code.params,
-              binary.spec.grouping == Grouping::contiguous ? padding_kernel : "",
-              code.adds_parts ? parts_kernel : ""),
+              binary.spec.grouping == Grouping::contiguous ? fmt::format(padding_kernel, name) : "",
+              code.adds_parts ? fmt::format(parts_kernel, name) : ""),
           .headers = kernel_headers(code.folder),
           // Branches that a Spec rules out leave code unreachable and variables unused.
           .flags = {"-std=c++20", "-default-device", "-diag-suppress=128,177,550"},
