@@ -24,6 +24,7 @@ struct TrainArguments {
   std::optional<int> depth;
   std::optional<int> width;
   std::optional<int> leaders;
+  int visit_size = 0;
   std::optional<double> learning_rate;
   std::int64_t seed = 1;
   std::string format = "table";
@@ -49,6 +50,7 @@ learn::TrainingOptions training_options(const TrainArguments& arguments,
   options.depth = arguments.depth.value_or(options.depth);
   options.width = arguments.width.value_or(options.width);
   options.leaders = arguments.leaders.value_or(options.leaders);
+  options.visit_size = arguments.visit_size;
   options.learning_rate = arguments.learning_rate.value_or(options.learning_rate);
   options.seed = arguments.seed;
   return options;
@@ -96,6 +98,8 @@ void declare_train(Command& command) {
       .option("--learning-rate X", &arguments.learning_rate, "The size of a step")
       .option("--leaders N", &arguments.leaders,
               "Learn from a problem's N fastest kernels, and a thinning sample of the rest")
+      .option("--visit-size N", &arguments.visit_size,
+              "Weigh a problem once for each N of its leaders (default: all alike)")
       .option("--seed N", &arguments.seed,
               "The same seed and timings give the same model (default: 1)");
   declare_format(command, arguments.format);

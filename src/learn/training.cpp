@@ -119,8 +119,10 @@ Trained train(const Timings& timings, const TrainingOptions& options, const ops:
   model.history.push_back(
       {timings.origins, timings.digest(), static_cast<std::int64_t>(timings.problems.size()),
        static_cast<std::int64_t>(timings.count()),
-       fmt::format("--rounds {} --learning-rate {} --leaders {} --seed {}", options.rounds,
-                   options.learning_rate, options.leaders, options.seed)});
+       fmt::format(
+           "--rounds {} --learning-rate {} --leaders {} --seed {}{}", options.rounds,
+           options.learning_rate, options.leaders, options.seed,
+           options.visit_size > 0 ? fmt::format(" --visit-size {}", options.visit_size) : "")});
   return trained;
 }
 

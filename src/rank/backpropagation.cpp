@@ -2,7 +2,6 @@
 
 #include <Eigen/Core>
 #include <cmath>
-#include <numeric>
 
 #include "base/math.hpp"
 #include "base/progress.hpp"
@@ -219,8 +218,13 @@ double fit_network(const Examples& all, const TrainingOptions& options, Network&
   if (network.hidden.empty()) initialise_weights(options, random, network);
 
   NetworkTrainer trainer(network, options.loss);
-  std::vector<std::size_t> order(all.problems());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<std::size_t> order;
+  for (std::size_t problem = 0; problem < all.problems(); ++problem) {
+    const int leaders =
+        std::min<int>(all.bounds[problem + 1] - all.bounds[problem], options.leaders);
+    const int visits = options.visit_size > 0 ? leaders / options.visit_size : 1;
+    order.insert(order.end(), std::max(visits, 1), problem);
+  }
   const auto steps =
       static_cast<double>(options.rounds * ceil_div(order.size(), problems_per_step));
   double step = 0;

@@ -69,6 +69,8 @@ void TrainingOptions::check() const {
   within("--depth", depth, 1, Forest::max_depth);
   within("--learning-rate", learning_rate, 1e-6, 1);
   within("--leaders", leaders, 2, 1e9);
+  within("--visit-size", visit_size, 0, 1e9);
+  if (kind == Kind::gbdt && visit_size != 0) reject("--visit-size is only for --ranker mlp");
   if (kind == Kind::gbdt) return;
   within("--width", width, 32, 1024);
   if (width % dense_width_multiple != 0) {

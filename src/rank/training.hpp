@@ -26,6 +26,9 @@ struct TrainingOptions {
   /// So many of a problem's fastest kernels are always learned from, and the i-th fastest with a
   /// chance of `leaders` / i: once for a forest, and anew in each pass for a network.
   int leaders = 0;
+  /// Above 0, a network's pass visits a problem once for each so many of its leaders, so that many
+  /// thinly timed problems don't outweigh the thoroughly timed.
+  int visit_size = 0;
   std::uint64_t seed = 1;
 
   /// The settings of the built-in models.

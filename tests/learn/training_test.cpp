@@ -89,6 +89,22 @@ INSTANTIATE_TEST_SUITE_P(Training, EachRanker,
                          testing::Combine(testing::Values(Kind::mlp, Kind::gbdt),
                                           testing::Values(Loss::ranking, Loss::regression)));
 
+TEST(Training, VisitsAProblemOnceForEachSoManyOfItsLeaders) {
+  const auto& [training, held_out] = small_split();
+  TrainingOptions options = quick_options(Kind::mlp);
+  options.rounds = 2;
+  const auto model_with = [&](int visit_size) {
+    options.visit_size = visit_size;
+    return train(training, options);
+  };
+  const Trained alike = model_with(0);
+  EXPECT_TRUE(model_with(options.leaders + 1).model.scorer == alike.model.scorer);
+  EXPECT_LT(mean_regret(ranker_ordering(as_ranker(model_with(1))), training),
+            mean_regret(ranker_ordering(as_ranker(alike)), training));
+  options.kind = Kind::gbdt;
+  EXPECT_REJECTED(model_with(1), "--visit-size is only for --ranker mlp");
+}
+
 TEST(ModelFile, DamagedNewerAndMismatchedOnesAreNamed) {
   ranking::Model model = Ranker::built_in(cutlass)->model;
   const std::string bytes = model_bytes(model);

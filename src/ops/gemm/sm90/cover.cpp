@@ -101,7 +101,8 @@ std::vector<Offer> make_offers(std::span<const Workload> workloads,
 ops::Selection select_compiled(const ops::Selector& selector, const Workload& workload,
                                const DeviceDescription& device, std::span<const Config> binaries,
                                std::size_t count) {
-  constexpr std::size_t for_the_ranker = 12;
+  // On odd shapes the model's leaders are often all wrong alike. A model's layers have none.
+  const std::size_t for_the_ranker = family().specialty(task_of(workload)).empty() ? 32 : 12;
   std::vector<Rated> best =
       rank_compiled(workload, device, binaries, std::max(count, for_the_ranker));
   if (best.empty()) return {task_of(workload)};
